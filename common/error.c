@@ -1,0 +1,37 @@
+#include "common/error.h"
+
+#include <errno.h>
+
+static GQuark error_domain(void)
+{
+    return g_quark_from_static_string("pulsard");
+}
+
+bool error_set(GError **error, enum error_kind kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_propagate_error(error, g_error_new_valist(error_domain(), (int)kind, format, arguments));
+    va_end(arguments);
+    return false;
+}
+
+bool error_system(GError **error, const char *format, ...)
+{
+    int cause = errno;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *context = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    bool storage = cause == ENOSPC || cause == EDQUOT || cause == EROFS;
+    return error_set(error, storage ? ERROR_STORAGE : ERROR_IO, "%s: %s", context, g_strerror(cause));
+}
+
+enum error_kind error_kind(const GError *error)
+{
+    if (error->domain == error_domain())
+        return (enum error_kind)error->code;
+    bool storage = g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_NOSPC) ||
+                   g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_ROFS);
+    return storage ? ERROR_STORAGE : ERROR_IO;
+}

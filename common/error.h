@@ -1,0 +1,28 @@
+/* Errors are GErrors. A message is one line that names the file or flag and the cause; it is logged once,
+ * where it is handled. Running out of host memory is fatal, as everywhere in GLib. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Kinds 1 to 5 are also the exit codes that Einstein@Home's application gives for them. */
+enum error_kind {
+    ERROR_MISMATCH = 1,  /* things that must pair up do not */
+    ERROR_FORMAT = 2,    /* a file is not of the kind needed */
+    ERROR_IO = 3,        /* a file is missing, cut short, or cannot be read or written */
+    ERROR_VALUE = 4,     /* a flag or a value in a file makes no sense */
+    ERROR_USAGE = 5,     /* a flag does not apply here */
+    ERROR_DEVICE,        /* the device or its driver failed; the task is not at fault */
+    ERROR_DEVICE_MEMORY, /* the device has too little memory free just now */
+    ERROR_UNSUPPORTED,   /* this back end cannot run this task, though another may */
+    ERROR_STORAGE,       /* the disk is full or read-only; the task is not at fault */
+};
+
+/* These set *error, unless error is NULL, and return false, so that a failure is one statement. */
+bool error_set(GError **error, enum error_kind kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Appends errno's text. The kind is ERROR_STORAGE or ERROR_IO, as errno suggests. */
+bool error_system(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Errors made by GLib itself count as ERROR_IO, or ERROR_STORAGE where that fits. */
+enum error_kind error_kind(const GError *error);

@@ -1,0 +1,81 @@
+#include "common/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/error.h"
+
+static bool read_to_end(int descriptor, const char *path, size_t limit, GString *data, GError **error)
+{
+    for (;;) {
+        char piece[1 << 16];
+        ssize_t got = TEMP_FAILURE_RETRY(read(descriptor, piece, sizeof piece));
+        if (got <= 0)
+            return got == 0 || error_system(error, "cannot read %s", path);
+        if ((size_t)got > limit - data->len)
+            return error_set(error, ERROR_VALUE, "%s: larger than the limit of %zu bytes", path, limit);
+        g_string_append_len(data, piece, got);
+    }
+}
+
+GBytes *file_read(const char *path, size_t limit, GError **error)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) {
+        error_system(error, "cannot read %s", path);
+        return NULL;
+    }
+    g_autoptr(GString) data = g_string_new(NULL);
+    bool whole = read_to_end(descriptor, path, limit, data, error);
+    close(descriptor);
+    return whole ? g_string_free_to_bytes(g_steal_pointer(&data)) : NULL;
+}
+
+static bool write_and_sync(int descriptor, const char *data, size_t size)
+{
+    while (size > 0) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, data, size));
+        if (written < 0)
+            return false;
+        data += written;
+        size -= (size_t)written;
+    }
+    return fsync(descriptor) == 0;
+}
+
+bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error)
+{
+    g_autofree char *temporary = g_strconcat(path, ".tmp", NULL);
+    unlink(temporary); /* a leftover may be a link, or have another mode */
+    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (descriptor < 0)
+        return error_system(error, "cannot write %s", path);
+    bool written = write_and_sync(descriptor, data, size) || error_system(error, "cannot write %s", path);
+    close(descriptor);
+    if (written && file_rename(temporary, path, error))
+        return true;
+    unlink(temporary);
+    return false;
+}
+
+bool file_rename(const char *from, const char *to, GError **error)
+{
+    if (rename(from, to) != 0)
+        return error_system(error, "cannot rename %s to %s", from, to);
+    g_autofree char *folder = g_path_get_dirname(to);
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
+        return true; /* a folder that may be written but not read cannot be synced */
+    bool synced = fsync(descriptor) == 0 || errno == EINVAL || error_system(error, "cannot sync %s", folder);
+    close(descriptor);
+    return synced;
+}
+
+char *file_beside_program(const char *relative)
+{
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *folder = g_path_get_dirname(program ? program : program_invocation_name);
+    return g_build_filename(folder, relative, NULL);
+}

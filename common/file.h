@@ -1,0 +1,18 @@
+/* Whole files, read and written safely. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Reads a file of at most `limit` bytes. A NUL that the size leaves out follows the data. */
+GBytes *file_read(const char *path, size_t limit, GError **error);
+
+/* Writes PATH.tmp, syncs it, renames it and syncs the folder: after a crash the file is whole, old or new. */
+bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error);
+
+/* Renames, and syncs the new name's folder. */
+bool file_rename(const char *from, const char *to, GError **error);
+
+/* The path of `relative` as seen from the running program's folder. The caller frees it. */
+char *file_beside_program(const char *relative);

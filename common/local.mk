@@ -1,0 +1,8 @@
+noinst_LIBRARIES += common/libcommon.a
+common_libcommon_a_SOURCES = common/clock.c common/clock.h
+common_libcommon_a_SOURCES += common/error.c common/error.h
+common_libcommon_a_SOURCES += common/file.c common/file.h
+common_libcommon_a_SOURCES += common/log.c common/log.h
+common_libcommon_a_SOURCES += common/times.c common/times.h
+
+COMMON_LDADD = common/libcommon.a $(COMMON_LIBS) -lm

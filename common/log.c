@@ -1,0 +1,47 @@
+#include "common/log.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static enum log_style current_style = LOG_STYLE_COMMAND;
+static enum log_level least_urgent = LOG_LEVEL_INFO;
+
+void log_configure(enum log_style style, enum log_level least)
+{
+    current_style = style;
+    least_urgent = least;
+}
+
+char *log_printable(const char *text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    GString *printable = g_string_new(NULL);
+    for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
+        gunichar character = g_utf8_get_char(at);
+        g_string_append_unichar(printable, g_unichar_iscntrl(character) ? '?' : character);
+    }
+    return g_string_free(printable, FALSE);
+}
+
+static char *line_prefix(enum log_level level)
+{
+    if (current_style == LOG_STYLE_JOURNAL)
+        return g_strdup_printf("<%d>", level);
+    if (current_style == LOG_STYLE_COMMAND)
+        return g_strdup_printf("%s: ", program_invocation_short_name);
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    return g_date_time_format(now, level == LOG_LEVEL_ERROR ? "%F %T error: " : "%F %T ");
+}
+
+void log_write(enum log_level level, const char *format, ...)
+{
+    if (level > least_urgent)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *raw = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *text = log_printable(raw);
+    g_autofree char *prefix = line_prefix(level);
+    fprintf(stderr, "%s%s%s\n", prefix, level == LOG_LEVEL_WARNING ? "warning: " : "", text);
+}
