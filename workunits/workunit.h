@@ -1,0 +1,60 @@
+/* One -i/-o pair of a command line, loaded and ready for a back end, with the candidates found so far.
+ *
+ * A work unit has no lock. `workunit_enter`, `workunit_thresholds` and `workunit_snapshot` are quick, touch no
+ * file, and belong to one thread at a time. `workunit_save` may run on another meanwhile. Different work units
+ * share nothing. */
+#pragma once
+
+#include "backends/backend.h"
+#include "common/times.h"
+#include "workunits/options.h"
+
+struct workunit;
+
+/* Who computed a result, for its header. NULL strings are written as "unknown". */
+struct result_author {
+    int user_id, host_id;
+    const char *user_name, *host_cpid;
+};
+
+/* Whether the pair's result exists already, so that a bundle skips it. */
+bool workunit_is_done(const struct options *options, unsigned pair, const char *dir);
+
+/* Reads the pair's inputs, and the checkpoint if options->checkpoint names one that exists. Relative names are
+ * taken from `dir` (NULL: the working directory), and BOINC's soft links are followed. A checkpoint that is
+ * damaged or belongs to other inputs is logged and not used; one from a newer release is an error. Keeps no
+ * pointer into its arguments. An error's kind is the search's exit code, or ERROR_STORAGE. */
+struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error);
+void workunit_free(struct workunit *unit);
+
+/* The input's file name, without folders. */
+const char *workunit_name(const struct workunit *unit);
+
+const struct job_spec *workunit_spec(const struct workunit *unit);
+
+/* Frees the samples once `job_create` has copied them; the spec's `series` becomes NULL. */
+void workunit_drop_series(struct workunit *unit);
+
+/* All templates, in bank order. There may be none. */
+uint32_t workunit_template_count(const struct workunit *unit);
+const struct orbit *workunit_orbits(const struct workunit *unit);
+
+/* What the checkpoint held: the leading templates that are done, and the times. Zeros without one. */
+uint32_t workunit_restored_templates(const struct workunit *unit);
+struct times workunit_restored_times(const struct workunit *unit);
+
+/* For the next batch: sums at or under these can no longer change the result. They never fall. */
+void workunit_thresholds(const struct workunit *unit, float thresholds[BACKEND_LEVELS]);
+
+/* Hits may come in any order, and again. Fails with ERROR_DEVICE on one that no search could give. */
+bool workunit_enter(struct workunit *unit, const struct hit *hits, uint32_t count, GError **error);
+
+/* The bytes of a checkpoint: all hits of the first `done` templates have been entered (and perhaps some of
+ * later ones), and `times` covers all stints so far. The caller unrefs it. */
+GBytes *workunit_snapshot(const struct workunit *unit, uint32_t done, const struct times *times);
+
+/* Writes a snapshot durably. Succeeds without writing if the options named no checkpoint. */
+bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error);
+
+/* Writes the result durably, then removes the checkpoint. `author` may be NULL. */
+bool workunit_finish(const struct workunit *unit, const struct result_author *author, GError **error);
