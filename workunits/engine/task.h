@@ -1,0 +1,59 @@
+/* One loaded work unit on an engine. Any thread may call these, except from the task's own notice. */
+#pragma once
+
+#include "common/times.h"
+#include "workunits/engine/engine.h"
+
+struct workunit;
+struct progress;
+struct task;
+
+enum task_state {
+    TASK_HELD,     /* takes no turns, and has no batch in flight */
+    TASK_RUNNING,  /* takes turns, or its last ones are still in flight */
+    TASK_SEARCHED, /* every template is in its lists */
+    TASK_FAILED,   /* the device failed; its snapshot is still good */
+};
+
+struct task_settings {
+    const char *group; /* groups share the device by weight, and the tasks of a group rotate; NULL is "" */
+    double weight;     /* 0 is 1 */
+    enum sync_mode sync;
+};
+
+struct task_status {
+    enum task_state state;
+    uint32_t done;      /* templates that are finished, with no gap before them */
+    struct times times; /* cpu_s holds only what giving its turns took, and energy_j is unknown */
+};
+
+/* Allocates and plans, which may be slow. The search goes on from `from`, which is copied. The task is held.
+ * `name` is for the trace, and `unit` must outlive the task. Fails as job_create does. */
+struct task *task_new(struct engine *engine, const char *name, const struct workunit *unit,
+                      const struct progress *from, GError **error);
+
+/* Holds it first, if it is running. */
+void task_free(struct task *task);
+
+/* `notice` is called on the thread that gives turns, when the task leaves TASK_RUNNING. It must return at
+ * once, and must not call the engine. Set it before task_run. */
+void task_set_notice(struct task *task, void (*notice)(void *context), void *context);
+
+/* Admits it to the turns, which starts its elapsed time, or changes its settings. */
+void task_run(struct task *task, const struct task_settings *settings);
+
+/* Suspends or stops it: no further batch starts. It is held once those in flight have ended, in about 40 ms;
+ * task_wait waits for that. */
+void task_hold(struct task *task);
+
+/* Sleeps while it is running, for at most `seconds`, which may be 0 or INFINITY. */
+struct task_status task_wait(struct task *task, double seconds);
+
+/* Copies what a checkpoint or the result needs, at any time. */
+struct task_status task_snapshot(struct task *task, struct progress *progress);
+
+/* Why it is TASK_FAILED; the engine owns it. */
+const GError *task_error(const struct task *task);
+
+/* How it transforms, for people: "fused", "cuFFT", "VkFFT" or "FFTW". */
+const char *task_method(const struct task *task);
