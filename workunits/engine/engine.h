@@ -6,26 +6,15 @@
 #include <stdint.h>
 
 #include "backends/backend.h"
-
-/* All zeros asks for the best device and back end. The strings must outlive the engine. */
-struct engine_options {
-    const char *backend;   /* "cuda", "opencl" or "cpu", which never falls back; NULL or "auto" chooses */
-    const char *device_id; /* a card's id, UUID or PCI address; or NULL */
-    bool has_device_number;
-    uint32_t device_number;       /* -D: counts the back end's cards from 0 */
-    uint32_t min_cuda_capability; /* 10 * major + minor; 0 leaves it to the build */
-    bool library_fft;
-    const char *cache_dir;  /* NULL for $XDG_CACHE_HOME/pulsard */
-    const char *trace_path; /* or NULL */
-    char *const *argv;      /* main's, to start again on the next back end; NULL never does */
-};
+#include "workunits/options.h"
 
 struct engine;
 
 /* Chooses a device, opens it and runs the known-answer search. Call it before other threads start, since it
  * sets environment variables. Where a back end is refused and the options allow another, it says why and goes
- * on to the next, if need be by replacing the process, as engine_fall_back does. */
-struct engine *engine_open(const struct engine_options *options, GError **error);
+ * on to the next, if need be by replacing the process, as engine_fall_back does. `argv` is main's; with NULL, the
+ * process is never replaced. Both arguments must outlive the engine. */
+struct engine *engine_open(const struct options *options, char *const *argv, GError **error);
 
 /* Every task must have been freed. Finishes the trace. */
 void engine_close(struct engine *engine);

@@ -1,9 +1,8 @@
-/* The two modes in which the daemon runs pulsard-search; see docs/worker-protocol.md. Each takes main's
- * arguments, parses its own flags, and returns the exit code. */
+/* The two modes in which the daemon runs pulsard-search; see docs/worker-protocol.md. Each returns the exit
+ * code. */
 #pragma once
 
-/* For argv[1] "--worker". */
-int worker_main(int argc, char **argv);
+#include "workunits/options.h"
 
-/* For argv[1] "--list-devices". */
-int listing_main(int argc, char **argv);
+int worker_main(const struct options *options);
+int listing_main(const struct options *options);

@@ -3,9 +3,8 @@
 
 #include "common/times.h"
 #include "workunits/engine/engine.h"
+#include "workunits/workunit.h"
 
-struct workunit;
-struct progress;
 struct task;
 
 enum task_state {
@@ -24,13 +23,13 @@ struct task_settings {
 struct task_status {
     enum task_state state;
     uint32_t done;      /* templates that are finished, with no gap before them */
-    struct times times; /* cpu_s holds only what giving its turns took, and energy_j is unknown */
+    struct times times; /* since task_new; cpu_s is 0, since only the caller can know it, and energy_j NAN */
 };
 
-/* Allocates and plans, which may be slow. The search goes on from `from`, which is copied. The task is held.
- * `name` is for the trace, and `unit` must outlive the task. Fails as job_create does. */
-struct task *task_new(struct engine *engine, const char *name, const struct workunit *unit,
-                      const struct progress *from, GError **error);
+/* Allocates and plans, which may be slow, and drops the unit's series. The task is held, and will go on from
+ * the unit's restored templates. While it runs, it enters hits into `unit`, which must outlive it. Fails as
+ * job_create does. */
+struct task *task_new(struct engine *engine, struct workunit *unit, GError **error);
 
 /* Holds it first, if it is running. */
 void task_free(struct task *task);
@@ -49,8 +48,8 @@ void task_hold(struct task *task);
 /* Sleeps while it is running, for at most `seconds`, which may be 0 or INFINITY. */
 struct task_status task_wait(struct task *task, double seconds);
 
-/* Copies what a checkpoint or the result needs, at any time. */
-struct task_status task_snapshot(struct task *task, struct progress *progress);
+/* The unit's checkpoint, with these times, at any moment. The caller unrefs it. */
+GBytes *task_snapshot(struct task *task, const struct times *times);
 
 /* Why it is TASK_FAILED; the engine owns it. */
 const GError *task_error(const struct task *task);
