@@ -1,0 +1,19 @@
+/* What a module of the daemon may use. It is handed to each module's start function, outlives the module,
+ * and holds no state of its own. All of it belongs to the event loop's thread. */
+#pragma once
+
+#include <stdbool.h>
+
+struct services {
+    struct event_base *base;
+    struct pool *pool;
+    struct store *store;
+    struct settings *settings;
+    struct queue *queue;
+    struct devices *devices;
+    struct dispatch *dispatch; /* NULL when offline */
+    const char *state_dir;     /* absolute */
+    const char *trace_path;    /* run --trace, or NULL */
+    bool until_idle;           /* run --until-idle */
+    bool offline; /* a command holds the state for a moment: nothing runs, and no source is opened */
+};

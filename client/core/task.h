@@ -1,0 +1,85 @@
+/* A task, from its arrival until its source has delivered the result. Anyone on the loop may read the fields.
+ * The queue owns every task added to it, and alone changes `id`, `phase` and `outcome`. Strings are g_malloc'ed.
+ * Across a callback keep the id, not the pointer, unless you are the source, which alone retires a task. */
+#pragma once
+
+#include "client/core/project.h"
+#include "common/times.h"
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum task_phase {
+    TASK_FETCHING,  /* its source is still getting the inputs */
+    TASK_READY,     /* it waits for a device */
+    TASK_PREPARED,  /* a runner is reading it, or has, ahead of its start */
+    TASK_RUNNING,   /* it has a place on a device */
+    TASK_STOPPING,  /* told to checkpoint and leave */
+    TASK_FINISHING, /* its place is free, and its result is being written */
+    TASK_ENDED,     /* it has an outcome, which its source is delivering */
+    TASK_PHASES,
+};
+
+enum task_outcome { TASK_OPEN, TASK_DONE, TASK_FAILED, TASK_ABORTED };
+
+/* The runner for our own search. */
+#define TASK_RUNNER_WORKER "worker"
+
+struct task {
+    int64_t id; /* never reused */
+    struct project *project;
+    enum task_phase phase;
+
+    /* Set by the source. Once the task is ready, only source_data may change. */
+    char *name;
+    char *app;
+    char *app_version;
+    char *runner;        /* TASK_RUNNER_WORKER unless changed */
+    char *dir;           /* absolute; names in `args` are relative to it. The source makes and removes it */
+    char **args;         /* the application's flags, without the program's name */
+    double deadline;     /* Unix time, or 0 for none */
+    double memory_bytes; /* device memory needed, or 0 if unknown */
+    json_t *source_data; /* an object that belongs to the source; stored, never shown */
+
+    /* Set as it runs. */
+    double received, started, ended; /* Unix times, or 0 */
+    double fraction;                 /* 0 to 1 */
+    double work;                     /* templates times padded length, or 0 if unknown */
+    struct times times;              /* over all stints, the present one included */
+    double sharer_seconds;           /* the number of tasks on its device, integrated over... */
+    double shared_span_s;            /* ...this much running time */
+    json_t *shared_with;             /* an array of {app, app_version} */
+    char *device_id, *device_name, *driver, *backend, *sync; /* of the latest stint; NULL before the first */
+    json_t *unsupported;                                     /* back end -> why it cannot run this task */
+    int crashes;   /* how often its process died while it ran alone, since it last made progress */
+    bool alone;    /* it was there when a process died, so it runs singly until it has made progress */
+    json_t *extra; /* an object of further fields for its record, which any module may add to */
+
+    enum task_outcome outcome;
+    char *error;   /* unless done */
+    int exit_code; /* the application's */
+
+    /* Not stored. */
+    struct device *device; /* from TASK_PREPARED to TASK_FINISHING, else NULL */
+    double not_before;     /* clock_now() before which it is not started */
+    struct times earlier;  /* the sum of the stints before the present one */
+    double saved_at;       /* clock_now() when it was last stored */
+    GSequenceIter *place;  /* the queue's */
+};
+
+/* A task in TASK_FETCHING that no queue knows yet. */
+struct task *task_create(struct project *project, const char *name, const char *app, const char *app_version);
+void task_destroy(struct task *task);
+
+const char *task_phase_name(enum task_phase phase);
+
+/* The object that `report` and `status` show. */
+json_t *task_record(const struct task *task);
+
+/* The stored form. A task that was on a device comes back as ready. */
+json_t *task_to_json(const struct task *task);
+struct task *task_from_json(struct project *project, const json_t *object);
+
+/* Where its runner keeps its checkpoint. The caller frees it. */
+char *task_checkpoint_path(const struct task *task, const char *state_dir);
