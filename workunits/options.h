@@ -11,7 +11,12 @@
 enum options_mode { OPTIONS_SEARCH, OPTIONS_HELP, OPTIONS_VERSION, OPTIONS_WORKER, OPTIONS_LIST_DEVICES };
 
 /* Bits of `given`, for flags whose default may depend on the input. */
-enum { OPTIONS_GIVEN_F0 = 1, OPTIONS_GIVEN_PADDING = 2, OPTIONS_GIVEN_BOX = 4, OPTIONS_GIVEN_CHECKPOINT_S = 8 };
+enum {
+    OPTIONS_GIVEN_F0 = 1,
+    OPTIONS_GIVEN_PADDING = 2,
+    OPTIONS_GIVEN_BOX = 4,
+    OPTIONS_GIVEN_CHECKPOINT_S = 8
+};
 
 /* Owns its strings, which are NULL where a flag was not given; to replace one, g_free it first. */
 struct options {

@@ -1,8 +1,8 @@
 /* One -i/-o pair of a command line, loaded and ready for a back end, with the candidates found so far.
  *
- * A work unit has no lock. `workunit_enter`, `workunit_thresholds` and `workunit_snapshot` are quick, touch no
- * file, and belong to one thread at a time. `workunit_save` may run on another meanwhile. Different work units
- * share nothing. */
+ * A work unit has no lock. `workunit_enter`, `workunit_thresholds` and `workunit_snapshot` are quick, touch
+ * no file, and belong to one thread at a time. `workunit_save` may run on another meanwhile. Different work
+ * units share nothing. */
 #pragma once
 
 #include "backends/backend.h"
@@ -20,10 +20,10 @@ struct result_author {
 /* Whether the pair's result exists already, so that a bundle skips it. */
 bool workunit_is_done(const struct options *options, unsigned pair, const char *dir);
 
-/* Reads the pair's inputs, and the checkpoint if options->checkpoint names one that exists. Relative names are
- * taken from `dir` (NULL: the working directory), and BOINC's soft links are followed. A checkpoint that is
- * damaged or belongs to other inputs is logged and not used; one from a newer release is an error. Keeps no
- * pointer into its arguments. An error's kind is the search's exit code, or ERROR_STORAGE. */
+/* Reads the pair's inputs, and the checkpoint if options->checkpoint names one that exists. Relative names
+ * are taken from `dir` (NULL: the working directory), and BOINC's soft links are followed. A checkpoint that
+ * is damaged or belongs to other inputs is logged and not used; one from a newer release is an error. Keeps
+ * no pointer into its arguments. An error's kind is the search's exit code, or ERROR_STORAGE. */
 struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error);
 void workunit_free(struct workunit *unit);
 
@@ -42,6 +42,10 @@ const struct orbit *workunit_orbits(const struct workunit *unit);
 /* What the checkpoint held: the leading templates that are done, and the times. Zeros without one. */
 uint32_t workunit_restored_templates(const struct workunit *unit);
 struct times workunit_restored_times(const struct workunit *unit);
+
+/* Goes on from a snapshot, as loading does from the checkpoint. Returns false, and changes nothing, if the
+ * snapshot is not this unit's. */
+bool workunit_restore(struct workunit *unit, GBytes *snapshot);
 
 /* For the next batch: sums at or under these can no longer change the result. They never fall. */
 void workunit_thresholds(const struct workunit *unit, float thresholds[BACKEND_LEVELS]);

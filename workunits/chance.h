@@ -1,0 +1,18 @@
+/* How likely noise is to give a sum of powers, each of which is exponential with a mean of 1. */
+#pragma once
+
+#include <stdint.h>
+
+/* The natural logarithm of the chance that `terms` powers, at most 16, add up to more than `sum`. It is
+ * finite for every sum that a float can hold. */
+double chance_log(unsigned terms, double sum);
+
+/* The chance per bin that gives a false alarm somewhere among `bins` with the chance `false_alarm`. */
+float chance_per_bin(float false_alarm, uint32_t bins);
+
+/* The sum that noise exceeds with the given chance: 0 for a chance of 1, and infinite for 0. */
+float chance_threshold(unsigned terms, float chance);
+
+/* Minus the chance's decimal logarithm, as Einstein@Home reports it: 320 once a double cannot hold the
+ * chance. */
+double chance_significance(unsigned terms, double sum);

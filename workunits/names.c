@@ -1,0 +1,61 @@
+#include "workunits/names.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "common/file.h"
+
+#define LINK_SIZE_LIMIT 8192
+#define LINK_OPEN "<soft_link>"
+#define LINK_CLOSE "</soft_link>"
+
+static char *within(const char *dir, const char *name)
+{
+    return dir && !g_path_is_absolute(name) ? g_build_filename(dir, name, NULL) : g_strdup(name);
+}
+
+char *names_follow(const char *dir, const char *name)
+{
+    g_autofree char *path = within(dir, name);
+    struct stat status;
+    bool may_link = lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
+                    status.st_size <= LINK_SIZE_LIMIT;
+    g_autoptr(GBytes) bytes = may_link ? file_read(path, LINK_SIZE_LIMIT, NULL) : NULL;
+    const char *text = bytes ? g_bytes_get_data(bytes, NULL) : NULL;
+    if (!text)
+        return g_strdup(name);
+    g_autofree char *line = g_strndup(text, strcspn(text, "\n"));
+    char *start = strstr(line, LINK_OPEN), *end = start ? strstr(start, LINK_CLOSE) : NULL;
+    if (!end)
+        return g_strdup(name);
+    *end = '\0';
+    return g_strdup(g_strstrip(start + strlen(LINK_OPEN)));
+}
+
+char *names_resolve(const char *dir, const char *name)
+{
+    g_autofree char *followed = name ? names_follow(dir, name) : NULL;
+    return followed ? within(dir, followed) : NULL;
+}
+
+bool names_same_file(const char *a, const char *b)
+{
+    if (!a || !b)
+        return false;
+    struct stat first, second;
+    if (stat(a, &first) == 0 && stat(b, &second) == 0)
+        return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    g_autofree char *whole_a = g_canonicalize_filename(a, NULL), *whole_b = g_canonicalize_filename(b, NULL);
+    return g_str_equal(whole_a, whole_b);
+}
+
+bool names_check_writable(const char *path, GError **error)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_set(error, ERROR_IO, "cannot write %s: it is not a regular file", path);
+    g_autofree char *folder = g_path_get_dirname(path), *inside = g_strconcat(folder, "/.", NULL);
+    return access(inside, W_OK) == 0 || error_system(error, "cannot write %s", path);
+}

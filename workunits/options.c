@@ -1,0 +1,148 @@
+#include "workunits/options.h"
+
+#include "common/error.h"
+#include "workunits/flags.h"
+
+/* The options, and what flags set that is turned into them afterwards. */
+struct parsed {
+    struct options options;
+    bool help, version, worker, list_devices;
+    char *sync, *fft;
+};
+
+static bool take_capability(void *target, const char *value, GError **error)
+{
+    if (!g_regex_match_simple("^[0-9]{1,3}(\\.[0-9])?$", value, G_REGEX_DOLLAR_ENDONLY, 0))
+        return error_set(error, ERROR_VALUE,
+                         "--min-cuda-capability: \"%.40s\" is not a capability such as 7.5", value);
+    ((struct parsed *)target)->options.min_cuda_capability =
+        (uint32_t)(g_ascii_strtod(value, NULL) * 10 + 0.5);
+    return true;
+}
+
+static bool take_kill_line(G_GNUC_UNUSED void *target, G_GNUC_UNUSED const char *value, GError **error)
+{
+    return error_set(error, ERROR_USAGE, "-K (--kill-line) is obsolete; use -W with a zap list");
+}
+
+#define OPTION(field) offsetof(struct parsed, options.field)
+#define EXTRA(field) offsetof(struct parsed, field)
+
+static const struct flag flags[] = {
+    {'i', "input-file", "FILE", "time series (.bin4 or .binary); may be repeated", FLAG_LIST, OPTION(inputs)},
+    {'o', "output-file", "FILE", "result, one for each -i", FLAG_LIST, OPTION(outputs)},
+    {'t', "template-bank-file", "FILE", "orbits: period, radius, phase", FLAG_TEXT, OPTION(bank)},
+    {'l', "zaplist-file", "FILE", "bands to replace by noise, for -W", FLAG_TEXT, OPTION(zap_list)},
+    {'c', "checkpoint-file", "FILE", "save progress here, and resume from it", FLAG_TEXT, OPTION(checkpoint)},
+    {'f', "f0", "HZ", "highest fundamental frequency (250)", FLAG_FLOAT, OPTION(f0), 0, 16000,
+     OPTIONS_GIVEN_F0},
+    {'A', "false-alarm", "P", "false-alarm probability per spectrum (0.04)", FLAG_FLOAT, OPTION(false_alarm),
+     0, 1},
+    {'P', "padding", "FACTOR", "padded length over length (1)", FLAG_FLOAT, OPTION(padding), 1, 10,
+     OPTIONS_GIVEN_PADDING},
+    {'B', "box", "BINS", "window of the running median (1000)", FLAG_INT, OPTION(box), 0, 250000,
+     OPTIONS_GIVEN_BOX},
+    {'W', "whitening", NULL, "whiten the series, and zap", FLAG_SWITCH, OPTION(whiten)},
+    {'D', "device", "NUMBER", "which GPU, from 0", FLAG_INT, OPTION(device), 0, 1023},
+    {0, "backend", "auto|cuda|opencl|cpu", "a named one never falls back (auto)", FLAG_TEXT, OPTION(backend)},
+    {0, "sync", "block|spin", "sleep or poll while the GPU works (block)", FLAG_TEXT, EXTRA(sync)},
+    {0, "fft", "fused|library", "our transform where it fits, or never (fused)", FLAG_TEXT, EXTRA(fft)},
+    {0, "min-cuda-capability", "X.Y", "use OpenCL on older cards", FLAG_CUSTOM, .take = take_capability},
+    {0, "checkpoint-seconds", "S", "time between checkpoints (60)", FLAG_DOUBLE, OPTION(checkpoint_s), 0, 1e6,
+     OPTIONS_GIVEN_CHECKPOINT_S},
+    {0, "times", "FILE", "write GPU time and elapsed time as JSON", FLAG_TEXT, OPTION(times)},
+    {0, "trace", "FILE", "write a timeline of kernels and waits", FLAG_TEXT, OPTION(trace)},
+    {0, "cache-dir", "DIR", "where compiled kernels are kept", FLAG_TEXT, OPTION(cache_dir)},
+    {'z', "debug", NULL, "log the header, sizes and thresholds", FLAG_SWITCH, OPTION(debug)},
+    {'h', "help", NULL, "show this", FLAG_SWITCH, EXTRA(help)},
+    {'v', "version", NULL, "show the version", FLAG_SWITCH, EXTRA(version)},
+    {'K', "kill-line", NULL, NULL, FLAG_CUSTOM, .take = take_kill_line},
+    {0, "worker", NULL, NULL, FLAG_SWITCH, EXTRA(worker)},
+    {0, "list-devices", NULL, NULL, FLAG_SWITCH, EXTRA(list_devices)},
+    {0, "self-test", NULL, NULL, FLAG_SWITCH, OPTION(self_test)},
+    {0, "device-id", "ID", NULL, FLAG_TEXT, OPTION(device_id)},
+    {0},
+};
+
+static bool check_search(const struct options *options, GError **error)
+{
+    if (options->inputs->len != options->outputs->len)
+        return error_set(error, ERROR_MISMATCH, "each -i needs one -o, but there are %u of -i and %u of -o",
+                         options->inputs->len, options->outputs->len);
+    if (options->inputs->len == 0)
+        return error_set(error, ERROR_VALUE, "-i: no time series is named; see --help");
+    if (!options->bank)
+        return error_set(error, ERROR_IO, "-t: no template bank is named");
+    if (options->whiten && !options->zap_list)
+        return error_set(error, ERROR_FORMAT, "-l: -W needs a zap list, which may be empty");
+    if (options->whiten && options->box < 2)
+        return error_set(error, ERROR_VALUE, "-B: whitening needs a window of at least 2 bins");
+    if (options->device >= 0 && g_strcmp0(options->backend, "cpu") == 0)
+        return error_set(error, ERROR_USAGE, "-D chooses a GPU, and does not go with --backend cpu");
+
+    g_autoptr(GHashTable) outputs = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < options->outputs->len; i++)
+        if (!g_hash_table_add(outputs, options->outputs->pdata[i]))
+            return error_set(error, ERROR_MISMATCH, "-o: %s is named for two inputs",
+                             (char *)options->outputs->pdata[i]);
+    return true;
+}
+
+static struct options *settle(struct parsed *parsed, unsigned given)
+{
+    struct options *options = g_memdup2(&parsed->options, sizeof *options);
+    options->given = given;
+    options->mode = parsed->help           ? OPTIONS_HELP
+                    : parsed->version      ? OPTIONS_VERSION
+                    : parsed->worker       ? OPTIONS_WORKER
+                    : parsed->list_devices ? OPTIONS_LIST_DEVICES
+                                           : OPTIONS_SEARCH;
+    options->spin = g_strcmp0(parsed->sync, "spin") == 0;
+    options->library_fft = g_strcmp0(parsed->fft, "library") == 0;
+    if (g_strcmp0(options->backend, "auto") == 0)
+        g_clear_pointer(&options->backend, g_free);
+    g_free(parsed->sync);
+    g_free(parsed->fft);
+    return options;
+}
+
+struct options *options_parse(const char *const *args, bool *unknown, GError **error)
+{
+    struct parsed parsed = {.options = {.inputs = g_ptr_array_new_with_free_func(g_free),
+                                        .outputs = g_ptr_array_new_with_free_func(g_free),
+                                        .f0 = 250,
+                                        .false_alarm = 0.04f,
+                                        .padding = 1,
+                                        .box = 1000,
+                                        .device = -1,
+                                        .checkpoint_s = 60}};
+    struct flags_report report = {0};
+    bool good =
+        g_strv_length((char **)args) <= OPTIONS_ARGUMENT_LIMIT
+            ? flags_parse(flags, args, &parsed, &report, error)
+            : error_set(error, ERROR_VALUE, "more arguments than the limit of %d", OPTIONS_ARGUMENT_LIMIT);
+    if (unknown)
+        *unknown = report.unknown;
+    g_autoptr(Options) options = settle(&parsed, report.given);
+    if (!good || (options->mode == OPTIONS_SEARCH && !check_search(options, error)))
+        return NULL;
+    return g_steal_pointer(&options);
+}
+
+void options_free(struct options *options)
+{
+    if (!options)
+        return;
+    g_ptr_array_unref(options->inputs);
+    g_ptr_array_unref(options->outputs);
+    char *strings[] = {options->bank,    options->zap_list,  options->checkpoint, options->device_id,
+                       options->backend, options->cache_dir, options->times,      options->trace};
+    for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
+        g_free(strings[i]);
+    g_free(options);
+}
+
+char *options_help(void)
+{
+    return flags_help(flags);
+}

@@ -1,0 +1,124 @@
+#include "workunits/table.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "common/file.h"
+
+#define HEADING_LIMIT 2
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+static bool ends_row(char c)
+{
+    return c == '\0' || c == '\n' || c == '\r' || c == '#' || c == '%';
+}
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t' || c == '"' || c == '\f' || c == '\v';
+}
+
+static bool is_mark(char c)
+{
+    return c == ',' || c == ';';
+}
+
+/* Moves past what lies between two columns, and returns the comma or semicolon in it, or a space. */
+static char skip_gap(const char **text)
+{
+    char mark = ' ';
+    for (; is_blank(**text) || (mark == ' ' && is_mark(**text)); ++*text)
+        if (is_mark(**text))
+            mark = **text;
+    return mark;
+}
+
+/* Moves past a number, if a whole column is one. */
+static bool read_number(const char **text, double *number)
+{
+    if (ends_row(**text))
+        return false;
+    char *end;
+    *number = g_ascii_strtod(*text, &end);
+    if (end == *text || !(ends_row(*end) || is_blank(*end) || is_mark(*end)))
+        return false;
+    *text = end;
+    return true;
+}
+
+static bool read_row(const char *text, const struct table_format *format, void *context, GError **error)
+{
+    double row[TABLE_COLUMN_LIMIT + 1];
+    char first_gap = 0, gap = 0;
+    /* One column more is looked at, or "49,5 50,5" would pass for 49 and 5. */
+    for (unsigned i = 0; i <= format->columns; i++) {
+        bool needed = i < format->columns, found = read_number(&text, &row[i]);
+        if (needed && !(found && isfinite(row[i])))
+            return error_set(error, format->bad_row, "column %u is %s; a row needs %s", i + 1,
+                             found || !ends_row(*text) ? "not a number" : "missing", format->description);
+        if (found && gap != first_gap)
+            return error_set(error, format->bad_row,
+                             "the separators differ; decimals need a point, not a comma");
+        gap = skip_gap(&text);
+        if (i == 0)
+            first_gap = gap;
+    }
+    return format->take(context, row, error);
+}
+
+static bool holds_nothing(const char *line)
+{
+    while (is_blank(*line) || is_mark(*line))
+        line++;
+    return ends_row(*line);
+}
+
+static bool is_heading(const char *line)
+{
+    double number;
+    return !g_ascii_isdigit(line[strspn(line, "+-.,;")]) && !read_number(&line, &number);
+}
+
+static const char *next_line(const char *line)
+{
+    line += strcspn(line, "\r\n");
+    return line[0] == '\r' && line[1] == '\n' ? line + 2 : *line ? line + 1 : line;
+}
+
+bool table_parse(const char *text, size_t size, const char *name, const struct table_format *format,
+                 void *context, GError **error)
+{
+    if (strlen(text) != size)
+        return error_set(error, format->bad_row, "%s: not plain text; save it as UTF-8", name);
+    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        text += strlen(BYTE_ORDER_MARK);
+    uint32_t rows = 0, headings = 0;
+    for (size_t line = 1; *text; text = next_line(text), line++) {
+        while (is_blank(*text))
+            text++;
+        if (holds_nothing(text))
+            continue;
+        if (rows == 0 && headings < HEADING_LIMIT && is_heading(text)) {
+            headings++;
+        } else if (++rows > format->row_limit) {
+            return error_set(error, ERROR_VALUE, "%s: more rows than the limit of %u", name,
+                             format->row_limit);
+        } else if (!read_row(text, format, context, error)) {
+            g_prefix_error(error, "%s, line %zu: ", name, line);
+            return false;
+        }
+    }
+    return rows > 0 || headings == 0 ||
+           error_set(error, format->bad_row, "%s: there is text, but no line with %s", name,
+                     format->description);
+}
+
+bool table_read(const char *path, const struct table_format *format, void *context, GError **error)
+{
+    g_autoptr(GBytes) bytes = file_read(path, format->size_limit, error);
+    if (!bytes)
+        return false;
+    size_t size;
+    const char *text = g_bytes_get_data(bytes, &size);
+    return size == 0 || table_parse(text, size, path, format, context, error);
+}

@@ -1,0 +1,315 @@
+#include "workunits/workunit.h"
+
+#include <errno.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "common/error.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "workunits/bank.h"
+#include "workunits/chance.h"
+#include "workunits/checkpoint.h"
+#include "workunits/names.h"
+#include "workunits/result.h"
+#include "workunits/zap.h"
+
+/* The compatible resampler counts samples in a float. */
+#define COMPATIBLE_SAMPLE_LIMIT (1u << 24)
+
+enum role { INPUT, BANK, ZAP_LIST, OUTPUT, CHECKPOINT, ROLES };
+
+struct workunit {
+    char *name;
+    char *paths[ROLES]; /* NULL where not used */
+    json_t *inputs;     /* all that the result depends on */
+
+    struct series series;
+    struct sizes sizes;
+    struct bank bank;
+    struct median_zone zone;
+    GArray *zaps;
+    struct job_spec spec;
+
+    struct toplist lists[BACKEND_LEVELS];
+    uint32_t restored_templates;
+    struct times restored_times;
+};
+
+bool workunit_is_done(const struct options *options, unsigned pair, const char *dir)
+{
+    g_autofree char *path = names_resolve(dir, options->outputs->pdata[pair]);
+    return g_file_test(path, G_FILE_TEST_IS_REGULAR);
+}
+
+static bool resolve_paths(struct workunit *unit, const struct options *options, unsigned pair,
+                          const char *dir, GError **error)
+{
+    const char *names[ROLES] = {options->inputs->pdata[pair], options->bank,
+                                options->whiten ? options->zap_list : NULL, options->outputs->pdata[pair],
+                                options->checkpoint};
+    for (int role = 0; role < ROLES; role++)
+        unit->paths[role] = names_resolve(dir, names[role]);
+    unit->name = g_path_get_basename(unit->paths[INPUT]);
+    for (int role = OUTPUT; role < ROLES; role++) {
+        const char *path = unit->paths[role];
+        for (int other = 0; other < role; other++)
+            if (names_same_file(path, unit->paths[other]))
+                return error_set(error, ERROR_VALUE, "-%c: %s is also the file of -%c", "itloc"[role], path,
+                                 "itloc"[other]);
+        if (path && !names_check_writable(path, error))
+            return false;
+    }
+    return true;
+}
+
+static void note_input(struct workunit *unit, const char *key, uint32_t count, uint32_t digest)
+{
+    json_object_set_new(unit->inputs, key,
+                        json_pack("{si so}", "count", (int)count, "crc32", json_sprintf("%08x", digest)));
+}
+
+static bool load_series(struct workunit *unit, const struct options *options, unsigned pair, const char *dir,
+                        GError **error)
+{
+    /* The folder's name must not decide the samples' width. */
+    g_autofree char *name = names_follow(dir, options->inputs->pdata[pair]);
+    unsigned bits = series_bits(name, error);
+    if (!bits || !series_read(&unit->series, unit->paths[INPUT], bits, error))
+        return false;
+    if (!sizes_compute(&unit->sizes, &unit->series, options, error)) {
+        g_prefix_error(error, "%s: ", unit->paths[INPUT]);
+        return false;
+    }
+    note_input(unit, "series", unit->series.count, unit->series.digest);
+    const struct sizes *sizes = &unit->sizes;
+    unit->spec = (struct job_spec){
+        .series = unit->series.samples,
+        .samples = unit->series.count,
+        .padded = sizes->padded,
+        .first_bin = sizes->edge,
+        /* Back ends are spared an empty range; no template is searched then. */
+        .fundamentals = MAX(sizes->fundamentals, sizes->edge + 1),
+        .harmonics = MAX(sizes->harmonics, sizes->edge + 1),
+        .resampler = unit->series.count <= COMPATIBLE_SAMPLE_LIMIT ? RESAMPLER_COMPATIBLE : RESAMPLER_EXACT,
+    };
+    return true;
+}
+
+static bool load_bank(struct workunit *unit, const struct options *options, GError **error)
+{
+    struct orbit_sampling sampling;
+    orbit_sampling_init(&sampling, unit->spec.resampler, unit->series.count, unit->series.interval_us * 1e-6);
+    unit->spec.step = sampling.step;
+    unit->spec.rate = sampling.rate;
+    if (!bank_read(&unit->bank, unit->paths[BANK], &sampling, error))
+        return false;
+    note_input(unit, "bank", unit->bank.count, unit->bank.digest);
+    if (unit->sizes.fundamentals <= unit->sizes.edge) {
+        log_warning("%s: nothing to search, since -B %u leaves out all under %g Hz and -f is %g", unit->name,
+                    options->box, unit->sizes.edge / unit->sizes.duration, options->f0);
+        bank_clear(&unit->bank);
+    }
+    return true;
+}
+
+static bool load_whitening(struct workunit *unit, const struct options *options, GError **error)
+{
+    g_autoptr(GArray) bands = zap_read(unit->paths[ZAP_LIST], error);
+    if (!bands)
+        return false;
+    unit->zaps = zap_draw(bands, &unit->sizes, options->padding, unit->series.samples[0], error);
+    if (!unit->zaps) {
+        g_prefix_error(error, "%s: ", unit->paths[ZAP_LIST]);
+        return false;
+    }
+    note_input(unit, "zap_list", bands->len,
+               (uint32_t)crc32_z(0, (const Bytef *)bands->data, bands->len * sizeof(struct zap_band)));
+    unit->zone = (struct median_zone){unit->sizes.edge, unit->sizes.bins - unit->sizes.edge, options->box};
+    unit->spec.zones = &unit->zone;
+    unit->spec.zone_count = 1;
+    unit->spec.zaps = (const void *)unit->zaps->data;
+    unit->spec.zap_count = unit->zaps->len;
+    return true;
+}
+
+static bool is_possible(const struct workunit *unit, const struct hit *hit)
+{
+    return hit->level < BACKEND_LEVELS && hit->bin >= unit->sizes.edge &&
+           hit->bin < unit->sizes.fundamentals && hit->template_index < unit->bank.count && hit->sum >= 0;
+}
+
+static enum checkpoint_verdict adopt(struct workunit *unit, GBytes *bytes)
+{
+    struct checkpoint checkpoint;
+    enum checkpoint_verdict verdict = checkpoint_decode(&checkpoint, bytes, unit->inputs);
+    if (verdict != CHECKPOINT_GOOD)
+        return verdict;
+    if (checkpoint.done > unit->bank.count ||
+        !workunit_enter(unit, checkpoint.hits, checkpoint.hit_count, NULL))
+        return CHECKPOINT_DAMAGED;
+    unit->restored_templates = checkpoint.done;
+    unit->restored_times = checkpoint.times;
+    return CHECKPOINT_GOOD;
+}
+
+bool workunit_restore(struct workunit *unit, GBytes *snapshot)
+{
+    return adopt(unit, snapshot) == CHECKPOINT_GOOD;
+}
+
+static bool load_checkpoint(struct workunit *unit, GError **error)
+{
+    const char *path = unit->paths[CHECKPOINT];
+    if (!path || !g_file_test(path, G_FILE_TEST_EXISTS))
+        return true;
+    g_autoptr(GBytes) bytes = file_read(path, CHECKPOINT_SIZE_LIMIT, error);
+    if (!bytes)
+        return false;
+    enum checkpoint_verdict verdict = adopt(unit, bytes);
+    if (verdict == CHECKPOINT_NEWER)
+        return error_set(error, ERROR_FORMAT, "%s: this checkpoint is from a newer release of pulsard", path);
+    if (verdict != CHECKPOINT_GOOD)
+        log_warning("%s: this checkpoint %s, so %s starts from the beginning", path,
+                    verdict == CHECKPOINT_FOREIGN ? "belongs to other inputs or flags" : "is damaged",
+                    unit->name);
+    return true;
+}
+
+static void describe(const struct workunit *unit)
+{
+    const struct series *series = &unit->series;
+    const struct sizes *sizes = &unit->sizes;
+    log_debug("%s: source %s, RA %.4f, Dec %.4f, MJD %.8f, %.3f MHz, DM %g", unit->name, series->source,
+              series->right_ascension, series->declination, series->start_mjd, series->centre_mhz,
+              series->dispersion_measure);
+    log_debug("%s: %u samples of %.9g microseconds, scale %.9g; %u templates; %u bins zapped", unit->name,
+              series->count, series->interval_us, series->scale, unit->bank.count, unit->spec.zap_count);
+    log_debug("%s: M %u, K %u, w %u, F %u, H %u, T %.9g s", unit->name, sizes->padded, sizes->bins,
+              sizes->edge, sizes->fundamentals, sizes->harmonics, sizes->duration);
+    log_debug("%s: thresholds %.9g %.9g %.9g %.9g %.9g", unit->name, unit->lists[0].floor,
+              unit->lists[1].floor, unit->lists[2].floor, unit->lists[3].floor, unit->lists[4].floor);
+}
+
+static bool load(struct workunit *unit, const struct options *options, unsigned pair, const char *dir,
+                 GError **error)
+{
+    if (!resolve_paths(unit, options, pair, dir, error) || !load_series(unit, options, pair, dir, error) ||
+        !load_bank(unit, options, error) || (options->whiten && !load_whitening(unit, options, error)))
+        return false;
+    float chance = chance_per_bin(options->false_alarm, unit->sizes.bins);
+    for (unsigned level = 0; level < BACKEND_LEVELS; level++)
+        unit->lists[level].floor = chance_threshold(1u << level, chance);
+    describe(unit);
+    return load_checkpoint(unit, error);
+}
+
+struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error)
+{
+    struct workunit *unit = g_new0(struct workunit, 1);
+    unit->inputs =
+        json_pack("{sf sf sf si}", "f0", (double)options->f0, "false_alarm", (double)options->false_alarm,
+                  "padding", (double)options->padding, "box", (int)options->box);
+    if (!load(unit, options, pair, dir, error))
+        g_clear_pointer(&unit, workunit_free);
+    return unit;
+}
+
+void workunit_free(struct workunit *unit)
+{
+    if (!unit)
+        return;
+    g_free(unit->name);
+    for (int role = 0; role < ROLES; role++)
+        g_free(unit->paths[role]);
+    json_decref(unit->inputs);
+    series_clear(&unit->series);
+    bank_clear(&unit->bank);
+    g_clear_pointer(&unit->zaps, g_array_unref);
+    g_free(unit);
+}
+
+const char *workunit_name(const struct workunit *unit)
+{
+    return unit->name;
+}
+
+const struct job_spec *workunit_spec(const struct workunit *unit)
+{
+    return &unit->spec;
+}
+
+void workunit_drop_series(struct workunit *unit)
+{
+    series_clear(&unit->series);
+    unit->spec.series = NULL;
+}
+
+uint32_t workunit_template_count(const struct workunit *unit)
+{
+    return unit->bank.count;
+}
+
+const struct orbit *workunit_orbits(const struct workunit *unit)
+{
+    return unit->bank.orbits;
+}
+
+uint32_t workunit_restored_templates(const struct workunit *unit)
+{
+    return unit->restored_templates;
+}
+
+struct times workunit_restored_times(const struct workunit *unit)
+{
+    return unit->restored_times;
+}
+
+void workunit_thresholds(const struct workunit *unit, float thresholds[BACKEND_LEVELS])
+{
+    for (int level = 0; level < BACKEND_LEVELS; level++)
+        thresholds[level] = toplist_threshold(&unit->lists[level]);
+}
+
+bool workunit_enter(struct workunit *unit, const struct hit *hits, uint32_t count, GError **error)
+{
+    /* All are checked first, lest some of a faulty batch reach a checkpoint. */
+    for (uint32_t i = 0; i < count; i++)
+        if (!is_possible(unit, &hits[i]))
+            return error_set(error, ERROR_DEVICE,
+                             "the device gave an impossible sum: %g at level %u, bin %u, template %u",
+                             hits[i].sum, hits[i].level, hits[i].bin, hits[i].template_index);
+    for (uint32_t i = 0; i < count; i++) {
+        struct hit hit = hits[i];
+        hit.sum = MIN(hit.sum, G_MAXFLOAT);
+        toplist_enter(&unit->lists[hit.level], &hit);
+    }
+    return true;
+}
+
+GBytes *workunit_snapshot(const struct workunit *unit, uint32_t done, const struct times *times)
+{
+    struct checkpoint checkpoint = {.done = done, .times = *times};
+    for (int level = 0; level < BACKEND_LEVELS; level++)
+        for (uint32_t i = 0; i < unit->lists[level].count; i++)
+            checkpoint.hits[checkpoint.hit_count++] = unit->lists[level].entries[i];
+    return checkpoint_encode(&checkpoint, unit->inputs, unit->name);
+}
+
+bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error)
+{
+    return !unit->paths[CHECKPOINT] || file_write(unit->paths[CHECKPOINT], g_bytes_get_data(snapshot, NULL),
+                                                  g_bytes_get_size(snapshot), 0666, error);
+}
+
+bool workunit_finish(const struct workunit *unit, const struct result_author *author, GError **error)
+{
+    struct candidate ranked[RESULT_SIZE];
+    uint32_t count = result_rank(unit->lists, ranked);
+    g_autoptr(GString) text = result_format(ranked, count, unit->bank.elements, unit->sizes.duration, author);
+    if (!file_write(unit->paths[OUTPUT], text->str, text->len, 0666, error))
+        return false;
+    if (unit->paths[CHECKPOINT] && unlink(unit->paths[CHECKPOINT]) != 0 && errno != ENOENT)
+        log_warning("cannot remove %s: %s", unit->paths[CHECKPOINT], g_strerror(errno));
+    return true;
+}
