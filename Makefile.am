@@ -26,6 +26,7 @@ include common/local.mk
 include backends/local.mk
 include backends/cpu/local.mk
 include workunits/local.mk
+include workunits/engine/local.mk
 include client/xml/local.mk
 include client/local.mk
 include packaging/local.mk

@@ -12,8 +12,8 @@ struct engine;
 
 /* Chooses a device, opens it and runs the known-answer search. Call it before other threads start, since it
  * sets environment variables. Where a back end is refused and the options allow another, it says why and goes
- * on to the next, if need be by replacing the process, as engine_fall_back does. `argv` is main's; with NULL, the
- * process is never replaced. Both arguments must outlive the engine. */
+ * on to the next, if need be by replacing the process, as engine_fall_back does. `argv` is main's; with NULL,
+ * the process is never replaced. Both arguments must outlive the engine. */
 struct engine *engine_open(const struct options *options, char *const *argv, GError **error);
 
 /* Every task must have been freed. Finishes the trace. */

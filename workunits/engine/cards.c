@@ -1,0 +1,131 @@
+#include "workunits/engine/cards.h"
+
+#include <string.h>
+
+static void free_card(void *data)
+{
+    struct card *card = data;
+    g_array_unref(card->routes);
+    g_free(card);
+}
+
+GPtrArray *cards_new(void)
+{
+    return g_ptr_array_new_with_free_func(free_card);
+}
+
+static bool same_name(const char *a, const char *b)
+{
+    return a[0] && g_ascii_strcasecmp(a, b) == 0;
+}
+
+static bool leads_to(const struct route *route, const struct card *card)
+{
+    const struct device_info *info = &route->info;
+    if (info->is_cpu || card->is_cpu)
+        return info->is_cpu && card->is_cpu;
+    bool same_api = strcmp(route->backend, g_array_index(card->routes, struct route, 0).backend) == 0;
+    /* CUDA lists nothing twice: two entries at one address are partitions (MIG). */
+    if (same_api && strcmp(route->backend, "cuda") == 0)
+        return false;
+    if (same_name(info->pci, card->pci))
+        return true;
+    /* APIs may differ over the PCI domain; within one, equal UUIDs at two addresses are a driver's filler. */
+    return same_name(info->uuid, card->uuid) && !(same_api && info->pci[0] && card->pci[0]);
+}
+
+static void name_card(const GPtrArray *cards, struct card *card, const struct device_info *info)
+{
+    const char *known[] = {info->is_cpu ? "cpu" : "", info->uuid, info->pci};
+    for (size_t i = 0; i < G_N_ELEMENTS(known); i++) {
+        if (known[i][0] && !cards_find(cards, known[i])) {
+            g_strlcpy(card->id, known[i], sizeof card->id);
+            return;
+        }
+    }
+    g_autofree char *model = g_ascii_strdown(info->name, -1);
+    g_strcanon(model, G_CSET_a_2_z G_CSET_DIGITS, '-');
+    unsigned number = 0;
+    do
+        g_snprintf(card->id, sizeof card->id, "%s-%u", model, number++);
+    while (cards_find(cards, card->id));
+}
+
+static struct card *card_for(GPtrArray *cards, const struct route *route)
+{
+    unsigned gpus = 0;
+    for (unsigned i = 0; i < cards->len; i++) {
+        struct card *card = cards->pdata[i];
+        if (leads_to(route, card))
+            return card;
+        gpus += !card->is_cpu;
+    }
+    struct card *card = g_new0(struct card, 1);
+    name_card(cards, card, &route->info);
+    card->is_cpu = route->info.is_cpu;
+    card->routes = g_array_new(FALSE, FALSE, sizeof(struct route));
+    g_ptr_array_insert(cards, (int)gpus, card);
+    return card;
+}
+
+static void check_capability(struct device_info *info, uint32_t least)
+{
+    if (!info->refusal[0] && info->capability < least)
+        g_snprintf(info->refusal, sizeof info->refusal,
+                   "compute capability %u.%u, but min_cuda_capability asks for %u.%u", info->capability / 10,
+                   info->capability % 10, least / 10, least % 10);
+}
+
+void cards_add(GPtrArray *cards, const char *backend, const struct device_info *infos, unsigned count,
+               uint32_t min_cuda_capability)
+{
+    for (unsigned i = 0; i < count; i++) {
+        struct route route = {backend, infos[i]};
+        if (strcmp(backend, "cuda") == 0)
+            check_capability(&route.info, min_cuda_capability);
+        struct card *card = card_for(cards, &route);
+        g_array_insert_val(card->routes, strcmp(backend, "cpu") == 0 ? 0 : card->routes->len, route);
+        if (!card->uuid[0] && !card->is_cpu)
+            g_strlcpy(card->uuid, route.info.uuid, sizeof card->uuid);
+        if (!card->pci[0] && !card->is_cpu)
+            g_strlcpy(card->pci, route.info.pci, sizeof card->pci);
+    }
+}
+
+struct card *cards_find(const GPtrArray *cards, const char *name)
+{
+    for (unsigned i = 0; i < cards->len; i++) {
+        struct card *card = cards->pdata[i];
+        if (same_name(card->id, name) || same_name(card->uuid, name) || same_name(card->pci, name))
+            return card;
+    }
+    return NULL;
+}
+
+struct route *card_choice(const struct card *card)
+{
+    for (unsigned i = 0; i < card->routes->len; i++) {
+        struct route *route = &g_array_index(card->routes, struct route, i);
+        if (!route->info.refusal[0])
+            return route;
+    }
+    return NULL;
+}
+
+static double speed(const struct card *card)
+{
+    const struct route *route = card_choice(card);
+    /* Drivers have been known to claim clocks of zero, and of millions. */
+    return route ? (double)route->info.units * CLAMP(route->info.clock_mhz, 500, 4000) : -1;
+}
+
+struct card *cards_best(const GPtrArray *cards)
+{
+    struct card *best = NULL;
+    for (unsigned i = 0; i < cards->len; i++) {
+        struct card *card = cards->pdata[i];
+        if (!card->is_cpu && (!best || speed(card) > speed(best)))
+            best = card;
+    }
+    return best;
+}

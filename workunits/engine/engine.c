@@ -1,0 +1,262 @@
+/* The thread that gives turns. It only enqueues and finishes, and holds no lock while it does either. */
+#include <math.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "workunits/engine/internal.h"
+
+void engine_settle(struct engine *engine, struct task *task)
+{
+    if (task->state != TASK_RUNNING || task->in_flight > 0)
+        return;
+    if (task->batches.done == task->batches.templates)
+        task->state = TASK_SEARCHED;
+    else if (task->error || engine->failure)
+        task->state = TASK_FAILED;
+    else if (task->holding)
+        task->state = TASK_HELD;
+    else
+        return;
+    task->times.elapsed_s += clock_now() - task->admitted;
+    turns_leave(engine->turns, &task->seat);
+    g_ptr_array_remove(engine->running, task);
+    g_cond_broadcast(&task->settled);
+    if (task->notice)
+        task->notice(task->notice_context);
+}
+
+/* Takes the error. */
+static void fail(struct engine *engine, GError *error)
+{
+    engine->failure = error;
+    while (engine->in_flight > 0)
+        engine->flights[--engine->in_flight].task->in_flight--;
+    while (engine->running->len > 0)
+        engine_settle(engine, engine->running->pdata[0]);
+}
+
+static struct task *choose(struct engine *engine)
+{
+    for (unsigned i = 0; i < engine->running->len; i++) {
+        struct task *task = engine->running->pdata[i];
+        bool blocked = batches_need_setup(&task->batches) && engine->in_setup && engine->in_setup != task;
+        task->seat.ready = batches_pending(&task->batches) && !blocked && !task->holding && !task->error;
+    }
+    return (struct task *)turns_choose(engine->turns);
+}
+
+static void give_turn(struct engine *engine, struct task *task)
+{
+    struct flight *flight = &engine->flights[engine->in_flight++];
+    *flight = (struct flight){.task = task};
+    task->in_flight++;
+    flight->expected_s = batches_next(&task->batches, &flight->batch);
+    turns_give(engine->turns, &task->seat, flight->expected_s);
+    if (flight->batch.kind == BATCH_SETUP) {
+        engine->in_setup = batches_amid_setup(&task->batches) ? task : NULL;
+    } else {
+        flight->batch.orbits = task->work.orbits + flight->batch.first;
+        task->work.thresholds(task->work.lists, flight->batch.thresholds);
+    }
+
+    GError *error = NULL;
+    g_mutex_unlock(&engine->lock);
+    bool queued = engine->backend->enqueue(task->job, &flight->batch, &error);
+    g_mutex_lock(&engine->lock);
+    if (!queued)
+        fail(engine, error);
+}
+
+static void book_times(struct engine *engine, struct task *owner, const struct outcome *outcome)
+{
+    owner->times.gpu_s += outcome->gpu_s;
+    owner->times.gpu_error_s += outcome->gpu_error_s;
+    if (outcome->gpu_method && outcome->gpu_method != owner->last_method) {
+        struct times method = {0};
+        g_strlcpy(method.gpu_method, outcome->gpu_method, sizeof method.gpu_method);
+        times_add(&owner->times, &method);
+        owner->last_method = outcome->gpu_method;
+    }
+    /* What the owner did not get of its own turn went to another process. */
+    owner->times.wait_s += outcome->end - outcome->start - outcome->gpu_s;
+    for (unsigned i = 0; i < engine->running->len; i++) {
+        struct task *task = engine->running->pdata[i];
+        if (task != owner)
+            task->times.wait_s += fmax(0, outcome->end - fmax(outcome->start, task->admitted));
+    }
+}
+
+static void book_turn(struct engine *engine, const struct flight *flight, const struct outcome *outcome)
+{
+    struct task *task = flight->task;
+    double busy_s = isfinite(outcome->gpu_s) ? outcome->gpu_s : outcome->end - outcome->start;
+    busy_s = fmax(busy_s, 0);
+    book_times(engine, task, outcome);
+    turns_correct(&task->seat, busy_s - flight->expected_s);
+    batches_end(&task->batches, &flight->batch, busy_s, outcome->overflowed);
+    *task->shared_costs = task->batches.costs;
+    if (engine->duty > 0 && engine->duty < 1) {
+        /* Counting from when the turn was due makes up for a late start. */
+        double due = fmax(engine->rest_until, outcome->start - BATCHES_TURN_S);
+        engine->rest_until = fmin(due, clock_now()) + busy_s / engine->duty;
+    }
+}
+
+/* One template that overflows again and again without raising a threshold would run for ever. */
+static void check_headway(const struct flight *flight)
+{
+    struct task *task = flight->task;
+    float now[BACKEND_LEVELS];
+    task->work.thresholds(task->work.lists, now);
+    for (unsigned level = 0; level < BACKEND_LEVELS; level++)
+        if (now[level] > flight->batch.thresholds[level])
+            return;
+    if (flight->batch.count == 1 && !task->error)
+        error_set(&task->error, ERROR_UNSUPPORTED,
+                  "%s: template %u gives more equal sums than the %s back end has room for", task->work.name,
+                  flight->batch.first + 1, task->engine->backend->name);
+}
+
+static void finish_turn(struct engine *engine)
+{
+    struct flight flight = engine->flights[0];
+    struct task *task = flight.task;
+    enum sync_mode sync = task->sync;
+    double wanted_since = engine->wanted_since;
+    struct trace *trace = engine->trace;
+    struct outcome outcome = {0};
+    GError *error = NULL;
+
+    g_mutex_unlock(&engine->lock);
+    bool finished = engine->backend->finish(engine->device, sync, &outcome, &error);
+    if (finished && trace)
+        trace_turn(trace, task->track, &flight.batch, &outcome, wanted_since);
+    g_mutex_lock(&engine->lock);
+
+    if (!finished || !task->work.enter(task->work.lists, outcome.hits, outcome.hit_count, &error)) {
+        fail(engine, error);
+        return;
+    }
+    engine->in_flight--;
+    memmove(engine->flights, engine->flights + 1, engine->in_flight * sizeof flight);
+    task->in_flight--;
+    book_turn(engine, &flight, &outcome);
+    if (outcome.overflowed)
+        check_headway(&flight);
+    engine_settle(engine, task);
+}
+
+static bool has_room(const struct engine *engine)
+{
+    if (engine->duty >= 1)
+        return engine->in_flight < BACKEND_QUEUE_DEPTH;
+    return engine->in_flight == 0 && engine->duty > 0;
+}
+
+static void *give_turns(void *data)
+{
+    /* Signals are for the program's own threads, and would only cut the waits here short. */
+    sigset_t all;
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV); /* faults still reach their handlers */
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGFPE);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+
+    struct engine *engine = data;
+    g_mutex_lock(&engine->lock);
+    while (!engine->closing) {
+        struct task *next = has_room(engine) ? choose(engine) : NULL;
+        if (next && engine->rest_until > 0 && engine->rest_until > clock_now())
+            g_cond_wait_until(&engine->wake, &engine->lock,
+                              (gint64)ceil(engine->rest_until * G_USEC_PER_SEC));
+        else if (next)
+            give_turn(engine, next);
+        else if (engine->in_flight > 0)
+            finish_turn(engine);
+        else
+            g_cond_wait(&engine->wake, &engine->lock);
+    }
+    g_mutex_unlock(&engine->lock);
+    return NULL;
+}
+
+struct engine *engine_start(const struct backend *backend, const struct device_info *info,
+                            struct device_options options, struct trace *trace, GError **error)
+{
+    options.trace = trace ? trace_span : NULL;
+    options.trace_context = trace;
+    struct device *device = backend->open(info->index, &options, error);
+    if (!device)
+        return NULL;
+    struct engine *engine = g_new0(struct engine, 1);
+    engine->backend = backend;
+    engine->device = device;
+    engine->info = *info;
+    engine->running = g_ptr_array_new();
+    engine->turns = turns_new();
+    engine->duty = 1;
+    engine->costs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_mutex_init(&engine->lock);
+    g_cond_init(&engine->wake);
+    engine->thread = g_thread_new("turns", give_turns, engine);
+    return engine;
+}
+
+void engine_adopt_trace(struct engine *engine, struct trace *trace)
+{
+    trace_begin(trace, engine->info.name, engine->backend->name);
+    g_mutex_lock(&engine->lock);
+    engine->trace = trace;
+    g_mutex_unlock(&engine->lock);
+}
+
+void engine_abandon(struct engine *engine)
+{
+    if (engine->trace)
+        trace_end(engine->trace);
+}
+
+void engine_close(struct engine *engine)
+{
+    g_mutex_lock(&engine->lock);
+    engine->closing = true;
+    g_cond_signal(&engine->wake);
+    g_mutex_unlock(&engine->lock);
+    g_thread_join(engine->thread);
+
+    engine->backend->close(engine->device);
+    g_clear_pointer(&engine->trace, trace_free);
+    g_clear_pointer(&engine->carried, g_bytes_unref);
+    g_clear_error(&engine->failure);
+    g_hash_table_unref(engine->costs);
+    turns_free(engine->turns);
+    g_ptr_array_unref(engine->running);
+    g_cond_clear(&engine->wake);
+    g_mutex_clear(&engine->lock);
+    g_free(engine);
+}
+
+const char *engine_backend(const struct engine *engine)
+{
+    return engine->backend->name;
+}
+
+const struct device_info *engine_device(const struct engine *engine)
+{
+    return &engine->info;
+}
+
+void engine_set_duty(struct engine *engine, double duty)
+{
+    g_mutex_lock(&engine->lock);
+    if (duty != engine->duty) {
+        engine->duty = duty;
+        engine->rest_until = 0;
+        g_cond_signal(&engine->wake);
+    }
+    g_mutex_unlock(&engine->lock);
+}

@@ -1,0 +1,86 @@
+/* What the engine's own files share. */
+#pragma once
+
+#include "workunits/engine/batches.h"
+#include "workunits/engine/task.h"
+#include "workunits/engine/trace.h"
+#include "workunits/engine/turns.h"
+
+/* What a task searches, and where its hits go: a work unit, or the known-answer search. */
+struct work {
+    const char *name;
+    const struct job_spec *spec;
+    const struct orbit *orbits;
+    uint32_t templates, done;
+    void *lists;
+    void (*thresholds)(void *lists, float thresholds[BACKEND_LEVELS]);
+    bool (*enter)(void *lists, const struct hit *hits, uint32_t count, GError **error);
+};
+
+/* The engine's lock guards all that changes here, and the work's lists. */
+struct task {
+    struct seat seat; /* first, so that a seat is its task */
+    struct engine *engine;
+    struct work work;
+    struct job *job;
+    struct costs *shared_costs; /* the engine's, for this padded length */
+    uint32_t track;             /* in the trace */
+
+    enum task_state state;
+    bool holding;
+    enum sync_mode sync;
+    GError *error;
+    GCond settled;
+    void (*notice)(void *context);
+    void *notice_context;
+
+    struct batches batches;
+    unsigned in_flight;
+    double admitted;    /* when it last became TASK_RUNNING */
+    struct times times; /* elapsed_s stops at `admitted` while it runs */
+    const char *last_method;
+};
+
+struct flight {
+    struct task *task;
+    struct batch batch;
+    double expected_s;
+};
+
+struct engine {
+    const struct backend *backend;
+    struct device *device;
+    struct device_info info;
+    struct trace *trace; /* or NULL */
+    GThread *thread;
+
+    /* For falling back. */
+    const struct options *options;
+    char *const *argv;
+    GBytes *carried;
+
+    GMutex lock;
+    GCond wake;
+    bool closing;
+    GError *failure;
+    GPtrArray *running;  /* struct task */
+    double wanted_since; /* when `running` last ceased to be empty */
+    struct turns *turns;
+    struct task *in_setup; /* has the device's scratch memory */
+    struct flight flights[BACKEND_QUEUE_DEPTH];
+    unsigned in_flight;
+    double duty, rest_until;
+    GHashTable *costs; /* padded length to struct costs */
+};
+
+/* Opens one device and starts the thread, with no choice and no known-answer search. `trace` may be NULL; it
+ * passes to the engine only by engine_adopt_trace, so that the search before that is left out of it. */
+struct engine *engine_start(const struct backend *backend, const struct device_info *info,
+                            struct device_options options, struct trace *trace, GError **error);
+void engine_adopt_trace(struct engine *engine, struct trace *trace);
+
+/* With the lock held: ends a running task's turns, if it has no batch in flight and no reason to go on. */
+void engine_settle(struct engine *engine, struct task *task);
+
+/* `work` is copied, but not what it points to; its spec is needed only during the call. */
+struct task *task_new_for(struct engine *engine, const struct work *work, GError **error);

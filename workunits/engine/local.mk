@@ -1,0 +1,24 @@
+workunits_libworkunits_a_SOURCES += workunits/engine/batches.c workunits/engine/batches.h
+workunits_libworkunits_a_SOURCES += workunits/engine/cards.c workunits/engine/cards.h
+workunits_libworkunits_a_SOURCES += workunits/engine/channel.c workunits/engine/channel.h
+workunits_libworkunits_a_SOURCES += workunits/engine/choice.c
+workunits_libworkunits_a_SOURCES += workunits/engine/engine.c workunits/engine/engine.h
+workunits_libworkunits_a_SOURCES += workunits/engine/internal.h
+workunits_libworkunits_a_SOURCES += workunits/engine/known_answer.c workunits/engine/known_answer.h
+workunits_libworkunits_a_SOURCES += workunits/engine/ledger.c workunits/engine/ledger.h
+workunits_libworkunits_a_SOURCES += workunits/engine/listing.c
+workunits_libworkunits_a_SOURCES += workunits/engine/modes.h
+workunits_libworkunits_a_SOURCES += workunits/engine/module.c workunits/engine/module.h
+workunits_libworkunits_a_SOURCES += workunits/engine/probe.c workunits/engine/probe.h
+workunits_libworkunits_a_SOURCES += workunits/engine/restart.c workunits/engine/restart.h
+workunits_libworkunits_a_SOURCES += workunits/engine/stint.c workunits/engine/stint.h
+workunits_libworkunits_a_SOURCES += workunits/engine/task.c workunits/engine/task.h
+workunits_libworkunits_a_SOURCES += workunits/engine/trace.c workunits/engine/trace.h
+workunits_libworkunits_a_SOURCES += workunits/engine/turns.c workunits/engine/turns.h
+workunits_libworkunits_a_SOURCES += workunits/engine/worker.c
+SEARCH_LDADD += -ldl
+
+check_PROGRAMS += tests/unit/test_known_answer
+TESTS += tests/unit/test_known_answer
+tests_unit_test_known_answer_SOURCES = tests/unit/test_known_answer.c
+tests_unit_test_known_answer_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)
