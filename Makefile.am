@@ -27,6 +27,7 @@ include backends/local.mk
 include backends/cpu/local.mk
 include workunits/local.mk
 include workunits/engine/local.mk
+include workunits/program/local.mk
 include client/xml/local.mk
 include client/local.mk
 include packaging/local.mk

@@ -1,0 +1,220 @@
+#include "workunits/program/bundle.h"
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/log.h"
+#include "workunits/engine/task.h"
+#include "workunits/program/record.h"
+#include "workunits/program/stop.h"
+
+#define POLL_S 0.1
+#define HOLD_LIMIT_S 1.0 /* for batches in flight, when stopping */
+
+/* The first of Einstein@Home's codes for each API, as a shell shows them. */
+#define EXIT_CUDA (1001 % 256)
+#define EXIT_OPENCL (2001 % 256)
+
+struct bundle {
+    const struct options *options;
+    char *const *argv;
+    struct face *face;
+    struct engine *engine; /* opened once an input has been read, so that bad input is refused quickly */
+    struct record record;  /* its times leave out the present task */
+    double cpu_mark;       /* processor time that the record has, or that an earlier process has counted */
+    bool save_failed;
+
+    unsigned pair;
+    struct workunit *unit;
+    struct task *task;
+    struct task_status status;
+};
+
+static void make_room(const struct bundle *bundle)
+{
+    if (bundle->face->make_room)
+        bundle->face->make_room(bundle->face);
+}
+
+static struct times times_so_far(const struct bundle *bundle)
+{
+    struct times sum = bundle->record.times, stint = bundle->status.times;
+    stint.cpu_s = clock_process_cpu() - bundle->cpu_mark;
+    stint.energy_j = NAN;
+    times_add(&sum, &stint);
+    return sum;
+}
+
+static GBytes *take_snapshot(const struct bundle *bundle)
+{
+    struct times times = times_so_far(bundle);
+    return bundle->task ? task_snapshot(bundle->task, &times)
+                        : workunit_snapshot(bundle->unit, bundle->status.done, &times);
+}
+
+/* A checkpoint that cannot be written is no reason to give up what it would have saved. */
+static void save(struct bundle *bundle)
+{
+    g_autoptr(GBytes) snapshot = take_snapshot(bundle);
+    g_autoptr(GError) error = NULL;
+    if (workunit_save(bundle->unit, snapshot, &error)) {
+        bundle->face->checkpointed(bundle->face);
+    } else if (!bundle->save_failed) {
+        make_room(bundle);
+        log_warning("%s", error->message);
+    }
+    bundle->save_failed = error != NULL;
+}
+
+static bool has_progressed(const struct bundle *bundle)
+{
+    return bundle->status.done > workunit_restored_templates(bundle->unit);
+}
+
+/* Returns only if no other back end may go on. */
+static enum bundle_end fall_back(struct bundle *bundle, const GError *cause)
+{
+    make_room(bundle);
+    if (has_progressed(bundle))
+        save(bundle);
+    if (!stop_is_requested()) {
+        g_autoptr(GBytes) snapshot = take_snapshot(bundle);
+        engine_fall_back(bundle->engine, cause, snapshot);
+    }
+    return BUNDLE_FAILED;
+}
+
+static enum face_request poll_face(struct bundle *bundle)
+{
+    double part = (double)bundle->status.done / MAX(workunit_template_count(bundle->unit), 1);
+    enum face_request request =
+        bundle->face->poll(bundle->face, (bundle->pair + part) / bundle->options->inputs->len);
+    return stop_is_requested() ? FACE_STOP : request;
+}
+
+/* Until the task has ended, or is to stop. */
+static void supervise(struct bundle *bundle)
+{
+    struct task_settings settings = {.sync = bundle->options->spin ? SYNC_SPIN : SYNC_BLOCK};
+    for (enum face_request last = FACE_SUSPEND;;) {
+        enum face_request request = poll_face(bundle);
+        if (request != last && request == FACE_GO_ON)
+            task_run(bundle->task, &settings);
+        else if (request != last && last == FACE_GO_ON)
+            task_hold(bundle->task);
+        last = request;
+
+        bundle->status = task_wait(bundle->task, request == FACE_STOP ? HOLD_LIMIT_S : POLL_S);
+        if (request == FACE_STOP || bundle->status.state == TASK_SEARCHED ||
+            bundle->status.state == TASK_FAILED)
+            return;
+        if (bundle->face->wants_checkpoint(bundle->face))
+            save(bundle);
+        if (bundle->status.state == TASK_HELD)
+            clock_sleep(POLL_S);
+    }
+}
+
+static enum bundle_end search(struct bundle *bundle, GError **error)
+{
+    bundle->task = task_new(bundle->engine, bundle->unit, error);
+    if (!bundle->task)
+        return fall_back(bundle, *error);
+    bundle->record.method = task_method(bundle->task);
+    supervise(bundle);
+    if (bundle->status.state == TASK_FAILED) {
+        *error = g_error_copy(task_error(bundle->task));
+        return fall_back(bundle, *error);
+    }
+    bool searched = bundle->status.state == TASK_SEARCHED;
+    if (searched && workunit_finish(bundle->unit, &bundle->face->author, error))
+        return BUNDLE_DONE;
+    save(bundle);
+    return searched ? BUNDLE_FAILED : BUNDLE_STOPPED;
+}
+
+static bool open_engine(struct bundle *bundle, GError **error)
+{
+    double cpu_before = clock_process_cpu();
+    bundle->engine = engine_open(bundle->options, bundle->argv, error);
+    if (!bundle->engine)
+        return false;
+    stop_defer();
+    bundle->record.backend = engine_backend(bundle->engine);
+    bundle->record.device = engine_device(bundle->engine);
+    GBytes *carried = engine_carried(bundle->engine);
+    if (carried && workunit_restore(bundle->unit, carried))
+        bundle->cpu_mark = cpu_before; /* the clock ran on when the process was replaced */
+    return true;
+}
+
+static enum bundle_end run_pair(struct bundle *bundle, GError **error)
+{
+    bundle->unit = workunit_load(bundle->options, bundle->pair, NULL, error);
+    if (!bundle->unit || (!bundle->engine && !open_engine(bundle, error)))
+        return BUNDLE_FAILED;
+    /* A checkpoint's times include the pairs before its own. */
+    struct times restored = workunit_restored_times(bundle->unit);
+    if (restored.elapsed_s > 0)
+        bundle->record.times = restored;
+    bundle->status.done = workunit_restored_templates(bundle->unit);
+    if (bundle->status.done > 0)
+        log_info("%s: resuming after %u of %u templates", workunit_name(bundle->unit), bundle->status.done,
+                 workunit_template_count(bundle->unit));
+    return search(bundle, error);
+}
+
+static void close_pair(struct bundle *bundle)
+{
+    bundle->record.times = times_so_far(bundle);
+    bundle->cpu_mark = clock_process_cpu();
+    /* Freeing a task that still runs would wait for a device that may hang. */
+    if (bundle->status.state != TASK_RUNNING) {
+        g_clear_pointer(&bundle->task, task_free);
+        g_clear_pointer(&bundle->unit, workunit_free);
+    }
+    bundle->status = (struct task_status){0};
+    make_room(bundle);
+}
+
+enum bundle_end bundle_run(const struct options *options, char *const *argv, struct face *face,
+                           GError **error)
+{
+    if (!record_check(options, error))
+        return BUNDLE_FAILED;
+    struct bundle bundle = {.options = options, .argv = argv, .face = face};
+    g_autoptr(GError) failure = NULL;
+    enum bundle_end end = BUNDLE_DONE;
+    bool tried = false;
+    for (; bundle.pair < options->inputs->len && end == BUNDLE_DONE; bundle.pair++) {
+        if (workunit_is_done(options, bundle.pair, NULL)) {
+            log_info("%s exists already, so %s is skipped", (char *)options->outputs->pdata[bundle.pair],
+                     (char *)options->inputs->pdata[bundle.pair]);
+            continue;
+        }
+        tried = true;
+        end = run_pair(&bundle, &failure);
+        close_pair(&bundle);
+    }
+
+    bundle.record.state = end == BUNDLE_DONE ? "done" : failure ? "failed" : "aborted";
+    bundle.record.error = end == BUNDLE_DONE ? NULL : failure ? failure->message : "stopped on request";
+    if (tried && !record_write(&bundle.record, options, failure ? NULL : &failure))
+        end = BUNDLE_FAILED;
+    if (bundle.engine)
+        engine_abandon(bundle.engine);
+    if (failure)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return end;
+}
+
+int bundle_exit_code(const struct options *options, const GError *error)
+{
+    enum error_kind kind = error_kind(error);
+    if (kind <= ERROR_USAGE)
+        return (int)kind;
+    if (kind == ERROR_STORAGE)
+        return ERROR_IO;
+    if (g_strcmp0(options->backend, "cpu") == 0)
+        return 1;
+    return g_strcmp0(options->backend, "opencl") == 0 ? EXIT_OPENCL : EXIT_CUDA;
+}

@@ -1,0 +1,4 @@
+/* The subcommands of pulsard-search. Each gets the words after its name, and returns the exit code. */
+#pragma once
+
+int simulate_main(const char *const *args);

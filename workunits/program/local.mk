@@ -1,0 +1,10 @@
+bin_PROGRAMS += pulsard-search
+pulsard_search_SOURCES = workunits/program/main.c workunits/program/commands.h workunits/program/face.h
+pulsard_search_SOURCES += workunits/program/bundle.c workunits/program/bundle.h
+pulsard_search_SOURCES += workunits/program/record.c workunits/program/record.h
+pulsard_search_SOURCES += workunits/program/shim.cpp workunits/program/shim.h
+pulsard_search_SOURCES += workunits/program/simulate.c
+pulsard_search_SOURCES += workunits/program/slot.c
+pulsard_search_SOURCES += workunits/program/stop.c workunits/program/stop.h
+pulsard_search_SOURCES += workunits/program/terminal.c
+pulsard_search_LDADD = $(SEARCH_LDADD) $(BOINC_LIBS)

@@ -1,0 +1,57 @@
+/* pulsard-search: one search, as a command-line tool, a BOINC application, or the daemon's worker. */
+#include <stdio.h>
+
+#include "common/error.h"
+#include "common/log.h"
+#include "workunits/engine/modes.h"
+#include "workunits/program/commands.h"
+#include "workunits/program/face.h"
+
+static const struct {
+    const char *name, *help;
+    int (*run)(const char *const *args);
+} commands[] = {
+    {"simulate", "write a series with a pulsar in it", simulate_main},
+};
+
+static int show_help(void)
+{
+    g_autofree char *flags = options_help();
+    printf("usage: pulsard-search -i SERIES -o RESULT -t BANK [-W -l ZAPLIST] [FLAGS]\n"
+           "       pulsard-search COMMAND [--help | FLAGS]\n\n"
+           "Searches dedispersed time series for pulsars in circular orbits.\n\n%s\nCommands:\n",
+           flags);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        printf("  %-10s %s\n", commands[i].name, commands[i].help);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    const char *const *args = (const char *const *)argv + (argc > 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (g_strcmp0(args[0], commands[i].name) == 0)
+            return commands[i].run(args + 1);
+
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Options) options = options_parse(args, NULL, &error);
+    if (!options) {
+        log_error("%s", error->message);
+        return (int)error_kind(error);
+    }
+    if (options->debug)
+        log_configure(LOG_STYLE_COMMAND, LOG_LEVEL_DEBUG);
+    switch (options->mode) {
+    case OPTIONS_HELP:
+        return show_help();
+    case OPTIONS_VERSION:
+        puts("pulsard-search " PACKAGE_VERSION);
+        return 0;
+    case OPTIONS_WORKER:
+        return worker_main(options);
+    case OPTIONS_LIST_DEVICES:
+        return listing_main(options);
+    default:
+        return slot_is_here() ? slot_main(options, argv) : terminal_main(options, argv);
+    }
+}
