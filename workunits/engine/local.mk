@@ -22,3 +22,18 @@ check_PROGRAMS += tests/unit/test_known_answer
 TESTS += tests/unit/test_known_answer
 tests_unit_test_known_answer_SOURCES = tests/unit/test_known_answer.c
 tests_unit_test_known_answer_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)
+
+check_PROGRAMS += tests/unit/test_batches
+TESTS += tests/unit/test_batches
+tests_unit_test_batches_SOURCES = tests/unit/test_batches.c
+tests_unit_test_batches_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)
+
+check_PROGRAMS += tests/unit/test_engine
+TESTS += tests/unit/test_engine
+tests_unit_test_engine_SOURCES = tests/unit/test_engine.c
+tests_unit_test_engine_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)
+
+check_PROGRAMS += tests/unit/test_turns
+TESTS += tests/unit/test_turns
+tests_unit_test_turns_SOURCES = tests/unit/test_turns.c
+tests_unit_test_turns_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)

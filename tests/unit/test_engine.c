@@ -1,0 +1,252 @@
+/* The engine, on a back end that computes nothing and checks that the engine keeps backend.h's rules. Its
+ * clock is its own: a template takes a millisecond, and a step eight. */
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "tests/unit/unit.h"
+#include "workunits/engine/internal.h"
+
+enum { STEPS = 7 };
+
+struct job {
+    uint32_t steps_taken;
+    unsigned in_flight;
+};
+
+static struct device {
+    struct {
+        struct job *job;
+        struct batch batch;
+    } queue[BACKEND_QUEUE_DEPTH];
+    unsigned given, ended, left_dry;
+    struct job *in_setup;
+    uint32_t room;         /* larger batches overflow */
+    unsigned fail_at;      /* the batch that fails, from 1 */
+    double stretch;        /* a turn's length over its GPU time */
+    const char *violation; /* cmocka cannot assert on another thread */
+} device;
+
+static void require(bool holds, const char *rule)
+{
+    if (!holds)
+        device.violation = rule;
+}
+
+static struct device *fake_open(uint32_t index, const struct device_options *options, GError **error)
+{
+    (void)index, (void)options, (void)error;
+    device = (struct device){.room = UINT32_MAX, .stretch = 1};
+    return &device;
+}
+
+static void fake_close(struct device *closed)
+{
+    (void)closed;
+}
+
+static struct job *fake_job_create(struct device *on, const struct job_spec *spec, GError **error)
+{
+    (void)on, (void)spec, (void)error;
+    static struct job jobs[64];
+    static unsigned made;
+    return &jobs[made++];
+}
+
+static void fake_job_destroy(struct job *job)
+{
+    require(job->in_flight == 0, "a job was destroyed in flight");
+}
+
+static uint32_t fake_steps(const struct job *job)
+{
+    (void)job;
+    return STEPS;
+}
+
+static bool fake_enqueue(struct job *job, const struct batch *batch, GError **error)
+{
+    (void)error;
+    require(device.given - device.ended < BACKEND_QUEUE_DEPTH, "too many batches in flight");
+    device.left_dry += device.given == device.ended;
+    if (batch->kind == BATCH_SETUP) {
+        require(!device.in_setup || device.in_setup == job, "two set-ups at once");
+        require(batch->first == job->steps_taken, "steps out of order");
+        job->steps_taken += batch->count;
+        device.in_setup = job->steps_taken < STEPS ? job : NULL;
+    } else {
+        require(job->steps_taken == STEPS, "a search before its set-up");
+    }
+    job->in_flight++;
+    device.queue[device.given % BACKEND_QUEUE_DEPTH].job = job;
+    device.queue[device.given++ % BACKEND_QUEUE_DEPTH].batch = *batch;
+    return true;
+}
+
+static bool fake_finish(struct device *on, enum sync_mode sync, struct outcome *outcome, GError **error)
+{
+    (void)on, (void)sync;
+    const struct batch *batch = &device.queue[device.ended % BACKEND_QUEUE_DEPTH].batch;
+    device.queue[device.ended++ % BACKEND_QUEUE_DEPTH].job->in_flight--;
+    if (device.ended == device.fail_at)
+        return error_set(error, ERROR_DEVICE, "fell off the bus");
+    outcome->overflowed = batch->kind == BATCH_SEARCH && batch->count > device.room;
+    outcome->gpu_s = batch->count * (batch->kind == BATCH_SETUP ? 0.008 : 0.001);
+    outcome->gpu_error_s = outcome->gpu_s / 100;
+    outcome->gpu_method = device.ended % 2 ? "odd" : "even";
+    outcome->start = clock_now();
+    if (device.stretch > 1)
+        clock_sleep(outcome->gpu_s * device.stretch);
+    outcome->end = outcome->start + outcome->gpu_s * device.stretch;
+    return true;
+}
+
+static const struct backend fake = {
+    .name = "fake",
+    .open = fake_open,
+    .close = fake_close,
+    .job_create = fake_job_create,
+    .job_destroy = fake_job_destroy,
+    .job_setup_steps = fake_steps,
+    .enqueue = fake_enqueue,
+    .finish = fake_finish,
+};
+
+static void no_thresholds(void *lists, float thresholds[BACKEND_LEVELS])
+{
+    (void)lists, (void)thresholds;
+}
+
+static bool no_hits(void *lists, const struct hit *hits, uint32_t count, GError **error)
+{
+    (void)lists, (void)hits, (void)count, (void)error;
+    return true;
+}
+
+static struct task *start_task(struct engine *engine, uint32_t templates)
+{
+    static const struct orbit orbits[1000];
+    struct work work = {"task", &(struct job_spec){.padded = 64}, orbits, templates, 0, NULL, no_thresholds,
+                        no_hits};
+    struct task *task = task_new_for(engine, &work, NULL);
+    task_run(task, &(struct task_settings){0});
+    return task;
+}
+
+static struct task_status end_task(struct task *task, enum task_state expected)
+{
+    struct task_status status = task_wait(task, 60);
+    assert_int_equal(status.state, expected);
+    task_free(task);
+    assert_string_equal(device.violation ? device.violation : "", "");
+    return status;
+}
+
+static int open_engine(void **state)
+{
+    *state = engine_start(&fake, &(struct device_info){0}, (struct device_options){0}, NULL, NULL);
+    return 0;
+}
+
+static int close_engine(void **state)
+{
+    engine_close(*state);
+    return 0;
+}
+
+static void sharers_get_their_own_time_and_the_queue_never_runs_dry(void **state)
+{
+    struct task *tasks[3];
+    engine_set_duty(*state, 0);
+    for (unsigned i = 0; i < 3; i++)
+        tasks[i] = start_task(*state, 300 * (i + 1));
+    engine_set_duty(*state, 1);
+    for (unsigned i = 0; i < 3; i++) {
+        struct task_status status = end_task(tasks[i], TASK_SEARCHED);
+        assert_int_equal(status.done, 300 * (i + 1));
+        assert_float_equal(status.times.gpu_s, 0.008 * STEPS + 0.3 * (i + 1), 1e-6);
+        assert_float_equal(status.times.gpu_error_s, status.times.gpu_s / 100, 1e-6);
+    }
+    assert_int_equal(device.left_dry, 1);
+}
+
+static void redone_work_counts_as_gpu_time(void **state)
+{
+    device.room = 5;
+    struct task_status status = end_task(start_task(*state, 100), TASK_SEARCHED);
+    assert_int_equal(status.done, 100);
+    assert_true(status.times.gpu_s > 0.008 * STEPS + 0.105);
+    assert_string_equal(status.times.gpu_method, "odd+even");
+}
+
+static void an_overflow_that_never_clears_fails_only_its_task(void **state)
+{
+    device.room = 0;
+    struct task *task = start_task(*state, 100);
+    task_wait(task, 60);
+    assert_int_equal(error_kind(task_error(task)), ERROR_UNSUPPORTED);
+    end_task(task, TASK_FAILED);
+    device.room = UINT32_MAX;
+    end_task(start_task(*state, 100), TASK_SEARCHED);
+}
+
+static void a_failed_device_fails_every_task(void **state)
+{
+    device.fail_at = 12;
+    struct task *first = start_task(*state, 1000), *second = start_task(*state, 1000);
+    task_wait(second, 60);
+    assert_string_equal(task_error(second)->message, "fell off the bus");
+    assert_true(end_task(first, TASK_FAILED).done < 1000);
+    end_task(second, TASK_FAILED);
+    end_task(start_task(*state, 10), TASK_FAILED);
+}
+
+static void time_that_another_process_took_is_waiting(void **state)
+{
+    device.stretch = 2;
+    struct times times = end_task(start_task(*state, 10), TASK_SEARCHED).times;
+    assert_float_equal(times.wait_s, times.gpu_s, 1e-6);
+}
+
+static void a_held_task_stands_still_and_goes_on(void **state)
+{
+    engine_set_duty(*state, 0);
+    struct task *task = start_task(*state, 50);
+    task_hold(task);
+    struct task_status held = task_wait(task, 60);
+    assert_int_equal(held.state, TASK_HELD);
+    engine_set_duty(*state, 1);
+    end_task(start_task(*state, 50), TASK_SEARCHED);
+    assert_true(task_wait(task, 0).times.elapsed_s == held.times.elapsed_s);
+    task_run(task, &(struct task_settings){0});
+    assert_int_equal(end_task(task, TASK_SEARCHED).done, 50);
+}
+
+static void a_duty_limit_leaves_the_device_idle(void **state)
+{
+    engine_set_duty(*state, 0.5);
+    struct times times = end_task(start_task(*state, 200), TASK_SEARCHED).times;
+    assert_true(times.elapsed_s > 2 * times.gpu_s - 4 * BATCHES_TURN_S);
+    assert_true(times.wait_s < 1e-6);
+}
+
+static void an_empty_bank_is_searched_at_once(void **state)
+{
+    assert_true(end_task(start_task(*state, 0), TASK_SEARCHED).times.gpu_s == 0);
+}
+
+#define ENGINE_TEST(name) cmocka_unit_test_setup_teardown(name, open_engine, close_engine)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ENGINE_TEST(sharers_get_their_own_time_and_the_queue_never_runs_dry),
+        ENGINE_TEST(redone_work_counts_as_gpu_time),
+        ENGINE_TEST(an_overflow_that_never_clears_fails_only_its_task),
+        ENGINE_TEST(a_failed_device_fails_every_task),
+        ENGINE_TEST(time_that_another_process_took_is_waiting),
+        ENGINE_TEST(a_held_task_stands_still_and_goes_on),
+        ENGINE_TEST(a_duty_limit_leaves_the_device_idle),
+        ENGINE_TEST(an_empty_bank_is_searched_at_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
