@@ -17,8 +17,8 @@ struct reference {
     float table[2 * ORBIT_TABLE_SIZE];
 
     uint32_t bins;
-    float *work;  /* M samples, or the spectrum as pairs of real and imaginary part */
-    float *power; /* of each bin */
+    float *work;     /* M samples, and after a forward transform the powers */
+    float *spectrum; /* pairs of real and imaginary part; in place, FFTW takes twice as long */
     fftwf_plan forward, backward;
     uint32_t *places; /* for each level and fundamental: 1 + its index among the batch's hits, or 0 */
 };
@@ -48,10 +48,10 @@ struct reference *reference_create(const struct job_spec *spec, GError **error)
     self->spec.zones = NULL;
     self->pieces = cut_zones(spec);
     self->bins = spec->padded / 2 + 1;
-    self->work = fftwf_alloc_real(2 * (size_t)self->bins);
-    self->power = g_try_new(float, self->bins);
+    self->work = fftwf_alloc_real(spec->padded);
+    self->spectrum = fftwf_alloc_real(2 * (size_t)self->bins);
     self->places = g_try_new0(uint32_t, (size_t)BACKEND_LEVELS * spec->fundamentals + 1);
-    if (!self->series || !self->work || !self->power || !self->places) {
+    if (!self->series || !self->work || !self->spectrum || !self->places) {
         reference_destroy(self);
         error_set(error, ERROR_DEVICE_MEMORY, "too little memory for a padded length of %u", spec->padded);
         return NULL;
@@ -61,7 +61,7 @@ struct reference *reference_create(const struct job_spec *spec, GError **error)
 
     /* Measured plans would take longer than most searches, and round differently from run to run. */
     G_LOCK(planner);
-    fftwf_complex *spectrum = (fftwf_complex *)self->work;
+    fftwf_complex *spectrum = (fftwf_complex *)self->spectrum;
     self->forward = fftwf_plan_dft_r2c_1d((int)spec->padded, self->work, spectrum, FFTW_ESTIMATE);
     if (spec->zone_count > 0)
         self->backward = fftwf_plan_dft_c2r_1d((int)spec->padded, spectrum, self->work, FFTW_ESTIMATE);
@@ -76,10 +76,10 @@ void reference_destroy(struct reference *self)
     g_clear_pointer(&self->backward, fftwf_destroy_plan);
     G_UNLOCK(planner);
     fftwf_free(self->work);
+    fftwf_free(self->spectrum);
     g_array_unref(self->pieces);
     g_free(self->series);
     g_free(self->zaps);
-    g_free(self->power);
     g_free(self->places);
     g_free(self);
 }
@@ -90,18 +90,18 @@ static void transform(struct reference *self, uint32_t length, uint32_t bins, fl
     memset(self->work + length, 0, (self->spec.padded - length) * sizeof(float));
     fftwf_execute(self->forward);
     for (size_t k = 1; k < bins; k++) {
-        double re = self->work[2 * k], im = self->work[2 * k + 1];
-        self->power[k] = (float)(scale * (re * re + im * im));
+        double re = self->spectrum[2 * k], im = self->spectrum[2 * k + 1];
+        self->work[k] = (float)(scale * (re * re + im * im));
     }
-    self->power[0] = 0;
+    self->work[0] = 0;
 }
 
 static void flatten(struct reference *self, const struct median_zone *piece)
 {
     uint32_t count = piece->end - piece->first;
     g_autofree float *medians = g_new(float, count);
-    median_run(self->power + piece->first - (piece->box + 1) / 2, piece->box, count, medians);
-    float *bin = self->work + 2 * (size_t)piece->first;
+    median_run(self->work + piece->first - (piece->box + 1) / 2, piece->box, count, medians);
+    float *bin = self->spectrum + 2 * (size_t)piece->first;
     for (uint32_t j = 0; j < count; j++, bin += 2) {
         float gain = medians[j] > 0 ? (float)sqrt(G_LN2 / medians[j]) : 0;
         bin[0] *= gain;
@@ -111,7 +111,7 @@ static void flatten(struct reference *self, const struct median_zone *piece)
 
 static void clear_bins(struct reference *self, size_t first, size_t end)
 {
-    memset(self->work + 2 * first, 0, 2 * (end - first) * sizeof(float));
+    memset(self->spectrum + 2 * first, 0, 2 * (end - first) * sizeof(float));
 }
 
 static void zap_and_return(struct reference *self)
@@ -124,8 +124,8 @@ static void zap_and_return(struct reference *self)
     }
     clear_bins(self, end, self->bins);
     for (uint32_t i = 0; i < self->spec.zap_count; i++) {
-        self->work[2 * (size_t)self->zaps[i].bin] = self->zaps[i].re;
-        self->work[2 * (size_t)self->zaps[i].bin + 1] = self->zaps[i].im;
+        self->spectrum[2 * (size_t)self->zaps[i].bin] = self->zaps[i].re;
+        self->spectrum[2 * (size_t)self->zaps[i].bin + 1] = self->zaps[i].im;
     }
     fftwf_execute(self->backward);
     float scale = 1 / sqrtf((float)self->spec.padded);
@@ -173,7 +173,7 @@ const float *reference_power(struct reference *self, const struct orbit *orbit)
     for (uint32_t i = 0; i < path.length; i++)
         work[i] -= mean;
     transform(self, path.length, spec.harmonics, (float)(1.0 / spec.padded));
-    return self->power;
+    return self->work;
 }
 
 static uint32_t *place_of(struct reference *self, const struct hit *hit)

@@ -8,3 +8,22 @@ pulsard_search_SOURCES += workunits/program/slot.c
 pulsard_search_SOURCES += workunits/program/stop.c workunits/program/stop.h
 pulsard_search_SOURCES += workunits/program/terminal.c
 pulsard_search_LDADD = $(SEARCH_LDADD) $(BOINC_LIBS)
+
+check_PROGRAMS += tests/unit/test_orbit_prepare
+TESTS += tests/unit/test_orbit_prepare
+tests_unit_test_orbit_prepare_LDADD = $(UNIT_LIBS) $(SEARCH_LDADD)
+
+check_PROGRAMS += tests/unit/test_search_inputs
+TESTS += tests/unit/test_search_inputs
+tests_unit_test_search_inputs_LDADD = $(UNIT_LIBS) $(SEARCH_LDADD)
+
+check_PROGRAMS += tests/unit/test_statistics
+TESTS += tests/unit/test_statistics
+tests_unit_test_statistics_SOURCES = tests/unit/test_statistics.c backends/cpu/median.c
+tests_unit_test_statistics_LDADD = $(UNIT_LIBS) $(SEARCH_LDADD)
+
+check_PROGRAMS += tests/unit/test_arecibo
+TESTS += tests/unit/test_arecibo
+tests_unit_test_arecibo_SOURCES = tests/unit/test_arecibo.c backends/cpu/median.c backends/cpu/reference.c
+tests_unit_test_arecibo_CPPFLAGS = $(AM_CPPFLAGS) $(FFTW_CFLAGS) -DDEFAULT_TEST_DATA='"$(abs_srcdir)/../shared/data"'
+tests_unit_test_arecibo_LDADD = $(UNIT_LIBS) $(FFTW_LIBS) $(SEARCH_LDADD)
