@@ -105,6 +105,8 @@ static bool load_bank(struct workunit *unit, const struct options *options, GErr
     if (!bank_read(&unit->bank, unit->paths[BANK], &sampling, error))
         return false;
     note_input(unit, "bank", unit->bank.count, unit->bank.digest);
+    if (unit->bank.count == 0)
+        log_warning("%s holds no template, so the result will be empty", unit->paths[BANK]);
     if (unit->sizes.fundamentals <= unit->sizes.edge) {
         log_warning("%s: nothing to search, since -B %u leaves out all under %g Hz and -f is %g", unit->name,
                     options->box, unit->sizes.edge / unit->sizes.duration, options->f0);

@@ -7,16 +7,16 @@ struct reference;
 
 /* May run on any thread. Fails with ERROR_DEVICE_MEMORY. */
 struct reference *reference_create(const struct job_spec *spec, GError **error);
-void reference_destroy(struct reference *reference);
+void reference_destroy(struct reference *self);
 
-uint32_t reference_setup_steps(const struct reference *reference);
-void reference_setup(struct reference *reference, uint32_t step);
+uint32_t reference_setup_steps(const struct reference *self);
+void reference_setup(struct reference *self, uint32_t step);
 
 /* The N samples, whitened once the set-up has run. */
-const float *reference_series(const struct reference *reference);
+const float *reference_series(const struct reference *self);
 
 /* The first H powers, valid until the next call. */
-const float *reference_power(struct reference *reference, const struct orbit *orbit);
+const float *reference_power(struct reference *self, const struct orbit *orbit);
 
 /* Fills the empty array of struct hit with the batch's best sum in each level and bin that has a hit. */
-void reference_search(struct reference *reference, const struct batch *batch, GArray *hits);
+void reference_search(struct reference *self, const struct batch *batch, GArray *hits);
