@@ -88,6 +88,18 @@ def test_a_simulated_pulsar_is_found_only_in_its_orbit(build, tmp_path, suffix):
     assert found[0].significance > 20
 
 
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("opencl", marks=LONG)])
+def test_a_series_too_long_for_floats_to_count(build, tmp_path, backend):
+    series, bank = tmp_path / "long.binary", tmp_path / "bank"
+    pulsar = ["--frequency", 211.3, "--period", 3000, "--radius", 1.5, "--phase", 2.1, "--strength", 30]
+    run(build, ["simulate", "-o", series, "--samples", 17_280_000, "--interval", 62.5, *pulsar], None)
+    bank.write_text("3000 1.5 2.1\n")
+    run(build, ["-i", series, "-o", tmp_path / "out", "-t", bank], backend)
+    best = samples.read_result(tmp_path / "out")[0]
+    assert best[:4] == pytest.approx((211.3, 3000, 1.5, 2.1), abs=1e-9)
+    assert best.power * best.harmonics**0.5 == pytest.approx(30**2 / 2, rel=0.2)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     ("name", "templates", "false_alarm"),
