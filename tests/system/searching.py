@@ -1,6 +1,7 @@
 """Running pulsard-search from a test."""
 
 import json
+import shutil
 import subprocess
 import time
 
@@ -35,3 +36,15 @@ def read_checkpoint(path):
         return json.loads(path.read_text().split("\n", 1)[1])
     except FileNotFoundError:
         return {"done": 0}
+
+
+def with_failing_card(build, folder):
+    """A copy of the program whose only GPU back end is tests/mocks/failing_backend.c."""
+    mock = build / "tests" / "mocks" / "failing_backend.so"
+    if not mock.exists():
+        pytest.skip(f"{mock} is built by make check")
+    (folder / "backends").mkdir()
+    shutil.copy(build / "pulsard-search", folder)
+    (folder / "backends" / "cpu.so").symlink_to(build / "backends" / "cpu.so")
+    (folder / "backends" / "opencl.so").symlink_to(mock)
+    return folder

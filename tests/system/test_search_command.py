@@ -13,7 +13,7 @@ import zlib
 
 import pytest
 import samples
-from searching import command, read_checkpoint, run, wait_for
+from searching import command, read_checkpoint, run, wait_for, with_failing_card
 
 REPORT_FIELDS = """task project app app_version state device driver backend sync elapsed_s gpu_s gpu_method
     gpu_error_s wait_s cpu_s energy_j sharers shared_with"""
@@ -243,3 +243,13 @@ def test_a_newer_checkpoint_is_refused_untouched(build, long_unit, tmp_path):
     unit, _, checkpoint = long_unit
     (tmp_path / "c").write_bytes(rewritten(checkpoint, version=2))
     assert_refused(build, [*unit.arguments(tmp_path / "out"), "-c", tmp_path / "c"], tmp_path, 2, "newer")
+
+
+def test_goes_on_elsewhere_when_the_card_is_lost(build, long_unit, tmp_path):
+    unit, expected, _ = long_unit
+    failing = with_failing_card(build, tmp_path)
+    arguments = [*unit.arguments(tmp_path / "out"), "-A", 1, "--cache-dir", tmp_path / "cache"]
+    assert "the card is lost" in run(failing, arguments, "opencl", code=209).stderr
+    log = run(failing, arguments, None).stderr
+    assert "falling back to the processor" in log and "resuming after" in log
+    assert samples.read_result(tmp_path / "out") == expected

@@ -9,7 +9,7 @@ import time
 
 import pytest
 import samples
-from searching import command, read_checkpoint, wait_for
+from searching import command, read_checkpoint, wait_for, with_failing_card
 
 CONTROL, STATUS, CHANNEL_SIZE = 0, 5120, 1024
 ARGUMENTS = ["-i", "in", "-o", "out", "-t", "bank", "-l", "zap", "-c", "state", "-W", "--times", "times"]
@@ -122,3 +122,22 @@ def test_a_missing_gpu_puts_the_task_off(slot):
     seconds, reason = (slot.path / "boinc_temporary_exit").read_text().splitlines()
     assert seconds == "900" and "99: there is no such GPU" in reason
     assert not (slot.path / "boinc_finish_called").exists()
+
+
+def test_a_full_card_puts_the_task_off(slot, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAILING_BACKEND_FULL", "1")
+    slot.build = with_failing_card(slot.build, tmp_path)
+    slot.fill()
+    slot.start(None, "<gpu_type>ATI</gpu_type>\n<gpu_device_num>0</gpu_device_num>\n")
+    assert slot.process.wait() == 0
+    assert (slot.path / "boinc_temporary_exit").read_text() == "900\nthe card is full\n"
+
+
+def test_falls_back_within_the_slot(slot, tmp_path):
+    slot.build = with_failing_card(slot.build, tmp_path)
+    slot.fill(templates=400)
+    slot.start(None)
+    assert slot.process.wait() == 0
+    assert "resuming after" in (slot.path / "stderr.txt").read_text()
+    assert json.loads((slot.path / "times").read_text())["backend"] == "cpu"
+    samples.assert_pulsar_found(samples.read_result(slot.project / "result"))

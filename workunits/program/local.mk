@@ -27,3 +27,8 @@ TESTS += tests/unit/test_arecibo
 tests_unit_test_arecibo_SOURCES = tests/unit/test_arecibo.c backends/cpu/median.c backends/cpu/reference.c
 tests_unit_test_arecibo_CPPFLAGS = $(AM_CPPFLAGS) $(FFTW_CFLAGS) -DDEFAULT_TEST_DATA='"$(abs_srcdir)/../shared/data"'
 tests_unit_test_arecibo_LDADD = $(UNIT_LIBS) $(FFTW_LIBS) $(SEARCH_LDADD)
+
+check_PROGRAMS += tests/mocks/failing_backend.so
+tests_mocks_failing_backend_so_SOURCES = tests/mocks/failing_backend.c
+tests_mocks_failing_backend_so_LDFLAGS = $(AM_LDFLAGS) -shared
+tests_mocks_failing_backend_so_LDADD = $(COMMON_LDADD)
