@@ -1,6 +1,8 @@
 /* Threads for slow work, such as hashing or deleting files, which the event loop must not wait for. */
 #pragma once
 
+#include <stdbool.h>
+
 struct event_base;
 struct pool;
 typedef void pool_fn(void *data);
@@ -17,5 +19,8 @@ void pool_post(struct pool *pool, pool_fn *done, void *data);
 /* Deletes a file, or a folder and all in it, without following links. A missing one is no fault. */
 void pool_remove(struct pool *pool, const char *path);
 
-/* Waits for the jobs at most `patience_s`. If one is stuck, the pool is left to the exit of the process. */
-void pool_destroy(struct pool *pool, double patience_s);
+/* Waits at most `patience_s` for the work of every job, and tells whether it is over. */
+bool pool_drain(struct pool *pool, double patience_s);
+
+/* If a job is stuck, the pool is left to the exit of the process. */
+void pool_destroy(struct pool *pool);

@@ -1,5 +1,6 @@
-/* The projects and their live tasks, in memory and mirrored to the store. Every change here is written behind;
- * to act only once it is durable, follow it with store_then(). Retired tasks leave only their records. */
+/* The projects and their live tasks, in memory and mirrored to the store. Every change here is written
+ * behind; to act only once it is durable, follow it with store_then(). Retired tasks leave only their
+ * records. */
 #pragma once
 
 #include "client/core/task.h"
@@ -14,12 +15,16 @@ void queue_destroy(struct queue *queue);
 /* Projects. The local one always exists and is first. The array belongs to the queue. */
 const GPtrArray *queue_projects(const struct queue *queue);
 struct project *queue_find_project(const struct queue *queue, const char *url);
-struct project *queue_add_project(struct queue *queue, const char *url, const char *kind, json_t *source_data);
+struct project *queue_add_project(struct queue *queue, const char *url, const char *kind,
+                                  json_t *source_data);
 void queue_save_project(struct queue *queue, const struct project *project);
 
 /* Takes the task and gives it an id. `phase` is TASK_FETCHING or TASK_READY. Its name must be new among its
  * project's live tasks. */
 void queue_add(struct queue *queue, struct task *task, enum task_phase phase);
+
+/* The id that the next task will get. */
+int64_t queue_next_id(const struct queue *queue);
 
 /* Stores the task again, after a change to its fields. */
 void queue_save(struct queue *queue, struct task *task);
@@ -27,8 +32,8 @@ void queue_save(struct queue *queue, struct task *task);
 /* Any phase but TASK_ENDED. A source calls it once, with TASK_READY; the other moves are the dispatcher's. */
 void queue_move(struct queue *queue, struct task *task, enum task_phase phase);
 
-/* Gives the task its outcome and writes its record; later calls do nothing. `error` is NULL if done. For a task
- * that may be on a device, use dispatch_abort(). */
+/* Gives the task its outcome and writes its record; later calls do nothing. `error` is NULL if done. For a
+ * task that may be on a device, use dispatch_abort(). */
 void queue_end(struct queue *queue, struct task *task, enum task_outcome outcome, const char *error);
 
 /* Forgets and frees an ended task, whose result has been delivered. */
@@ -43,8 +48,8 @@ unsigned queue_count(const struct queue *queue, const struct project *project, e
 /* A project's live tasks, or all, oldest first. The caller frees the array. It visits every task. */
 GPtrArray *queue_tasks(const struct queue *queue, const struct project *project);
 
-/* Of each project's application versions, the ready tasks that have started before and the next `depth` others,
- * by deadline and then by age. Its cost does not grow with the queue. The caller frees the array. */
+/* Of each project's application versions, the ready tasks that have started before and the next `depth`
+ * others, by deadline and then by age. Its cost does not grow with the queue. The caller frees the array. */
 GPtrArray *queue_front(const struct queue *queue, unsigned depth);
 
 enum task_event {

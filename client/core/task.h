@@ -1,6 +1,7 @@
 /* A task, from its arrival until its source has delivered the result. Anyone on the loop may read the fields.
- * The queue owns every task added to it, and alone changes `id`, `phase` and `outcome`. Strings are g_malloc'ed.
- * Across a callback keep the id, not the pointer, unless you are the source, which alone retires a task. */
+ * The queue owns every task added to it, and alone changes `id`, `phase` and `outcome`. Strings are
+ * g_malloc'ed. Across a callback keep the id, not the pointer, unless you are the source, which alone retires
+ * a task. */
 #pragma once
 
 #include "client/core/project.h"
@@ -26,6 +27,9 @@ enum task_outcome { TASK_OPEN, TASK_DONE, TASK_FAILED, TASK_ABORTED };
 /* The runner for our own search. */
 #define TASK_RUNNER_WORKER "worker"
 
+/* In the state folder. */
+#define TASK_CHECKPOINT_FOLDER "checkpoints"
+
 struct task {
     int64_t id; /* never reused */
     struct project *project;
@@ -49,12 +53,11 @@ struct task {
     struct times times;              /* over all stints, the present one included */
     double sharer_seconds;           /* the number of tasks on its device, integrated over... */
     double shared_span_s;            /* ...this much running time */
-    json_t *shared_with;             /* an array of {app, app_version} */
+    json_t *shared_with;             /* NULL, or an array of {app, app_version} */
     char *device_id, *device_name, *driver, *backend, *sync; /* of the latest stint; NULL before the first */
-    json_t *unsupported;                                     /* back end -> why it cannot run this task */
     int crashes;   /* how often its process died while it ran alone, since it last made progress */
     bool alone;    /* it was there when a process died, so it runs singly until it has made progress */
-    json_t *extra; /* an object of further fields for its record, which any module may add to */
+    json_t *extra; /* NULL, or further fields for its record: see task_set_extra() */
 
     enum task_outcome outcome;
     char *error;   /* unless done */
@@ -63,6 +66,10 @@ struct task {
     /* Not stored. */
     struct device *device; /* from TASK_PREPARED to TASK_FINISHING, else NULL */
     double not_before;     /* clock_now() before which it is not started */
+    const char *deferral;  /* why, as a phrase that lives for ever */
+    double shared_at;      /* clock_now() up to which sharing is counted; 0 unless it is using its device */
+    double first_fraction; /* its fraction when the present stint began */
+    char *abort_reason;    /* it is to be aborted when its runner lets go */
     struct times earlier;  /* the sum of the stints before the present one */
     double saved_at;       /* clock_now() when it was last stored */
     GSequenceIter *place;  /* the queue's */
@@ -73,6 +80,9 @@ struct task *task_create(struct project *project, const char *name, const char *
 void task_destroy(struct task *task);
 
 const char *task_phase_name(enum task_phase phase);
+
+/* Adds a field to its record, taking the reference. Any module may. */
+void task_set_extra(struct task *task, const char *key, json_t *value);
 
 /* The object that `report` and `status` show. */
 json_t *task_record(const struct task *task);

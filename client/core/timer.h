@@ -8,7 +8,7 @@ struct timer;
 typedef void timer_fn(void *data);
 
 /* The callback may set or destroy its own timer. */
-struct timer *timer_create(struct event_base *base, timer_fn *fire, void *data);
+struct timer *timer_new(struct event_base *base, timer_fn *fire, void *data);
 void timer_destroy(struct timer *timer);
 
 /* Replaces any earlier setting. Zero means as soon as the running callback has returned. */

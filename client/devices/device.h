@@ -6,6 +6,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "client/settings/settings.h"
+
 struct device_backend {
     char *name;
     char *driver;
@@ -24,6 +26,8 @@ struct device {
     GPtrArray *backends; /* of struct device_backend, best first */
     json_t *listing;     /* its entry in the latest probe, whole */
     bool present;        /* the latest probe found it */
+    bool proven;         /* a worker has it open, which outweighs whatever a probe says */
+    char *exclusion;     /* why the settings rule it out, or NULL */
     json_t *holds;       /* holder -> reason; no task runs here while there is one. See devices_hold() */
     json_t *sensors;     /* name -> latest reading; whoever reads a sensor sets it, and `devices` shows it */
     char *idle_reason;   /* the scheduler's, or NULL while it has tasks */
@@ -32,11 +36,21 @@ struct device {
 struct device *device_create(const char *id);
 void device_destroy(struct device *device);
 
-/* Takes over an entry of `pulsard-search --list-devices`. A worker's refusal stays until the driver changes. */
+/* Takes over an entry of `pulsard-search --list-devices`. A worker's refusal stays until the driver changes.
+ */
 void device_update(struct device *device, json_t *listing);
 
 /* The best back end that is not refused, or NULL. */
 const struct device_backend *device_backend(const struct device *device);
+
+/* NULL if it has none of that name. */
+struct device_backend *device_find_backend(const struct device *device, const char *name);
+
+/* Whose settings apply to it. */
+struct setting_scope device_scope(const struct device *device);
+
+/* Why it cannot run tasks at all, holds aside, or NULL. */
+const char *device_defect(const struct device *device);
 
 /* Why no task may run here just now, or NULL. The text lasts until the device next changes. */
 const char *device_obstacle(const struct device *device);

@@ -26,12 +26,13 @@ unsigned devices_usable(const struct devices *devices);
 /* An array of {backend, reason}, for each API that could not be asked. Borrowed. */
 json_t *devices_problems(const struct devices *devices);
 
-/* Keeps tasks off a device, and stops those on it, until the same holder ("paused", "hot", ...) gives NULL. */
+/* Keeps tasks off a device, and stops those on it, until the same holder ("paused", "hot", ...) gives NULL.
+ */
 void devices_hold(struct devices *devices, struct device *device, const char *holder, const char *reason);
 
-/* Gives up one of a device's back ends, so that the next is used; and lets all such be tried again. */
+/* Gives up one of a device's back ends, so that the next is used; and lets it be tried again. */
 void devices_refuse(struct devices *devices, struct device *device, const char *backend, const char *reason);
-void devices_forgive(struct devices *devices, struct device *device);
+void devices_forgive(struct devices *devices, struct device *device, const char *backend);
 
 /* Called after each probe, hold or refusal. */
 typedef void devices_observer(void *data);

@@ -1,25 +1,37 @@
-/* Puts the scheduler's decisions into effect, and keeps the accounts of tasks while runners have them. */
+/* Puts the scheduler's decisions into effect, through the runners. */
 #pragma once
 
 #include "client/core/queue.h"
 #include "client/core/services.h"
+#include "client/settings/settings.h"
 
 struct dispatch;
 
 struct dispatch *dispatch_create(struct services *services);
 void dispatch_destroy(struct dispatch *dispatch);
 
-/* Schedules again soon. Changes of tasks and devices do so by themselves; call it after others, as of settings. */
+/* Schedules again soon. Changes of tasks and devices do so by themselves; call it after others, as of
+ * settings. */
 void dispatch_wake(struct dispatch *dispatch);
 
-/* Ends a task in any phase as aborted, once its runner has let go of it. One that finishes first stays done. */
+/* Ends a task in any phase as aborted, once its runner has let go of it. One that finishes first stays done.
+ */
 void dispatch_abort(struct dispatch *dispatch, struct task *task, const char *reason);
 
 /* The tasks that runners have, on all devices. The array belongs to the dispatcher. */
 const GPtrArray *dispatch_tasks(const struct dispatch *dispatch);
 
-/* How many tasks the usable devices can hold, running and prepared: a source that keeps fewer lets a card idle. */
+/* How many tasks the usable devices can hold, running and prepared: a source that keeps fewer lets a card
+ * idle. */
 unsigned dispatch_capacity(const struct dispatch *dispatch);
+
+/* Whose settings apply to a task on a device. */
+struct setting_scope dispatch_scope(const struct task *task, const struct device *device);
+
+/* For stint.c: takes a task off its device; and keeps a device to as many tasks as it holds now, which is
+ * returned, for some time. An empty device only rests for a moment. */
+void dispatch_release(struct dispatch *dispatch, struct task *task);
+int dispatch_limit_room(struct dispatch *dispatch, const struct device *device, double seconds);
 
 /* Starts nothing more, checkpoints every task, and calls stopped(data) when no child is left. */
 void dispatch_shut_down(struct dispatch *dispatch, void (*stopped)(void *data), void *data);

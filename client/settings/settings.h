@@ -15,8 +15,8 @@ struct setting {
     unsigned scopes;
     const char *fallback; /* the default, as it would be written */
     const char *help;
-    double least, most;  /* for numbers */
-    const char *choices; /* "a|b" */
+    double least, most;                               /* for numbers */
+    const char *choices;                              /* "a|b" */
     bool (*check)(const char *value, GError **error); /* for text; may be NULL */
 };
 
@@ -31,12 +31,15 @@ struct setting_scope {
     const char *app;
 };
 
+#define SETTINGS_DEFAULT_ORIGIN "default"
+
 struct settings;
 
 struct settings *settings_create(void);
 void settings_destroy(struct settings *settings);
 
-/* Replaces all that came from a file. After a mistake, whose message names the file and line, nothing changes. */
+/* Replaces all that came from a file. After a mistake, whose message names the file and line, nothing
+ * changes. */
 bool settings_read(struct settings *settings, const char *path, GError **error);
 
 /* Sets a value that wins over the file. `origin`, such as "--sync", starts the message if it is refused. */
@@ -44,10 +47,12 @@ bool settings_override(struct settings *settings, const char *name, const char *
                        GError **error);
 
 /* The name must be in the table. Text lasts until the settings next change. */
-const char *settings_text(const struct settings *settings, const char *name, const struct setting_scope *scope);
+const char *settings_text(const struct settings *settings, const char *name,
+                          const struct setting_scope *scope);
 double settings_real(const struct settings *settings, const char *name, const struct setting_scope *scope);
 int settings_int(const struct settings *settings, const char *name, const struct setting_scope *scope);
 bool settings_bool(const struct settings *settings, const char *name, const struct setting_scope *scope);
 
 /* "default", "FILE:LINE", or an override's origin. */
-const char *settings_origin(const struct settings *settings, const char *name, const struct setting_scope *scope);
+const char *settings_origin(const struct settings *settings, const char *name,
+                            const struct setting_scope *scope);

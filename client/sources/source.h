@@ -1,12 +1,13 @@
-/* A source gives tasks and takes their results. It adds tasks to the queue, makes them ready when their inputs
- * are in place, and retires them when their results are delivered. All methods run on the event loop. */
+/* A source gives tasks and takes their results. It adds tasks to the queue, makes them ready when their
+ * inputs are in place, and retires them when their results are delivered. All methods run on the event loop.
+ */
 #pragma once
 
 #include "client/core/queue.h"
 #include "client/core/services.h"
 
-/* The end of an attach: the project's canonical URL and the members to set in its source_data (the reference is
- * taken), or else an error for the user. */
+/* The end of an attach: the project's canonical URL and the members to set in its source_data (the reference
+ * is taken), or else an error for the user. */
 typedef void source_attached_fn(const char *url, json_t *source_data, const GError *error, void *data);
 
 struct source {
@@ -23,14 +24,15 @@ struct source {
 
     /* The rest may be NULL. */
 
-    /* For --until-idle: whether it still has something to ask for or to send. Asked five times a second, and only
-     * when no live task is left. */
+    /* For --until-idle: whether it still has something to ask for or to send. Asked five times a second, and
+     * only when no live task is left. */
     bool (*busy)(void *state);
 
     /* Adds members to the project's object in `status`; "note" is shown to people. Never a key. */
     void (*describe)(void *state, json_t *object);
 
-    /* Checks a request {url, key, builtin: [APP...]}, and calls `done` once, now or later. Also called offline. */
+    /* Checks a request {url, key, builtin: [APP...]}, and calls `done` once, now or later. Also called
+     * offline. */
     void (*attach)(struct services *services, const json_t *request, source_attached_fn *done, void *data);
 
     /* An open project was attached again, so its source_data has changed. */

@@ -16,20 +16,22 @@ struct store *store_open(const char *path, struct event_base *base, struct pool 
 /* Commits what is left, calling no callbacks. False if that failed or took longer than `patience_s`. */
 bool store_close(struct store *store, double patience_s);
 
-/* `sql` is one statement, in a string that lives for ever. `values` is NULL or an array for its parameters, and
- * the reference is taken; objects and arrays in it are bound as JSON text, as they are at the time of the call. */
+/* `sql` is one statement, in a string that lives for ever. `values` is NULL or an array for its parameters,
+ * and the reference is taken; objects and arrays in it are bound as JSON text, as they are at the time of the
+ * call. */
 void store_write(struct store *store, const char *sql, json_t *values);
 
 /* Calls durable(data) on the loop once every earlier write is on disk. */
 typedef void store_fn(void *data);
 void store_then(struct store *store, store_fn *durable, void *data);
 
-/* Reads, after every earlier write. `rows` is an array of arrays, which the callback borrows; NULL on error. A
- * column whose name ends in "_json" is parsed. */
+/* Reads, after every earlier write. `rows` is an array of arrays, which the callback borrows; NULL on error.
+ * A column whose name ends in "_json" is parsed. */
 typedef void store_rows_fn(json_t *rows, const GError *error, void *data);
 void store_query(struct store *store, const char *sql, json_t *values, store_rows_fn *done, void *data);
 
-/* The same, but it waits for the disk and ignores pending writes: for start-up only. The caller owns the rows. */
+/* The same, but it waits for the disk and ignores pending writes: for start-up only. The caller owns the
+ * rows. */
 json_t *store_query_now(struct store *store, const char *sql, json_t *values, GError **error);
 
 /* Why commits are failing just now, or NULL. The caller frees it. */

@@ -1,0 +1,64 @@
+#include "client/api/api.h"
+
+#include "client/core/values.h"
+#include "client/store/store.h"
+
+static void finish(struct api_request *request, enum api_status status, json_t *reply)
+{
+    request->answer(status, reply, request->data);
+    json_decref(reply);
+    json_decref(request->body);
+    g_free(request);
+}
+
+void api_reply(struct api_request *request, json_t *reply)
+{
+    finish(request, API_OK, reply);
+}
+
+struct pending_reply {
+    struct api_request *request;
+    json_t *reply;
+};
+
+static void on_durable(void *data)
+{
+    g_autofree struct pending_reply *pending = data;
+    api_reply(pending->request, pending->reply);
+}
+
+void api_reply_when_durable(struct api_request *request, json_t *reply)
+{
+    struct pending_reply pending = {request, reply};
+    store_then(request->services->store, on_durable, g_memdup2(&pending, sizeof pending));
+}
+
+void api_refuse(struct api_request *request, enum api_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    finish(request, status, json_pack("{so}", "error", values_text(message)));
+}
+
+void api_handle(struct services *services, const char *method, const char *path, json_t *body,
+                api_answer_fn *answer, void *data)
+{
+    struct api_request *request = g_new(struct api_request, 1);
+    *request = (struct api_request){services, json_incref(body), answer, data};
+    enum api_status status = API_NOT_FOUND;
+    for (const struct api_route *route = api_routes; route->method; route++) {
+        if (!g_str_equal(route->path, path))
+            continue;
+        status = API_BAD_METHOD;
+        if (!g_str_equal(route->method, method))
+            continue;
+        if (services->offline && !route->offline)
+            api_refuse(request, API_UNAVAILABLE, "no daemon is running on %s", services->state_dir);
+        else
+            route->handle(request);
+        return;
+    }
+    api_refuse(request, status, "there is no %s %s", method, path);
+}

@@ -1,0 +1,48 @@
+/* The JSON API, apart from how it is reached: over HTTP, or inside a command when no daemon runs. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+#include "client/core/services.h"
+
+enum api_status {
+    API_OK = 200,
+    API_BAD_REQUEST = 400,
+    API_UNAUTHORIZED = 401,
+    API_FORBIDDEN = 403,
+    API_NOT_FOUND = 404,
+    API_BAD_METHOD = 405,
+    API_UNAVAILABLE = 503,
+};
+
+/* `reply` is borrowed. Unless the status is API_OK, it is {"error": LINE}. */
+typedef void api_answer_fn(enum api_status status, json_t *reply, void *data);
+
+/* A handler answers each request exactly once, now or later, and that frees it. */
+struct api_request {
+    struct services *services;
+    json_t *body; /* an object: a POST's body, or a GET's parameters as strings */
+    api_answer_fn *answer;
+    void *data;
+};
+
+struct api_route {
+    const char *method; /* "GET" changes nothing; "POST" needs the token */
+    const char *path;
+    void (*handle)(struct api_request *request);
+    bool offline; /* it also works with no daemon, when services->dispatch is NULL */
+};
+
+/* Ends with a NULL method. */
+extern const struct api_route api_routes[];
+
+void api_handle(struct services *services, const char *method, const char *path, json_t *body,
+                api_answer_fn *answer, void *data);
+
+/* These take the reference to `reply`. The second answers once every change so far is on disk. */
+void api_reply(struct api_request *request, json_t *reply);
+void api_reply_when_durable(struct api_request *request, json_t *reply);
+
+void api_refuse(struct api_request *request, enum api_status status, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);

@@ -1,0 +1,37 @@
+#include "client/api/attach.h"
+
+#include "client/core/values.h"
+#include "client/sources/source.h"
+
+#define KIND "boinc"
+
+static void on_attached(const char *url, json_t *source_data, const GError *error, void *data)
+{
+    struct api_request *request = data;
+    if (error) {
+        api_refuse(request, API_BAD_REQUEST, "%s", error->message);
+        return;
+    }
+    struct queue *queue = request->services->queue;
+    struct project *project = queue_find_project(queue, url);
+    bool known = project != NULL;
+    if (known) {
+        json_object_update_new(project->source_data, source_data);
+        queue_save_project(queue, project);
+        if (project->source && project->source->reattached)
+            project->source->reattached(project->source_state);
+    } else {
+        project = queue_add_project(queue, url, KIND, source_data);
+        source_open(request->services, project);
+    }
+    api_reply_when_durable(request, json_pack("{so sb}", "url", values_text(project->url), "known", known));
+}
+
+void attach_route(struct api_request *request)
+{
+    const struct source *source = source_find(KIND);
+    if (source)
+        source->attach(request->services, request->body, on_attached, request);
+    else
+        api_refuse(request, API_UNAVAILABLE, "this build cannot serve BOINC projects");
+}

@@ -1,0 +1,14 @@
+/* Every route of the JSON API. Each also has an entry in docs/api.md. */
+#include "client/api/api.h"
+#include "client/api/attach.h"
+#include "client/api/views.h"
+#include "client/sources/local.h"
+
+const struct api_route api_routes[] = {
+    {"GET", "/api/status", views_route_status, .offline = true},
+    {"GET", "/api/devices", views_route_devices, .offline = true},
+    {"GET", "/api/report", views_route_report, .offline = true},
+    {"POST", "/api/submit", local_route_submit, .offline = true},
+    {"POST", "/api/attach", attach_route, .offline = true},
+    {NULL},
+};

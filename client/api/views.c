@@ -1,0 +1,124 @@
+#include "client/api/views.h"
+
+#include <unistd.h>
+
+#include "client/core/values.h"
+#include "client/devices/devices.h"
+#include "client/scheduler/dispatch.h"
+#include "client/sources/source.h"
+#include "client/store/store.h"
+
+#define WAITING_TASKS_SHOWN 20
+#define REPORT_PAGE 500
+
+static json_t *describe_devices(const struct services *services)
+{
+    json_t *described = json_array();
+    const GPtrArray *devices = devices_all(services->devices);
+    for (unsigned i = 0; i < devices->len; i++)
+        json_array_append_new(described, device_to_json(devices->pdata[i]));
+    return json_pack("{so so}", "devices", described, "problems",
+                     json_deep_copy(devices_problems(services->devices)));
+}
+
+static json_t *count_tasks(const struct queue *queue, const struct project *project)
+{
+    json_t *counts = json_object();
+    for (int phase = 0; phase < TASK_PHASES; phase++)
+        json_object_set_new(counts, task_phase_name(phase), json_integer(queue_count(queue, project, phase)));
+    return counts;
+}
+
+static json_t *describe_projects(const struct queue *queue)
+{
+    json_t *described = json_array();
+    const GPtrArray *projects = queue_projects(queue);
+    for (unsigned i = 0; i < projects->len; i++) {
+        const struct project *project = projects->pdata[i];
+        json_t *object = json_pack("{so so so}", "name", values_text(project->name), "url",
+                                   values_text(project->url), "counts", count_tasks(queue, project));
+        if (project->source && project->source->describe)
+            project->source->describe(project->source_state, object);
+        json_array_append_new(described, object);
+    }
+    return described;
+}
+
+static json_t *describe_tasks(const struct services *services)
+{
+    json_t *described = json_array();
+    const GPtrArray *held = services->dispatch ? dispatch_tasks(services->dispatch) : NULL;
+    for (unsigned i = 0; held && i < held->len; i++)
+        json_array_append_new(described, task_record(held->pdata[i]));
+    g_autoptr(GPtrArray) waiting = queue_front(services->queue, WAITING_TASKS_SHOWN);
+    for (unsigned i = 0; i < MIN(waiting->len, WAITING_TASKS_SHOWN); i++)
+        json_array_append_new(described, task_record(waiting->pdata[i]));
+    return described;
+}
+
+void views_route_status(struct api_request *request)
+{
+    const struct services *services = request->services;
+    g_autofree char *trouble = store_trouble(services->store);
+    json_t *status =
+        json_pack("{ss sb so so so so so so}", "version", PACKAGE_VERSION, "running", !services->offline,
+                  "pid", services->offline ? json_null() : json_integer(getpid()), "state_dir",
+                  values_text(services->state_dir), "trouble", values_text(trouble), "counts",
+                  count_tasks(services->queue, NULL), "projects", describe_projects(services->queue), "tasks",
+                  describe_tasks(services));
+    json_object_update_new(status, describe_devices(services));
+    api_reply(request, status);
+}
+
+static void on_first_probe(void *data)
+{
+    struct api_request *request = data;
+    devices_unobserve(request->services->devices, on_first_probe, request);
+    api_reply(request, describe_devices(request->services));
+}
+
+void views_route_devices(struct api_request *request)
+{
+    struct devices *devices = request->services->devices;
+    if (devices_known(devices)) {
+        api_reply(request, describe_devices(request->services));
+        return;
+    }
+    devices_observe(devices, on_first_probe, request);
+    devices_probe(devices);
+}
+
+static void on_records(json_t *rows, const GError *error, void *data)
+{
+    if (error) {
+        api_refuse(data, API_UNAVAILABLE, "%s", error->message);
+        return;
+    }
+    json_t *records = json_array(), *last = json_null();
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        last = json_array_get(json_array_get(rows, i), 0);
+        json_array_append(records, json_array_get(json_array_get(rows, i), 1));
+    }
+    api_reply(data, json_pack("{so sO sb}", "records", records, "last", last, "more",
+                              json_array_size(rows) == REPORT_PAGE));
+}
+
+void views_route_report(struct api_request *request)
+{
+    static const char *const names[] = {"after", "first_id", "last_id"};
+    gint64 numbers[] = {0, 0, G_MAXINT64};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        const char *text = values_get_text(request->body, names[i], NULL);
+        if (text && !g_ascii_string_to_signed(text, 10, 0, G_MAXINT64, &numbers[i], NULL)) {
+            api_refuse(request, API_BAD_REQUEST, "%s: '%s' is not a whole number", names[i], text);
+            return;
+        }
+    }
+    /* The plus keeps SQLite walking in the order of serials, whatever the range of ids. */
+    store_query(request->services->store,
+                "SELECT serial, record AS record_json FROM records"
+                " WHERE serial > ? AND +task BETWEEN ? AND ? ORDER BY serial LIMIT ?",
+                json_pack("[IIIi]", (json_int_t)numbers[0], (json_int_t)numbers[1], (json_int_t)numbers[2],
+                          REPORT_PAGE),
+                on_records, request);
+}

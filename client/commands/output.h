@@ -1,0 +1,24 @@
+/* What commands print. Text from users and servers stays text, on a terminal and in a spreadsheet. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+/* Prints a line, with its control characters replaced. */
+void output_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+void output_json(const json_t *value);
+
+enum column_style { COLUMN_TEXT, COLUMN_COUNT, COLUMN_FIGURE, COLUMN_PERCENT };
+
+struct column {
+    const char *title;
+    const char *key; /* in each row's object */
+    enum column_style style;
+};
+
+/* An array of objects in aligned columns, which end with a NULL title. What is unknown is a dash. */
+void output_table(const struct column *columns, const json_t *rows);
+
+/* One line of CSV, from an array of strings, numbers and nulls. */
+void output_csv(const json_t *cells);

@@ -1,0 +1,48 @@
+#include <unistd.h>
+
+#include "client/commands/command.h"
+#include "client/core/address.h"
+#include "client/daemon/daemon.h"
+#include "common/log.h"
+
+static const struct flag flags[] = {
+    {"tasks-per-gpu", "N", "Tasks that share a card at one time", "tasks_per_gpu"},
+    {"sync", "block|spin", "Sleep or poll while the card works", "sync"},
+    {"backend", "auto|cuda|opencl|cpu", "The API to use; a named one never falls back", "backend"},
+    {"allow-cpu", NULL, "Use the processor as one more device", "allow_cpu"},
+    {"until-idle", NULL, "Exit when nothing is left to run, upload or report"},
+    {"checkpoint-seconds", "S", "Seconds between a task's checkpoints", "checkpoint_seconds"},
+    {"http", "ADDR:PORT|off", "Where to serve the JSON API", "http"},
+    {"gui-rpc", "ADDR:PORT|off", "Where to serve BOINC's control tools", "gui_rpc"},
+    {"trace", "FILE", "Have the workers write a trace of their turns"},
+    {"verbose", NULL, "Log more"},
+    {NULL},
+};
+
+static bool is_default(const struct invocation *invocation, const char *setting)
+{
+    return g_str_equal(settings_origin(invocation->settings, setting, NULL), SETTINGS_DEFAULT_ORIGIN);
+}
+
+static bool run(const struct invocation *invocation, GError **error)
+{
+    log_configure(g_getenv("JOURNAL_STREAM") && !isatty(STDERR_FILENO) ? LOG_STYLE_JOURNAL : LOG_STYLE_DATED,
+                  command_flag(invocation, "verbose") ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
+    static const char *const ports[] = {"http", "gui_rpc"};
+    for (size_t i = 0; i < G_N_ELEMENTS(ports); i++)
+        if (invocation->state_dir_named && is_default(invocation, ports[i]))
+            settings_override(invocation->settings, ports[i], ADDRESS_OFF, "--state-dir", NULL);
+    const char *gui_rpc = settings_text(invocation->settings, "gui_rpc", NULL);
+    if (!is_default(invocation, "gui_rpc") && !g_str_equal(gui_rpc, ADDRESS_OFF))
+        log_warning("this release has no GUI RPC, so nothing listens on %s", gui_rpc);
+
+    const char *trace = command_flag(invocation, "trace");
+    g_autofree char *trace_path = trace ? g_canonicalize_filename(trace, NULL) : NULL;
+    struct services services = {.settings = invocation->settings,
+                                .state_dir = invocation->state_dir,
+                                .trace_path = trace_path,
+                                .until_idle = command_flag(invocation, "until-idle") != NULL};
+    return daemon_run(&services, error);
+}
+
+const struct command run_command = {"run", NULL, "Run the daemon", flags, .is_daemon = true, .run = run};

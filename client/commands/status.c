@@ -1,0 +1,115 @@
+/* The commands `status` and `devices`. */
+#include "client/commands/call.h"
+#include "client/commands/output.h"
+#include "client/core/values.h"
+
+static const struct flag flags[] = {
+    {"json", NULL, "Print JSON"},
+    {NULL},
+};
+
+static void print_device(const json_t *device)
+{
+    const char *idle = values_get_text(device, "idle_reason", NULL);
+    bool usable = json_is_true(json_object_get(device, "usable"));
+    output_line("%s (%s), %.1f GiB: %s%s%s", values_get_text(device, "name", ""),
+                values_get_text(device, "id", ""), values_get_real(device, "memory_bytes") / (1 << 30),
+                usable ? values_get_text(device, "backend", "") : "not used",
+                idle ? (usable ? ", idle: " : ": ") : "", idle ? idle : "");
+}
+
+static void print_backends(const json_t *device)
+{
+    const json_t *backends = json_object_get(device, "backends");
+    for (size_t i = 0; i < json_array_size(backends); i++) {
+        const json_t *backend = json_array_get(backends, i);
+        const char *name = values_get_text(backend, "backend", "");
+        const char *refusal = values_get_text(backend, "refusal", NULL);
+        const char *choice =
+            g_str_equal(name, values_get_text(device, "backend", "")) ? "chosen" : "available";
+        output_line("  %-7s driver %s: %s%s", name, values_get_text(backend, "driver", "unknown"),
+                    refusal ? "refused: " : choice, refusal ? refusal : "");
+    }
+}
+
+static void print_devices(const json_t *reply)
+{
+    const json_t *devices = json_object_get(reply, "devices"), *problems = json_object_get(reply, "problems");
+    if (!json_array_size(devices))
+        output_line("No device was found.");
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        print_device(json_array_get(devices, i));
+        print_backends(json_array_get(devices, i));
+    }
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        output_line("No devices from %s: %s",
+                    values_get_text(json_array_get(problems, i), "backend", "any API"),
+                    values_get_text(json_array_get(problems, i), "reason", ""));
+}
+
+static void print_project(json_t *project)
+{
+    g_autoptr(GString) counts = g_string_new(NULL);
+    json_t *phases = json_object_get(project, "counts");
+    for (void *at = json_object_iter(phases); at; at = json_object_iter_next(phases, at))
+        if (json_integer_value(json_object_iter_value(at)))
+            g_string_append_printf(counts, "%s%lld %s", counts->len ? ", " : "",
+                                   json_integer_value(json_object_iter_value(at)), json_object_iter_key(at));
+    const char *note = values_get_text(project, "note", "");
+    output_line("  %s: %s%s%s", values_get_text(project, "name", ""), counts->len ? counts->str : "no tasks",
+                *note ? "; " : "", note);
+}
+
+static void print_status(const json_t *status)
+{
+    static const struct column columns[] = {
+        {"TASK", "task"},
+        {"PROJECT", "project"},
+        {"STATE", "state"},
+        {"DONE", "fraction", COLUMN_PERCENT},
+        {"DEVICE", "device"},
+        {"BACKEND", "backend"},
+        {"ELAPSED s", "elapsed_s", COLUMN_FIGURE},
+        {"GPU s", "gpu_s", COLUMN_FIGURE},
+        {"WAIT s", "wait_s", COLUMN_FIGURE},
+        {NULL},
+    };
+    output_line("pulsard %s is %s on %s", values_get_text(status, "version", ""),
+                json_is_true(json_object_get(status, "running")) ? "running" : "not running",
+                values_get_text(status, "state_dir", ""));
+    if (values_get_text(status, "trouble", NULL))
+        output_line("Trouble: %s", values_get_text(status, "trouble", ""));
+    const json_t *devices = json_object_get(status, "devices"),
+                 *projects = json_object_get(status, "projects");
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        print_device(json_array_get(devices, i));
+    output_line("Projects:");
+    for (size_t i = 0; i < json_array_size(projects); i++)
+        print_project(json_array_get(projects, i));
+    if (json_array_size(json_object_get(status, "tasks")))
+        output_table(columns, json_object_get(status, "tasks"));
+}
+
+static bool show(const struct invocation *invocation, const char *path, void (*print)(const json_t *reply),
+                 GError **error)
+{
+    json_auto_t *reply = call_api(invocation, "GET", path, NULL, error);
+    if (reply)
+        (command_flag(invocation, "json") ? output_json : print)(reply);
+    return reply != NULL;
+}
+
+static bool show_status(const struct invocation *invocation, GError **error)
+{
+    return show(invocation, "/api/status", print_status, error);
+}
+
+static bool show_devices(const struct invocation *invocation, GError **error)
+{
+    return show(invocation, "/api/devices", print_devices, error);
+}
+
+const struct command status_command = {"status", NULL, "Show what each card and project is doing, and why",
+                                       flags, .run = show_status};
+const struct command devices_command = {"devices", NULL, "List the cards, their back ends, and each refusal",
+                                        flags, .run = show_devices};

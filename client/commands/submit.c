@@ -1,0 +1,119 @@
+#include <stdio.h>
+
+#include "client/commands/call.h"
+#include "client/commands/output.h"
+#include "client/core/values.h"
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/log.h"
+
+#define POLL_S 0.1
+#define POLL_WITHOUT_DAEMON_S 0.5
+
+/* Those with a letter, after the first two, go to the search as they are. */
+static const struct flag flags[] = {
+    {"template_bank", "BANK", "The orbits to try", .letter = 't'},
+    {"zaplist_file", "ZAP", "Bands of interference to blank; needs -W", .letter = 'l'},
+    {"false_alarm", "P", "False-alarm probability", .letter = 'A'},
+    {"padding", "FACTOR", "Lengthen the series by this factor", .letter = 'P'},
+    {"f0", "HZ", "Highest fundamental frequency", .letter = 'f'},
+    {"box", "BINS", "Width of the running median", .letter = 'B'},
+    {"whitening", NULL, "Whiten the series first", .letter = 'W'},
+    {"out-dir", "DIR", "Where the results go (default: the current folder)"},
+    {"wait", NULL, "Return when every task has ended; fail if any did"},
+    {NULL},
+};
+
+static json_t *search_flags(const struct invocation *invocation)
+{
+    json_t *words = json_array();
+    for (const struct flag *flag = flags + 2; flag->letter; flag++) {
+        const char *value = command_flag(invocation, flag->name);
+        if (value)
+            json_array_append_new(words, json_sprintf("-%c", flag->letter));
+        if (value && flag->value)
+            json_array_append_new(words, values_text(value));
+    }
+    return words;
+}
+
+/* Dots are left in, since only the kernel knows where "link/.." leads. After an error, it returns NULL. */
+static json_t *absolute(const char *path, GError **error)
+{
+    if (!path || *error)
+        return NULL;
+    g_autofree char *here = g_get_current_dir();
+    g_autofree char *whole = g_path_is_absolute(path) ? g_strdup(path) : g_build_filename(here, path, NULL);
+    json_t *text = json_string(whole);
+    if (!text)
+        error_set(error, ERROR_VALUE, "%s: the name is not UTF-8", whole);
+    return text;
+}
+
+static json_t *describe(const struct invocation *invocation, GError **error)
+{
+    const char *out_dir = command_flag(invocation, "out-dir");
+    json_t *files = json_array();
+    json_t *body = json_pack("{so so}", "files", files, "flags", search_flags(invocation));
+    for (char **file = invocation->operands; *file; file++)
+        json_array_append_new(files, absolute(*file, error));
+    json_object_set_new(body, "bank", absolute(command_flag(invocation, "template_bank"), error));
+    json_object_set_new(body, "zap", absolute(command_flag(invocation, "zaplist_file"), error));
+    json_object_set_new(body, "out_dir", absolute(out_dir ? out_dir : "", error));
+    if (*error)
+        g_clear_pointer(&body, json_decref);
+    return body;
+}
+
+struct tally {
+    size_t ended, failed;
+};
+
+static void count_record(json_t *record, void *data)
+{
+    struct tally *tally = data;
+    tally->ended++;
+    const char *state = values_get_text(record, "state", "");
+    if (g_str_equal(state, "done"))
+        return;
+    tally->failed++;
+    log_error("%s %s: %s", values_get_text(record, "task", ""), state, values_get_text(record, "error", ""));
+}
+
+static bool wait_for(const struct invocation *invocation, const json_t *tasks, GError **error)
+{
+    size_t count = json_array_size(tasks);
+    json_int_t first = json_integer_value(json_object_get(json_array_get(tasks, 0), "id"));
+    struct call_range range = {0, first, first + (json_int_t)count - 1};
+    struct tally tally = {0};
+    fflush(stdout);
+    for (bool told = false; call_records(invocation, &range, count_record, &tally, error);) {
+        if (tally.ended >= count)
+            return tally.failed == 0;
+        bool running = call_finds_daemon(invocation);
+        if (!running && !told)
+            log_info("waiting for a daemon; start one with 'pulsard run'");
+        told |= !running;
+        clock_sleep(running ? POLL_S : POLL_WITHOUT_DAEMON_S);
+    }
+    return false;
+}
+
+static bool submit(const struct invocation *invocation, GError **error)
+{
+    if (!command_flag(invocation, "template_bank"))
+        return error_set(error, ERROR_USAGE, "submit needs -t BANK; see --help");
+    json_t *body = describe(invocation, error);
+    json_auto_t *reply = body ? call_api(invocation, "POST", "/api/submit", body, error) : NULL;
+    if (!reply)
+        return false;
+    const json_t *tasks = json_object_get(reply, "tasks");
+    for (size_t i = 0; i < json_array_size(tasks); i++)
+        output_line("queued %s, for %s", values_get_text(json_array_get(tasks, i), "task", ""),
+                    values_get_text(json_array_get(tasks, i), "output", ""));
+    return !command_flag(invocation, "wait") || wait_for(invocation, tasks, error);
+}
+
+const struct command submit_command = {
+    "submit", "FILE...",    "Queue a search of each file; NAME.ext gives NAME.cand", flags, 1,
+    G_MAXINT, .run = submit};

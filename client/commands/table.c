@@ -1,0 +1,24 @@
+/* Every command, in the order of the help. */
+#include "client/commands/command.h"
+
+extern const struct command run_command;
+extern const struct command submit_command;
+extern const struct command attach_command;
+extern const struct command status_command;
+extern const struct command devices_command;
+extern const struct command report_command;
+
+const struct command *const commands_table[] = {
+    &run_command,
+    &submit_command,
+    &attach_command,
+    &status_command,
+    &devices_command,
+    &report_command,
+    &(const struct command){"bench", .summary = "Measure the search on this machine"},
+    &(const struct command){"bank", .summary = "Make a template bank"},
+    &(const struct command){"simulate", .summary = "Make a series with a binary pulsar hidden in noise"},
+    &(const struct command){"inspect", .summary = "Describe a series, bank or result"},
+    &(const struct command){"validate", .summary = "Check that two results agree"},
+    NULL,
+};

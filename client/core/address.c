@@ -1,0 +1,28 @@
+#include "client/core/address.h"
+
+#include <event2/util.h>
+#include <netinet/in.h>
+#include <string.h>
+
+#include "common/error.h"
+
+bool address_parse(const char *text, struct address *address, GError **error)
+{
+    g_autofree char *numeric = g_str_has_prefix(text, "localhost:")
+                                   ? g_strconcat("127.0.0.1", strchr(text, ':'), NULL)
+                                   : g_strdup(text);
+    const char *port = strrchr(numeric, ':');
+    address->length = sizeof address->socket;
+    /* The port lies at the same place in both families. */
+    if (!port || !g_ascii_string_to_unsigned(port + 1, 10, 1, 65535, NULL, NULL) ||
+        evutil_parse_sockaddr_port(numeric, (struct sockaddr *)&address->socket, &address->length) != 0 ||
+        ((struct sockaddr_in *)&address->socket)->sin_port == 0)
+        return error_set(error, ERROR_VALUE, "'%s' is not ADDR:PORT, such as 127.0.0.1:31480", text);
+    return true;
+}
+
+bool address_check(const char *text, GError **error)
+{
+    struct address address;
+    return g_str_equal(text, ADDRESS_OFF) || address_parse(text, &address, error);
+}

@@ -1,0 +1,197 @@
+#include "client/core/task.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "client/core/values.h"
+#include "common/clock.h"
+
+enum field_type { FIELD_TEXT, FIELD_REAL, FIELD_INT, FIELD_BOOL, FIELD_JSON };
+
+/* The stored fields. One that older state lacks keeps the value that task_create() gives it. */
+// clang-format off
+#define FIELD(name, type) {#name, offsetof(struct task, name), type}
+static const struct field {
+    const char *name;
+    size_t offset;
+    enum field_type type;
+} fields[] = {
+    FIELD(name, FIELD_TEXT),
+    FIELD(app, FIELD_TEXT),
+    FIELD(app_version, FIELD_TEXT),
+    FIELD(runner, FIELD_TEXT),
+    FIELD(dir, FIELD_TEXT),
+    FIELD(deadline, FIELD_REAL),
+    FIELD(memory_bytes, FIELD_REAL),
+    FIELD(source_data, FIELD_JSON),
+    FIELD(received, FIELD_REAL),
+    FIELD(started, FIELD_REAL),
+    FIELD(ended, FIELD_REAL),
+    FIELD(fraction, FIELD_REAL),
+    FIELD(work, FIELD_REAL),
+    FIELD(sharer_seconds, FIELD_REAL),
+    FIELD(shared_span_s, FIELD_REAL),
+    FIELD(shared_with, FIELD_JSON),
+    FIELD(device_id, FIELD_TEXT),
+    FIELD(device_name, FIELD_TEXT),
+    FIELD(driver, FIELD_TEXT),
+    FIELD(backend, FIELD_TEXT),
+    FIELD(sync, FIELD_TEXT),
+    FIELD(crashes, FIELD_INT),
+    FIELD(alone, FIELD_BOOL),
+    FIELD(extra, FIELD_JSON),
+    FIELD(error, FIELD_TEXT),
+    FIELD(exit_code, FIELD_INT),
+};
+// clang-format on
+
+#define MEMBER(type, task, field) G_STRUCT_MEMBER(type, task, (field)->offset)
+
+static const char *const outcome_names[] = {"open", "done", "failed", "aborted"};
+
+const char *task_phase_name(enum task_phase phase)
+{
+    static const char *const names[TASK_PHASES] = {"fetching", "ready",     "prepared", "running",
+                                                   "stopping", "finishing", "ended"};
+    return names[phase];
+}
+
+struct task *task_create(struct project *project, const char *name, const char *app, const char *app_version)
+{
+    struct task *task = g_new(struct task, 1);
+    *task = (struct task){.project = project,
+                          .name = g_strdup(name),
+                          .app = g_strdup(app),
+                          .app_version = g_strdup(app_version),
+                          .runner = g_strdup(TASK_RUNNER_WORKER),
+                          .received = clock_wall(),
+                          .source_data = json_object()};
+    return task;
+}
+
+void task_destroy(struct task *task)
+{
+    for (const struct field *field = fields; field < fields + G_N_ELEMENTS(fields); field++) {
+        if (field->type == FIELD_TEXT)
+            g_free(MEMBER(char *, task, field));
+        else if (field->type == FIELD_JSON)
+            json_decref(MEMBER(json_t *, task, field));
+    }
+    g_strfreev(task->args);
+    g_free(task->abort_reason);
+    g_free(task);
+}
+
+void task_set_extra(struct task *task, const char *key, json_t *value)
+{
+    if (!task->extra)
+        task->extra = json_object();
+    json_object_set_new(task->extra, key, value);
+}
+
+static json_t *moment(double unix_time)
+{
+    return unix_time > 0 ? values_real(unix_time) : json_null();
+}
+
+json_t *task_record(const struct task *task)
+{
+    const char *state = task->outcome ? outcome_names[task->outcome] : task_phase_name(task->phase);
+    json_t *record =
+        json_pack("{so so so so ss so so so so so}", "task", values_text(task->name), "project",
+                  values_text(task->project->name), "app", values_text(task->app), "app_version",
+                  values_text(task->app_version), "state", state, "error", values_text(task->error), "device",
+                  values_text(task->device_name), "driver", values_text(task->driver), "backend",
+                  values_text(task->backend), "sync", values_text(task->sync));
+    struct times times = task->times;
+    if (!times.gpu_method[0] && times.gpu_s == 0) /* nothing was measured */
+        times.gpu_s = times.gpu_error_s = times.wait_s = times.energy_j = NAN;
+    times_to_json(&times, record);
+    double sharers = task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : NAN;
+    json_object_update_new(
+        record, json_pack("{so so sI so so so so so so so so}", "sharers", values_real(sharers),
+                          "shared_with", task->shared_with ? json_deep_copy(task->shared_with) : json_array(),
+                          "id", (json_int_t)task->id, "project_url", values_text(task->project->url),
+                          "device_id", values_text(task->device_id), "fraction", values_real(task->fraction),
+                          "work", values_real(task->work > 0 ? task->work : NAN), "received",
+                          moment(task->received), "started", moment(task->started), "ended",
+                          moment(task->ended), "deadline", moment(task->deadline)));
+    if (task->extra)
+        json_object_update_new(record, json_deep_copy(task->extra));
+    return record;
+}
+
+static json_t *field_to_json(const struct task *task, const struct field *field)
+{
+    switch (field->type) {
+    case FIELD_TEXT:
+        return values_text(MEMBER(char *, task, field));
+    case FIELD_REAL:
+        return values_real(MEMBER(double, task, field));
+    case FIELD_INT:
+        return json_integer(MEMBER(int, task, field));
+    case FIELD_BOOL:
+        return json_boolean(MEMBER(bool, task, field));
+    default:
+        return MEMBER(json_t *, task, field) ? json_incref(MEMBER(json_t *, task, field)) : json_null();
+    }
+}
+
+json_t *task_to_json(const struct task *task)
+{
+    json_t *object = json_pack("{ss ss so}", "phase", task_phase_name(task->phase), "outcome",
+                               outcome_names[task->outcome], "args", values_from_strv(task->args));
+    for (const struct field *field = fields; field < fields + G_N_ELEMENTS(fields); field++)
+        json_object_set_new(object, field->name, field_to_json(task, field));
+    times_to_json(&task->times, object);
+    return object;
+}
+
+static void field_from_json(struct task *task, const struct field *field, json_t *value)
+{
+    switch (field->type) {
+    case FIELD_TEXT:
+        values_replace(&MEMBER(char *, task, field), json_string_value(value));
+        break;
+    case FIELD_REAL:
+        MEMBER(double, task, field) = json_number_value(value);
+        break;
+    case FIELD_INT:
+        MEMBER(int, task, field) = (int)json_integer_value(value);
+        break;
+    case FIELD_BOOL:
+        MEMBER(bool, task, field) = json_is_true(value);
+        break;
+    default:
+        json_decref(MEMBER(json_t *, task, field));
+        MEMBER(json_t *, task, field) = json_incref(value);
+    }
+}
+
+struct task *task_from_json(struct project *project, const json_t *object)
+{
+    struct task *task = task_create(project, "", "", "");
+    for (const struct field *field = fields; field < fields + G_N_ELEMENTS(fields); field++) {
+        json_t *value = json_object_get(object, field->name);
+        if (value && !json_is_null(value))
+            field_from_json(task, field, value);
+    }
+    task->args = values_to_strv(json_object_get(object, "args"));
+    task->times = times_from_json(object);
+    for (size_t i = 0; i < G_N_ELEMENTS(outcome_names); i++)
+        if (g_str_equal(values_get_text(object, "outcome", ""), outcome_names[i]))
+            task->outcome = (enum task_outcome)i;
+
+    const char *phase = values_get_text(object, "phase", "");
+    if (task->outcome)
+        task->phase = TASK_ENDED;
+    else if (!g_str_equal(phase, task_phase_name(TASK_FETCHING)))
+        task->phase = TASK_READY;
+    task->alone |= g_str_equal(phase, task_phase_name(TASK_RUNNING));
+    return task;
+}
+
+char *task_checkpoint_path(const struct task *task, const char *state_dir)
+{
+    return g_strdup_printf("%s/" TASK_CHECKPOINT_FOLDER "/%" PRId64, state_dir, task->id);
+}

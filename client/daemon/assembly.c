@@ -1,0 +1,37 @@
+#include "client/daemon/assembly.h"
+
+#include <event2/event.h>
+
+#include "client/core/pool.h"
+#include "client/core/queue.h"
+#include "client/daemon/state.h"
+#include "client/devices/devices.h"
+#include "client/store/store.h"
+#include "common/error.h"
+
+bool assembly_open(struct services *services, GError **error)
+{
+    services->base = event_base_new();
+    if (!services->base)
+        return error_system(error, "cannot make an event loop");
+    services->pool = pool_create(services->base);
+    services->devices = devices_create(services);
+    g_autofree char *database = g_build_filename(services->state_dir, STATE_DATABASE, NULL);
+    services->store = store_open(database, services->base, services->pool, error);
+    if (services->store)
+        services->queue = queue_load(services->store, error);
+    if (!services->queue)
+        assembly_close(services, 1);
+    return services->queue != NULL;
+}
+
+bool assembly_close(struct services *services, double patience_s)
+{
+    g_clear_pointer(&services->devices, devices_destroy);
+    if (services->store && !store_close(g_steal_pointer(&services->store), patience_s))
+        return false; /* its thread may still use the pool */
+    g_clear_pointer(&services->queue, queue_destroy);
+    g_clear_pointer(&services->pool, pool_destroy);
+    g_clear_pointer(&services->base, event_base_free);
+    return true;
+}

@@ -1,0 +1,164 @@
+#include "client/daemon/daemon.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "client/core/pool.h"
+#include "client/core/timer.h"
+#include "client/daemon/assembly.h"
+#include "client/daemon/modules.h"
+#include "client/daemon/state.h"
+#include "client/devices/devices.h"
+#include "client/scheduler/dispatch.h"
+#include "client/sources/source.h"
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/log.h"
+
+/* From a signal to stop: until the loop ends, even if a child is stuck in its driver, and until the exit. */
+#define LOOP_PATIENCE_S 1.65
+#define EXIT_PATIENCE_S 1.9
+#define IDLE_EXIT_PATIENCE_S 60
+#define IDLE_CHECK_S 0.2
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+struct daemon {
+    struct services *services;
+    struct timer *idle_check, *loop_limit;
+    double exit_by; /* clock_now(), or 0 until it is stopping */
+    GError **error;
+    bool failed;
+};
+
+static void end_loop(void *data)
+{
+    event_base_loopbreak(((struct daemon *)data)->services->base);
+}
+
+static void begin_stopping(struct daemon *daemon, double patience_s)
+{
+    if (daemon->exit_by > 0)
+        return;
+    daemon->exit_by = clock_now() + patience_s;
+    sd_notify(0, "STOPPING=1");
+    timer_set(daemon->loop_limit, LOOP_PATIENCE_S);
+    dispatch_shut_down(daemon->services->dispatch, end_loop, daemon);
+}
+
+static void on_stop_signal(evutil_socket_t number, short what G_GNUC_UNUSED, void *data)
+{
+    log_info("stopping: %s", g_strsignal(number));
+    begin_stopping(data, EXIT_PATIENCE_S);
+}
+
+static bool has_working_device(const struct services *services)
+{
+    const GPtrArray *devices = devices_all(services->devices);
+    for (unsigned i = 0; i < devices->len; i++)
+        if (!device_defect(devices->pdata[i]))
+            return true;
+    return false;
+}
+
+static void check_idle(void *data)
+{
+    struct daemon *daemon = data;
+    const struct services *services = daemon->services;
+    if (daemon->exit_by > 0)
+        return;
+    unsigned live = 0, ready = queue_count(services->queue, NULL, TASK_READY);
+    for (int phase = 0; phase < TASK_PHASES; phase++)
+        live += queue_count(services->queue, NULL, phase);
+    bool stranded = live == ready && devices_known(services->devices) && !has_working_device(services);
+    if (live && stranded) {
+        error_set(daemon->error, ERROR_DEVICE,
+                  "no usable device, so %u task%s stay queued; see 'pulsard devices', or give --allow-cpu",
+                  ready, ready == 1 ? " will" : "s will");
+        daemon->failed = true;
+    }
+    if (daemon->failed || (!live && !sources_busy(services)))
+        begin_stopping(daemon, IDLE_EXIT_PATIENCE_S);
+    else
+        timer_set(daemon->idle_check, IDLE_CHECK_S);
+}
+
+static void on_task(struct task *task G_GNUC_UNUSED, enum task_event event, void *data)
+{
+    struct daemon *daemon = data;
+    if (event == TASK_EVENT_RETIRED && daemon->services->until_idle)
+        timer_set(daemon->idle_check, 0);
+}
+
+static void serve(struct daemon *daemon)
+{
+    struct services *services = daemon->services;
+    daemon->idle_check = timer_new(services->base, check_idle, daemon);
+    daemon->loop_limit = timer_new(services->base, end_loop, daemon);
+    queue_observe(services->queue, on_task, daemon);
+    if (services->until_idle)
+        timer_set(daemon->idle_check, 0);
+    log_info("pulsard " PACKAGE_VERSION " is running on %s", services->state_dir);
+    devices_probe(services->devices);
+    sd_notify(0, "READY=1");
+
+    event_base_dispatch(services->base);
+
+    queue_unobserve(services->queue, on_task, daemon);
+    timer_destroy(daemon->idle_check);
+    timer_destroy(daemon->loop_limit);
+    pool_drain(services->pool, MIN(1, (daemon->exit_by - clock_now()) / 4));
+}
+
+static void run_modules(struct daemon *daemon)
+{
+    struct services *services = daemon->services;
+    services->dispatch = dispatch_create(services);
+    g_autoptr(GPtrArray) started = g_ptr_array_new();
+    for (const struct module *module = modules_table; module->start && !daemon->failed; module++) {
+        void *state = module->start(services, daemon->error);
+        daemon->failed = !state;
+        if (state)
+            g_ptr_array_add(started, state);
+    }
+    if (!daemon->failed)
+        serve(daemon);
+    for (unsigned i = started->len; i-- > 0;)
+        modules_table[i].stop(started->pdata[i]);
+    g_clear_pointer(&services->dispatch, dispatch_destroy);
+}
+
+static bool run_locked(struct services *services, GError **error)
+{
+    if (!assembly_open(services, error))
+        return false;
+    struct daemon daemon = {.services = services, .error = error};
+    struct event *signals[G_N_ELEMENTS(stop_signals)];
+    for (size_t i = 0; i < G_N_ELEMENTS(signals); i++) {
+        signals[i] = evsignal_new(services->base, stop_signals[i], on_stop_signal, &daemon);
+        evsignal_add(signals[i], NULL);
+    }
+    run_modules(&daemon);
+    for (size_t i = 0; i < G_N_ELEMENTS(signals); i++) {
+        event_free(signals[i]);
+        signal(stop_signals[i], SIG_IGN); /* another must not cut the last commit short */
+    }
+    bool stored = assembly_close(services, daemon.exit_by > 0 ? daemon.exit_by - clock_now() : 1);
+    if (!stored && !daemon.failed)
+        return error_set(error, ERROR_STORAGE, "%s: the last changes could not be stored in time",
+                         services->state_dir);
+    return !daemon.failed;
+}
+
+bool daemon_run(struct services *services, GError **error)
+{
+    int lock;
+    if (!state_prepare(services->state_dir, error) ||
+        state_lock(services->state_dir, true, &lock, error) != STATE_LOCKED)
+        return false;
+    signal(SIGPIPE, SIG_IGN);
+    /* The lock is kept until the exit, since a thread that is stuck on the disk may yet write. */
+    return run_locked(services, error);
+}

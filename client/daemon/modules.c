@@ -1,0 +1,10 @@
+#include "client/daemon/modules.h"
+
+#include "client/api/server.h"
+#include "client/sources/source.h"
+
+const struct module modules_table[] = {
+    {sources_start, sources_stop},
+    {server_start, server_stop},
+    {NULL},
+};

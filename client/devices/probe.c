@@ -1,0 +1,85 @@
+#include "client/devices/probe.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/core/child.h"
+#include "client/core/search_program.h"
+#include "client/core/services.h"
+#include "client/core/timer.h"
+#include "client/settings/settings.h"
+#include "common/error.h"
+
+/* Well above the limit that the child itself sets on each API. */
+#define PATIENCE_S 120
+
+struct probe {
+    struct child *child;
+    struct timer *limit;
+    int output; /* a file in memory */
+    probe_fn *done;
+    void *data;
+};
+
+static void on_listed(int status, void *data)
+{
+    struct probe *probe = data;
+    lseek(probe->output, 0, SEEK_SET);
+    json_auto_t *listing = json_loadfd(probe->output, 0, NULL);
+    g_autoptr(GError) error = NULL;
+    if (!json_is_array(json_object_get(listing, "devices"))) {
+        g_autofree char *how = child_describe_status(status);
+        error_set(&error, ERROR_DEVICE, "pulsard-search gave no list of devices, and ended with %s", how);
+    }
+    probe->done(error ? NULL : listing, error, probe->data);
+}
+
+static void on_limit(void *data)
+{
+    struct probe *probe = data;
+    g_autoptr(GError) error = NULL;
+    error_set(&error, ERROR_DEVICE, "pulsard-search gave no list of devices in %d s", PATIENCE_S);
+    probe->done(NULL, error, probe->data);
+}
+
+static char **command_line(const struct services *services)
+{
+    g_autoptr(GStrvBuilder) words = search_program_command(services, "--list-devices");
+    if (settings_real(services->settings, "min_cuda_capability", NULL) > 0) {
+        g_autofree char *least =
+            g_strdup_printf("%.1f", settings_real(services->settings, "min_cuda_capability", NULL));
+        g_strv_builder_add_many(words, "--min-cuda-capability", least, NULL);
+    }
+    /* A flag holds for every card, so the other APIs need not even be loaded. */
+    const char *backend = settings_text(services->settings, "backend", NULL);
+    if (g_str_has_prefix(settings_origin(services->settings, "backend", NULL), "--"))
+        g_strv_builder_add_many(words, "--backend", backend, NULL);
+    return g_strv_builder_end(words);
+}
+
+struct probe *probe_start(const struct services *services, probe_fn *done, void *data, GError **error)
+{
+    int output = memfd_create("devices", MFD_CLOEXEC);
+    if (output < 0) {
+        error_system(error, "cannot look for devices");
+        return NULL;
+    }
+    struct probe *probe = g_new(struct probe, 1);
+    *probe = (struct probe){NULL, timer_new(services->base, on_limit, probe), output, done, data};
+    g_auto(GStrv) argv = command_line(services);
+    probe->child = child_spawn(services->base, argv, output, STDOUT_FILENO, on_listed, probe, error);
+    if (!probe->child) {
+        probe_destroy(probe);
+        return NULL;
+    }
+    timer_set(probe->limit, PATIENCE_S);
+    return probe;
+}
+
+void probe_destroy(struct probe *probe)
+{
+    child_destroy(probe->child);
+    timer_destroy(probe->limit);
+    close(probe->output);
+    g_free(probe);
+}

@@ -1,0 +1,25 @@
+/* The daemon's side of one device's worker (docs/worker-protocol.md). It outlives the process, which it
+ * starts, replaces and, when a back end fails, starts on the next. */
+#pragma once
+
+#include "client/runners/runner.h"
+
+struct worker;
+
+/* `number` counts workers from 0, to keep their traces apart. */
+struct worker *worker_create(struct services *services, struct device *device, unsigned number);
+void worker_destroy(struct worker *worker);
+
+/* Starts, ends or reconfigures the process, as the device and the settings now demand. */
+void worker_review(struct worker *worker);
+
+bool worker_is_ready(const struct worker *worker);
+bool worker_has_process(const struct worker *worker);
+
+/* As the runner's methods of these names. */
+void worker_prepare(struct worker *worker, struct task *task);
+void worker_run(struct worker *worker, struct task *task);
+void worker_stop(struct worker *worker, struct task *task);
+
+/* Has the process stop its tasks and exit. */
+void worker_quit(struct worker *worker);

@@ -1,0 +1,94 @@
+#include "client/runners/workers.h"
+
+#include "client/devices/devices.h"
+#include "client/runners/worker.h"
+
+struct workers {
+    struct services *services;
+    GHashTable *by_device;
+};
+
+static void *open_workers(struct services *services)
+{
+    struct workers *workers = g_new(struct workers, 1);
+    *workers =
+        (struct workers){services, g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)worker_destroy)};
+    return workers;
+}
+
+static void close_workers(void *state)
+{
+    struct workers *workers = state;
+    g_hash_table_unref(workers->by_device);
+    g_free(workers);
+}
+
+static struct worker *worker_of(void *state, const struct device *device)
+{
+    return g_hash_table_lookup(((struct workers *)state)->by_device, device);
+}
+
+static void review(void *state)
+{
+    struct workers *workers = state;
+    const GPtrArray *devices = devices_all(workers->services->devices);
+    for (unsigned i = 0; i < devices->len; i++) {
+        struct device *device = devices->pdata[i];
+        if (!worker_of(workers, device) && !device_obstacle(device))
+            g_hash_table_insert(
+                workers->by_device, device,
+                worker_create(workers->services, device, g_hash_table_size(workers->by_device)));
+        if (worker_of(workers, device))
+            worker_review(worker_of(workers, device));
+    }
+}
+
+static const char *objection(void *state, const struct task *task G_GNUC_UNUSED, const struct device *device)
+{
+    const struct worker *worker = worker_of(state, device);
+    return worker && worker_is_ready(worker) ? NULL : "its worker is starting";
+}
+
+static void prepare(void *state, struct task *task)
+{
+    worker_prepare(worker_of(state, task->device), task);
+}
+
+static void run(void *state, struct task *task)
+{
+    worker_run(worker_of(state, task->device), task);
+}
+
+static void stop(void *state, struct task *task)
+{
+    worker_stop(worker_of(state, task->device), task);
+}
+
+static void shut_down(void *state)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(((struct workers *)state)->by_device);
+    for (const GList *at = all; at; at = at->next)
+        worker_quit(at->data);
+}
+
+static bool has_children(void *state)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(((struct workers *)state)->by_device);
+    for (const GList *at = all; at; at = at->next)
+        if (worker_has_process(at->data))
+            return true;
+    return false;
+}
+
+const struct runner workers_runner = {
+    .name = TASK_RUNNER_WORKER,
+    .open = open_workers,
+    .close = close_workers,
+    .review = review,
+    .objection = objection,
+    .prepare = prepare,
+    .run = run,
+    .stop = stop,
+    .shut_down = shut_down,
+    .has_children = has_children,
+};

@@ -1,0 +1,164 @@
+#include "client/scheduler/stint.h"
+
+#include "client/core/values.h"
+#include "client/devices/device.h"
+#include "client/scheduler/dispatch.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+/* The most work that a kill can drop from a task's times. */
+#define SAVE_INTERVAL_S 5.0
+#define CRASH_LIMIT 5
+#define NEIGHBOUR_LIMIT 64
+#define MEMORY_RETRY_S 30.0
+#define STORAGE_RETRY_S 10.0
+
+static GPtrArray *tasks_sharing(const struct services *services, const struct device *device)
+{
+    const GPtrArray *held = dispatch_tasks(services->dispatch);
+    GPtrArray *sharing = g_ptr_array_new();
+    for (unsigned i = 0; i < held->len; i++) {
+        struct task *task = held->pdata[i];
+        if (task->device == device && task->shared_at > 0)
+            g_ptr_array_add(sharing, task);
+    }
+    return sharing;
+}
+
+/* Brings the accounts up to now. It must precede any change in who uses the device. */
+static void count_sharing(const struct services *services, const struct device *device)
+{
+    g_autoptr(GPtrArray) sharing = tasks_sharing(services, device);
+    double now = clock_now();
+    for (unsigned i = 0; i < sharing->len; i++) {
+        struct task *task = sharing->pdata[i];
+        task->sharer_seconds += sharing->len * (now - task->shared_at);
+        task->shared_span_s += now - task->shared_at;
+        task->shared_at = now;
+    }
+}
+
+void stint_note_neighbour(struct task *task, const char *app, const char *app_version)
+{
+    json_auto_t *entry =
+        json_pack("{soso}", "app", values_text(app), "app_version", values_text(app_version));
+    if (!task->shared_with)
+        task->shared_with = json_array();
+    for (size_t i = 0; i < json_array_size(task->shared_with); i++)
+        if (json_equal(json_array_get(task->shared_with, i), entry))
+            return;
+    if (json_array_size(task->shared_with) < NEIGHBOUR_LIMIT)
+        json_array_append(task->shared_with, entry);
+}
+
+void stint_begin(struct services *services, struct task *task, const char *backend, const char *driver,
+                 const char *sync)
+{
+    count_sharing(services, task->device);
+    g_autoptr(GPtrArray) others = tasks_sharing(services, task->device);
+    for (unsigned i = 0; i < others->len; i++) {
+        struct task *other = others->pdata[i];
+        stint_note_neighbour(task, other->app, other->app_version);
+        stint_note_neighbour(other, task->app, task->app_version);
+    }
+    task->shared_at = clock_now();
+    task->first_fraction = task->fraction;
+    if (!task->started)
+        task->started = clock_wall();
+    values_replace(&task->device_id, task->device->id);
+    values_replace(&task->device_name, task->device->name);
+    values_replace(&task->backend, backend);
+    values_replace(&task->driver, driver);
+    values_replace(&task->sync, sync);
+    log_debug("%s: running on %s from %.0f %%", task->name, task->device->name, 100 * task->fraction);
+    queue_save(services->queue, task);
+}
+
+void stint_progress(struct services *services, struct task *task, double fraction, const struct times *times,
+                    bool checkpointed)
+{
+    task->fraction = CLAMP(fraction, 0, 1);
+    /* A stint that never ran has measured nothing, and must not make the sum unknown. */
+    if (times && times->elapsed_s > 0) {
+        task->times = task->earlier;
+        times_add(&task->times, times);
+    }
+    if (checkpointed && task->fraction > task->first_fraction) {
+        if (task->alone)
+            dispatch_wake(services->dispatch);
+        task->alone = false;
+        task->crashes = 0;
+    }
+    count_sharing(services, task->device);
+    if (checkpointed || (task->shared_at > 0 && clock_now() - task->saved_at >= SAVE_INTERVAL_S))
+        queue_save(services->queue, task);
+    queue_announce(services->queue, task, TASK_EVENT_PROGRESS);
+}
+
+static void stop_sharing(const struct services *services, struct task *task)
+{
+    count_sharing(services, task->device);
+    task->shared_at = 0;
+}
+
+void stint_free_place(struct services *services, struct task *task)
+{
+    stop_sharing(services, task);
+    queue_move(services->queue, task, TASK_FINISHING);
+    queue_save(services->queue, task);
+}
+
+static void defer(struct task *task, double seconds, const char *reason, const char *error)
+{
+    if (!task->deferral)
+        log_warning("%s: waiting: %s", task->name, error);
+    task->deferral = reason;
+    task->not_before = clock_now() + seconds;
+}
+
+/* The task has no outcome of its own. */
+static void put_back(struct services *services, struct task *task, const char *error)
+{
+    if (task->abort_reason) {
+        queue_end(services->queue, task, TASK_ABORTED, task->abort_reason);
+    } else if (task->crashes >= CRASH_LIMIT) {
+        g_autofree char *why = g_strdup_printf("%s, %d times while it ran alone", error, task->crashes);
+        task->exit_code = 1;
+        queue_end(services->queue, task, TASK_FAILED, why);
+    } else {
+        queue_move(services->queue, task, TASK_READY);
+    }
+}
+
+void stint_end(struct services *services, struct task *task, enum stint_outcome outcome, const char *error)
+{
+    struct device *device = task->device;
+    stop_sharing(services, task);
+    dispatch_release(services->dispatch, task);
+    switch (outcome) {
+    case STINT_DONE:
+        task->fraction = 1;
+        queue_end(services->queue, task, TASK_DONE, NULL);
+        return;
+    case STINT_FAILED:
+        queue_end(services->queue, task, TASK_FAILED, error);
+        return;
+    case STINT_NO_MEMORY:
+        /* Beside others it can try again as soon as one has left. */
+        if (dispatch_limit_room(services->dispatch, device, MEMORY_RETRY_S) == 0)
+            defer(task, MEMORY_RETRY_S, "the ready tasks need more device memory than is free", error);
+        break;
+    case STINT_NO_STORAGE:
+        defer(task, STORAGE_RETRY_S, "the ready tasks cannot write to their disk", error);
+        dispatch_limit_room(services->dispatch, device, STORAGE_RETRY_S);
+        break;
+    case STINT_CRASHED:
+    case STINT_CRASHED_MANY:
+        task->crashes += outcome == STINT_CRASHED;
+        task->alone = true;
+        break;
+    case STINT_STOPPED:
+        break;
+    }
+    put_back(services, task, error);
+}

@@ -1,0 +1,202 @@
+#include "client/sources/local.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/core/pool.h"
+#include "client/core/values.h"
+#include "common/error.h"
+#include "workunits/options.h"
+
+struct submission {
+    struct api_request *request;
+    char **files, **flags;
+    char *bank, *zap, *out_dir;
+    GError *error;
+};
+
+static void free_submission(struct submission *submission)
+{
+    g_strfreev(submission->files);
+    g_strfreev(submission->flags);
+    g_free(submission->bank);
+    g_free(submission->zap);
+    g_free(submission->out_dir);
+    g_clear_error(&submission->error);
+    g_free(submission);
+}
+
+static char *stem_of(const char *file)
+{
+    char *stem = g_path_get_basename(file);
+    char *dot = strrchr(stem, '.');
+    if (dot && dot != stem)
+        *dot = '\0';
+    return stem;
+}
+
+static char *output_of(const struct submission *submission, const char *file)
+{
+    g_autofree char *stem = stem_of(file);
+    g_autofree char *name = g_strconcat(stem, ".cand", NULL);
+    return g_build_filename(submission->out_dir, name, NULL);
+}
+
+static char **arguments_of(const struct submission *submission, const char *file)
+{
+    g_autofree char *output = output_of(submission, file);
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_strv_builder_add_many(words, "-i", file, "-o", output, "-t", submission->bank, NULL);
+    if (submission->zap)
+        g_strv_builder_add_many(words, "-l", submission->zap, NULL);
+    g_strv_builder_addv(words, (const char **)submission->flags);
+    return g_strv_builder_end(words);
+}
+
+static bool check_flags(const struct submission *submission, GError **error)
+{
+    if (!submission->files[0] || !submission->bank || !submission->out_dir)
+        return error_set(error, ERROR_VALUE, "a submission needs files, a bank and an output folder");
+    if (g_strv_length(submission->files) > LOCAL_FILE_LIMIT)
+        return error_set(error, ERROR_VALUE, "more files than the limit of %d", LOCAL_FILE_LIMIT);
+    g_auto(GStrv) arguments = arguments_of(submission, submission->files[0]);
+    g_autoptr(Options) options = options_parse((const char *const *)arguments, NULL, error);
+    if (options && (options->mode != OPTIONS_SEARCH || options->inputs->len != 1))
+        return error_set(error, ERROR_USAGE, "the flags must describe one search");
+    return options != NULL;
+}
+
+static bool check_absolute(const char *path, GError **error)
+{
+    return g_path_is_absolute(path) || error_set(error, ERROR_VALUE, "%s: not an absolute path", path);
+}
+
+static bool check_input(const char *path, GError **error)
+{
+    struct stat status;
+    if (!check_absolute(path, error))
+        return false;
+    if (stat(path, &status) != 0 || access(path, R_OK) != 0)
+        return error_system(error, "cannot read %s", path);
+    return S_ISREG(status.st_mode) || error_set(error, ERROR_FORMAT, "%s: not a regular file", path);
+}
+
+static bool check_files(const struct submission *submission, GError **error)
+{
+    if (!check_input(submission->bank, error) || (submission->zap && !check_input(submission->zap, error)))
+        return false;
+    g_autoptr(GHashTable) givers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (char **file = submission->files; *file; file++) {
+        if (!check_input(*file, error))
+            return false;
+        g_autofree char *output = output_of(submission, *file);
+        const char *other = g_hash_table_lookup(givers, output);
+        if (other)
+            return error_set(error, ERROR_VALUE, "%s and %s would both give %s", other, *file, output);
+        struct stat status;
+        if (lstat(output, &status) == 0)
+            return error_set(error, ERROR_VALUE, "%s already exists", output);
+        g_hash_table_insert(givers, g_steal_pointer(&output), *file);
+    }
+    return true;
+}
+
+/* Leaves the folder's real path, so that two names for one folder still collide. */
+static bool make_out_dir(struct submission *submission, GError **error)
+{
+    char real[PATH_MAX];
+    if (g_mkdir_with_parents(submission->out_dir, 0777) != 0 ||
+        access(submission->out_dir, W_OK | X_OK) != 0 || !realpath(submission->out_dir, real))
+        return error_system(error, "cannot write in %s", submission->out_dir);
+    if (g_utf8_validate(real, -1, NULL))
+        values_replace(&submission->out_dir, real);
+    return true;
+}
+
+static void check_off_loop(void *data)
+{
+    struct submission *submission = data;
+    GError **error = &submission->error;
+    if (check_flags(submission, error) && check_absolute(submission->out_dir, error) &&
+        check_files(submission, error))
+        make_out_dir(submission, error);
+}
+
+static bool check_unclaimed(const struct submission *submission, const GPtrArray *live, GError **error)
+{
+    g_autoptr(GHashTable) claims = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < live->len; i++) {
+        const struct task *task = live->pdata[i];
+        if (task->outcome == TASK_OPEN || task->outcome == TASK_DONE)
+            g_hash_table_insert(claims, (void *)values_get_text(task->extra, "output", ""), task->name);
+    }
+    for (char **file = submission->files; *file; file++) {
+        g_autofree char *output = output_of(submission, *file);
+        const char *claimant = g_hash_table_lookup(claims, output);
+        if (claimant)
+            return error_set(error, ERROR_VALUE, "%s is already the output of the task %s", output, claimant);
+    }
+    return true;
+}
+
+static json_t *add_task(const struct submission *submission, struct queue *queue, const char *file)
+{
+    g_autofree char *stem = stem_of(file);
+    g_autofree char *name = g_strdup_printf("%s-%" PRId64, stem, queue_next_id(queue));
+    g_autofree char *output = output_of(submission, file);
+    struct task *task =
+        task_create(queue_find_project(queue, PROJECT_LOCAL), name, LOCAL_APP, PACKAGE_VERSION);
+    task->dir = g_strdup(submission->out_dir);
+    task->args = arguments_of(submission, file);
+    task_set_extra(task, "output", values_text(output));
+    queue_add(queue, task, TASK_READY);
+    return json_pack("{sI ss ss}", "id", (json_int_t)task->id, "task", name, "output", output);
+}
+
+static void on_checked(void *data)
+{
+    struct submission *submission = data;
+    struct queue *queue = submission->request->services->queue;
+    g_autoptr(GPtrArray) live = queue_tasks(queue, queue_find_project(queue, PROJECT_LOCAL));
+    if (submission->error || !check_unclaimed(submission, live, &submission->error)) {
+        api_refuse(submission->request, API_BAD_REQUEST, "%s", submission->error->message);
+    } else {
+        json_t *tasks = json_array();
+        for (char **file = submission->files; *file; file++)
+            json_array_append_new(tasks, add_task(submission, queue, *file));
+        api_reply_when_durable(submission->request, json_pack("{so}", "tasks", tasks));
+    }
+    free_submission(submission);
+}
+
+void local_route_submit(struct api_request *request)
+{
+    struct submission *submission = g_new(struct submission, 1);
+    *submission = (struct submission){.request = request,
+                                      .files = values_to_strv(json_object_get(request->body, "files")),
+                                      .flags = values_to_strv(json_object_get(request->body, "flags")),
+                                      .bank = g_strdup(values_get_text(request->body, "bank", NULL)),
+                                      .zap = g_strdup(values_get_text(request->body, "zap", NULL)),
+                                      .out_dir = g_strdup(values_get_text(request->body, "out_dir", NULL))};
+    pool_run(request->services->pool, check_off_loop, on_checked, submission);
+}
+
+static void *open_local(struct services *services, struct project *project G_GNUC_UNUSED)
+{
+    return services->queue;
+}
+
+static void close_local(void *state G_GNUC_UNUSED)
+{
+}
+
+static void deliver(void *state, struct task *task)
+{
+    queue_retire(state, task);
+}
+
+const struct source local_source = {
+    .kind = "local", .open = open_local, .close = close_local, .deliver = deliver};

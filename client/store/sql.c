@@ -1,0 +1,74 @@
+#include "client/store/sql.h"
+
+#include "client/core/values.h"
+#include "common/error.h"
+
+static bool fail(sqlite3 *database, GError **error)
+{
+    int code = sqlite3_errcode(database) & 0xff;
+    enum error_kind kind = ERROR_STORAGE;
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        kind = ERROR_FORMAT;
+    return error_set(error, kind, "%s", sqlite3_errmsg(database));
+}
+
+static void bind(sqlite3_stmt *statement, int place, const json_t *value)
+{
+    if (json_is_string(value))
+        sqlite3_bind_text(statement, place, json_string_value(value), -1, SQLITE_STATIC);
+    else if (json_is_integer(value))
+        sqlite3_bind_int64(statement, place, json_integer_value(value));
+    else if (json_is_real(value))
+        sqlite3_bind_double(statement, place, json_real_value(value));
+    else if (json_is_boolean(value))
+        sqlite3_bind_int(statement, place, json_is_true(value));
+}
+
+static json_t *read_column(sqlite3_stmt *statement, int column)
+{
+    switch (sqlite3_column_type(statement, column)) {
+    case SQLITE_INTEGER:
+        return json_integer(sqlite3_column_int64(statement, column));
+    case SQLITE_FLOAT:
+        return values_real(sqlite3_column_double(statement, column));
+    case SQLITE_NULL:
+        return json_null();
+    default:
+        break;
+    }
+    const char *text = (const char *)sqlite3_column_text(statement, column);
+    if (!g_str_has_suffix(sqlite3_column_name(statement, column), "_json"))
+        return values_text(text);
+    json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
+    return value ? value : json_null();
+}
+
+json_t *sql_run(sqlite3 *database, const char *sql, const json_t *values, GError **error)
+{
+    sqlite3_stmt *statement;
+    if (sqlite3_prepare_v2(database, sql, -1, &statement, NULL) != SQLITE_OK) {
+        fail(database, error);
+        return NULL;
+    }
+    for (size_t i = 0; i < json_array_size(values); i++)
+        bind(statement, (int)i + 1, json_array_get(values, i));
+    json_t *rows = json_array();
+    int status;
+    while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
+        json_t *row = json_array();
+        for (int column = 0; column < sqlite3_column_count(statement); column++)
+            json_array_append_new(row, read_column(statement, column));
+        json_array_append_new(rows, row);
+    }
+    if (status != SQLITE_DONE) {
+        fail(database, error);
+        g_clear_pointer(&rows, json_decref);
+    }
+    sqlite3_finalize(statement);
+    return rows;
+}
+
+bool sql_script(sqlite3 *database, const char *sql, GError **error)
+{
+    return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK || fail(database, error);
+}

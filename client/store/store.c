@@ -1,0 +1,281 @@
+#include "client/store/store.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "client/core/pool.h"
+#include "client/core/timer.h"
+#include "client/store/schema.h"
+#include "client/store/sql.h"
+#include "common/error.h"
+#include "common/log.h"
+
+#define RETRY_S 1.0
+
+/* A write, a query, or a mere callback. */
+struct request {
+    const char *sql;
+    json_t *values;
+    store_fn *durable;
+    store_rows_fn *done;
+    void *data;
+    json_t *rows;
+    GError *error;
+};
+
+struct store {
+    char *path;
+    sqlite3 *database;
+    struct pool *pool;
+    GThread *thread;
+
+    /* The loop's own: requests gather here until its callback has returned. */
+    GPtrArray *gathered;
+    struct timer *hand_over;
+
+    GMutex database_lock; /* held while the connection is in use */
+    GMutex lock;          /* guards the rest, and is never held across a wait for the disk */
+    GCond changed;
+    GPtrArray *handed;
+    char *trouble;
+    bool closing, closed;
+};
+
+static void free_request(void *data)
+{
+    struct request *request = data;
+    json_decref(request->values);
+    json_decref(request->rows);
+    g_clear_error(&request->error);
+    g_free(request);
+}
+
+static bool is_write(const struct request *request)
+{
+    return request->sql && !request->done;
+}
+
+static void answer(void *data)
+{
+    struct request *request = data;
+    if (request->done)
+        request->done(request->rows, request->error, request->data);
+    else
+        request->durable(request->data);
+    free_request(request);
+}
+
+static bool commit(struct store *store, const GPtrArray *batch, GError **error)
+{
+    g_autoptr(GMutexLocker) held G_GNUC_UNUSED = g_mutex_locker_new(&store->database_lock);
+    bool good = sql_script(store->database, "BEGIN", error);
+    for (unsigned i = 0; good && i < batch->len; i++) {
+        const struct request *request = batch->pdata[i];
+        if (!is_write(request))
+            continue;
+        json_auto_t *rows = sql_run(store->database, request->sql, request->values, error);
+        good = rows != NULL;
+    }
+    if (good && sql_script(store->database, "COMMIT", error))
+        return true;
+    sql_script(store->database, "ROLLBACK", NULL);
+    return false;
+}
+
+static void finish_batch(struct store *store, GPtrArray *batch)
+{
+    for (unsigned i = 0; i < batch->len; i++) {
+        struct request *request = batch->pdata[i];
+        if (is_write(request)) {
+            free_request(request);
+            continue;
+        }
+        if (request->done)
+            request->rows =
+                store_query_now(store, request->sql, g_steal_pointer(&request->values), &request->error);
+        pool_post(store->pool, answer, request);
+    }
+    g_ptr_array_set_size(batch, 0);
+}
+
+static void note_trouble(struct store *store, const GError *error)
+{
+    if (error && !store->trouble)
+        log_error("cannot write %s: %s; trying again until it works", store->path, error->message);
+    if (!error && store->trouble)
+        log_info("%s can be written again", store->path);
+    g_free(store->trouble);
+    store->trouble = error ? g_strdup_printf("cannot write %s: %s", store->path, error->message) : NULL;
+}
+
+static gint64 in_seconds(double seconds)
+{
+    return g_get_monotonic_time() + (gint64)(seconds * G_USEC_PER_SEC);
+}
+
+static void *serve(void *data)
+{
+    struct store *store = data;
+    g_autoptr(GPtrArray) batch = g_ptr_array_new();
+    g_mutex_lock(&store->lock);
+    for (bool last = false; !last;) {
+        for (gint64 retry = in_seconds(RETRY_S); store->trouble && !store->closing;)
+            if (!g_cond_wait_until(&store->changed, &store->lock, retry))
+                break;
+        while (!batch->len && !store->handed->len && !store->closing)
+            g_cond_wait(&store->changed, &store->lock);
+        last = store->closing;
+        g_ptr_array_extend_and_steal(batch, store->handed);
+        store->handed = g_ptr_array_new();
+        g_mutex_unlock(&store->lock);
+
+        g_autoptr(GError) error = NULL;
+        if (commit(store, batch, &error))
+            finish_batch(store, batch);
+        g_mutex_lock(&store->lock);
+        note_trouble(store, error);
+    }
+    g_ptr_array_set_free_func(batch, free_request);
+    store->closed = true;
+    g_cond_broadcast(&store->changed);
+    g_mutex_unlock(&store->lock);
+    return NULL;
+}
+
+static void hand_over(void *data)
+{
+    struct store *store = data;
+    g_mutex_lock(&store->lock);
+    g_ptr_array_extend_and_steal(store->handed, store->gathered);
+    g_cond_broadcast(&store->changed);
+    g_mutex_unlock(&store->lock);
+    store->gathered = g_ptr_array_new();
+}
+
+static sqlite3 *open_database(const char *path, GError **error)
+{
+    /* It holds account keys, and SQLite gives its journal the mode of the database. */
+    int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (descriptor < 0) {
+        error_system(error, "cannot open %s", path);
+        return NULL;
+    }
+    close(descriptor);
+    sqlite3 *database = NULL;
+    sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL);
+    sqlite3_busy_timeout(database, 100);
+    /* Until the schema is known to be ours, even closing must not write. */
+    sqlite3_db_config(database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if (schema_apply(database, error))
+        return database;
+    g_prefix_error(error, "%s: ", path);
+    sqlite3_close(database);
+    return NULL;
+}
+
+struct store *store_open(const char *path, struct event_base *base, struct pool *pool, GError **error)
+{
+    sqlite3 *database = open_database(path, error);
+    if (!database)
+        return NULL;
+    struct store *store = g_new(struct store, 1);
+    *store = (struct store){.path = g_strdup(path),
+                            .database = database,
+                            .pool = pool,
+                            .gathered = g_ptr_array_new(),
+                            .hand_over = timer_new(base, hand_over, store),
+                            .handed = g_ptr_array_new()};
+    g_mutex_init(&store->database_lock);
+    g_mutex_init(&store->lock);
+    g_cond_init(&store->changed);
+    store->thread = g_thread_new("store", serve, store);
+    return store;
+}
+
+bool store_close(struct store *store, double patience_s)
+{
+    hand_over(store);
+    timer_destroy(store->hand_over);
+    g_mutex_lock(&store->lock);
+    store->closing = true;
+    g_cond_broadcast(&store->changed);
+    for (gint64 end = in_seconds(patience_s); !store->closed;)
+        if (!g_cond_wait_until(&store->changed, &store->lock, end))
+            break;
+    bool closed = store->closed;
+    g_mutex_unlock(&store->lock);
+    if (!closed)
+        return false; /* the thread still uses the store */
+
+    g_thread_join(store->thread);
+    bool saved = !store->trouble;
+    sqlite3_close(store->database);
+    g_mutex_clear(&store->database_lock);
+    g_mutex_clear(&store->lock);
+    g_cond_clear(&store->changed);
+    g_ptr_array_unref(store->gathered);
+    g_ptr_array_unref(store->handed);
+    g_free(store->trouble);
+    g_free(store->path);
+    g_free(store);
+    return saved;
+}
+
+/* A copy that shares nothing with the loop's objects, which may change while the thread reads it. */
+static json_t *freeze(json_t *values)
+{
+    json_t *frozen = json_array();
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        json_t *value = json_array_get(values, i);
+        if (json_is_object(value) || json_is_array(value)) {
+            char *text = json_dumps(value, JSON_COMPACT);
+            json_array_append_new(frozen, json_string_nocheck(text));
+            free(text);
+        } else {
+            json_array_append_new(frozen, json_copy(value));
+        }
+    }
+    json_decref(values);
+    return frozen;
+}
+
+static void gather(struct store *store, struct request request)
+{
+    if (!store->gathered->len)
+        timer_set(store->hand_over, 0);
+    g_ptr_array_add(store->gathered, g_memdup2(&request, sizeof request));
+}
+
+void store_write(struct store *store, const char *sql, json_t *values)
+{
+    gather(store, (struct request){.sql = sql, .values = freeze(values)});
+}
+
+void store_then(struct store *store, store_fn *durable, void *data)
+{
+    gather(store, (struct request){.durable = durable, .data = data});
+}
+
+void store_query(struct store *store, const char *sql, json_t *values, store_rows_fn *done, void *data)
+{
+    gather(store, (struct request){.sql = sql, .values = freeze(values), .done = done, .data = data});
+}
+
+json_t *store_query_now(struct store *store, const char *sql, json_t *values, GError **error)
+{
+    g_mutex_lock(&store->database_lock);
+    json_t *rows = sql_run(store->database, sql, values, error);
+    g_mutex_unlock(&store->database_lock);
+    json_decref(values);
+    if (!rows)
+        g_prefix_error(error, "%s: ", store->path);
+    return rows;
+}
+
+char *store_trouble(struct store *store)
+{
+    g_mutex_lock(&store->lock);
+    char *trouble = g_strdup(store->trouble);
+    g_mutex_unlock(&store->lock);
+    return trouble;
+}
