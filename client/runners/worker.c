@@ -15,6 +15,8 @@
 #define START_PATIENCE_S 600
 #define START_LIMIT 3
 #define RESTART_DELAY_S 0.2
+#define MEMORY_RETRY_S 15
+#define MEMORY_HOLDER "memory"
 /* Under a full queue, how long a card stays on a lesser back end for the sake of one task. */
 #define DETOUR_S 600
 
@@ -39,7 +41,7 @@ struct worker {
     json_t *configuration; /* the latest `configure` message */
     GPtrArray *guests;
     struct timer *limit; /* for the start, the exit, or the pause between two processes */
-    struct timer *stop_limit;
+    struct timer *stop_limit, *memory_retry;
     int failed_starts;
 
     /* A back end that was refused only because it cannot run this task. */
@@ -143,6 +145,20 @@ static void on_ready(struct worker *worker, const json_t *message)
     dispatch_wake(worker->services->dispatch);
 }
 
+/* A full card is no fault of the back end, so the same one is tried again later. */
+static void on_no_memory(struct worker *worker, const char *reason)
+{
+    worker_quit(worker);
+    devices_hold(worker->services->devices, worker->device, MEMORY_HOLDER, reason);
+    timer_set(worker->memory_retry, MEMORY_RETRY_S);
+}
+
+static void on_memory_retry(void *data)
+{
+    struct worker *worker = data;
+    devices_hold(worker->services->devices, worker->device, MEMORY_HOLDER, NULL);
+}
+
 static void on_progress(struct worker *worker, struct guest *guest, const json_t *message)
 {
     const json_t *figures = json_object_get(message, "times"),
@@ -214,6 +230,8 @@ static void on_message(const json_t *message, void *data)
     struct guest *guest = find_guest(worker, json_integer_value(json_object_get(message, "id")));
     if (g_str_equal(type, "ready"))
         on_ready(worker, message);
+    else if (g_str_equal(type, "refused") && json_is_true(json_object_get(message, "no_memory")))
+        on_no_memory(worker, values_get_text(message, "reason", type));
     else if (g_str_equal(type, "refused") || g_str_equal(type, "failed"))
         give_up_backend(worker, values_get_text(message, "reason", type));
     else if (guest && g_str_equal(type, "prepared"))
@@ -351,9 +369,10 @@ void worker_prepare(struct worker *worker, struct task *task)
     g_ptr_array_add(worker->guests, guest);
     g_autofree char *checkpoint = task_checkpoint_path(task, worker->services->state_dir);
     channel_send(worker->channel,
-                 json_pack("{ss sI so so so}", "type", "prepare", "id", (json_int_t)task->id, "dir",
+                 json_pack("{ss sI so so so sO*}", "type", "prepare", "id", (json_int_t)task->id, "dir",
                            values_text(task->dir), "args", values_from_strv(task->args), "checkpoint",
-                           values_text(checkpoint)));
+                           values_text(checkpoint), "author",
+                           json_object_get(task->project->source_data, "author")));
 }
 
 void worker_run(struct worker *worker, struct task *task)
@@ -393,6 +412,7 @@ struct worker *worker_create(struct services *services, struct device *device, u
                               .number = number,
                               .guests = g_ptr_array_new_with_free_func(free_guest),
                               .limit = timer_new(services->base, on_limit, worker),
+                              .memory_retry = timer_new(services->base, on_memory_retry, worker),
                               .stop_limit = timer_new(services->base, on_stop_limit, worker)};
     return worker;
 }
@@ -402,6 +422,7 @@ void worker_destroy(struct worker *worker)
     g_clear_pointer(&worker->channel, channel_destroy);
     timer_destroy(worker->limit);
     timer_destroy(worker->stop_limit);
+    timer_destroy(worker->memory_retry);
     g_ptr_array_unref(worker->guests);
     json_decref(worker->configuration);
     g_free(worker->backend);

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from daemon import Pulsard
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -21,3 +22,10 @@ def real_data() -> Path:
     if not folder.is_dir():
         pytest.skip(f"no real data in {folder}; set PULSARD_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def pulsard(build, tmp_path):
+    """The daemon and its commands, on a fresh state folder."""
+    with Pulsard(build, tmp_path) as instance:
+        yield instance

@@ -1,0 +1,95 @@
+"""The command line and the API, as users and scripts meet them."""
+
+import csv
+import http.client
+import json
+import socket
+
+import pytest
+from daemon import ON_CPU
+from samples import assert_pulsar_found, make_unit, read_result
+
+
+def refusal(pulsard, *words):
+    result = pulsard.command(*words, check=False)
+    assert result.returncode != 0
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_submit_refuses_all_or_nothing(pulsard, tmp_path, running):
+    if running:
+        pulsard.start("--backend", "cpu")
+    (tmp_path / "other").mkdir()
+    unit, twin, fresh = make_unit(tmp_path), make_unit(tmp_path / "other"), make_unit(tmp_path, "fresh")
+    submit = ("submit", *unit.flags, fresh.series)
+    assert "missing.bin4" in refusal(pulsard, *submit, "missing.bin4")
+    assert "none.bank" in refusal(pulsard, *submit, "-t", "none.bank")
+    assert "-P" in refusal(pulsard, *submit, "-P", "lots")
+    assert "--frob" in refusal(pulsard, *submit, "--frob")
+    assert "would both give" in refusal(pulsard, *submit, unit.series, twin.series)
+    pulsard.command("submit", *unit.flags, unit.series)
+    assert "already the output" in refusal(pulsard, *submit, twin.series, "--out-dir", "other/..")
+    (tmp_path / "fresh.cand").write_text("precious")
+    assert "already exists" in refusal(pulsard, *submit)
+    assert pulsard.status()["counts"]["ready"] == 1
+
+
+def test_wait_and_the_forms_of_report(pulsard, tmp_path):
+    unit = make_unit(tmp_path, '=SUM(1,2)"\x1b[31m')
+    pulsard.start(*ON_CPU)
+    pulsard.command("submit", *unit.flags, "--out-dir", "new/out", "--wait", unit.series)
+    assert_pulsar_found(read_result(tmp_path / "new/out" / (unit.series.stem + ".cand")))
+    (tmp_path / "junk.bin4").write_text("junk")
+    assert "junk.bin4" in refusal(pulsard, "submit", *unit.flags, "--wait", "junk.bin4")
+
+    rows = list(csv.DictReader(pulsard.command("report", "--csv").stdout.splitlines()))
+    assert [row["state"] for row in rows] == ["done", "failed"]
+    assert rows[0]["task"].startswith("'=SUM(1,2)\"")
+    assert float(rows[0]["gpu_s"]) == pytest.approx(pulsard.report()[0]["gpu_s"])
+    table = pulsard.command("report").stdout
+    assert "=SUM(1,2)" in table
+    assert "\x1b" not in table
+    assert "no task is ready" in pulsard.command("status").stdout
+    assert "chosen" in pulsard.command("devices").stdout
+
+
+def test_mistakes_in_flags_and_configuration(pulsard):
+    assert "--tasks-per-gpu" in refusal(pulsard, "run", "--tasks-per-gpu", "0")
+    assert "--http" in refusal(pulsard, "run", "--http", "nowhere")
+    assert "frob" in refusal(pulsard, "frob")
+    assert "submit" in pulsard.command("--help").stdout
+    assert "--until-idle" in pulsard.command("run", "--help").stdout
+    pulsard.configure("# one\n# two\nsync = sometimes\n")
+    assert "pulsard.conf:3" in refusal(pulsard, "run")
+
+
+def test_the_api_on_tcp_guards_changes(pulsard):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    pulsard.start(*ON_CPU, "--http", f"127.0.0.1:{port}")
+
+    def ask(method, path, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+        connection.request(method, path, headers=headers)
+        reply = connection.getresponse()
+        assert isinstance(json.load(reply), dict)
+        connection.close()
+        return reply.status
+
+    token = (pulsard.state / "token").read_text()
+    assert ask("GET", "/api/status", Origin=f"http://127.0.0.1:{port}") == 200
+    assert ask("GET", "/api/status", Host="example.invalid") == 403
+    assert ask("GET", "/api/status", Origin="http://example.invalid") == 403
+    assert ask("GET", "/api/nothing") == 404
+    assert ask("POST", "/api/submit") == 401
+    assert ask("POST", "/api/submit", Authorization="Bearer " + "0" * len(token)) == 401
+    assert ask("POST", "/api/submit", Authorization="Bearer " + token) == 400
+
+
+def test_a_port_that_is_taken_is_a_warning(pulsard):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        pulsard.start(*ON_CPU, "--http", f"127.0.0.1:{taken.getsockname()[1]}")
+        assert pulsard.status()["running"]
+    assert "cannot listen" in pulsard.log()

@@ -1,0 +1,66 @@
+"""The daemon's answer to failing cards and workers, against a scripted pulsard-search with two back ends."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from daemon import Pulsard, wait_for
+
+
+@pytest.fixture
+def scripted(build, tmp_path):
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    shutil.copy(build / "pulsard", programs)
+    script = Path(__file__).with_name("scripted_search.py").read_text()
+    (programs / "pulsard-search").write_text(f"#!{sys.executable}\n{script}")
+    (programs / "pulsard-search").chmod(0o755)
+    with Pulsard(programs, tmp_path) as pulsard:
+        yield pulsard
+
+
+def submit(pulsard, *names):
+    for name in ("bank", *names):
+        (pulsard.folder / name).touch()
+    pulsard.command("submit", "-t", "bank", *names)
+
+
+def outcomes(report):
+    return {record["task"].rpartition("-")[0]: (record["state"], record["backend"]) for record in report}
+
+
+@pytest.mark.parametrize("fault", ["refused", "failed", "unsupported"])
+def test_the_next_back_end_takes_over(scripted, fault):
+    scripted.env["CUDA_FAULT"] = fault
+    submit(scripted, "a")
+    assert outcomes(scripted.run_until_idle()) == {"a": ("done", "opencl")}
+    assert f"scripted {fault}" in scripted.log()
+
+
+def test_a_named_back_end_never_falls_back(scripted):
+    scripted.env["CUDA_FAULT"] = "refused"
+    submit(scripted, "a")
+    scripted.start("--backend", "cuda")
+    wait_for(lambda: "scripted refused" in scripted.command("devices").stdout, "the refusal")
+    status = scripted.status()
+    assert not status["devices"][0]["usable"]
+    assert status["counts"]["ready"] == 1
+
+
+def test_a_task_that_keeps_killing_its_worker_fails_alone(scripted):
+    submit(scripted, "a", "poison", "b", "c")
+    report = scripted.run_until_idle("--tasks-per-gpu", "3")
+    states = {name: state for name, (state, _) in outcomes(report).items()}
+    assert len(report) == 4
+    assert states == {"a": "done", "poison": "failed", "b": "done", "c": "done"}
+
+
+def test_a_late_card_is_used(scripted):
+    scripted.env["CARD_NEEDS"] = str(scripted.folder / "plugged")
+    scripted.configure("probe_seconds = 0.2\n")
+    submit(scripted, "a")
+    scripted.start()
+    assert scripted.json("devices")["devices"] == []
+    (scripted.folder / "plugged").touch()
+    assert outcomes(wait_for(scripted.report, "the task")) == {"a": ("done", "cuda")}
