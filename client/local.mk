@@ -55,3 +55,18 @@ CLIENT_FLAG_PARSER = workunits/liboptions.a
 bin_PROGRAMS += pulsard
 pulsard_SOURCES = client/main.c
 pulsard_LDADD = $(CLIENT_LDADD)
+
+check_PROGRAMS += tests/unit/test_scheduler
+TESTS += tests/unit/test_scheduler
+tests_unit_test_scheduler_SOURCES = tests/unit/test_scheduler.c tests/unit/unit.h
+tests_unit_test_scheduler_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
+
+check_PROGRAMS += tests/unit/test_settings
+TESTS += tests/unit/test_settings
+tests_unit_test_settings_SOURCES = tests/unit/test_settings.c tests/unit/unit.h
+tests_unit_test_settings_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
+
+check_PROGRAMS += tests/unit/test_store
+TESTS += tests/unit/test_store
+tests_unit_test_store_SOURCES = tests/unit/test_store.c tests/unit/unit.h
+tests_unit_test_store_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)

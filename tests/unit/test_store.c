@@ -1,0 +1,123 @@
+#include "tests/unit/unit.h"
+
+#include <event2/event.h>
+#include <math.h>
+#include <sqlite3.h>
+
+#include "client/core/pool.h"
+#include "client/core/queue.h"
+#include "client/daemon/assembly.h"
+#include "client/daemon/state.h"
+#include "client/store/store.h"
+#include "common/clock.h"
+
+#define PATIENCE_S 60
+
+static int set_up(void **state)
+{
+    struct services *services = g_new0(struct services, 1);
+    services->state_dir = g_dir_make_tmp(NULL, NULL);
+    *state = services;
+    return !assembly_open(services, NULL);
+}
+
+static int tear_down(void **state)
+{
+    g_autofree struct services *services = *state;
+    pool_remove(services->pool, services->state_dir);
+    bool closed = pool_drain(services->pool, PATIENCE_S) && assembly_close(services, PATIENCE_S);
+    g_free((char *)services->state_dir);
+    return !closed;
+}
+
+static void restart(struct services *services)
+{
+    assert_true(assembly_close(services, PATIENCE_S));
+    assert_true(assembly_open(services, NULL));
+}
+
+static struct task *add_task(struct services *services, const char *name)
+{
+    struct task *task = task_create(queue_find_project(services->queue, PROJECT_LOCAL), name, "app", "1");
+    queue_add(services->queue, task, TASK_READY);
+    return task;
+}
+
+static void set_flag(void *flag)
+{
+    *(bool *)flag = true;
+}
+
+static json_int_t count(struct services *services, const char *sql)
+{
+    json_auto_t *rows = store_query_now(services->store, sql, NULL, NULL);
+    assert_non_null(rows);
+    return json_integer_value(json_array_get(json_array_get(rows, 0), 0));
+}
+
+static void a_task_survives_a_restart(void **state)
+{
+    struct services *services = *state;
+    struct task *task = add_task(services, "it's; DROP");
+    task->times = (struct times){.elapsed_s = 1.25, .gpu_s = NAN};
+    json_object_set_new(task->source_data, "kept", json_true());
+    queue_move(services->queue, task, TASK_RUNNING);
+    queue_save(services->queue, task);
+    restart(services);
+
+    task = queue_find(services->queue, 1);
+    assert_string_equal(task->name, "it's; DROP");
+    assert_true(task->phase == TASK_READY && task->alone && task->crashes == 0);
+    assert_true(task->times.elapsed_s == 1.25 && isnan(task->times.gpu_s));
+    assert_true(json_is_true(json_object_get(task->source_data, "kept")));
+}
+
+static void a_retired_task_leaves_one_record_and_its_id_unused(void **state)
+{
+    struct services *services = *state;
+    struct task *task = add_task(services, "a");
+    queue_end(services->queue, task, TASK_DONE, NULL);
+    queue_end(services->queue, task, TASK_FAILED, "too late");
+    assert_int_equal(task->outcome, TASK_DONE);
+    queue_retire(services->queue, task);
+    restart(services);
+    assert_null(queue_find(services->queue, 1));
+    assert_int_equal(count(services, "SELECT count(*) FROM records"), 1);
+    assert_int_equal(add_task(services, "b")->id, 2);
+}
+
+static void a_failed_commit_is_tried_again(void **state)
+{
+    struct services *services = *state;
+    g_autofree char *path = g_build_filename(services->state_dir, STATE_DATABASE, NULL);
+    sqlite3 *rival;
+    sqlite3_open(path, &rival);
+    assert_int_equal(sqlite3_exec(rival, "BEGIN IMMEDIATE", NULL, NULL, NULL), SQLITE_OK);
+    bool durable = false;
+    add_task(services, "a");
+    store_then(services->store, set_flag, &durable);
+    g_autofree char *trouble = NULL;
+    for (double end = clock_now() + PATIENCE_S; !trouble && clock_now() < end; clock_sleep(0.01)) {
+        event_base_loop(services->base, EVLOOP_NONBLOCK);
+        trouble = store_trouble(services->store);
+    }
+    assert_non_null(trouble);
+    assert_false(durable);
+
+    sqlite3_close(rival);
+    for (double end = clock_now() + PATIENCE_S; !durable && clock_now() < end; clock_sleep(0.01))
+        event_base_loop(services->base, EVLOOP_NONBLOCK);
+    assert_true(durable);
+    assert_int_equal(count(services, "SELECT count(*) FROM tasks"), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_task_survives_a_restart, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_retired_task_leaves_one_record_and_its_id_unused, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_failed_commit_is_tried_again, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
