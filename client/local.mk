@@ -1,5 +1,6 @@
 noinst_LIBRARIES += client/libclient.a
-client_libclient_a_CPPFLAGS = $(AM_CPPFLAGS) $(DAEMON_CFLAGS) -DSYSCONFDIR='"$(sysconfdir)"'
+client_libclient_a_CPPFLAGS = $(AM_CPPFLAGS) $(DAEMON_CFLAGS)
+AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"'
 client_libclient_a_SOURCES =
 client_libclient_a_SOURCES += client/api/api.c client/api/api.h
 client_libclient_a_SOURCES += client/api/attach.c client/api/attach.h

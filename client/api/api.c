@@ -42,6 +42,14 @@ void api_refuse(struct api_request *request, enum api_status status, const char 
     finish(request, status, json_pack("{so}", "error", values_text(message)));
 }
 
+bool api_refuse_if_unwritable(struct api_request *request)
+{
+    g_autofree char *trouble = store_trouble(request->services->store);
+    if (trouble)
+        api_refuse(request, API_UNAVAILABLE, "%s", trouble);
+    return trouble != NULL;
+}
+
 void api_handle(struct services *services, const char *method, const char *path, json_t *body,
                 api_answer_fn *answer, void *data)
 {

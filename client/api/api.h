@@ -46,3 +46,6 @@ void api_reply_when_durable(struct api_request *request, json_t *reply);
 
 void api_refuse(struct api_request *request, enum api_status status, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
+
+/* For a handler that would wait for the store: refuses, and returns true, while its commits are failing. */
+bool api_refuse_if_unwritable(struct api_request *request);

@@ -29,6 +29,8 @@ static void on_attached(const char *url, json_t *source_data, const GError *erro
 
 void attach_route(struct api_request *request)
 {
+    if (api_refuse_if_unwritable(request))
+        return;
     const struct source *source = source_find(KIND);
     if (source)
         source->attach(request->services, request->body, on_attached, request);

@@ -105,6 +105,8 @@ static void on_records(json_t *rows, const GError *error, void *data)
 
 void views_route_report(struct api_request *request)
 {
+    if (api_refuse_if_unwritable(request))
+        return;
     static const char *const names[] = {"after", "first_id", "last_id"};
     gint64 numbers[] = {0, 0, G_MAXINT64};
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {

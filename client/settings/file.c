@@ -96,7 +96,7 @@ static char *without_comments(const char *text)
 {
     g_autoptr(GRegex) pattern =
         g_regex_new("(?:\"(?:[^\"\\\\]|\\\\.)*+\"|'(?:[^'\\\\]|\\\\.)*+')(*SKIP)(*FAIL)"
-                    "|#[^\\n]*|(?<!\\S)(?://[^\\n]*|/\\*.*?\\*/)|\\r",
+                    "|#[^\\n]*|(?<!\\S)(?://[^\\n]*|/\\*.*?\\*/)",
                     G_REGEX_DOTALL | G_REGEX_RAW, 0, NULL);
     char *blanked = g_strdup(text);
     g_autoptr(GMatchInfo) match = NULL;
@@ -120,7 +120,9 @@ GPtrArray *settings_file_read(const char *path, GError **error)
         error_set(error, ERROR_FORMAT, "%s: not UTF-8 text", path);
         return NULL;
     }
-    g_autofree char *text = without_comments(g_str_has_prefix(data, "\xef\xbb\xbf") ? data + 3 : data);
+    g_autoptr(GString) lines = g_string_new(g_str_has_prefix(data, "\xef\xbb\xbf") ? data + 3 : data);
+    g_string_replace(lines, "\r\n", "\n", 0);
+    g_autofree char *text = without_comments(g_strdelimit(lines->str, "\r", '\n'));
     struct reading this = {path, g_ptr_array_new_with_free_func(setting_value_destroy)};
     reading = &this;
     parse(text);

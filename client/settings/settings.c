@@ -25,9 +25,15 @@ static bool is_among(const char *text, const char *choices)
     return g_strv_contains((const char *const *)words, text);
 }
 
+static bool is_truth_among(const char *text, const char *spellings)
+{
+    g_autofree char *lower = g_ascii_strdown(text, -1);
+    return is_among(lower, spellings);
+}
+
 static bool is_true(const char *text)
 {
-    return is_among(text, "true|yes|on|1");
+    return is_truth_among(text, "true|yes|on|1");
 }
 
 static bool check_number(const struct setting *setting, const char *text, GError **error)
@@ -49,7 +55,7 @@ static bool check(const struct setting *setting, const char *text, GError **erro
     case SETTING_REAL:
         return check_number(setting, text, error);
     case SETTING_BOOL:
-        return is_true(text) || is_among(text, "false|no|off|0") ||
+        return is_true(text) || is_truth_among(text, "false|no|off|0") ||
                error_set(error, ERROR_VALUE, "'%s' is neither true nor false", text);
     case SETTING_CHOICE:
         return is_among(text, setting->choices) ||

@@ -161,7 +161,9 @@ static void on_checked(void *data)
     struct submission *submission = data;
     struct queue *queue = submission->request->services->queue;
     g_autoptr(GPtrArray) live = queue_tasks(queue, queue_find_project(queue, PROJECT_LOCAL));
-    if (submission->error || !check_unclaimed(submission, live, &submission->error)) {
+    if (!submission->error)
+        check_unclaimed(submission, live, &submission->error);
+    if (submission->error) {
         api_refuse(submission->request, API_BAD_REQUEST, "%s", submission->error->message);
     } else {
         json_t *tasks = json_array();
@@ -174,6 +176,8 @@ static void on_checked(void *data)
 
 void local_route_submit(struct api_request *request)
 {
+    if (api_refuse_if_unwritable(request))
+        return;
     struct submission *submission = g_new(struct submission, 1);
     *submission = (struct submission){.request = request,
                                       .files = values_to_strv(json_object_get(request->body, "files")),

@@ -1,7 +1,9 @@
 """The daemon's answer to failing cards and workers, against a scripted pulsard-search with two back ends."""
 
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -54,6 +56,20 @@ def test_a_task_that_keeps_killing_its_worker_fails_alone(scripted):
     states = {name: state for name, (state, _) in outcomes(report).items()}
     assert len(report) == 4
     assert states == {"a": "done", "poison": "failed", "b": "done", "c": "done"}
+
+
+def test_state_that_cannot_be_written_is_reported_and_then_caught_up(scripted):
+    scripted.env["CARD_NEEDS"] = str(scripted.folder / "plugged")
+    scripted.configure("probe_seconds = 0.2\n")
+    submit(scripted, "a")
+    scripted.start()
+    with closing(sqlite3.connect(scripted.state / "state.db")) as rival:
+        rival.execute("BEGIN IMMEDIATE")
+        (scripted.folder / "plugged").touch()
+        wait_for(lambda: scripted.status()["trouble"], "a failed commit")
+        assert "cannot write" in scripted.command("submit", "-t", "bank", "bank", check=False).stderr
+    wait_for(lambda: not scripted.status()["trouble"], "a commit")
+    assert outcomes(wait_for(scripted.report, "the task")) == {"a": ("done", "cuda")}
 
 
 def test_a_late_card_is_used(scripted):

@@ -57,6 +57,12 @@ static void the_narrowest_value_wins_and_is_traced(void **state)
     assert_string_equal(settings_origin(*state, "tasks_per_gpu", &scope), "--flag");
 }
 
+static void any_line_end_closes_a_comment(void **state)
+{
+    assert_true(read_text(*state, "# old\rallow_cpu = TRUE\r", NULL));
+    assert_true(settings_bool(*state, "allow_cpu", NULL));
+}
+
 static void a_mistake_names_its_line_and_changes_nothing(void **state)
 {
     static const char *const mistakes[] = {
@@ -78,6 +84,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_default_is_valid),
+        cmocka_unit_test_setup_teardown(any_line_end_closes_a_comment, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_narrowest_value_wins_and_is_traced, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_mistake_names_its_line_and_changes_nothing, set_up, tear_down),
     };
