@@ -16,6 +16,7 @@
 #define BACKEND_QUEUE_DEPTH 2
 #define BACKEND_BATCH_LIMIT 1024 /* templates in a batch */
 #define BACKEND_LEVELS 5         /* sums of 1, 2, 4, 8 and 16 harmonics */
+#define BACKEND_SCREEN_MARGIN 0.015f
 
 struct device_info {
     char name[128], vendor[64], driver[64];
@@ -34,7 +35,10 @@ struct device_info {
 
 enum sync_mode { SYNC_BLOCK, SYNC_SPIN };
 
+enum screen_mode { SCREEN_AUTO, SCREEN_OFF, SCREEN_ON }; /* AUTO: where half precision is fast */
+
 struct device_options {
+    enum screen_mode screen;
     bool library_fft;      /* never use our own transform: the cross-check */
     const char *cache_dir; /* for compiled programs; NULL keeps none */
     /* If not NULL, receives each kernel, transfer and host wait from `finish`, with times on clock_now()'s
@@ -80,6 +84,11 @@ enum batch_kind {
     BATCH_SETUP,
     /* Templates [first, first + count), whose orbits are given. */
     BATCH_SEARCH,
+    /* The same in half precision, for a job that screens. Each sum is within BACKEND_SCREEN_MARGIN of the
+     * true one, and none is left out. A template for which that cannot be promised gets a hit of infinite
+     * sum. */
+    BATCH_SCREEN,
+    BATCH_KINDS,
 };
 
 struct batch {
@@ -129,6 +138,8 @@ struct backend {
     uint32_t (*job_setup_steps)(const struct job *job);
     /* How the job transforms, for people: "fused", "cuFFT", "VkFFT" or "FFTW". */
     const char *(*job_method)(const struct job *job);
+    /* Whether it takes BATCH_SCREEN. May be NULL. */
+    bool (*job_screens)(const struct job *job);
 
     /* Returns at once, or on a CPU perhaps leaves the work to `finish`. */
     bool (*enqueue)(struct job *job, const struct batch *batch, GError **error);

@@ -5,3 +5,8 @@ check_PROGRAMS += tests/unit/test_times
 TESTS += tests/unit/test_times
 tests_unit_test_times_SOURCES = tests/unit/test_times.c tests/unit/unit.h
 tests_unit_test_times_LDADD = $(UNIT_LDADD)
+
+check_PROGRAMS += tests/unit/test_gpu
+TESTS += tests/unit/test_gpu
+tests_unit_test_gpu_SOURCES = tests/unit/test_gpu.c backends/orbit_prepare.c
+tests_unit_test_gpu_LDADD = $(UNIT_LDADD) -ldl

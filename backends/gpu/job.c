@@ -1,0 +1,252 @@
+#include "backends/gpu/job.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "common/error.h"
+
+/* Enough to show a driver which class of grid is coming. */
+#define WARM_UP_THREADS (1U << 16)
+
+struct job_pool {
+    struct gpu *gpu;
+    struct gpu_facts facts;
+    struct device_options options;
+    GMutex lock;
+    GPtrArray *workspaces, *idle;
+};
+
+struct job_pool *job_pool_create(struct gpu *gpu, const struct gpu_facts *facts,
+                                 const struct device_options *options)
+{
+    struct job_pool *pool = g_new0(struct job_pool, 1);
+    pool->gpu = gpu;
+    pool->facts = *facts;
+    pool->options = *options;
+    g_mutex_init(&pool->lock);
+    pool->workspaces = g_ptr_array_new();
+    pool->idle = g_ptr_array_new();
+    return pool;
+}
+
+static void destroy_job(struct job_pool *pool, struct job *job)
+{
+    for (uint32_t i = 0; i < 2 * LANE_LIMIT; i++) {
+        if (job->chains[i % 2][i / 2])
+            gpu_chain_destroy(pool->gpu, job->chains[i % 2][i / 2]);
+    }
+    gpu_free(pool->gpu, job->memory.series);
+    gpu_free(pool->gpu, job->memory.best);
+    gpu_free(pool->gpu, job->memory.zaps);
+    if (job->workspace)
+        job->workspace->users--;
+    g_array_unref(job->brackets);
+    g_array_unref(job->setup);
+    g_array_unref(job->step_ends);
+    for (uint32_t kind = 0; kind < BATCH_KINDS; kind++)
+        clipper_destroy(job->clippers[kind]);
+    g_free(job);
+}
+
+/* Frees all that no running job needs, but for a workspace of the shape `wanted`, if that is not NULL. */
+static void release_idle(struct job_pool *pool, const struct shape *wanted)
+{
+    while (pool->idle->len)
+        destroy_job(pool, g_ptr_array_steal_index_fast(pool->idle, 0));
+    for (guint i = pool->workspaces->len; i-- > 0;) {
+        struct workspace *workspace = pool->workspaces->pdata[i];
+        if (workspace->users == 0 && !(wanted && memcmp(&workspace->shape, wanted, sizeof *wanted) == 0))
+            workspace_destroy(pool->gpu, g_ptr_array_steal_index_fast(pool->workspaces, i));
+    }
+}
+
+void job_pool_destroy(struct job_pool *pool)
+{
+    release_idle(pool, NULL);
+    g_ptr_array_unref(pool->workspaces);
+    g_ptr_array_unref(pool->idle);
+    g_mutex_clear(&pool->lock);
+    g_free(pool);
+}
+
+struct script job_script(const struct job_pool *pool, const struct job *job)
+{
+    return (struct script){
+        .gpu = pool->gpu,
+        .compute_units = CLAMP(pool->facts.units, 1, 512),
+        .workspace = job->workspace,
+        .memory = &job->memory,
+        .args = job->args,
+        .launches = g_array_new(FALSE, FALSE, sizeof(struct launch)),
+    };
+}
+
+/* Hands the script's launches to `launches`, or frees them if that is NULL. */
+static bool finish_script(struct script *script, GArray **launches, GError **error)
+{
+    g_array_unref(launches ? *launches : script->launches);
+    if (launches)
+        *launches = script->launches;
+    if (script->error)
+        g_propagate_error(error, script->error);
+    return !script->error;
+}
+
+static bool make_chains(struct job_pool *pool, struct job *job, GError **error)
+{
+    const struct shape *shape = &job->workspace->shape;
+    for (uint32_t screen = 0; shape->fused && screen <= shape->screens; screen++) {
+        for (uint32_t lane = 0; lane < shape->lanes; lane++) {
+            struct script script = job_script(pool, job);
+            uint32_t size = script_round_size(shape, screen);
+            script_round(&script, screen, lane, size, size * shape->lanes);
+            if (!script.error)
+                job->chains[screen][lane] = gpu_chain_create(
+                    pool->gpu, (struct launch *)script.launches->data, script.launches->len, &script.error);
+            if (!finish_script(&script, NULL, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static struct workspace *share_workspace(struct job_pool *pool, const struct shape *shape,
+                                         const struct arguments *args, GError **error)
+{
+    struct workspace *workspace = NULL;
+    for (guint i = 0; !workspace && i < pool->workspaces->len; i++) {
+        if (memcmp(&((struct workspace *)pool->workspaces->pdata[i])->shape, shape, sizeof *shape) == 0)
+            workspace = pool->workspaces->pdata[i];
+    }
+    if (!workspace) {
+        workspace = workspace_create(pool->gpu, shape, args, error);
+        if (!workspace)
+            return NULL;
+        g_ptr_array_add(pool->workspaces, workspace);
+    }
+    workspace->users++;
+    return workspace;
+}
+
+/* Drivers load or compile a kernel when it is first launched, which must not count as a task's GPU time. So
+ * each runs once, on a small part of whatever the new buffers hold. */
+static bool warm_up(struct job_pool *pool, struct job *job, GError **error)
+{
+    struct workspace *workspace = job->workspace;
+    struct script script = job_script(pool, job);
+    g_array_append_vals(script.launches, job->brackets->data, job->brackets->len);
+    g_array_append_vals(script.launches, job->setup->data, job->setup->len);
+    for (uint32_t screen = 0; screen <= workspace->shape.screens; screen++)
+        script_round(&script, screen, 0, 1, 0);
+
+    g_autoptr(GArray) launches = g_array_new(FALSE, FALSE, sizeof(struct launch));
+    for (guint i = 0; i < script.launches->len; i++) {
+        struct launch launch = g_array_index(script.launches, struct launch, i);
+        bool repeated = i > 0 && launch.kernel == g_array_index(script.launches, struct launch, i - 1).kernel;
+        if (!launch.kernel || repeated)
+            continue;
+        launch.blocks[0] = MIN(launch.blocks[0], WARM_UP_THREADS / launch.threads + 1);
+        launch.blocks[1] = 1;
+        if (strcmp(launch.stage, "zap") == 0)
+            launch.args.end = 0; /* its list is not there yet */
+        g_array_append_val(launches, launch);
+    }
+    g_autofree struct request *request = g_new0(struct request, 1);
+    g_autofree struct reply *reply = g_new0(struct reply, 1);
+    for (uint32_t level = 0; level < LEVELS; level++) {
+        request->thresholds[level] = INFINITY;
+        request->bars[level] = 0x8000;
+    }
+    workspace->warm = finish_script(&script, NULL, error) &&
+                      gpu_write(pool->gpu, workspace->request, request, sizeof *request, error) &&
+                      gpu_write(pool->gpu, workspace->reply, reply, sizeof *reply, error) &&
+                      gpu_run_aside(pool->gpu, (struct launch *)launches->data, launches->len, error);
+    return workspace->warm;
+}
+
+static bool write_scripts(struct job_pool *pool, struct job *job, const struct job_spec *spec, GError **error)
+{
+    struct script script = job_script(pool, job);
+    script_brackets(&script);
+    if (!finish_script(&script, &job->brackets, error))
+        return false;
+    script = job_script(pool, job);
+    g_array_set_size(job->step_ends, 0);
+    script_setup(&script, spec, job->step_ends);
+    return finish_script(&script, &job->setup, error);
+}
+
+static struct job *create_job(struct job_pool *pool, const struct shape *shape, const struct job_spec *spec,
+                              GError **error)
+{
+    release_idle(pool, shape);
+    struct job *job = g_new0(struct job, 1);
+    job->args = shape_arguments(shape, spec);
+    job->zap_capacity = MAX(2 * spec->zap_count, 1U << 14);
+    job->brackets = g_array_new(FALSE, FALSE, sizeof(struct launch));
+    job->setup = g_array_new(FALSE, FALSE, sizeof(struct launch));
+    job->step_ends = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    for (uint32_t kind = 0; kind < BATCH_KINDS; kind++)
+        job->clippers[kind] = clipper_create();
+    struct job_memory *memory = &job->memory;
+    job->workspace = share_workspace(pool, shape, &job->args, error);
+    if (job->workspace)
+        memory->series = gpu_allocate(pool->gpu, sizeof(float) * (spec->samples + 1), error);
+    if (memory->series)
+        memory->best = gpu_allocate(pool->gpu, sizeof(float) * LEVELS * MAX(spec->fundamentals, 1), error);
+    if (memory->best)
+        memory->zaps = gpu_allocate(pool->gpu, sizeof(struct zap_bin) * job->zap_capacity, error);
+    if (memory->zaps && write_scripts(pool, job, spec, error) && make_chains(pool, job, error) &&
+        (job->workspace->warm || warm_up(pool, job, error)))
+        return job;
+    destroy_job(pool, job);
+    release_idle(pool, NULL);
+    return NULL;
+}
+
+static struct job *find_job(struct job_pool *pool, const struct shape *shape, const struct job_spec *spec,
+                            GError **error)
+{
+    struct arguments args = shape_arguments(shape, spec);
+    for (guint i = 0; i < pool->idle->len; i++) {
+        struct job *job = pool->idle->pdata[i];
+        if (memcmp(&job->workspace->shape, shape, sizeof *shape) != 0 ||
+            memcmp(&job->args, &args, sizeof args) != 0 || job->zap_capacity < spec->zap_count)
+            continue;
+        return write_scripts(pool, job, spec, error) ? g_ptr_array_steal_index_fast(pool->idle, i) : NULL;
+    }
+    return create_job(pool, shape, spec, error);
+}
+
+struct job *job_pool_take(struct job_pool *pool, const struct job_spec *spec, GError **error)
+{
+    struct device_options options = pool->options;
+    struct shape shape = shape_choose(spec, &pool->facts, &options);
+    GError *failure = NULL;
+    g_mutex_lock(&pool->lock);
+    struct job *job = find_job(pool, &shape, spec, &failure);
+    if (!job && shape.fused && error_kind(failure) == ERROR_UNSUPPORTED) {
+        g_clear_error(&failure); /* the device is too small for our blocks, but the library may cope */
+        options.library_fft = true;
+        shape = shape_choose(spec, &pool->facts, &options);
+        job = find_job(pool, &shape, spec, &failure);
+    }
+    g_mutex_unlock(&pool->lock);
+    if (!job) {
+        g_propagate_error(error, failure);
+        return NULL;
+    }
+    if (gpu_write(pool->gpu, job->memory.series, spec->series, sizeof(float) * spec->samples, error) &&
+        (spec->zap_count == 0 ||
+         gpu_write(pool->gpu, job->memory.zaps, spec->zaps, sizeof(struct zap_bin) * spec->zap_count, error)))
+        return job;
+    job_pool_return(pool, job);
+    return NULL;
+}
+
+void job_pool_return(struct job_pool *pool, struct job *job)
+{
+    g_mutex_lock(&pool->lock);
+    g_ptr_array_add(pool->idle, job);
+    g_mutex_unlock(&pool->lock);
+}

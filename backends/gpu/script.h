@@ -1,0 +1,41 @@
+/* Which kernels a job launches, in what order, and on what. */
+#pragma once
+
+#include "backends/gpu/workspace.h"
+
+/* What a job owns on the device. */
+struct job_memory {
+    struct gpu_buffer *series; /* N samples, then their mean */
+    struct gpu_buffer *best;   /* the largest sum so far, for each bin and level */
+    struct gpu_buffer *zaps;
+};
+
+/* Scripts are written into `launches`, an array of struct launch, in which one without a kernel stands for
+ * the library's transform. The first kernel that the device cannot give sets `error`. */
+struct script {
+    struct gpu *gpu;
+    uint32_t compute_units;
+    const struct workspace *workspace;
+    const struct job_memory *memory;
+    struct arguments args;
+    GArray *launches;
+    GError *error;
+};
+
+/* The first and the last launch of every batch. */
+void script_brackets(struct script *script);
+
+/* The whole set-up. Appends to `step_ends`, as uint32_t, the count of launches at the end of each step. */
+void script_setup(struct script *script, const struct job_spec *spec, GArray *step_ends);
+
+/* How many templates a full round takes. */
+uint32_t script_round_size(const struct shape *shape, bool screen);
+
+/* One round of at most that many templates, from the lane's cursor on, which it then moves by `advance`. */
+void script_round(struct script *script, bool screen, uint32_t lane, uint32_t templates, uint32_t advance);
+
+/* After a round in float32 on lane 0: returns the buffer that will hold its first template's power. */
+struct gpu_buffer *script_ordered_power(struct script *script);
+
+/* Copies `bytes` from one buffer to another. */
+void script_copy(struct script *script, struct gpu_buffer *from, struct gpu_buffer *to, size_t bytes);

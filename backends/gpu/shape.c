@@ -1,0 +1,78 @@
+#include "backends/gpu/shape.h"
+
+#include <stdlib.h>
+
+#include "backends/kernels/layout.h"
+
+/* Every padded length of 2^n and 3 * 2^n from 2^20 to 2^25. */
+static const struct {
+    uint32_t radix, residues, fold;
+} cuts[] = {
+    {16, 2, 1}, {16, 3, 1}, {16, 4, 1}, {16, 6, 1}, {32, 2, 1}, {32, 3, 1},
+    {32, 4, 1}, {32, 6, 1}, {32, 8, 1}, {32, 6, 2}, {32, 8, 2},
+};
+
+static uint32_t round_up(uint32_t value, uint32_t step)
+{
+    return (value + step - 1) / step * step;
+}
+
+/* Two lanes fill each other's gaps, and several transforms in a launch save launches. Both cost memory. */
+static void choose_rounds(struct shape *shape, const struct gpu_facts *facts)
+{
+    bool roomy = facts->memory_bytes / 128 > shape->padded && !facts->is_cpu;
+    shape->lanes = roomy && facts->has_clock ? LANE_LIMIT : 1;
+    shape->units = !roomy || shape->padded > 1U << 23 ? 2 : shape->padded > 1U << 22 ? 4 : UNIT_LIMIT;
+    if (getenv("T_LANES"))
+        shape->lanes = atoi(getenv("T_LANES"));
+    if (getenv("T_UNITS"))
+        shape->units = atoi(getenv("T_UNITS"));
+    shape->screen_units = MIN(shape->units, UNIT_LIMIT / 2);
+    if (getenv("T_SUNITS"))
+        shape->screen_units = atoi(getenv("T_SUNITS"));
+}
+
+struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,
+                          const struct device_options *options)
+{
+    struct shape shape = {.padded = spec->padded, .whitens = spec->zone_count > 0, .lanes = 1, .units = 1};
+    /* The fused kernels leave out the first and the last bin. */
+    if (options->library_fft || spec->first_bin == 0 || spec->harmonics > spec->padded / 2)
+        return shape;
+    for (size_t i = 0; i < G_N_ELEMENTS(cuts); i++) {
+        uint32_t chunk = cuts[i].radix * cuts[i].radix, rows = cuts[i].residues * chunk * cuts[i].fold;
+        if (2 * rows * ROW_LENGTH != spec->padded)
+            continue;
+        uint32_t row_samples = 2 * ROW_LENGTH * cuts[i].fold;
+        shape.fused = true;
+        shape.radix = cuts[i].radix;
+        shape.residues = cuts[i].residues;
+        shape.fold = cuts[i].fold;
+        shape.filled_rows = round_up(spec->samples, row_samples * chunk) / row_samples;
+        shape.used_columns = round_up(MAX(spec->harmonics, 1), rows * TILE_COLUMNS) / rows;
+        /* Half precision has the range, and the screen's margin holds, only for noise of a known level. */
+        shape.screens = shape.whitens && options->screen != SCREEN_OFF &&
+                        (facts->fast_half || options->screen == SCREEN_ON);
+        choose_rounds(&shape, facts);
+    }
+    return shape;
+}
+
+struct arguments shape_arguments(const struct shape *shape, const struct job_spec *spec)
+{
+    return (struct arguments){
+        .samples = spec->samples,
+        .padded = spec->padded,
+        .first_bin = spec->first_bin,
+        .fundamentals = spec->fundamentals,
+        .harmonics = spec->harmonics,
+        .resampler = spec->resampler,
+        .step = spec->step,
+        .rate = spec->rate,
+        .columns = shape->fused ? ROW_LENGTH * shape->fold : 1,
+        .filled_rows = shape->fused ? shape->filled_rows : spec->padded / 2,
+        .group = shape->residues * shape->radix,
+        .groups_log = shape->fused ? g_bit_storage(shape->radix * shape->fold) - 1 : 0,
+        .used_columns = shape->used_columns,
+    };
+}

@@ -1,0 +1,125 @@
+#include "backends/gpu/true_time.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TIMER_ERROR 5e-6
+#define TICK (1U << STAMP_SHIFT)
+/* A block lives some tens of microseconds on any card, and another process's slice lasts hundreds. */
+#define LONGEST_OWN_GAP 100e-6
+/* A kernel that runs this long may never get through a slice whole, so that all its spans look alike. */
+#define LONGEST_CHECKED_SPAN 1e-3
+#define HISTORY 64
+
+struct true_time true_time_of_turn(double duration)
+{
+    return (struct true_time){duration, TIMER_ERROR, "turns"};
+}
+
+struct true_time true_time_from_stamps(const struct reply *reply, double duration)
+{
+    /* The ring holds the end of a batch that was stretched beyond it, and that stands for the whole. */
+    double ring = 1e-9 * TICK * (STAMP_LIMIT - 2);
+    uint32_t span =
+        duration < ring ? MIN(reply->ended - reply->began, (uint32_t)(1e9 * ring)) : (uint32_t)(1e9 * ring);
+    uint32_t start = reply->ended - span, last = 0, gaps = 0;
+    double away = 0;
+    for (uint32_t tick = 0; tick <= span / TICK + 2; tick++) {
+        uint32_t stamp = reply->stamps[((start >> STAMP_SHIFT) + tick) % STAMP_LIMIT] - start;
+        if (tick == span / TICK + 2)
+            stamp = span;
+        if (stamp < last || stamp > span)
+            continue; /* left by an earlier batch */
+        double gap = 1e-9 * (stamp - last);
+        if (gap > LONGEST_OWN_GAP) {
+            away +=
+                gap - 1e-9 * TICK; /* a stamp is its tick's last, so it comes that much after the return */
+            gaps++;
+        }
+        last = stamp;
+    }
+    if (gaps == 0)
+        return true_time_of_turn(duration);
+    double stretch = duration < ring ? 1 : duration / ring, own = MAX(duration - away * stretch, 0);
+    /* Each return finds cold caches, and where the gap began is known only to a block's life. */
+    double error = gaps * stretch * 0.5 * LONGEST_OWN_GAP + (stretch > 1 ? 0.05 * own : 0);
+    return (struct true_time){own, MIN(error, duration), "stamps"};
+}
+
+struct stage {
+    const char *name;
+    uint32_t seen;
+    double recent[HISTORY], usual;
+};
+
+struct clipper {
+    GArray *stages;
+};
+
+struct clipper *clipper_create(void)
+{
+    struct clipper *clipper = g_new(struct clipper, 1);
+    clipper->stages = g_array_new(FALSE, TRUE, sizeof(struct stage));
+    return clipper;
+}
+
+void clipper_destroy(struct clipper *clipper)
+{
+    g_array_unref(clipper->stages);
+    g_free(clipper);
+}
+
+static struct stage *find_stage(struct clipper *clipper, const char *name)
+{
+    for (guint i = 0; i < clipper->stages->len; i++) {
+        struct stage *stage = &g_array_index(clipper->stages, struct stage, i);
+        if (strcmp(stage->name, name) == 0)
+            return stage;
+    }
+    g_array_append_vals(clipper->stages, &(struct stage){.name = name}, 1);
+    return &g_array_index(clipper->stages, struct stage, clipper->stages->len - 1);
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* The lower quartile stays true until three spans in four are stretched. */
+static void learn(struct clipper *clipper, const struct gpu_span *spans, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        struct stage *stage = find_stage(clipper, spans[i].stage);
+        stage->recent[stage->seen++ % HISTORY] = spans[i].end - spans[i].start;
+    }
+    for (guint i = 0; i < clipper->stages->len; i++) {
+        struct stage *stage = &g_array_index(clipper->stages, struct stage, i);
+        double sorted[HISTORY];
+        uint32_t known = MIN(stage->seen, HISTORY);
+        memcpy(sorted, stage->recent, sizeof sorted);
+        qsort(sorted, known, sizeof *sorted, compare_doubles);
+        stage->usual = sorted[known / 4];
+    }
+}
+
+struct true_time clipper_measure(struct clipper *clipper, const struct gpu_span *spans, uint32_t count,
+                                 double duration)
+{
+    learn(clipper, spans, count);
+    double away = 0, error = TIMER_ERROR, last_end = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        double usual = find_stage(clipper, spans[i].stage)->usual, taken = spans[i].end - spans[i].start;
+        if (spans[i].start - last_end > LONGEST_OWN_GAP)
+            away += spans[i].start - last_end;
+        if (taken > 1.5 * usual + LONGEST_OWN_GAP) {
+            away += taken - usual;
+            error += 0.1 * usual + 0.5 * LONGEST_OWN_GAP;
+            taken = usual;
+        }
+        if (usual > LONGEST_CHECKED_SPAN)
+            error += taken - LONGEST_CHECKED_SPAN;
+        last_end = spans[i].end;
+    }
+    return (struct true_time){MAX(duration - away, 0), fabs(error), away > 0 ? "clipped" : "turns"};
+}

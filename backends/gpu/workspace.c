@@ -1,0 +1,73 @@
+#include "backends/gpu/workspace.h"
+
+#include "backends/kernels/layout.h"
+
+static bool allocate(struct gpu *gpu, struct gpu_buffer **buffer, size_t bytes, GError **error)
+{
+    *buffer = gpu_allocate(gpu, bytes, error);
+    return *buffer != NULL;
+}
+
+static bool allocate_fused(struct gpu *gpu, struct lane *lane, const struct shape *shape,
+                           const struct arguments *args, GError **error)
+{
+    size_t units = shape->units, whole = sizeof(float) * shape->padded;
+    size_t pairs = shape->screens ? MAX(shape->screen_units, units / 2) : units / 2;
+    size_t unit_words = MAX(2 * (size_t)args->columns * args->filled_rows, power_size(*args));
+    size_t partials = MAX(2 * pairs * tile_count(*args), PLAIN_BLOCKS);
+    return allocate(gpu, &lane->work, MAX(sizeof(float) * units * unit_words, whole), error) &&
+           allocate(gpu, &lane->middle, units * whole, error) &&
+           allocate(gpu, &lane->peaks, sizeof(uint32_t) * peak_index(*args, pairs, 0, 0), error) &&
+           allocate(gpu, &lane->cells, sizeof(uint32_t) * pairs * cell_count(*args), error) &&
+           allocate(gpu, &lane->notes, sizeof(struct notes) + sizeof(float) * partials, error);
+}
+
+static bool allocate_library(struct gpu *gpu, struct workspace *workspace, GError **error)
+{
+    struct lane *lane = &workspace->lanes[0];
+    uint32_t points = workspace->shape.padded / 2;
+    if (!allocate(gpu, &lane->middle, 2 * sizeof(float) * points, error))
+        return false;
+    workspace->fft = gpu_fft_create(gpu, points, lane->middle, error);
+    return workspace->fft && allocate(gpu, &lane->work, sizeof(float) * (points + 1), error) &&
+           allocate(gpu, &lane->notes, sizeof(struct notes) + sizeof(float) * PLAIN_BLOCKS, error);
+}
+
+struct workspace *workspace_create(struct gpu *gpu, const struct shape *shape, const struct arguments *args,
+                                   GError **error)
+{
+    struct workspace *workspace = g_new0(struct workspace, 1);
+    workspace->shape = *shape;
+    size_t bins = shape->padded / 2 + 1;
+    bool made = allocate(gpu, &workspace->request, sizeof(struct request), error) &&
+                allocate(gpu, &workspace->reply, sizeof(struct reply), error);
+    for (uint32_t i = 0; made && i < shape->lanes; i++)
+        made = shape->fused ? allocate_fused(gpu, &workspace->lanes[i], shape, args, error)
+                            : allocate_library(gpu, workspace, error);
+    if (made && shape->whitens)
+        made = allocate(gpu, &workspace->spectrum, 2 * sizeof(float) * bins, error) &&
+               allocate(gpu, &workspace->gains, sizeof(float) * bins, error);
+    if (made)
+        return workspace;
+    workspace_destroy(gpu, workspace);
+    return NULL;
+}
+
+void workspace_destroy(struct gpu *gpu, struct workspace *workspace)
+{
+    if (workspace->fft)
+        gpu_fft_destroy(gpu, workspace->fft);
+    for (uint32_t i = 0; i < LANE_LIMIT; i++) {
+        const struct lane *lane = &workspace->lanes[i];
+        gpu_free(gpu, lane->work);
+        gpu_free(gpu, lane->middle);
+        gpu_free(gpu, lane->peaks);
+        gpu_free(gpu, lane->cells);
+        gpu_free(gpu, lane->notes);
+    }
+    gpu_free(gpu, workspace->request);
+    gpu_free(gpu, workspace->reply);
+    gpu_free(gpu, workspace->spectrum);
+    gpu_free(gpu, workspace->gains);
+    g_free(workspace);
+}

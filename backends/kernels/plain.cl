@@ -1,0 +1,83 @@
+/* The plain pipeline around a library's complex transform of M / 2 points, one template at a time. It shares
+ * neither the fused path's shortcuts nor its layout, which makes it a cross-check. */
+
+/* series[N] holds the series' mean, which is taken off every sample. */
+KERNEL(plain_resample, THREADS, 4)
+(COMMON, GLOBAL const float *RESTRICT series, GLOBAL float *RESTRICT out, GLOBAL struct notes *notes)
+{
+    SHARED float scratch[THREADS + 16];
+    struct orbit orbit = request->orbits[request->cursor[0]];
+    float mean = series[args.samples], sum = 0;
+    for (uint32_t i = GLOBAL_THREAD; i < orbit.length; i += BLOCKS_X * THREADS) {
+        stamp(reply);
+        uint32_t source =
+            orbit_source(&orbit, i, args.resampler, args.samples, args.step, args.rate, request->table);
+        sum += out[i] = (series[source] - mean) * args.scale;
+    }
+    sum = block_sum(sum, scratch);
+    if (THREAD == 0)
+        notes->partials[BLOCK_X] = sum;
+}
+
+/* Padding with the mean differs only in bin 0 from taking the mean off and padding with zeros. */
+KERNEL(plain_pad, THREADS, 4)(COMMON, GLOBAL float *samples, GLOBAL const struct notes *notes)
+{
+    SHARED float scratch[THREADS + 16];
+    uint32_t length = request->orbits[request->cursor[0]].length;
+    float mean = array_sum(notes->partials, BLOCKS_X, scratch) / (float)max(length, 1u);
+    for (uint32_t i = GLOBAL_THREAD; i < args.padded; i += BLOCKS_X * THREADS) {
+        stamp(reply);
+        samples[i] = i < length ? samples[i] - mean : 0;
+    }
+}
+
+/* Twice the real spectrum's bins k and M / 2 - k, from the transform of the packed points. */
+INLINE void unpack(const struct arguments args, GLOBAL const uint2 *RESTRICT packed, uint32_t k, point *x,
+                   point *y)
+{
+    point a = point_of_bits(packed[k]), b = point_of_bits(packed[k ? args.padded / 2 - k : 0]);
+    float2 join = root(k, args.padded);
+    x->re = a.re + b.re, x->im = a.im - b.im;
+    y->re = a.re - b.re, y->im = a.im + b.im;
+    butterfly(x, y, point_of(make_float2(join.y, -join.x)));
+    y->im = -y->im;
+}
+
+KERNEL(plain_spectrum, THREADS, 4)
+(COMMON, GLOBAL const uint2 *RESTRICT packed, GLOBAL uint2 *RESTRICT spectrum)
+{
+    stamp(reply);
+    if (GLOBAL_THREAD > args.padded / 4)
+        return;
+    point x, y;
+    unpack(args, packed, GLOBAL_THREAD, &x, &y);
+    spectrum[args.padded / 2 - GLOBAL_THREAD] = point_bits(y);
+    spectrum[GLOBAL_THREAD] = point_bits(x);
+}
+
+KERNEL(plain_power, THREADS, 4)(COMMON, GLOBAL const uint2 *RESTRICT packed, GLOBAL float *RESTRICT power)
+{
+    stamp(reply);
+    uint32_t k = GLOBAL_THREAD;
+    if (k == 0)
+        request->current[0] = request->cursor[0]++;
+    if (k > args.padded / 4 || k >= args.harmonics)
+        return;
+    point x, y;
+    unpack(args, packed, k, &x, &y);
+    if (args.padded / 2 - k < args.harmonics)
+        power[args.padded / 2 - k] = fmaf(y.re, y.re, y.im * y.im);
+    power[k] = k ? fmaf(x.re, x.re, x.im * x.im) : 0;
+}
+
+KERNEL(plain_sums, THREADS, 4)(COMMON, GLOBAL const float *RESTRICT power, GLOBAL uint32_t *best)
+{
+    stamp(reply);
+    uint32_t r = GLOBAL_THREAD;
+    if (r < args.first_bin || r >= args.harmonics)
+        return;
+    float q[17];
+    UNROLL for (int n = 1; n <= 16; n++) q[n] = power[term_bin(r, n)];
+    if (!reply->overflowed)
+        record_hits(args, request, reply, best, q, r, request->current[0]);
+}

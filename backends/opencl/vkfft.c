@@ -1,0 +1,74 @@
+/* VkFFT, for the lengths that our own transform does not cover. Its header is slow to compile, so this is the
+ * only file that includes it. */
+
+#include "backends/opencl/context.h"
+#include "common/error.h"
+
+#define VKFFT_BACKEND 3
+#include <vkFFT.h>
+
+const char gpu_library_name[] = "VkFFT";
+
+/* VkFFT keeps pointers to the buffer's handle and size. */
+struct gpu_fft {
+    VkFFTApplication application;
+    cl_mem buffer;
+    uint64_t bytes;
+};
+
+static bool check(VkFFTResult result, const char *action, GError **error)
+{
+    enum error_kind kind = result == VKFFT_ERROR_FAILED_TO_ALLOCATE_MEMORY              ? ERROR_DEVICE_MEMORY
+                           : result / 1000 == VKFFT_ERROR_UNSUPPORTED_FFT_LENGTH / 1000 ? ERROR_UNSUPPORTED
+                                                                                        : ERROR_DEVICE;
+    return result == VKFFT_SUCCESS || error_set(error, kind, "%s: VkFFT error %d", action, result);
+}
+
+static bool transform(struct gpu_fft *fft, cl_command_queue *queue, GError **error)
+{
+    return check(VkFFTAppend(&fft->application, -1, &(VkFFTLaunchParams){.commandQueue = queue}),
+                 "transforming", error);
+}
+
+struct gpu_fft *gpu_fft_create(struct gpu *gpu, uint32_t points, struct gpu_buffer *buffer, GError **error)
+{
+    g_autofree struct gpu_fft *fft = g_new0(struct gpu_fft, 1);
+    fft->buffer = (cl_mem)buffer;
+    fft->bytes = 2 * sizeof(float) * points;
+    g_autofree char *key = g_strdup_printf("VkFFT %d, %u points", VkFFTGetVersion(), points);
+    g_autoptr(GBytes) code = cache_load(gpu, key);
+    VkFFTConfiguration configuration = {
+        .FFTdim = 1,
+        .size = {points},
+        .platform = &gpu->platform,
+        .device = &gpu->device,
+        .context = &gpu->context,
+        .buffer = &fft->buffer,
+        .bufferSize = &fft->bytes,
+        .makeForwardPlanOnly = 1,
+        .useLUT = 1, /* the hardware's sine is too rough beside a bright signal */
+        .saveApplicationToString = !code && gpu->cache_dir,
+        .loadApplicationFromString = code != NULL,
+        .loadApplicationString = code ? (void *)g_bytes_get_data(code, NULL) : NULL,
+    };
+    if (!check(initializeVkFFT(&fft->application, configuration), "planning the transform", error))
+        return NULL;
+    if (configuration.saveApplicationToString)
+        cache_store(gpu, key, fft->application.saveApplicationString, fft->application.applicationStringSize);
+    if (transform(fft, &gpu->aside, error) && queue_drain_aside(gpu, "transforming", error))
+        return g_steal_pointer(&fft);
+    deleteVkFFT(&fft->application);
+    return NULL;
+}
+
+void gpu_fft_destroy(struct gpu *gpu G_GNUC_UNUSED, struct gpu_fft *fft)
+{
+    deleteVkFFT(&fft->application);
+    g_free(fft);
+}
+
+void gpu_fft_run(struct gpu *gpu, struct gpu_fft *fft)
+{
+    if (!gpu->failure && transform(fft, &gpu->lanes[0], &gpu->failure))
+        queue_mark(gpu, gpu_library_name, false, NULL);
+}

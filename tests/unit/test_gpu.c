@@ -1,0 +1,251 @@
+/* A GPU back end's stages against a reference: the whitened series, the power, the hits and the screen.
+ *
+ * By default that is OpenCL against the cpu back end, at lengths that cover each kind of kernel.
+ * `test_gpu BACKEND` takes every length of the fused transform, against that back end's own library path. */
+
+#include <dlfcn.h>
+#include <math.h>
+#include <string.h>
+
+#include "backends/backend.h"
+#include "backends/orbit_prepare.h"
+#include "common/file.h"
+#include "tests/unit/unit.h"
+
+#define TEMPLATES 3
+#define EDGE 50
+#define INTERVAL 6.4e-5
+
+struct scene {
+    const char *name;
+    uint32_t padded, samples;
+    enum resampler resampler;
+    uint32_t box; /* 0: no whitening */
+    float pulsar; /* amplitude, in units of the noise */
+    bool screen;
+};
+
+struct side {
+    const struct backend *backend;
+    struct device *device;
+    struct job *job;
+};
+
+static const char *tested = "opencl", *reference = "cpu";
+
+static void check(bool succeeded, GError *const *error)
+{
+    if (!succeeded)
+        fail_msg("%s", (*error)->message);
+}
+
+static struct side open_side(const char *name, bool library, const struct job_spec *spec)
+{
+    g_autofree char *relative = g_strdup_printf("../../backends/%s.so", name),
+                    *path = file_beside_program(relative);
+    void *module = dlopen(path, RTLD_NOW);
+    if (!module)
+        fail_msg("%s", dlerror());
+    struct side side = {.backend = dlsym(module, BACKEND_SYMBOL)};
+    GError *error = NULL;
+    side.device =
+        side.backend->open(0, &(struct device_options){.screen = SCREEN_ON, .library_fft = library}, &error);
+    check(side.device, &error);
+    side.job = side.backend->job_create(side.device, spec, &error);
+    check(side.job, &error);
+    struct outcome outcome;
+    for (uint32_t step = 0; step < side.backend->job_setup_steps(side.job); step++)
+        check(side.backend->enqueue(side.job, &(struct batch){BATCH_SETUP, step, 1}, &error) &&
+                  side.backend->finish(side.device, SYNC_BLOCK, &outcome, &error),
+              &error);
+    return side;
+}
+
+static void close_side(const struct side *side)
+{
+    side->backend->job_destroy(side->job);
+    side->backend->close(side->device);
+}
+
+/* The root mean square of the difference, against that of the reference. */
+static double relative_error(const float *got, const float *expected, size_t count)
+{
+    double error = 0, norm = 0;
+    for (size_t i = 0; i < count; i++) {
+        error += pow((double)got[i] - expected[i], 2);
+        norm += pow(expected[i], 2);
+    }
+    return sqrt(error / norm);
+}
+
+/* Noise on a large offset and a slow drift, which make the padding value matter. */
+static float *make_series(const struct scene *scene, const struct orbit *orbit,
+                          const struct orbit_sampling *sampling)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(scene->padded);
+    float *series = g_new(float, scene->samples);
+    for (uint32_t i = 0; i < scene->samples; i++)
+        series[i] = (float)(3 + 2.0 * i / scene->samples + g_rand_double_range(random, -sqrt(3), sqrt(3)));
+    for (uint32_t i = 0; scene->pulsar > 0 && i < orbit->length; i++) {
+        if (fmod(i * 0.00712345, 1) < 0.05)
+            series[orbit_source(orbit, i, scene->resampler, scene->samples, sampling->step, sampling->rate,
+                                sampling->table)] += scene->pulsar;
+    }
+    return series;
+}
+
+/* The largest sum of each level and bin; a doubtful template shows in *doubtful. */
+static float *search(const struct side *side, const struct batch *batch, uint32_t bins, uint32_t *doubtful)
+{
+    GError *error = NULL;
+    struct outcome outcome;
+    check(side->backend->enqueue(side->job, batch, &error) &&
+              side->backend->finish(side->device, SYNC_SPIN, &outcome, &error),
+          &error);
+    assert_false(outcome.overflowed);
+    float *best = g_new0(float, (size_t)BACKEND_LEVELS *bins);
+    for (const struct hit *hit = outcome.hits; hit < outcome.hits + outcome.hit_count; hit++) {
+        assert_in_range(hit->template_index, batch->first, batch->first + batch->count - 1);
+        if (isinf(hit->sum))
+            ++*doubtful;
+        else
+            best[hit->level * bins + hit->bin] = fmaxf(best[hit->level * bins + hit->bin], hit->sum);
+    }
+    return best;
+}
+
+/* Every expected sum that is clear of the threshold must be there, and nothing else may be. */
+static void compare_hits(const float *got, const float *expected, const struct batch *batch, uint32_t bins,
+                         float tolerance)
+{
+    uint32_t matched = 0;
+    double worst = 0;
+    for (size_t i = 0; i < (size_t)BACKEND_LEVELS * bins; i++) {
+        if (got[i] > 0 && expected[i] > 0) {
+            worst = fmax(worst, fabs(got[i] / expected[i] - 1));
+            matched++;
+        } else if (got[i] + expected[i] > batch->thresholds[i / bins] * (1 + tolerance)) {
+            fail_msg("level %zu, bin %zu: %g where %g is expected", i / bins, i % bins, got[i], expected[i]);
+        }
+    }
+    print_message("  %u hits, largest error %.1e\n", matched, worst);
+    assert_true(matched >= 20 && worst <= tolerance);
+}
+
+static void compare_searches(const struct scene *scene, const struct side *sides, const struct job_spec *spec,
+                             const struct orbit *orbits)
+{
+    /* Without whitening, the noise's power is its share of the padded length. */
+    float noise = scene->box ? 1 : (float)scene->samples / (float)scene->padded;
+    static const float thresholds[] = {10, 13, 17, 25, 38};
+    struct batch batch = {BATCH_SEARCH, 7, TEMPLATES, orbits};
+    for (uint32_t level = 0; level < BACKEND_LEVELS; level++)
+        batch.thresholds[level] = noise * (thresholds[level] + (float)log(scene->padded / 0x1p20) * 1.3F) *
+                                  (scene->pulsar > 1 ? 30 : 1);
+    uint32_t doubtful = 0;
+    g_autofree float *expected = search(&sides[1], &batch, spec->fundamentals, &doubtful);
+    g_autofree float *got = search(&sides[0], &batch, spec->fundamentals, &doubtful);
+    compare_hits(got, expected, &batch, spec->fundamentals, 2e-4F);
+    if (!scene->screen)
+        return;
+    batch.kind = BATCH_SCREEN;
+    g_autofree float *rough = search(&sides[0], &batch, spec->fundamentals, &doubtful);
+    assert_int_equal(doubtful > 0, scene->pulsar > 1);
+    if (!doubtful)
+        compare_hits(rough, expected, &batch, spec->fundamentals, BACKEND_SCREEN_MARGIN * 0.7F);
+}
+
+static void agrees_with_the_reference(void **state)
+{
+    const struct scene *scene = *state;
+    struct orbit_sampling sampling;
+    orbit_sampling_init(&sampling, scene->resampler, scene->samples, INTERVAL);
+    static const struct orbit_elements elements[TEMPLATES] = {{700, 0.3, 1.1}, {1000, 0, 0}, {900, 2.5, 4}};
+    struct orbit orbits[TEMPLATES];
+    GError *error = NULL;
+    for (size_t i = 0; i < TEMPLATES; i++)
+        check(orbit_prepare(&orbits[i], &elements[i], &sampling, &error), &error);
+    g_autofree float *series = make_series(scene, &orbits[0], &sampling);
+    uint32_t edge = MAX(EDGE, (scene->box + 1) / 2), bins = scene->padded / 2 + 1;
+    struct job_spec spec = {
+        .series = series,
+        .samples = scene->samples,
+        .padded = scene->padded,
+        .first_bin = scene->box ? edge : 2000,
+        .fundamentals = bins / 15,
+        .harmonics = bins - edge,
+        .resampler = scene->resampler,
+        .step = sampling.step,
+        .rate = sampling.rate,
+        .zones = &(struct median_zone){edge, bins - edge, scene->box},
+        .zone_count = scene->box > 0,
+        .zaps = (struct zap_bin[]){{edge + 5, 0.5F, -1}, {bins / 2, 2, 0.25F}},
+        .zap_count = scene->box ? 2 : 0,
+    };
+    struct side sides[2] = {open_side(tested, false, &spec), open_side(reference, true, &spec)};
+    uint32_t odd_part = scene->padded >> g_bit_nth_lsf(scene->padded, -1);
+    assert_int_equal(strcmp(sides[0].backend->job_method(sides[0].job), "fused") == 0,
+                     scene->padded >= 1U << 20 && odd_part <= 3);
+
+    size_t size = MAX(spec.samples, spec.harmonics);
+    g_autofree float *got = g_new(float, size), *expected = g_new(float, size);
+    check(sides[0].backend->read_series(sides[0].job, got, &error) &&
+              sides[1].backend->read_series(sides[1].job, expected, &error),
+          &error);
+    double worst = relative_error(got, expected, spec.samples);
+    print_message("  series error %.1e\n", worst);
+    assert_true(worst < 3e-5);
+    for (size_t i = 0; i < TEMPLATES; i += 2) {
+        check(sides[0].backend->read_power(sides[0].job, &orbits[i], got, &error) &&
+                  sides[1].backend->read_power(sides[1].job, &orbits[i], expected, &error),
+              &error);
+        /* One sample from the wrong place would add more than this. */
+        worst =
+            relative_error(got + spec.first_bin, expected + spec.first_bin, spec.harmonics - spec.first_bin);
+        print_message("  power error %.1e\n", worst);
+        assert_true(worst < 5e-5);
+    }
+    compare_searches(scene, sides, &spec, orbits);
+    close_side(&sides[0]);
+    close_side(&sides[1]);
+}
+
+static const struct scene quick[] = {
+    {"2^20, whitened and screened", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, 0.05F, true},
+    {"2^20, a pulsar too bright to screen", 1U << 20, 1U << 20, RESAMPLER_COMPATIBLE, 3001, 3, true},
+    {"3 * 2^19, odd length, exact resampler", 3U << 19, 1000003, RESAMPLER_EXACT, 0, 0, false},
+    {"3 * 2^21, radix 32", 3U << 21, 1U << 21, RESAMPLER_COMPATIBLE, 0, 0, false},
+    {"the library's transform", 2 * 3 * 5 * 5 * 4099, 300001, RESAMPLER_EXACT, 500, 0, false},
+};
+
+static struct scene *every_length(size_t *count)
+{
+    GArray *scenes = g_array_new(FALSE, FALSE, sizeof(struct scene));
+    g_array_append_vals(scenes, quick, G_N_ELEMENTS(quick));
+    for (uint32_t padded = 1U << 20; padded <= 1U << 25;
+         padded = padded % 3 ? padded / 2 * 3 : padded / 3 * 4) {
+        struct scene both[] = {
+            {g_strdup_printf("%u, padded", padded), padded, padded / 3, RESAMPLER_COMPATIBLE, 1000, 0.02F,
+             true},
+            {g_strdup_printf("%u, full", padded), padded, padded - 7, RESAMPLER_EXACT, 0, 0, false},
+        };
+        g_array_append_vals(scenes, both, G_N_ELEMENTS(both));
+    }
+    *count = scenes->len;
+    return (struct scene *)g_array_free(scenes, FALSE);
+}
+
+int main(int argc, char **argv)
+{
+    size_t count = G_N_ELEMENTS(quick);
+    const struct scene *scenes = argc > 1 ? every_length(&count) : quick;
+    if (argc > 1)
+        tested = reference = argv[1];
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
+    g_autofree struct CMUnitTest *tests = g_new0(struct CMUnitTest, count);
+    for (size_t i = 0; i < count; i++)
+        tests[i] = (struct CMUnitTest){scenes[i].name, agrees_with_the_reference,
+                                       .initial_state = (void *)&scenes[i]};
+    return _cmocka_run_group_tests("gpu", tests, count, NULL, NULL);
+}
