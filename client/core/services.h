@@ -12,6 +12,8 @@ struct services {
     struct queue *queue;
     struct devices *devices;
     struct dispatch *dispatch; /* NULL when offline */
+    struct sensors *sensors;   /* NULL when offline */
+    struct watch *watch;       /* NULL unless a stock client is watched */
     const char *state_dir;     /* absolute */
     const char *trace_path;    /* run --trace, or NULL */
     bool until_idle;           /* run --until-idle */
