@@ -1,0 +1,364 @@
+#include "client/http/http.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "client/core/pool.h"
+#include "client/http/multi.h"
+#include "common/error.h"
+
+enum { PIECE = 256 << 10, CRAWL_BYTES_PER_S = 64, CONNECT_S = 120 };
+
+struct http {
+    struct multi *multi;
+    struct pool *pool;
+};
+
+/* libcurl's transfer is paused while the pool has the call, so the two never touch it at once. */
+struct http_call {
+    struct http *http;
+    CURL *easy; /* NULL once cancelled */
+    struct curl_slist *headers;
+    http_done_fn *done;
+    void *data;
+    struct http_request request; /* its numbers only */
+    char *send_path, *save_path;
+
+    GString *body;
+    size_t body_sent;
+    GString *outgoing, *incoming; /* read but not sent; received but not saved */
+    int64_t position;             /* in the file: the first byte of whichever of the two belongs to it */
+    bool on_pool, receiving, ended;
+    CURLcode code;
+    GError *disk_error;
+    struct http_reply reply;
+    char curl_error[CURL_ERROR_SIZE];
+};
+
+static void call_free(struct http_call *call)
+{
+    g_string_free(call->body, true);
+    g_string_free(call->outgoing, true);
+    g_string_free(call->incoming, true);
+    g_clear_error(&call->disk_error);
+    g_free(call->send_path);
+    g_free(call->save_path);
+    g_free(call);
+}
+
+static void let_go_of_curl(struct http_call *call)
+{
+    multi_remove(call->http->multi, call->easy);
+    g_clear_pointer(&call->easy, curl_easy_cleanup);
+    g_clear_pointer(&call->headers, curl_slist_free_all);
+}
+
+static bool status_is_good(long status)
+{
+    return status == 200 || status == 206;
+}
+
+static char *judge(struct http_call *call)
+{
+    struct http_reply *reply = &call->reply;
+    if (call->disk_error) {
+        reply->outcome = HTTP_DISK;
+        return g_strdup(call->disk_error->message);
+    }
+    if (reply->outcome == HTTP_TOO_LARGE)
+        return g_strdup_printf("the reply is longer than %" G_GINT64_FORMAT " bytes", call->request.limit);
+    if (reply->status >= 400 || (call->code == CURLE_OK && !status_is_good(reply->status))) {
+        reply->outcome = HTTP_REFUSED;
+        return g_strdup_printf("HTTP status %ld", reply->status);
+    }
+    if (call->code == CURLE_OK)
+        return NULL;
+    reply->outcome = HTTP_BROKEN;
+    return g_strdup(call->curl_error[0] ? call->curl_error : curl_easy_strerror(call->code));
+}
+
+static void finish(struct http_call *call)
+{
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &retry_after);
+    curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &call->reply.status);
+    g_autofree char *problem = judge(call);
+    call->reply.problem = problem;
+    call->reply.body = call->incoming;
+    call->reply.retry_after_s = (double)retry_after;
+    let_go_of_curl(call);
+    call->done(&call->reply, call->data);
+    call_free(call);
+}
+
+static void read_piece(void *data)
+{
+    struct http_call *call = data;
+    g_string_set_size(call->outgoing, (size_t)MIN(PIECE, call->request.send_end - call->position));
+    int file = open(call->send_path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    ssize_t got = file < 0 ? -1 : pread(file, call->outgoing->str, call->outgoing->len, call->position);
+    if (got < 0)
+        error_system(&call->disk_error, "cannot read %s", call->send_path);
+    else if (got == 0)
+        error_set(&call->disk_error, ERROR_IO, "%s has shrunk", call->send_path);
+    g_string_truncate(call->outgoing, (size_t)MAX(got, 0));
+    if (file >= 0)
+        close(file);
+}
+
+static void write_piece(void *data)
+{
+    struct http_call *call = data;
+    int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | (call->position == 0 ? O_TRUNC : 0);
+    int file = open(call->save_path, flags, 0644);
+    ssize_t written = file < 0 ? -1 : 0;
+    for (size_t at = 0; written >= 0 && at < call->incoming->len; at += (size_t)written)
+        written =
+            pwrite(file, call->incoming->str + at, call->incoming->len - at, call->position + (off_t)at);
+    if (written < 0)
+        error_system(&call->disk_error, "cannot write %s", call->save_path);
+    if (file >= 0)
+        close(file);
+}
+
+static void back_from_pool(void *data)
+{
+    struct http_call *call = data;
+    call->on_pool = false;
+    if (call->save_path) {
+        call->position += (int64_t)call->incoming->len;
+        g_string_truncate(call->incoming, 0);
+    }
+    if (!call->easy) {
+        call_free(call);
+        return;
+    }
+    if (!call->ended && !call->disk_error) {
+        call->code = curl_easy_pause(call->easy, CURLPAUSE_CONT);
+        call->ended = call->code != CURLE_OK;
+    }
+    if (!call->on_pool && (call->ended || call->disk_error))
+        finish(call);
+}
+
+static void go_to_pool(struct http_call *call, pool_fn *work)
+{
+    if (call->on_pool)
+        return;
+    call->on_pool = true;
+    pool_run(call->http->pool, work, back_from_pool, call);
+}
+
+static void on_ended(void *owner, CURLcode code)
+{
+    struct http_call *call = owner;
+    call->ended = true;
+    call->code = code;
+    if (call->on_pool)
+        return;
+    if (call->save_path && (call->receiving || code == CURLE_OK))
+        go_to_pool(call, write_piece);
+    else
+        finish(call);
+}
+
+static size_t on_header(char *line, size_t unit G_GNUC_UNUSED, size_t size, void *data)
+{
+    struct http_call *call = data;
+    g_autofree char *text = g_strndup(line, size);
+    if (g_ascii_strncasecmp(text, "Date:", 5) == 0)
+        call->reply.date = fmax((double)curl_getdate(text + 5, NULL), 0);
+    return size;
+}
+
+static bool begin_receiving(struct http_call *call, const char *bytes)
+{
+    long status = 0;
+    char *type = NULL;
+    curl_off_t length = -1;
+    curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(call->easy, CURLINFO_CONTENT_TYPE, &type);
+    curl_easy_getinfo(call->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    call->receiving = status_is_good(status);
+    call->reply.is_page = type && g_str_has_prefix(type, "text/html") && strchr("<\r\n ", bytes[0]);
+    call->reply.has_length = length >= 0;
+    if (call->save_path && status == 200)
+        call->position = 0;
+    return call->receiving;
+}
+
+static size_t on_receive(char *bytes, size_t unit G_GNUC_UNUSED, size_t size, void *data)
+{
+    struct http_call *call = data;
+    if (size == 0 || (!call->receiving && !begin_receiving(call, bytes)))
+        return 0;
+    if (call->save_path && (call->on_pool || call->incoming->len >= PIECE)) {
+        go_to_pool(call, write_piece);
+        return CURL_WRITEFUNC_PAUSE;
+    }
+    if ((call->save_path ? call->position : 0) + (int64_t)(call->incoming->len + size) >
+        call->request.limit) {
+        call->reply.outcome = HTTP_TOO_LARGE;
+        return 0;
+    }
+    g_string_append_len(call->incoming, bytes, (gssize)size);
+    return size;
+}
+
+static size_t on_send(char *bytes, size_t unit G_GNUC_UNUSED, size_t room, void *data)
+{
+    struct http_call *call = data;
+    if (call->body_sent < call->body->len) {
+        size_t size = MIN(room, call->body->len - call->body_sent);
+        memcpy(bytes, call->body->str + call->body_sent, size);
+        call->body_sent += size;
+        return size;
+    }
+    if (!call->send_path || call->position >= call->request.send_end)
+        return 0;
+    if (call->on_pool || call->outgoing->len == 0) {
+        go_to_pool(call, read_piece);
+        return CURL_READFUNC_PAUSE;
+    }
+    size_t size = MIN(room, call->outgoing->len);
+    memcpy(bytes, call->outgoing->str, size);
+    g_string_erase(call->outgoing, 0, (gssize)size);
+    call->position += (int64_t)size;
+    return size;
+}
+
+/* After a redirect, the body is sent again. */
+static int on_rewind(void *data, curl_off_t offset, int origin)
+{
+    struct http_call *call = data;
+    if (offset != 0 || origin != SEEK_SET || call->on_pool)
+        return CURL_SEEKFUNC_CANTSEEK;
+    call->body_sent = 0;
+    call->position = call->request.offset;
+    g_string_truncate(call->outgoing, 0);
+    return CURL_SEEKFUNC_OK;
+}
+
+/* Applications must not inherit a connection. */
+static curl_socket_t open_socket(void *data G_GNUC_UNUSED, curlsocktype purpose G_GNUC_UNUSED,
+                                 struct curl_sockaddr *address)
+{
+    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
+static void set_route(CURL *easy, const struct http_request *request)
+{
+    /* Only a download, which holds no secret and is checked, may be sent on from HTTPS to HTTP. */
+    bool keep_secure = !request->save_path && g_ascii_strncasecmp(request->url, "https:", 6) == 0;
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS_STR, keep_secure ? "https" : "http,https");
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* never wait for a name lookup that hangs */
+#else
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+    curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS,
+                     (long)(CURLPROTO_HTTPS | (keep_secure ? 0 : CURLPROTO_HTTP)));
+#endif
+    const struct http_route *route = &request->route;
+    long timeout = (long)ceil(route->timeout_s);
+    curl_easy_setopt(easy, CURLOPT_URL, request->url);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)HTTP_MAX_REDIRECTS);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, MIN(timeout, CONNECT_S));
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, (long)CRAWL_BYTES_PER_S);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, timeout);
+    if (!request->save_path && !request->send_path)
+        curl_easy_setopt(easy, CURLOPT_TIMEOUT, 2 * timeout);
+    if (route->proxy && *route->proxy)
+        curl_easy_setopt(easy, CURLOPT_PROXY, route->proxy);
+    if (route->ca_file && *route->ca_file)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, route->ca_file);
+}
+
+static void set_post(struct http_call *call)
+{
+    int64_t tail = call->send_path ? call->request.send_end - call->request.offset : 0;
+    call->headers = curl_slist_append(NULL, "Expect:");
+    curl_easy_setopt(call->easy, CURLOPT_HTTPHEADER, call->headers);
+    curl_easy_setopt(call->easy, CURLOPT_POST, 1L);
+    curl_easy_setopt(call->easy, CURLOPT_POSTREDIR, (long)CURL_REDIR_POST_ALL);
+    curl_easy_setopt(call->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)call->body->len + tail);
+    curl_easy_setopt(call->easy, CURLOPT_READFUNCTION, on_send);
+    curl_easy_setopt(call->easy, CURLOPT_READDATA, call);
+    curl_easy_setopt(call->easy, CURLOPT_SEEKFUNCTION, on_rewind);
+    curl_easy_setopt(call->easy, CURLOPT_SEEKDATA, call);
+}
+
+static void set_reply(struct http_call *call)
+{
+    if (call->save_path && call->position > 0) {
+        g_autofree char *range = g_strdup_printf("%" G_GINT64_FORMAT "-", call->position);
+        curl_easy_setopt(call->easy, CURLOPT_RANGE, range);
+    } else if (!call->request.verbatim) {
+        curl_easy_setopt(call->easy, CURLOPT_ACCEPT_ENCODING, "gzip, deflate");
+    }
+    curl_easy_setopt(call->easy, CURLOPT_WRITEFUNCTION, on_receive);
+    curl_easy_setopt(call->easy, CURLOPT_WRITEDATA, call);
+    curl_easy_setopt(call->easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(call->easy, CURLOPT_HEADERDATA, call);
+    curl_easy_setopt(call->easy, CURLOPT_ERRORBUFFER, call->curl_error);
+}
+
+struct http_call *http_start(struct http *http, const struct http_request *request, http_done_fn *done,
+                             void *data)
+{
+    struct http_call *call = g_new(struct http_call, 1);
+    *call = (struct http_call){
+        .http = http,
+        .easy = curl_easy_init(),
+        .done = done,
+        .data = data,
+        .request = *request,
+        .send_path = g_strdup(request->send_path),
+        .save_path = g_strdup(request->save_path),
+        .body = g_string_new(request->body ? request->body->str : NULL),
+        .outgoing = g_string_new(NULL),
+        .incoming = g_string_new(NULL),
+        .position = request->offset,
+    };
+    curl_easy_setopt(call->easy, CURLOPT_PRIVATE, call);
+    curl_easy_setopt(call->easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(call->easy, CURLOPT_USERAGENT, "BOINC client (pulsard " PACKAGE_VERSION ")");
+    set_route(call->easy, request);
+    set_reply(call);
+    if (request->body)
+        set_post(call);
+    multi_add(http->multi, call->easy);
+    return call;
+}
+
+void http_cancel(struct http_call *call)
+{
+    if (!call)
+        return;
+    let_go_of_curl(call);
+    if (!call->on_pool)
+        call_free(call);
+}
+
+int64_t http_position(const struct http_call *call)
+{
+    return call->position;
+}
+
+struct http *http_create(struct event_base *base, struct pool *pool)
+{
+    struct http *http = g_new(struct http, 1);
+    *http = (struct http){.multi = multi_create(base, on_ended), .pool = pool};
+    return http;
+}
+
+void http_destroy(struct http *http)
+{
+    multi_destroy(http->multi);
+    g_free(http);
+}
