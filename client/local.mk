@@ -50,7 +50,7 @@ client_libclient_a_SOURCES += client/sources/source.c client/sources/source.h
 client_libclient_a_SOURCES += client/store/schema.c client/store/schema.h
 client_libclient_a_SOURCES += client/store/sql.c client/store/sql.h
 client_libclient_a_SOURCES += client/store/store.c client/store/store.h
-CLIENT_LDADD = client/libclient.a $(CLIENT_FLAG_PARSER) $(DAEMON_LIBS) $(COMMON_LDADD)
+CLIENT_LDADD = client/libclient.a client/xml/libxml.a $(CLIENT_FLAG_PARSER) $(DAEMON_LIBS) $(COMMON_LDADD)
 CLIENT_FLAG_PARSER = workunits/liboptions.a
 
 bin_PROGRAMS += pulsard

@@ -1,6 +1,7 @@
 /* Every route of the JSON API. Each also has an entry in docs/api.md. */
 #include "client/api/api.h"
 #include "client/api/attach.h"
+#include "client/api/control.h"
 #include "client/api/views.h"
 #include "client/sources/local.h"
 
@@ -10,5 +11,7 @@ const struct api_route api_routes[] = {
     {"GET", "/api/report", views_route_report, .offline = true},
     {"POST", "/api/submit", local_route_submit, .offline = true},
     {"POST", "/api/attach", attach_route, .offline = true},
+    {"POST", "/api/project", control_route_project, .offline = true},
+    {"POST", "/api/task", control_route_task, .offline = true},
     {NULL},
 };

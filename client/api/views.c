@@ -35,8 +35,9 @@ static json_t *describe_projects(const struct queue *queue)
     const GPtrArray *projects = queue_projects(queue);
     for (unsigned i = 0; i < projects->len; i++) {
         const struct project *project = projects->pdata[i];
-        json_t *object = json_pack("{so so so}", "name", values_text(project->name), "url",
-                                   values_text(project->url), "counts", count_tasks(queue, project));
+        json_t *object =
+            json_pack("{so so sb so}", "name", values_text(project->name), "url", values_text(project->url),
+                      "suspended", project->suspended, "counts", count_tasks(queue, project));
         if (project->source && project->source->describe)
             project->source->describe(project->source_state, object);
         json_array_append_new(described, object);

@@ -1,43 +1,64 @@
 #include <stdio.h>
+#include <unistd.h>
 
 #include "client/commands/call.h"
 #include "client/commands/output.h"
 #include "client/core/values.h"
+#include "client/sources/boinc/attach.h"
 #include "common/error.h"
 
-#define KEY_LIMIT 1024
+#define SECRET_LIMIT 1024
 
 static const struct flag flags[] = {
     {"key", "KEY", "The account key; - reads it from standard input"},
+    {"email", "ADDRESS", "Look the key up; the password is asked for, or read from standard input"},
     {"builtin", "APP", "Run this application with our own search; may be repeated"},
     {NULL},
 };
 
-static char *read_key(const char *given, GError **error)
+/* The first line of standard input, which a terminal does not show as it is typed. */
+static char *read_secret(const char *flag, const char *what, GError **error)
 {
-    if (!g_str_equal(given, "-"))
-        return g_strdup(given);
-    char line[KEY_LIMIT + 2];
-    if (fgets(line, sizeof line, stdin) && strlen(line) <= KEY_LIMIT && *g_strstrip(line))
-        return g_strdup(g_str_has_prefix(line, "\xef\xbb\xbf") ? line + 3 : line);
-    error_set(error, ERROR_VALUE, "--key: standard input does not start with a key of at most %d bytes",
-              KEY_LIMIT);
+    char line[SECRET_LIMIT + 3] = "";
+    g_autofree char *prompt = g_strdup_printf("The account's %s: ", what);
+    const char *typed = isatty(STDIN_FILENO) ? getpass(prompt) : fgets(line, sizeof line, stdin);
+    if (typed && g_str_has_prefix(typed, "\xef\xbb\xbf"))
+        typed += 3;
+    size_t length = typed ? strcspn(typed, "\r\n") : 0;
+    if (length > 0 && length <= SECRET_LIMIT)
+        return g_strndup(typed, length);
+    error_set(error, ERROR_VALUE, "%s: standard input does not start with a %s of at most %d bytes", flag,
+              what, SECRET_LIMIT);
     return NULL;
+}
+
+static json_t *read_credentials(const struct invocation *invocation, GError **error)
+{
+    const char *key = command_flag(invocation, "key"), *email = command_flag(invocation, "email");
+    if (!key == !email) {
+        error_set(error, ERROR_USAGE, "attach needs --key KEY or --email ADDRESS; see --help");
+        return NULL;
+    }
+    if (key) {
+        g_autofree char *text = g_str_equal(key, "-") ? read_secret("--key", "key", error) : g_strdup(key);
+        return text ? json_pack("{so}", "key", values_text(g_strstrip(text))) : NULL;
+    }
+    g_autofree char *password = read_secret("--email", "password", error);
+    g_autofree char *hash = password ? attach_password_hash(email, password) : NULL;
+    return hash ? json_pack("{so ss}", "email", values_text(email), "password_hash", hash) : NULL;
 }
 
 static bool attach(const struct invocation *invocation, GError **error)
 {
-    if (!command_flag(invocation, "key"))
-        return error_set(error, ERROR_USAGE, "attach needs --key KEY; see --help");
-    g_autofree char *key = read_key(command_flag(invocation, "key"), error);
-    if (!key)
+    json_t *body = read_credentials(invocation, error);
+    if (!body)
         return false;
     const GPtrArray *apps = command_flag_values(invocation, "builtin");
     json_t *builtin = json_array();
     for (unsigned i = 0; apps && i < apps->len; i++)
         json_array_append_new(builtin, values_text(apps->pdata[i]));
-    json_t *body = json_pack("{so so so}", "url", values_text(invocation->operands[0]), "key",
-                             values_text(key), "builtin", builtin);
+    json_object_set_new(body, "url", values_text(invocation->operands[0]));
+    json_object_set_new(body, "builtin", builtin);
     json_auto_t *reply = call_api(invocation, "POST", "/api/attach", body, error);
     if (!reply)
         return false;

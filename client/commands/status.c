@@ -1,4 +1,5 @@
 /* The commands `status` and `devices`. */
+#include "client/commands/account.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
 #include "client/core/values.h"
@@ -58,6 +59,7 @@ static void print_project(json_t *project)
     const char *note = values_get_text(project, "note", "");
     output_line("  %s: %s%s%s", values_get_text(project, "name", ""), counts->len ? counts->str : "no tasks",
                 *note ? "; " : "", note);
+    account_print(project);
 }
 
 static void print_status(const json_t *status)

@@ -4,6 +4,8 @@
 extern const struct command run_command;
 extern const struct command submit_command;
 extern const struct command attach_command;
+extern const struct command project_command;
+extern const struct command task_command;
 extern const struct command status_command;
 extern const struct command devices_command;
 extern const struct command report_command;
@@ -12,6 +14,8 @@ const struct command *const commands_table[] = {
     &run_command,
     &submit_command,
     &attach_command,
+    &project_command,
+    &task_command,
     &status_command,
     &devices_command,
     &report_command,

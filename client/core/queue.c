@@ -53,6 +53,7 @@ static struct project *enter_project(struct queue *queue, const char *url, const
                                         .name = g_strdup(name),
                                         .kind = g_strdup(kind),
                                         .source_data = source_data ? source_data : json_object()};
+    account->project.suspended = json_is_true(json_object_get(source_data, "suspended"));
     account->by_name = g_hash_table_new(g_str_hash, g_str_equal);
     account->lanes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_sequence_free);
     g_ptr_array_add(queue->projects, account);
@@ -205,6 +206,28 @@ void queue_save_project(struct queue *queue, const struct project *project)
                           project->source_data));
 }
 
+void queue_suspend_project(struct queue *queue, struct project *project, bool suspended)
+{
+    project->suspended = suspended;
+    json_object_set_new(project->source_data, "suspended", json_boolean(suspended));
+    queue_save_project(queue, project);
+}
+
+void queue_remove_project(struct queue *queue, struct project *project)
+{
+    store_write(queue->store, "DELETE FROM projects WHERE url = ?",
+                json_pack("[o]", values_text(project->url)));
+    g_ptr_array_remove(queue->projects, project);
+}
+
+void queue_set_deadline(struct queue *queue, struct task *task, double deadline)
+{
+    task->deadline = deadline;
+    if (task->place)
+        g_sequence_sort_changed(task->place, compare_urgency, NULL);
+    queue_save(queue, task);
+}
+
 void queue_save(struct queue *queue, struct task *task)
 {
     task->saved_at = clock_now();
@@ -326,7 +349,7 @@ static void add_front_of_lane(GSequence *lane, unsigned depth, GPtrArray *front)
     for (GSequenceIter *at = g_sequence_get_begin_iter(lane); !g_sequence_iter_is_end(at);
          at = g_sequence_iter_next(at)) {
         struct task *task = g_sequence_get(at);
-        if (!task->started && !task->deferral && depth-- == 0)
+        if (!task->started && !task->deferral && !task->suspended && depth-- == 0)
             return;
         g_ptr_array_add(front, task);
     }

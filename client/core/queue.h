@@ -18,6 +18,10 @@ struct project *queue_find_project(const struct queue *queue, const char *url);
 struct project *queue_add_project(struct queue *queue, const char *url, const char *kind,
                                   json_t *source_data);
 void queue_save_project(struct queue *queue, const struct project *project);
+void queue_suspend_project(struct queue *queue, struct project *project, bool suspended);
+
+/* Forgets and frees a project that has no live tasks and is not open. Its records stay. */
+void queue_remove_project(struct queue *queue, struct project *project);
 
 /* Takes the task and gives it an id. `phase` is TASK_FETCHING or TASK_READY. Its name must be new among its
  * project's live tasks. */
@@ -28,6 +32,8 @@ int64_t queue_next_id(const struct queue *queue);
 
 /* Stores the task again, after a change to its fields. */
 void queue_save(struct queue *queue, struct task *task);
+
+void queue_set_deadline(struct queue *queue, struct task *task, double deadline);
 
 /* Any phase but TASK_ENDED. A source calls it once, with TASK_READY; the other moves are the dispatcher's. */
 void queue_move(struct queue *queue, struct task *task, enum task_phase phase);

@@ -39,6 +39,7 @@ static const struct field {
     FIELD(sync, FIELD_TEXT),
     FIELD(crashes, FIELD_INT),
     FIELD(alone, FIELD_BOOL),
+    FIELD(suspended, FIELD_BOOL),
     FIELD(extra, FIELD_JSON),
     FIELD(error, FIELD_TEXT),
     FIELD(exit_code, FIELD_INT),
@@ -116,6 +117,13 @@ json_t *task_record(const struct task *task)
                           "work", values_real(task->work > 0 ? task->work : NAN), "received",
                           moment(task->received), "started", moment(task->started), "ended",
                           moment(task->ended), "deadline", moment(task->deadline)));
+    if (!task->outcome)
+        json_object_update_new(
+            record, json_pack("{sb sb so}", "suspended", task->suspended, "at_risk", task->at_risk,
+                              "remaining_s", values_real(task->remaining_s > 0 ? task->remaining_s : NAN)));
+    else if (task->outcome != TASK_DONE && g_str_equal(task->project->url, PROJECT_LOCAL)) /* for a retry */
+        json_object_update_new(record, json_pack("{so so}", "dir", values_text(task->dir), "args",
+                                                 values_from_strv(task->args)));
     if (task->extra)
         json_object_update_new(record, json_deep_copy(task->extra));
     return record;

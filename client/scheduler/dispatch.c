@@ -8,6 +8,7 @@
 #include "client/devices/devices.h"
 #include "client/runners/runner.h"
 #include "client/scheduler/scheduler.h"
+#include "client/sources/source.h"
 #include "common/clock.h"
 
 #define REST_S 1.0
@@ -41,7 +42,7 @@ static const struct runner *runner_of(const struct dispatch *dispatch, const str
     return NULL;
 }
 
-static int places(const struct dispatch *dispatch, const struct device *device)
+int dispatch_places(const struct dispatch *dispatch, const struct device *device)
 {
     struct setting_scope scope = device_scope(device);
     return settings_int(dispatch->services->settings, "tasks_per_gpu", &scope);
@@ -60,7 +61,7 @@ static struct schedule_card describe_card(struct dispatch *dispatch, const struc
 {
     const struct room *room = g_hash_table_lookup(dispatch->rooms, device);
     return (struct schedule_card){.obstacle = device_obstacle(device),
-                                  .places = places(dispatch, device),
+                                  .places = dispatch_places(dispatch, device),
                                   .room = room && is_awaited(dispatch, room->until) ? room->tasks : G_MAXINT,
                                   .memory_bytes = device->memory_bytes,
                                   .slow = device->is_cpu};
@@ -79,6 +80,9 @@ static struct schedule_task describe_task(struct dispatch *dispatch, const struc
         .local = g_str_equal(task->project->url, PROJECT_LOCAL),
         .alone = task->alone,
         .preparable = runner && runner->prepare,
+        .suspended = task->suspended || task->project->suspended,
+        .at_risk = task->at_risk,
+        .priority = task->project->priority,
         .deadline = task->deadline,
         .remaining_s = task->fraction > 0 ? task->times.elapsed_s * (1 / task->fraction - 1) : 0,
         .memory_bytes = task->memory_bytes,
@@ -94,6 +98,9 @@ static struct schedule_task describe_task(struct dispatch *dispatch, const struc
             described.home = card;
         barred[card] =
             runner ? runner->objection(state, task, device) : "the ready tasks need another release";
+        const struct source *source = task->project->source;
+        if (!barred[card] && source && source->unsuitable)
+            barred[card] = source->unsuitable(task->project->source_state, task, device);
     }
     return described;
 }
@@ -245,7 +252,7 @@ unsigned dispatch_capacity(const struct dispatch *dispatch)
     unsigned capacity = 0;
     for (unsigned i = 0; i < devices->len; i++)
         if (!device_obstacle(devices->pdata[i]))
-            capacity += 2 * places(dispatch, devices->pdata[i]);
+            capacity += 2 * dispatch_places(dispatch, devices->pdata[i]);
     return capacity;
 }
 

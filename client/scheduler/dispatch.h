@@ -21,6 +21,9 @@ void dispatch_abort(struct dispatch *dispatch, struct task *task, const char *re
 /* The tasks that runners have, on all devices. The array belongs to the dispatcher. */
 const GPtrArray *dispatch_tasks(const struct dispatch *dispatch);
 
+/* How many tasks may run at once on a device. */
+int dispatch_places(const struct dispatch *dispatch, const struct device *device);
+
 /* How many tasks the usable devices can hold, running and prepared: a source that keeps fewer lets a card
  * idle. */
 unsigned dispatch_capacity(const struct dispatch *dispatch);

@@ -45,6 +45,8 @@ static void decide(struct plan *plan, struct schedule_task *task, enum task_phas
 
 static enum rank rank(const struct plan *plan, const struct schedule_task *task)
 {
+    if (task->at_risk)
+        return RANK_AT_RISK;
     if (task->deadline > 0 &&
         task->deadline - plan->schedule->now < DEADLINE_MARGIN_S + 2 * task->remaining_s)
         return RANK_AT_RISK;
@@ -55,10 +57,14 @@ static bool goes_before(const struct plan *plan, const struct schedule_task *a, 
 {
     if (rank(plan, a) != rank(plan, b))
         return rank(plan, a) < rank(plan, b);
+    if (rank(plan, a) == RANK_AT_RISK && a->deadline != b->deadline)
+        return a->deadline < b->deadline;
     if (a->phase != b->phase)
         return a->phase == TASK_PREPARED;
     if ((a->home == SCHEDULE_NO_CARD) != (b->home == SCHEDULE_NO_CARD))
         return b->home == SCHEDULE_NO_CARD;
+    if (a->priority != b->priority)
+        return a->priority > b->priority;
     double due_a = a->deadline > 0 ? a->deadline : INFINITY, due_b = b->deadline > 0 ? b->deadline : INFINITY;
     return due_a != due_b ? due_a < due_b : a->id < b->id;
 }
@@ -74,6 +80,8 @@ static const char *objection(const struct plan *plan, const struct schedule_task
 {
     const struct schedule_card *spec = &plan->schedule->cards[card];
     const struct load *load = &plan->loads[card];
+    if (task->suspended)
+        return "the ready tasks are suspended";
     if (task->deferral)
         return task->deferral;
     if (task->barred && task->barred[card])
@@ -167,10 +175,33 @@ static void evict(struct plan *plan)
         for (struct schedule_task *task = plan->first; task < plan->end; task++) {
             if ((task->phase != TASK_RUNNING && task->phase != TASK_PREPARED) || task->card != card)
                 continue;
-            if (spec->obstacle || (task->phase == TASK_RUNNING && ++kept > spec->places))
+            if (spec->obstacle || task->suspended || (task->phase == TASK_RUNNING && ++kept > spec->places))
                 decide(plan, task, TASK_STOPPING, card);
         }
     }
+}
+
+/* A task at risk takes the place of the one with the most time to spare. One at a time: its return brings the
+ * next decision. */
+static void displace(struct plan *plan)
+{
+    for (struct schedule_task *task = plan->first; task < plan->end; task++) {
+        if (task->phase == TASK_STOPPING)
+            return;
+    }
+    struct schedule_task *victim = NULL;
+    for (int card = 0; card < plan->schedule->card_count; card++) {
+        const struct schedule_task *urgent = next_task(plan, card, TASK_RUNNING);
+        for (struct schedule_task *task = plan->first; urgent && urgent->at_risk && task < plan->end;
+             task++) {
+            bool yields = rank(plan, task) != RANK_AT_RISK || task->deadline > urgent->deadline;
+            if (task->phase == TASK_RUNNING && task->card == card && yields &&
+                (!victim || goes_before(plan, victim, task)))
+                victim = task;
+        }
+    }
+    if (victim)
+        decide(plan, victim, TASK_STOPPING, victim->card);
 }
 
 /* When the queue runs dry, a task prepared on a full card is let go for a card with a free place. One at a
@@ -219,6 +250,7 @@ GArray *scheduler_decide(struct schedule *schedule)
     deal(&plan, start_one);
     deal(&plan, prepare_one);
     rebalance(&plan);
+    displace(&plan);
     for (int card = 0; card < schedule->card_count; card++)
         schedule->cards[card].idle_reason = idle_reason(&plan, card);
     return plan.decisions;

@@ -23,6 +23,9 @@ struct schedule_task {
     bool local;
     bool alone;      /* it must have a card to itself */
     bool preparable; /* its runner can read it ahead */
+    bool suspended;
+    bool at_risk;    /* by its source's forecast of the whole queue; such a task displaces others */
+    double priority; /* of its project; higher goes first */
     double deadline; /* on the clock of `now`, or 0 */
     double remaining_s;
     double memory_bytes;

@@ -1,11 +1,13 @@
 #include "client/sources/source.h"
 
 #include "client/core/timer.h"
+#include "client/sources/boinc/boinc.h"
 #include "client/sources/local.h"
 #include "common/log.h"
 
 static const struct source *const sources_table[] = {
     &local_source,
+    &boinc_source,
 };
 
 struct sources {

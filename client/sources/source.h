@@ -6,6 +6,16 @@
 #include "client/core/queue.h"
 #include "client/core/services.h"
 
+enum project_action {
+    PROJECT_UPDATE,
+    PROJECT_SUSPEND,
+    PROJECT_RESUME,
+    PROJECT_NO_NEW_WORK,
+    PROJECT_ALLOW_WORK,
+    PROJECT_RESET, /* give back every unfinished task */
+    PROJECT_DETACH,
+};
+
 /* The end of an attach: the project's canonical URL and the members to set in its source_data (the reference
  * is taken), or else an error for the user. */
 typedef void source_attached_fn(const char *url, json_t *source_data, const GError *error, void *data);
@@ -37,6 +47,15 @@ struct source {
 
     /* An open project was attached again, so its source_data has changed. */
     void (*reattached)(void *state);
+
+    /* Why a task may not start on a device, in a string that lives for ever; or NULL. */
+    const char *(*unsuitable)(void *state, const struct task *task, const struct device *device);
+
+    /* Its part of control_project(). Also called offline. After a detach the project may be gone. */
+    void (*command)(struct services *services, struct project *project, enum project_action action);
+
+    /* Its part of control_task(), after the task has been suspended or resumed, or with `retry`. */
+    void (*review)(void *state, struct task *task, bool retry);
 };
 
 const struct source *source_find(const char *kind);

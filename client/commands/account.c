@@ -1,0 +1,33 @@
+#include "client/commands/account.h"
+
+#include "client/commands/output.h"
+#include "client/core/values.h"
+
+enum { MESSAGES_SHOWN = 3 };
+
+static char *format_time(double unix_time)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((gint64)CLAMP(unix_time, 0, 1e11));
+    return g_date_time_format(time, "%F %R");
+}
+
+void account_print(const json_t *project)
+{
+    if (*values_get_text(project, "user_name", ""))
+        output_line("    %s has credit %.0f (%.0f a day), this host %.0f (%.0f a day); share %g",
+                    values_get_text(project, "user_name", ""), values_get_real(project, "user_credit"),
+                    values_get_real(project, "user_recent_credit"), values_get_real(project, "host_credit"),
+                    values_get_real(project, "host_recent_credit"),
+                    values_get_real(project, "resource_share"));
+    if (values_get_real(project, "next_deadline") > 0) {
+        g_autofree char *deadline = format_time(values_get_real(project, "next_deadline"));
+        output_line("    next deadline %s; %.1f h of work queued, %.0f tasks at risk", deadline,
+                    values_get_real(project, "queued_s") / 3600, values_get_real(project, "at_risk"));
+    }
+    const json_t *messages = json_object_get(project, "messages");
+    size_t count = json_array_size(messages);
+    for (size_t i = count - MIN(count, MESSAGES_SHOWN); i < count; i++) {
+        g_autofree char *time = format_time(values_get_real(json_array_get(messages, i), "time"));
+        output_line("    %s, the server: %s", time, values_get_text(json_array_get(messages, i), "text", ""));
+    }
+}

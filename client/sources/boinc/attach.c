@@ -1,0 +1,148 @@
+#include "client/sources/boinc/attach.h"
+
+#include <string.h>
+
+#include "client/core/pool.h"
+#include "client/core/values.h"
+#include "client/sources/boinc/bounds.h"
+#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/url.h"
+#include "common/error.h"
+
+enum { WRONG_PASSWORD = -206, UNKNOWN_ADDRESS = -136, MAX_BUILTIN = 64, TIMEOUT_S = 20 };
+
+struct attach {
+    struct services *services;
+    struct http *http;
+    char *url;
+    json_t *request;
+    source_attached_fn *done;
+    void *data;
+};
+
+char *attach_password_hash(const char *email, const char *password)
+{
+    g_autofree char *lower = g_ascii_strdown(email, -1);
+    g_autofree char *both = g_strconcat(password, lower, NULL);
+    return g_compute_checksum_for_string(G_CHECKSUM_MD5, both, -1);
+}
+
+static bool is_word(const char *text)
+{
+    return strlen(text) <= 200 && g_regex_match_simple("\\A[A-Za-z0-9_.+-]+\\z", text, G_REGEX_RAW, 0);
+}
+
+static void attach_free(void *data)
+{
+    struct attach *attach = data;
+    if (attach->http)
+        http_destroy(attach->http);
+    json_decref(attach->request);
+    g_free(attach->url);
+    g_free(attach);
+}
+
+/* Takes the error. */
+static void finish(struct attach *attach, const char *key, GError *error)
+{
+    if (!error && !is_word(key))
+        error_set(&error, ERROR_VALUE,
+                  "--key: an account key is one word of letters, digits and underscores");
+    g_auto(GStrv) builtin = values_to_strv(json_object_get(attach->request, "builtin"));
+    json_t *members =
+        error ? NULL
+              : json_pack("{ss so sb}", "key", key, "builtin", values_from_strv(builtin), "detaching", false);
+    attach->done(error ? NULL : attach->url, members, error, attach->data);
+    g_clear_error(&error);
+    if (attach->http)
+        pool_post(attach->services->pool, attach_free, attach); /* not from within its callback */
+    else
+        attach_free(attach);
+}
+
+static void get(struct attach *attach, const char *url, http_done_fn *done)
+{
+    struct http_request request = {url, project_route(attach->services, attach->url), BOINC_MAX_ANSWER_BYTES};
+    request.route.timeout_s = MIN(request.route.timeout_s, TIMEOUT_S); /* someone is waiting */
+    http_start(attach->http, &request, done, attach);
+}
+
+static void looked_up(const struct http_reply *reply, void *data)
+{
+    struct attach *attach = data;
+    const char *email = values_get_text(attach->request, "email", "");
+    g_autoptr(XmlDocument) account = xml_parse(reply->body->str, reply->body->len, "account_out", NULL);
+    g_autoptr(XmlDocument) refusal = xml_parse(reply->body->str, reply->body->len, "error", NULL);
+    const char *key = xml_string(account, "authenticator", "");
+    GError *error = NULL;
+    if (reply->problem)
+        error_set(&error, ERROR_IO, "%s: cannot look up the account: %s", attach->url, reply->problem);
+    else if (xml_integer(refusal, "error_num", 0) == WRONG_PASSWORD)
+        error_set(&error, ERROR_VALUE, "%s: the password for %s is wrong", attach->url, email);
+    else if (xml_integer(refusal, "error_num", 0) == UNKNOWN_ADDRESS)
+        error_set(&error, ERROR_VALUE, "%s: no account has the e-mail address %s", attach->url, email);
+    else if (refusal)
+        error_set(&error, ERROR_IO, "%s says: %.200s", attach->url,
+                  xml_string(refusal, "error_msg", "error"));
+    else if (!is_word(key))
+        error_set(&error, ERROR_FORMAT, "%s: the answer is not a BOINC project's; is the URL right?",
+                  attach->url);
+    finish(attach, key, error);
+}
+
+/* The configuration is optional. It may name another site for account calls, but no less secure a one. */
+static void configured(const struct http_reply *reply, void *data)
+{
+    struct attach *attach = data;
+    if (reply->outcome == HTTP_BROKEN) {
+        looked_up(reply, attach);
+        return;
+    }
+    g_autoptr(XmlDocument) config = xml_parse(reply->body->str, reply->body->len, "project_config", NULL);
+    g_autofree char *base = url_canonical(xml_string(config, "web_rpc_url_base", ""), NULL);
+    bool usable = base && (g_str_has_prefix(base, "https:") || !g_str_has_prefix(attach->url, "https:"));
+    g_autofree char *lower = g_ascii_strdown(values_get_text(attach->request, "email", ""), -1);
+    g_autofree char *email = g_uri_escape_string(lower, NULL, false);
+    g_autofree char *hash =
+        g_uri_escape_string(values_get_text(attach->request, "password_hash", ""), NULL, false);
+    g_autofree char *url = g_strdup_printf("%slookup_account.php?email_addr=%s&passwd_hash=%s",
+                                           usable ? base : attach->url, email, hash);
+    get(attach, url, looked_up);
+}
+
+static bool check_request(const struct attach *attach, GError **error)
+{
+    g_auto(GStrv) builtin = values_to_strv(json_object_get(attach->request, "builtin"));
+    if (g_strv_length(builtin) > MAX_BUILTIN)
+        return error_set(error, ERROR_VALUE, "--builtin: more than %d applications", MAX_BUILTIN);
+    for (char **app = builtin; *app; app++) {
+        if (!is_word(*app))
+            return error_set(error, ERROR_VALUE, "--builtin: \"%.100s\" is not an application's short name",
+                             *app);
+    }
+    g_autofree char *folder = url_folder_name(attach->url);
+    const GPtrArray *rows = queue_projects(attach->services->queue);
+    for (unsigned i = 0; i < rows->len; i++) {
+        const struct project *row = rows->pdata[i];
+        g_autofree char *taken = strcmp(row->kind, boinc_source.kind) == 0 ? url_folder_name(row->url) : NULL;
+        if (g_strcmp0(taken, folder) == 0 && strcmp(row->url, attach->url) != 0)
+            return error_set(error, ERROR_VALUE, "%s: already attached as %s", attach->url, row->url);
+    }
+    return true;
+}
+
+void attach_start(struct services *services, const json_t *request, source_attached_fn *done, void *data)
+{
+    GError *error = NULL;
+    struct attach *attach = g_new(struct attach, 1);
+    *attach = (struct attach){
+        services, NULL, url_canonical(values_get_text(request, "url", ""), &error), json_deep_copy(request),
+        done,     data};
+    if (!attach->url || !check_request(attach, &error) || !*values_get_text(request, "email", "")) {
+        finish(attach, values_get_text(request, "key", ""), error);
+        return;
+    }
+    g_autofree char *url = g_strconcat(attach->url, "get_project_config.php", NULL);
+    attach->http = http_create(services->base, services->pool);
+    get(attach, url, configured);
+}

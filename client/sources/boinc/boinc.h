@@ -1,0 +1,59 @@
+/* BOINC projects as a source of tasks, and what the rest of the daemon may ask of them. Records that are
+ * returned belong to the source and last until the running callback returns. */
+#pragma once
+
+#include "client/devices/device.h"
+#include "client/sources/boinc/account.h"
+#include "client/sources/source.h"
+
+#if defined(__aarch64__)
+#define BOINC_PLATFORM "aarch64-unknown-linux-gnu"
+#else
+#define BOINC_PLATFORM "x86_64-pc-linux-gnu"
+#endif
+
+/* The release of the stock client that we pass for. */
+enum { BOINC_MAJOR = 7, BOINC_MINOR = 20, BOINC_RELEASE = 5 };
+
+/* The runner of tasks that need an application other than our search. When such a task is ready, its inputs
+ * and its version's files are checked and in the project's folder. The runner makes task->dir, which is
+ * STATE/slots/ID, and leaves the outputs in the project's folder, durably; the source removes both. */
+#define BOINC_RUNNER_SLOT "slot"
+
+extern const struct source boinc_source;
+
+/* These return NULL for a project, or a task of a project, that is not an open one of this source. */
+const struct boinc_account *boinc_account(const struct project *project);
+const char *boinc_project_dir(const struct project *project);
+const struct boinc_job *boinc_task_job(const struct task *task);
+
+/* The version that runs it; NULL if there is none. A volunteer's is matched by application and plan class, so
+ * a change of its number keeps the queue. */
+const struct boinc_version *boinc_task_version(const struct task *task);
+
+/* Keeps the end of the application's log for the report. Call it before the task ends. The report's exit
+ * status is task->exit_code. */
+void boinc_task_set_log(struct task *task, const char *text);
+
+/* Takes the versions of app_info.xml, an array of struct boinc_version that frees its elements, or NULL if
+ * there is no such file. With them, the project is asked as an anonymous platform. */
+void boinc_set_volunteer_versions(struct project *project, GPtrArray *versions);
+
+/* While there is a reason, which `status` shows, the project's scheduler is not contacted. NULL ends it. */
+void boinc_hold(struct project *project, const char *reason);
+
+/* An array of {name, direction, bytes, done_bytes, active, failures, retry_s, problem}, at most `limit` each
+ * way. The caller owns it. */
+json_t *boinc_transfers(const struct project *project, size_t limit);
+
+/* Ends the wait of the named transfer, or of all. False if there is none. */
+bool boinc_retry_transfer(struct project *project, const char *name);
+
+/* The kind of processor that BOINC takes a device for. A card of an unknown vendor counts as BOINC_CPU. */
+enum boinc_resource boinc_device_resource(const struct device *device);
+
+/* A <host_info> element, as the scheduler gets it. With a NULL project it has no id and no disk. */
+void boinc_write_host_info(GString *out, const struct project *project);
+
+/* The stock client's figure, or a modest one if the driver's clock or count of units is nonsense. */
+double boinc_device_flops(const struct device *device);

@@ -1,0 +1,103 @@
+#include "client/sources/boinc/builtin.h"
+
+#include <string.h>
+
+#include "client/sources/boinc/content.h"
+#include "common/error.h"
+#include "common/file.h"
+#include "workunits/options.h"
+
+static bool add_file(GStrvBuilder *args, const char *flag, const char *open_name, const GPtrArray *files,
+                     GError **error)
+{
+    while (g_str_has_prefix(open_name, "./"))
+        open_name += 2;
+    for (unsigned i = 0; i < files->len; i++) {
+        const struct boinc_file *file = files->pdata[i];
+        /* Some projects name a file by its path from the slot instead of by its open name. */
+        const char *last = g_str_has_prefix(open_name, "../../projects/") ? strrchr(open_name, '/') + 1 : "";
+        if (strcmp(file->open_name, open_name) == 0 || strcmp(file->name, last) == 0) {
+            g_autofree char *link = g_strconcat("./", file->name, NULL);
+            g_strv_builder_add_many(args, flag, link, NULL);
+            return true;
+        }
+    }
+    return error_set(error, ERROR_VALUE, "its command line has %s %.100s, which is not one of its %s files",
+                     flag, open_name, strcmp(flag, "-o") == 0 ? "output" : "input");
+}
+
+static void add_number(GStrvBuilder *args, const char *flag, double value)
+{
+    char text[G_ASCII_DTOSTR_BUF_SIZE];
+    g_strv_builder_add_many(args, flag, g_ascii_formatd(text, sizeof text, "%.9g", value), NULL);
+}
+
+static char **rebuild(const struct options *options, const struct boinc_job *job, GError **error)
+{
+    g_autoptr(GStrvBuilder) args = g_strv_builder_new();
+    for (unsigned i = 0; i < options->inputs->len; i++) {
+        if (!add_file(args, "-i", options->inputs->pdata[i], job->inputs, error) ||
+            !add_file(args, "-o", options->outputs->pdata[i], job->outputs, error))
+            return NULL;
+    }
+    if ((options->bank && !add_file(args, "-t", options->bank, job->inputs, error)) ||
+        (options->zap_list && options->whiten &&
+         !add_file(args, "-l", options->zap_list, job->inputs, error)))
+        return NULL;
+    add_number(args, "-A", options->false_alarm);
+    if (options->given & OPTIONS_GIVEN_F0)
+        add_number(args, "-f", options->f0);
+    if (options->given & OPTIONS_GIVEN_PADDING)
+        add_number(args, "-P", options->padding);
+    if (options->given & OPTIONS_GIVEN_BOX)
+        add_number(args, "-B", options->box);
+    if (options->whiten)
+        g_strv_builder_add(args, "-W");
+    return g_strv_builder_end(args);
+}
+
+char **builtin_arguments(const struct boinc_job *job, GError **error)
+{
+    g_auto(GStrv) words = NULL;
+    g_autoptr(GError) fault = NULL;
+    g_autoptr(Options) options = NULL;
+    bool unknown = false;
+    if (g_shell_parse_argv(job->command_line, NULL, &words, &fault))
+        options = options_parse((const char *const *)words, &unknown, &fault);
+    if (unknown)
+        error_set(
+            error, ERROR_USAGE,
+            "%s; the built-in search cannot run this task, so use the project's application: attach again "
+            "without --builtin",
+            fault->message);
+    else if (!options)
+        error_set(error, ERROR_VALUE, "its command line is wrong: %s", fault->message);
+    else if (options->mode != OPTIONS_SEARCH)
+        error_set(error, ERROR_VALUE, "its command line asks for no search");
+    else
+        return rebuild(options, job, error);
+    return NULL;
+}
+
+char **builtin_file_names(const struct boinc_job *job)
+{
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    for (unsigned i = 0; i < job->inputs->len; i++)
+        g_strv_builder_add(names, ((struct boinc_file *)job->inputs->pdata[i])->name);
+    for (unsigned i = 0; i < job->outputs->len; i++)
+        g_strv_builder_add(names, ((struct boinc_file *)job->outputs->pdata[i])->name);
+    return g_strv_builder_end(names);
+}
+
+bool builtin_stage(const char *task_dir, const char *project_dir, char *const *names, GError **error)
+{
+    g_autofree char *folder = g_path_get_basename(project_dir);
+    for (; *names; names++) {
+        g_autofree char *path = g_build_filename(task_dir, *names, NULL);
+        g_autofree char *link =
+            g_strdup_printf("<soft_link>../../projects/%s/%s</soft_link>\n", folder, *names);
+        if (!content_make_parent(path, error) || !file_write(path, link, strlen(link), 0644, error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,257 @@
+/* The names in use in a project's folder, and who holds each. A name means one file for as long as it is
+ * held, so no task can replace a signed program, a volunteer's file or another task's result. */
+#include <string.h>
+#include <unistd.h>
+
+#include "client/sources/boinc/bounds.h"
+#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/transfer.h"
+#include "common/error.h"
+
+struct file_entry {
+    struct boinc_project *project;
+    struct boinc_file *file;
+    enum file_role role;
+    int holders;
+    bool sticky; /* it is in the account's list, which is no holder */
+    bool present, removing;
+    double reserved;
+    struct transfer *download;
+    GArray *waiters; /* task ids */
+};
+
+struct removal {
+    struct file_entry *entry;
+    struct boinc_project *project;
+    char *paths[3];
+};
+
+static void reserve(struct file_entry *entry, double bytes)
+{
+    entry->project->hub->file_bytes += bytes - entry->reserved;
+    entry->reserved = bytes;
+}
+
+static void entry_free(void *data)
+{
+    struct file_entry *entry = data;
+    reserve(entry, 0);
+    transfer_cancel(entry->download);
+    boinc_file_free(entry->file);
+    g_array_unref(entry->waiters);
+    g_free(entry);
+}
+
+static void tell_waiters(struct file_entry *entry, int code, const char *problem)
+{
+    struct boinc_project *project = entry->project;
+    g_autoptr(GArray) waiters = entry->waiters;
+    entry->waiters = g_array_new(false, false, sizeof(int64_t));
+    for (unsigned i = 0; i < waiters->len; i++) {
+        struct task *task = queue_find(project->services->queue, g_array_index(waiters, int64_t, i));
+        struct held *held = g_hash_table_lookup(project->held, task);
+        if (held && code)
+            jobs_lose_file(held, entry->file->name, code, problem);
+        else if (held)
+            jobs_advance(held);
+    }
+}
+
+static void remove_paths(void *data)
+{
+    struct removal *removal = data;
+    for (size_t i = 0; i < G_N_ELEMENTS(removal->paths); i++) {
+        unlink(removal->paths[i]);
+        g_free(removal->paths[i]);
+    }
+}
+
+static void removed(void *data)
+{
+    g_autofree struct removal *removal = data;
+    struct file_entry *entry = removal->entry;
+    if (!project_release(removal->project))
+        return;
+    entry->removing = false;
+    if (entry->holders > 0)
+        tell_waiters(entry, 0, NULL);
+    else
+        g_hash_table_remove(entry->project->files, entry->file->name);
+}
+
+/* The entry stays until the file is gone, so that a new holder cannot find it there and then lose it. */
+static void remove_if_unheld(struct file_entry *entry)
+{
+    struct boinc_project *project = entry->project;
+    const char *name = entry->file->name;
+    if (entry->holders > 0 || entry->sticky || entry->removing)
+        return;
+    if (entry->role == FILE_VOLUNTEER) {
+        g_hash_table_remove(project->files, name);
+        return;
+    }
+    g_clear_pointer(&entry->download, transfer_cancel);
+    reserve(entry, 0);
+    entry->present = false;
+    entry->removing = true;
+    struct removal *removal = g_new(struct removal, 1);
+    *removal = (struct removal){entry,
+                                project_keep(project),
+                                {g_build_filename(project->dir, name, NULL),
+                                 g_strdup_printf("%s/%s.plain", project->scratch_dir, name),
+                                 g_strdup_printf("%s/%s.packed", project->scratch_dir, name)}};
+    pool_run(project->services->pool, remove_paths, removed, removal);
+}
+
+static void drop_from_sticky(struct file_entry *entry)
+{
+    GPtrArray *sticky = entry->project->account->sticky;
+    for (unsigned i = 0; entry->sticky && i < sticky->len; i++) {
+        entry->sticky = strcmp(((struct boinc_file *)sticky->pdata[i])->name, entry->file->name) != 0;
+        if (!entry->sticky)
+            g_ptr_array_remove_index_fast(sticky, i);
+    }
+}
+
+static void stick(struct file_entry *entry)
+{
+    struct boinc_project *project = entry->project;
+    if (entry->sticky || !entry->file->sticky || project->account->sticky->len >= BOINC_MAX_STICKY_FILES)
+        return;
+    struct boinc_file *file = boinc_file_copy(entry->file);
+    file->sticky_until = file->sticky_lifetime > 0 ? project_server_time(project) + file->sticky_lifetime : 0;
+    g_ptr_array_add(project->account->sticky, file);
+    entry->sticky = true;
+    project_save(project);
+}
+
+static bool same_content(const struct boinc_file *a, const struct boinc_file *b)
+{
+    return a->nbytes == b->nbytes && g_ascii_strcasecmp(a->md5_cksum, b->md5_cksum) == 0 &&
+           strcmp(a->file_signature, b->file_signature) == 0;
+}
+
+/* A project that changes its key signs its files anew; anything else under a name in use is another file. */
+static bool may_share(const struct file_entry *entry, const struct boinc_file *file, enum file_role role)
+{
+    if (role == FILE_VOLUNTEER || entry->role == FILE_VOLUNTEER)
+        return role == FILE_VOLUNTEER;
+    if (entry->holders == 0)
+        return true;
+    bool signed_anew =
+        *file->file_signature && *entry->file->file_signature && file->nbytes == entry->file->nbytes;
+    return role == FILE_DOWNLOAD && entry->role == FILE_DOWNLOAD &&
+           (same_content(file, entry->file) || signed_anew);
+}
+
+struct file_entry *files_hold(struct boinc_project *project, const struct boinc_file *file,
+                              enum file_role role, bool present, GError **error)
+{
+    struct file_entry *entry = g_hash_table_lookup(project->files, file->name);
+    if (entry && !may_share(entry, file, role)) {
+        error_set(error, ERROR_MISMATCH, "the name %s is in use for another file", file->name);
+        return NULL;
+    }
+    bool changed = entry && (role != entry->role || !same_content(file, entry->file));
+    if (!entry) {
+        entry = g_new0(struct file_entry, 1);
+        entry->project = project;
+        entry->waiters = g_array_new(false, false, sizeof(int64_t));
+        g_hash_table_insert(project->files, g_strdup(file->name), entry);
+    } else if (changed) {
+        drop_from_sticky(entry);
+        g_clear_pointer(&entry->download, transfer_cancel);
+        entry->present = false;
+    }
+    boinc_file_free(entry->file); /* the latest addresses are the best */
+    entry->file = boinc_file_copy(file);
+    entry->role = role;
+    entry->holders++;
+    if (present && role == FILE_DOWNLOAD)
+        reserve(entry, file->nbytes);
+    if (entry->present)
+        stick(entry);
+    if (changed)
+        tell_waiters(entry, 0, NULL);
+    return entry;
+}
+
+void files_release(struct boinc_project *project, const char *name)
+{
+    struct file_entry *entry = g_hash_table_lookup(project->files, name);
+    if (entry && entry->holders > 0 && --entry->holders == 0)
+        remove_if_unheld(entry);
+}
+
+static void downloaded(const struct boinc_file *file G_GNUC_UNUSED, int code, const char *problem, void *data)
+{
+    struct file_entry *entry = data;
+    entry->download = NULL;
+    entry->present = code == 0;
+    reserve(entry, entry->present ? entry->file->nbytes : 0);
+    if (entry->present)
+        stick(entry);
+    tell_waiters(entry, code, problem);
+}
+
+bool files_need(struct held *held, const char *name)
+{
+    struct file_entry *entry = g_hash_table_lookup(held->project->files, name);
+    if (!entry || entry->present || (entry->role != FILE_DOWNLOAD && !entry->removing))
+        return true;
+    g_array_append_val(entry->waiters, held->task->id);
+    if (!entry->download && !entry->removing)
+        entry->download = download_start(held->project, entry->file, downloaded, entry);
+    return false;
+}
+
+const struct boinc_file *files_describe(const struct boinc_project *project, const char *name)
+{
+    const struct file_entry *entry = g_hash_table_lookup(project->files, name);
+    return entry && entry->role == FILE_DOWNLOAD ? entry->file : NULL;
+}
+
+bool files_reserve(struct boinc_project *project, const char *name, double room)
+{
+    struct file_entry *entry = g_hash_table_lookup(project->files, name);
+    if (entry->reserved == 0 && MAX(entry->file->nbytes, 1) > room)
+        return false;
+    reserve(entry, entry->file->nbytes);
+    return true;
+}
+
+void files_unstick(struct boinc_project *project, const char *name)
+{
+    GPtrArray *sticky = project->account->sticky;
+    for (unsigned i = sticky->len; i-- > 0;) {
+        const struct boinc_file *file = sticky->pdata[i];
+        bool expired = file->sticky_until > 0 && file->sticky_until < project_server_time(project);
+        if (name ? strcmp(name, file->name) != 0 : !expired)
+            continue;
+        struct file_entry *entry = g_hash_table_lookup(project->files, file->name);
+        entry->file->sticky = false;
+        drop_from_sticky(entry);
+        remove_if_unheld(entry);
+    }
+}
+
+void files_open(struct boinc_project *project)
+{
+    project->files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
+    for (unsigned i = 0; i < project->account->sticky->len; i++) {
+        struct file_entry *entry =
+            files_hold(project, project->account->sticky->pdata[i], FILE_DOWNLOAD, true, NULL);
+        entry->sticky = true;
+        entry->holders = 0;
+    }
+    for (unsigned i = 0; i < project->account->versions->len; i++) {
+        const struct boinc_version *version = project->account->versions->pdata[i];
+        for (unsigned j = 0; j < version->files->len; j++)
+            files_hold(project, version->files->pdata[j], FILE_DOWNLOAD, true, NULL);
+    }
+}
+
+void files_close(struct boinc_project *project)
+{
+    g_hash_table_unref(project->files);
+}

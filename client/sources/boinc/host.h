@@ -1,0 +1,30 @@
+/* This machine and its cards, as a BOINC scheduler wants them described. */
+#pragma once
+
+#include "client/devices/device.h"
+#include "client/sources/boinc/records.h"
+
+struct host {
+    char name[128], os_name[128], os_version[256];
+    char vendor[64], model[256], features[256];
+    int processors;
+    double memory_bytes;
+    double disk_total, disk_free; /* the caller keeps these up to date */
+};
+
+void host_describe(struct host *host);
+void host_write(GString *out, const struct host *host, const char *host_cpid);
+
+/* What is asked for one kind of processor. */
+struct host_demand {
+    double seconds, instances, delay_s;
+};
+
+/* The element for all cards of one vendor. The stock client describes them by the best one, and so does this.
+ */
+void host_write_cards(GString *out, const GPtrArray *devices, const struct host_demand *demand);
+
+bool host_figures_are_sane(const struct device *device);
+
+/* The device's entry for an API in the latest probe, whether or not our search can use it; or NULL. */
+const json_t *host_api(const struct device *device, const char *name);

@@ -1,0 +1,188 @@
+#include "client/sources/boinc/outlook.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "client/devices/devices.h"
+#include "client/scheduler/dispatch.h"
+#include "client/sources/boinc/estimate.h"
+#include "client/sources/boinc/transfer.h"
+#include "common/clock.h"
+
+struct builder {
+    struct outlook *outlook;
+    GPtrArray *devices;
+    GArray *kinds, *tasks;
+    GHashTable *kind_index; /* of the project in hand */
+    int project;
+    bool *useful;                    /* for each card: some task of the project can run there */
+    bool has_tasks[BOINC_RESOURCES]; /* that need the project's or the volunteer's application */
+};
+
+static void *own(struct outlook *outlook, size_t count, size_t size)
+{
+    void *memory = g_malloc0_n(count + 1, size);
+    g_ptr_array_add(outlook->owned, memory);
+    return memory;
+}
+
+static struct forecast_kind make_kind(struct builder *builder, const struct held *held, bool parked)
+{
+    const struct task *task = held->task;
+    const struct forecast_card *cards = builder->outlook->forecast.cards;
+    double *ratio = own(builder->outlook, builder->devices->len, sizeof *ratio);
+    struct forecast_kind kind = {builder->project, versions_cap(held->project, task->app), ratio, true};
+    bool placed = false;
+    for (unsigned i = 0; i < builder->devices->len; i++) {
+        const struct device *device = builder->devices->pdata[i];
+        if (cards[i].places == 0 || versions_unsuitable(held, device))
+            continue;
+        double known =
+            estimate_ratio(held->project->account->speeds, task->app, task->app_version, device->name);
+        kind.measured &= !isnan(known);
+        ratio[i] = parked ? 0 : isnan(known) ? 1 : known;
+        placed = builder->useful[i] = true;
+    }
+    builder->has_tasks[held->job->resource] = true;
+    builder->outlook->projects[builder->project].stranded[held->job->resource] |=
+        !placed && task->started == 0;
+    return kind;
+}
+
+/* A parked task takes no card for the present, though its deadline still passes. */
+static int find_kind(struct builder *builder, const struct held *held, bool parked)
+{
+    const struct task *task = held->task;
+    bool bound = held->job->origin != BOINC_BUILT_IN && task->started > 0 && task->device_name;
+    char *key = g_strjoin("\n", task->app, task->app_version, parked ? "parked" : "",
+                          bound ? task->device_name : "", NULL);
+    void *index = NULL;
+    if (!g_hash_table_lookup_extended(builder->kind_index, key, NULL, &index)) {
+        struct forecast_kind kind = make_kind(builder, held, parked);
+        index = GUINT_TO_POINTER(builder->kinds->len);
+        g_array_append_val(builder->kinds, kind);
+    }
+    g_hash_table_insert(builder->kind_index, key, index);
+    return GPOINTER_TO_INT(index);
+}
+
+static void add_unfinished(struct builder *builder, struct held *held, double deadline_s)
+{
+    const struct task *task = held->task;
+    const struct boinc_project *project = held->project;
+    bool parked = task->suspended || project->row->suspended ||
+                  (task->phase == TASK_FETCHING && lane_problem(project->downloads));
+    struct forecast_task entry = {.kind = find_kind(builder, held, parked),
+                                  .card = -1,
+                                  .deadline_s = deadline_s,
+                                  .started = task->started > 0,
+                                  .owner = held};
+    double ratio = 1, used_s = outcome_used_s(task);
+    if (task->device_name)
+        ratio = estimate_ratio(project->account->speeds, task->app, task->app_version, task->device_name);
+    ratio = isnan(ratio) ? 1 : ratio;
+    double remaining_s = estimate_remaining(held->job->guess_s * ratio, task->fraction, used_s);
+    unsigned card = 0;
+    if (task->phase == TASK_RUNNING && g_ptr_array_find(builder->devices, task->device, &card)) {
+        entry.card = (int)card;
+        builder->outlook->fetch[builder->project].usage += used_s * builder->outlook->weights[card];
+    }
+    entry.amount = entry.card >= 0 ? remaining_s : remaining_s / ratio;
+    g_array_append_val(builder->tasks, entry);
+}
+
+static void add_task(struct builder *builder, struct held *held, double now)
+{
+    const struct task *task = held->task;
+    struct outlook_project *seen = &builder->outlook->projects[builder->project];
+    double deadline_s = task->deadline > 0 ? task->deadline - now : INFINITY;
+    if (held->finished_at > 0) {
+        seen->to_report++;
+        seen->report_deadline_s = fmin(seen->report_deadline_s, deadline_s);
+        seen->report_age_s = fmax(seen->report_age_s, clock_now() - held->finished_at);
+    } else if (task->phase == TASK_ENDED || task->phase == TASK_FINISHING) {
+        seen->uploading++;
+        seen->undelivered += !held->delivered;
+    } else {
+        seen->unfinished++;
+        seen->has_suspended |= task->suspended;
+        add_unfinished(builder, held, deadline_s);
+    }
+}
+
+static int tightest_cap(const struct boinc_project *project)
+{
+    int cap = versions_cap(project, NULL);
+    g_autoptr(GPtrArray) versions = versions_listed(project);
+    for (unsigned i = 0; i < versions->len; i++) {
+        int own_cap = versions_cap(project, ((struct boinc_version *)versions->pdata[i])->app_name);
+        cap = own_cap > 0 && (cap == 0 || own_cap < cap) ? own_cap : cap;
+    }
+    return cap;
+}
+
+static void add_project(struct builder *builder, const struct boinc_project *project)
+{
+    struct outlook *outlook = builder->outlook;
+    struct outlook_project *seen = &outlook->projects[builder->project];
+    double now = project_server_time(project);
+    seen->cards = own(outlook, builder->devices->len, sizeof(bool));
+    seen->report_deadline_s = INFINITY;
+    outlook->fetch[builder->project] = (struct fetch_project){
+        .share = project_share(project),
+        .usage = fetch_decay(project->account->usage, now - project->account->usage_time),
+        .cards = seen->cards,
+        .cap = tightest_cap(project),
+    };
+    builder->useful = own(outlook, builder->devices->len, sizeof(bool));
+    memset(builder->has_tasks, 0, sizeof builder->has_tasks);
+    g_hash_table_remove_all(builder->kind_index);
+    GHashTableIter walk;
+    g_hash_table_iter_init(&walk, project->held);
+    for (void *held; g_hash_table_iter_next(&walk, NULL, &held);)
+        add_task(builder, held, now);
+
+    /* A card that none of the project's tasks suits would stay hungry however many more were fetched. */
+    for (unsigned i = 0; i < builder->devices->len; i++) {
+        const struct device *device = builder->devices->pdata[i];
+        enum boinc_resource resource = outlook->forecast.cards[i].resource;
+        bool known_to_boinc = resource != BOINC_CPU || device->is_cpu || project->account->builtin[0];
+        bool suited = builder->useful[i] || !builder->has_tasks[resource] || seen->stranded[resource];
+        seen->cards[i] = known_to_boinc && suited && !versions_exclusion(project, NULL, device);
+    }
+}
+
+void outlook_build(struct outlook *outlook, const struct hub *hub)
+{
+    GPtrArray *devices = (GPtrArray *)devices_all(hub->services->devices);
+    *outlook = (struct outlook){.owned = g_ptr_array_new_with_free_func(g_free)};
+    struct forecast *forecast = &outlook->forecast;
+    forecast->card_count = (int)devices->len;
+    forecast->cards = own(outlook, devices->len, sizeof *forecast->cards);
+    outlook->weights = own(outlook, devices->len, sizeof *outlook->weights);
+    outlook->fetch = own(outlook, hub->projects->len, sizeof *outlook->fetch);
+    outlook->projects = own(outlook, hub->projects->len, sizeof *outlook->projects);
+    for (unsigned i = 0; i < devices->len; i++) {
+        const struct device *device = devices->pdata[i];
+        forecast->cards[i].resource = boinc_device_resource(device);
+        forecast->cards[i].places =
+            device_obstacle(device) ? 0 : dispatch_places(hub->services->dispatch, device);
+        outlook->weights[i] = boinc_device_flops(device);
+    }
+
+    g_autoptr(GHashTable) kind_index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    struct builder builder = {outlook, devices, g_array_new(false, false, sizeof(struct forecast_kind)),
+                              g_array_new(false, false, sizeof(struct forecast_task)), kind_index};
+    for (; builder.project < (int)hub->projects->len; builder.project++)
+        add_project(&builder, hub->projects->pdata[builder.project]);
+    forecast->kind_count = (int)builder.kinds->len;
+    forecast->task_count = (int)builder.tasks->len;
+    g_ptr_array_add(outlook->owned, forecast->kinds = (void *)g_array_free(builder.kinds, false));
+    g_ptr_array_add(outlook->owned, forecast->tasks = (void *)g_array_free(builder.tasks, false));
+    forecast_run(forecast);
+}
+
+void outlook_clear(struct outlook *outlook)
+{
+    g_ptr_array_unref(outlook->owned);
+}

@@ -1,0 +1,28 @@
+/* The projects, their tasks and the devices as they are now, in the form that forecast.h and fetch.h take.
+ * Cards and projects have the indexes of devices_all() and of the hub. A task's owner is its struct held. */
+#pragma once
+
+#include "client/sources/boinc/state.h"
+
+/* What the queue shows of one project. */
+struct outlook_project {
+    bool *cards;
+    bool stranded[BOINC_RESOURCES]; /* it has tasks that no usable card can run */
+    bool has_suspended;
+    int unfinished, uploading, to_report;
+    int undelivered;          /* those of the uploading whose outcome is not yet durable */
+    double report_deadline_s; /* the nearest, of those to report */
+    double report_age_s;      /* the longest that one has waited */
+};
+
+struct outlook {
+    struct forecast forecast;
+    double *weights;
+    struct fetch_project *fetch; /* all but `blocked` and `wait_s` is set */
+    struct outlook_project *projects;
+    GPtrArray *owned;
+};
+
+/* The forecast has been run. */
+void outlook_build(struct outlook *outlook, const struct hub *hub);
+void outlook_clear(struct outlook *outlook);

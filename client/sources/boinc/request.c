@@ -1,0 +1,273 @@
+#include "client/sources/boinc/request.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "client/devices/devices.h"
+#include "client/scheduler/dispatch.h"
+#include "client/sources/boinc/estimate.h"
+#include "client/xml/writer.h"
+
+static const double GIB = 1 << 30;
+
+static GString *begin(const char *root)
+{
+    GString *out = g_string_new(NULL);
+    xml_open(out, root);
+    xml_put_integer(out, "core_client_major_version", BOINC_MAJOR);
+    xml_put_integer(out, "core_client_minor_version", BOINC_MINOR);
+    xml_put_integer(out, "core_client_release", BOINC_RELEASE);
+    return out;
+}
+
+GString *request_file_size(const struct boinc_file *file)
+{
+    GString *out = begin("data_server_request");
+    xml_put(out, "get_file_size", file->name);
+    xml_close(out, "data_server_request");
+    return out;
+}
+
+GString *request_upload(const struct boinc_file *file, int64_t offset)
+{
+    GString *out = begin("data_server_request");
+    xml_open(out, "file_upload");
+    xml_open(out, "file_info");
+    xml_put(out, "name", file->name);
+    xml_put_lines(out, "xml_signature", file->xml_signature);
+    g_string_append_printf(out, "<max_nbytes>%.0f</max_nbytes>\n", file->max_nbytes);
+    xml_close(out, "file_info");
+    xml_put_integer(out, "nbytes", (int64_t)file->nbytes);
+    xml_put(out, "md5_cksum", file->md5_cksum);
+    xml_put_integer(out, "offset", offset);
+    xml_open(out, "data");
+    return out;
+}
+
+static GPtrArray *devices_of(const struct boinc_project *project, enum boinc_resource resource)
+{
+    const GPtrArray *all = devices_all(project->services->devices);
+    GPtrArray *devices = g_ptr_array_new();
+    for (unsigned i = 0; i < all->len; i++) {
+        struct device *device = all->pdata[i];
+        if (device->present && boinc_device_resource(device) == resource &&
+            !versions_exclusion(project, NULL, device))
+            g_ptr_array_add(devices, device);
+    }
+    return devices;
+}
+
+static struct host_demand demand_for(const struct boinc_project *project, enum boinc_resource resource)
+{
+    const struct fetch_wish *wish = &project->wishes[resource];
+    if (wish->reason != FETCH_ASK && wish->reason != FETCH_TOP_UP)
+        return (struct host_demand){0};
+    g_autoptr(GPtrArray) devices = devices_of(project, resource);
+    double ratio = 1;
+    int places = 1;
+    for (unsigned i = 0; i < devices->len; i++) {
+        const struct device *device = devices->pdata[i];
+        ratio = fmax(ratio, estimate_ratio(project->account->speeds, NULL, NULL, device->name));
+        places = MAX(places, dispatch_places(project->services->dispatch, device));
+    }
+    /* The server counts in its own estimates, so where those have proved too low it is asked for less. Our
+     * own search claims a whole device for each task. */
+    return (struct host_demand){
+        .seconds = fmax(wish->seconds / ratio, 1),
+        .instances = (double)wish->free_places / (project->builtin_versions->len > 0 ? 1 : places),
+        .delay_s = wish->free_places > 0 ? 0 : wish->delay_s,
+    };
+}
+
+static void write_demands(GString *out, const struct boinc_project *project)
+{
+    struct host_demand processor = demand_for(project, BOINC_CPU);
+    double seconds = processor.seconds;
+    xml_open(out, "coprocs");
+    for (enum boinc_resource resource = BOINC_NVIDIA; resource < BOINC_RESOURCES; resource++) {
+        g_autoptr(GPtrArray) devices = devices_of(project, resource);
+        struct host_demand demand = demand_for(project, resource);
+        if (devices->len > 0)
+            host_write_cards(out, devices, &demand);
+        if (versions_anonymous(project))
+            seconds = fmax(seconds, demand.seconds); /* all that an old server looks at */
+    }
+    xml_close(out, "coprocs");
+    xml_put_real(out, "work_req_seconds", seconds);
+    xml_put_real(out, "cpu_req_secs", processor.seconds);
+    xml_put_real(out, "cpu_req_instances", processor.instances);
+    xml_put_real(out, "estimated_delay", processor.delay_s);
+}
+
+static void write_limits(GString *out, const struct boinc_project *project)
+{
+    const struct hub *hub = project->hub;
+    double room = fmax(hub_disk_room(hub, hub->host.disk_free), 1);
+    xml_open(out, "working_global_preferences");
+    xml_open(out, "global_preferences");
+    xml_put_real(out, "work_buf_min_days", project_setting(project, "work_buffer_hours") / 48);
+    xml_put_real(out, "work_buf_additional_days", project_setting(project, "work_buffer_hours") / 48);
+    xml_put_real(out, "disk_max_used_gb", (hub->file_bytes + room) / GIB);
+    xml_put_real(out, "disk_max_used_pct", 100);
+    xml_put_real(out, "disk_min_free_gb", project_setting(project, "disk_min_free_gb"));
+    xml_put_real(out, "ram_max_used_busy_pct", 90);
+    xml_put_real(out, "ram_max_used_idle_pct", 90);
+    xml_close(out, "global_preferences");
+    xml_close(out, "working_global_preferences");
+    xml_open(out, "time_stats");
+    xml_put_real(out, "on_frac", 1);
+    xml_put_real(out, "active_frac", 1);
+    xml_put_real(out, "gpu_active_frac", 1);
+    xml_close(out, "time_stats");
+    xml_open(out, "disk_usage");
+    xml_put_real(out, "d_boinc_used_total", hub->file_bytes);
+    xml_close(out, "disk_usage");
+}
+
+static void write_sticky_files(GString *out, const GPtrArray *files)
+{
+    for (unsigned i = 0; i < files->len; i++) {
+        const struct boinc_file *file = files->pdata[i];
+        xml_open(out, "file_info");
+        xml_put(out, "name", file->name);
+        xml_put_real(out, "nbytes", file->nbytes);
+        xml_put_integer(out, "status", 1);
+        xml_close(out, "file_info");
+    }
+}
+
+static void write_version(GString *out, const struct boinc_version *version)
+{
+    xml_open(out, "app_version");
+    xml_put(out, "app_name", version->app_name);
+    xml_put_integer(out, "version_num", version->version_num);
+    xml_put(out, "platform", *version->platform ? version->platform : BOINC_PLATFORM);
+    xml_put_real(out, "avg_ncpus", version->avg_ncpus);
+    if (version->flops > 0)
+        xml_put_real(out, "flops", version->flops);
+    if (*version->plan_class)
+        xml_put(out, "plan_class", version->plan_class);
+    if (version->resource != BOINC_CPU) {
+        xml_open(out, "coproc");
+        /* The one spelling that old and new servers both know. */
+        xml_put(out, "type",
+                version->resource == BOINC_NVIDIA ? "CUDA" : boinc_resource_name(version->resource));
+        xml_put_real(out, "count", version->gpu_usage);
+        xml_close(out, "coproc");
+    }
+    xml_close(out, "app_version");
+}
+
+static void write_log(GString *out, const struct held *held)
+{
+    const struct task *task = held->task;
+    g_autofree char *version = g_strdup_printf("%d.%d.%d", BOINC_MAJOR, BOINC_MINOR, BOINC_RELEASE);
+    const char *message = *held->job->message ? held->job->message : task->error;
+    xml_open(out, "stderr_out");
+    xml_put(out, "core_client_version", version);
+    g_string_append(out, "<![CDATA[\n");
+    if (message) {
+        xml_open(out, "message");
+        xml_append_cdata(out, message);
+        g_string_append(out, "\n</message>\n");
+    }
+    xml_open(out, "stderr_txt");
+    xml_append_cdata(out, held->job->stderr_txt);
+    g_string_append(out, "\n" PACKAGE_STRING);
+    if (task->device_name) {
+        g_string_append(out, " on ");
+        xml_append_cdata(out, task->device_name);
+        if (!isnan(task->times.gpu_s))
+            g_string_append_printf(out, ": GPU time %.2f s", task->times.gpu_s);
+    }
+    g_string_append(out, "\n</stderr_txt>\n]]>\n");
+    xml_close(out, "stderr_out");
+}
+
+static void write_result(GString *out, const struct held *held)
+{
+    const struct boinc_job *job = held->job;
+    xml_open(out, "result");
+    xml_put(out, "name", held->task->name);
+    xml_put_real(out, "final_cpu_time", held->task->times.cpu_s);
+    xml_put_real(out, "final_elapsed_time", held->task->times.elapsed_s);
+    xml_put_integer(out, "exit_status", job->exit_status);
+    xml_put_integer(out, "state", job->state);
+    xml_put(out, "platform", *job->platform ? job->platform : BOINC_PLATFORM);
+    xml_put_integer(out, "version_num", job->version_num);
+    if (*job->plan_class)
+        xml_put(out, "plan_class", job->plan_class);
+    xml_put_integer(out, "app_version_num", job->version_num);
+    write_log(out, held);
+    for (unsigned i = 0; i < job->outputs->len; i++) {
+        const struct boinc_file *file = job->outputs->pdata[i];
+        if (!file->uploaded || !file->urls[0])
+            continue;
+        xml_open(out, "file_info");
+        xml_put(out, "name", file->name);
+        xml_put_real(out, "nbytes", file->nbytes);
+        xml_put_real(out, "max_nbytes", file->max_nbytes);
+        xml_put(out, "md5_cksum", file->md5_cksum);
+        xml_put(out, "upload_url", file->urls[0]);
+        xml_close(out, "file_info");
+    }
+    xml_close(out, "result");
+}
+
+static void write_other_result(GString *out, const struct held *held, GPtrArray *versions)
+{
+    unsigned index = 0;
+    xml_open(out, "other_result");
+    xml_put(out, "name", held->task->name);
+    if (g_ptr_array_find(versions, versions_find(held), &index))
+        xml_put_integer(out, "app_version", index);
+    if (*held->job->plan_class)
+        xml_put(out, "plan_class", held->job->plan_class);
+    xml_close(out, "other_result");
+}
+
+static void write_tasks(GString *out, const struct boinc_project *project)
+{
+    g_autoptr(GPtrArray) versions = versions_listed(project);
+    g_autoptr(GPtrArray) tasks = queue_tasks(project->services->queue, project->row);
+    g_autoptr(GString) others = g_string_new(NULL);
+    for (unsigned i = 0; i < tasks->len; i++) {
+        const struct held *held = g_hash_table_lookup(project->held, tasks->pdata[i]);
+        if (held->reported)
+            write_result(out, held);
+        else
+            write_other_result(others, held, versions);
+    }
+    xml_open(out, "app_versions");
+    for (unsigned i = 0; i < versions->len; i++)
+        write_version(out, versions->pdata[i]);
+    xml_close(out, "app_versions");
+    xml_open(out, "other_results");
+    g_string_append(out, others->str);
+    xml_close(out, "other_results");
+}
+
+GString *request_scheduler(const struct boinc_project *project)
+{
+    const struct boinc_account *account = project->account;
+    GString *out = begin("scheduler_request");
+    xml_put(out, "authenticator", account->key);
+    xml_put_integer(out, "hostid", account->hostid);
+    xml_put_integer(out, "rpc_seqno", account->rpc_seqno);
+    xml_put(out, "client_brand", PACKAGE_STRING);
+    /* Without it the server takes us for a stock client on this machine, and writes off that one's tasks. */
+    xml_put_integer(out, "allow_multiple_clients", 1);
+    xml_put_integer(out, "client_cap_plan_class", 1);
+    xml_put_real(out, "resource_share_fraction", 1);
+    xml_put_real(out, "duration_correction_factor", 1);
+    xml_put(out, "platform_name", versions_anonymous(project) ? "anonymous" : BOINC_PLATFORM);
+    if (*account->code_sign_key)
+        xml_put_lines(out, "code_sign_key", account->code_sign_key);
+    write_limits(out, project);
+    host_write(out, &project->hub->host, account->host_cpid);
+    write_demands(out, project);
+    write_sticky_files(out, account->sticky);
+    write_tasks(out, project);
+    xml_close(out, "scheduler_request");
+    return out;
+}

@@ -1,0 +1,263 @@
+/* The source's methods, and the rest of boinc.h. */
+#include <math.h>
+#include <string.h>
+
+#include "client/core/values.h"
+#include "client/devices/devices.h"
+#include "client/sources/boinc/attach.h"
+#include "client/sources/boinc/bounds.h"
+#include "client/sources/boinc/shape.h"
+#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/transfer.h"
+#include "common/clock.h"
+#include "common/error.h"
+
+enum { TRANSFERS_SHOWN = 20 };
+
+static const char GIVEN_UP[] = "its project was reset or detached";
+
+static struct held *held_of(const struct task *task)
+{
+    struct boinc_project *project = project_of(task->project);
+    return project ? g_hash_table_lookup(project->held, task) : NULL;
+}
+
+static void *open_project(struct services *services, struct project *row)
+{
+    return project_open(services, row);
+}
+
+static void close_project(void *state)
+{
+    project_close(state);
+}
+
+static void deliver(void *state, struct task *task)
+{
+    outcome_deliver(g_hash_table_lookup(((struct boinc_project *)state)->held, task));
+}
+
+static const char *unsuitable(void *state, const struct task *task, const struct device *device)
+{
+    return versions_unsuitable(g_hash_table_lookup(((struct boinc_project *)state)->held, task), device);
+}
+
+static bool busy(void *state)
+{
+    const struct boinc_project *project = state;
+    bool wants = project->hub->stale || project->contact || project->account->detaching;
+    for (int i = 0; i < BOINC_RESOURCES; i++) {
+        enum fetch_reason reason = project->wishes[i].reason;
+        wants |= (reason == FETCH_ASK || reason == FETCH_OUTRANKED) && project->pace.dry[i] == 0;
+    }
+    return wants;
+}
+
+static char *make_note(const struct boinc_project *project)
+{
+    GString *note = g_string_new(NULL);
+    const char *problems[] = {project->problem, lane_problem(project->downloads),
+                              lane_problem(project->uploads)};
+    for (size_t i = 0; i < G_N_ELEMENTS(problems); i++) {
+        if (problems[i])
+            g_string_append_printf(note, "%s%s", note->len ? "; " : "", problems[i]);
+    }
+    for (enum boinc_resource resource = 0; resource < BOINC_RESOURCES; resource++) {
+        if (project->fetch_notes[resource])
+            g_string_append_printf(note, "%s%s: %s", note->len ? "; " : "", boinc_resource_name(resource),
+                                   project->fetch_notes[resource]);
+    }
+    if (note->len == 0 && devices_known(project->services->devices))
+        g_string_append(note, "no work is asked for, since there is no device");
+    return g_string_free(note, false);
+}
+
+static json_t *time_or_null(double time)
+{
+    return values_real(time > 0 ? time : NAN);
+}
+
+static void describe(void *state, json_t *object)
+{
+    const struct boinc_project *project = state;
+    const struct boinc_account *account = project->account;
+    json_t *fetch = json_object(), *messages = json_object_get(account->messages, "latest");
+    for (enum boinc_resource resource = 0; resource < BOINC_RESOURCES; resource++) {
+        if (project->fetch_notes[resource])
+            json_object_set_new(fetch, boinc_resource_name(resource),
+                                values_text(project->fetch_notes[resource]));
+    }
+    g_autofree char *note = make_note(project);
+    double wait_s = fmax(fmax(project->pace.delay_until, project->pace.backoff_until) - clock_now(), 0);
+    json_object_update_new(
+        object, json_pack("{so so so so si sf sf sf sf sf sb sb so}", "note", values_text(note), "problem",
+                          values_text(project->problem), "user_name", values_text(account->user_name),
+                          "team_name", values_text(account->team_name), "host_id", account->hostid,
+                          "user_credit", account->user_total_credit, "user_recent_credit",
+                          account->user_expavg_credit, "host_credit", account->host_total_credit,
+                          "host_recent_credit", account->host_expavg_credit, "resource_share",
+                          project_share(project), "no_new_work", account->no_new_work, "detaching",
+                          account->detaching, "builtin", values_from_strv(account->builtin)));
+    json_object_update_new(
+        object, json_pack("{so sf so sf si so so so}", "last_contact", time_or_null(account->last_contact),
+                          "contact_wait_s", wait_s, "next_deadline", time_or_null(project->next_deadline),
+                          "queued_s", project->queued_s, "at_risk", project->at_risk, "fetch", fetch,
+                          "messages", messages ? json_deep_copy(messages) : json_array(), "transfers",
+                          boinc_transfers(project->row, TRANSFERS_SHOWN)));
+}
+
+/* Forgets our own back-offs, and a delay that came with an error. The server's usual delay stands. */
+static void update(struct boinc_project *project)
+{
+    const struct boinc_account *account = project->account;
+    double delay_until = project->pace.delay_until - fmax(account->delay_s - account->usual_delay_s, 0);
+    project->account->delay_s = fmin(account->delay_s, account->usual_delay_s);
+    project->pace = (struct pace){.delay_until = delay_until, .update = true};
+    boinc_retry_transfer(project->row, NULL);
+}
+
+static void reattached(void *state)
+{
+    struct boinc_project *project = state;
+    const json_t *data = project->row->source_data;
+    shape_set_text(&project->account->key, values_get_text(data, "key", ""));
+    g_strfreev(project->account->builtin);
+    project->account->builtin = values_to_strv(json_object_get(data, "builtin"));
+    project->account->detaching = false;
+    update(project);
+    hub_wake(project->hub);
+}
+
+static void set_flags(struct boinc_account *account, enum project_action action)
+{
+    if (action == PROJECT_NO_NEW_WORK || action == PROJECT_ALLOW_WORK)
+        account->no_new_work = action == PROJECT_NO_NEW_WORK;
+    account->detaching |= action == PROJECT_DETACH;
+}
+
+static void abort_all(struct boinc_project *project)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(project->held);
+    for (GList *item = all; item; item = item->next)
+        jobs_abort(item->data, BOINC_ABORTED_BY_USER, GIVEN_UP);
+}
+
+/* With no daemon there is only the stored account to change. Tasks are given back at the next start. */
+static void command_offline(struct services *services, struct project *row, enum project_action action)
+{
+    g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, row);
+    for (unsigned i = 0; i < tasks->len && (action == PROJECT_RESET || action == PROJECT_DETACH); i++)
+        queue_end(services->queue, tasks->pdata[i], TASK_ABORTED, GIVEN_UP);
+    if (action == PROJECT_DETACH && tasks->len == 0) {
+        project_remove(services, row);
+        return;
+    }
+    struct boinc_account *account = boinc_account_from_json(row->source_data);
+    set_flags(account, action);
+    if (action == PROJECT_UPDATE) {
+        account->delay_until -= fmax(account->delay_s - account->usual_delay_s, 0);
+        account->next_rpc = 1;
+    }
+    boinc_account_to_json(account, row->source_data);
+    boinc_account_free(account);
+    queue_save_project(services->queue, row);
+}
+
+static void command(struct services *services, struct project *row, enum project_action action)
+{
+    struct boinc_project *project = project_of(row);
+    if (!project) {
+        command_offline(services, row, action);
+        return;
+    }
+    set_flags(project->account, action);
+    if (action == PROJECT_RESET || action == PROJECT_DETACH)
+        abort_all(project);
+    if (action == PROJECT_RESET || action == PROJECT_DETACH || action == PROJECT_UPDATE)
+        update(project);
+    project_save(project);
+    hub_wake(project->hub);
+}
+
+static void review(void *state, struct task *task G_GNUC_UNUSED, bool retry)
+{
+    struct boinc_project *project = state;
+    if (retry)
+        boinc_retry_transfer(project->row, NULL);
+    hub_wake(project->hub);
+}
+
+const struct source boinc_source = {
+    .kind = "boinc",
+    .open = open_project,
+    .close = close_project,
+    .deliver = deliver,
+    .busy = busy,
+    .describe = describe,
+    .attach = attach_start,
+    .reattached = reattached,
+    .unsuitable = unsuitable,
+    .command = command,
+    .review = review,
+};
+
+const struct boinc_account *boinc_account(const struct project *row)
+{
+    return project_of(row) ? project_of(row)->account : NULL;
+}
+
+const char *boinc_project_dir(const struct project *row)
+{
+    return project_of(row) ? project_of(row)->dir : NULL;
+}
+
+const struct boinc_job *boinc_task_job(const struct task *task)
+{
+    return held_of(task) ? held_of(task)->job : NULL;
+}
+
+const struct boinc_version *boinc_task_version(const struct task *task)
+{
+    return held_of(task) ? versions_find(held_of(task)) : NULL;
+}
+
+void boinc_task_set_log(struct task *task, const char *text)
+{
+    struct boinc_job *job = held_of(task)->job;
+    size_t length = strlen(text),
+           kept = MIN(length, BOINC_MAX_TEXT_BYTES - 2048); /* the server keeps 64 KiB */
+    shape_set_text(&job->stderr_txt, text + length - kept);
+    boinc_job_to_json(job, task->source_data);
+}
+
+void boinc_hold(struct project *row, const char *reason)
+{
+    values_replace(&project_of(row)->hold, reason);
+    hub_wake(project_of(row)->hub);
+}
+
+json_t *boinc_transfers(const struct project *row, size_t limit)
+{
+    json_t *transfers = json_array();
+    if (project_of(row)) {
+        lane_describe(project_of(row)->downloads, "download", transfers, limit);
+        lane_describe(project_of(row)->uploads, "upload", transfers, limit);
+    }
+    return transfers;
+}
+
+bool boinc_retry_transfer(struct project *row, const char *name)
+{
+    struct boinc_project *project = project_of(row);
+    bool found = project && lane_retry(project->downloads, name);
+    return (project && lane_retry(project->uploads, name)) || found;
+}
+
+void boinc_write_host_info(GString *out, const struct project *row)
+{
+    const struct boinc_project *project = row ? project_of(row) : NULL;
+    struct host own = {0};
+    if (!project)
+        host_describe(&own);
+    host_write(out, project ? &project->hub->host : &own, project ? project->account->host_cpid : "");
+}

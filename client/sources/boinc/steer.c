@@ -1,0 +1,261 @@
+/* Acts on the outlook: marks tasks at risk, gives back hopeless ones, and decides whom to contact and why
+ * not. */
+#include <math.h>
+#include <string.h>
+
+#include "client/core/timer.h"
+#include "client/core/values.h"
+#include "client/scheduler/dispatch.h"
+#include "client/settings/settings.h"
+#include "client/sources/boinc/bounds.h"
+#include "client/sources/boinc/outlook.h"
+#include "client/sources/boinc/transfer.h"
+#include "common/clock.h"
+
+enum {
+    REPORT_BATCH = 64,
+    /* What ends --until-idle's asking. */
+    PATIENCE_FAILURES = 5,
+    PATIENCE_BAD_TASKS = 20,
+};
+
+static const double REPORT_AGE_S = 3600, REPORT_DEADLINE_S = 86400;
+static const double STEER_INTERVAL_S = 60, SLOW_CONTACT_S = 20, LONG_DELAY_S = 600;
+
+/* Returns whether the scheduler should look again. */
+static bool follow_verdict(const struct forecast_task *entry)
+{
+    struct held *held = entry->owner;
+    struct boinc_project *project = held->project;
+    struct task *task = held->task;
+    bool was_at_risk = task->at_risk;
+    task->at_risk = entry->verdict == FORECAST_AT_RISK;
+    task->remaining_s = isnan(entry->remaining_s) ? 0 : entry->remaining_s;
+    project->queued_s += task->remaining_s;
+    project->at_risk += task->at_risk;
+    if (project->next_deadline == 0)
+        project->next_deadline = task->deadline;
+
+    struct setting_scope scope = {.project = project->row->url};
+    if (project->account->detaching) /* it came in a reply that was already on its way */
+        jobs_abort(held, BOINC_ABORTED_BY_USER, "its project was detached");
+    else if (entry->verdict == FORECAST_HOPELESS)
+        jobs_abort(held, BOINC_TOO_LATE, "given back, since it cannot be done by its deadline");
+    else if (entry->deadline_s < 0 &&
+             strcmp(settings_text(project->services->settings, "late_tasks", &scope), "abort") == 0)
+        jobs_abort(held, BOINC_ABORTED_BY_CLIENT, "its deadline has passed, and late_tasks is abort");
+    else if (held->staging == STAGING_FAILED && clock_now() > held->staged_at + project_retry_unit(project))
+        jobs_advance(held);
+    return task->at_risk != was_at_risk;
+}
+
+static bool report_is_due(const struct boinc_project *project, const struct outlook_project *seen)
+{
+    bool at_once = project->services->until_idle || project->account->no_new_work ||
+                   settings_bool(project->services->settings, "report_at_once",
+                                 &(struct setting_scope){.project = project->row->url});
+    return seen->to_report > 0 &&
+           (at_once || seen->unfinished == 0 || seen->to_report >= REPORT_BATCH ||
+            seen->report_age_s >= REPORT_AGE_S || seen->report_deadline_s < REPORT_DEADLINE_S);
+}
+
+/* Whether there is a reason for contact other than a need for work. */
+static bool has_business(const struct boinc_project *project, const struct outlook_project *seen)
+{
+    const struct boinc_account *account = project->account;
+    if (account->detaching)
+        return seen->to_report > 0 && seen->unfinished + seen->undelivered == 0;
+    if (project->pace.update)
+        return true;
+    if (project->row->suspended)
+        return project->services->until_idle && seen->to_report > 0;
+    bool first = account->last_contact == 0 && !project->services->until_idle;
+    return first || report_is_due(project, seen) ||
+           (account->next_rpc > 0 && project_server_time(project) >= account->next_rpc);
+}
+
+static double wait_for_server(const struct boinc_project *project)
+{
+    return fmax(fmax(project->pace.delay_until, project->pace.backoff_until) - clock_now(), 0);
+}
+
+static const char *project_obstacle(const struct boinc_project *project, const struct outlook_project *seen)
+{
+    const struct pace *pace = &project->pace;
+    if (project->account->detaching)
+        return "the project is being detached";
+    if (project->row->suspended)
+        return "the project is suspended";
+    if (project->account->no_new_work)
+        return "no-new-work is set";
+    if (project->hold)
+        return project->hold;
+    if (seen->has_suspended)
+        return "one of its tasks is suspended";
+    if (lane_problem(project->downloads))
+        return "its downloads are failing";
+    if (lane_problem(project->uploads) && seen->uploading >= REPORT_BATCH)
+        return "too many of its results wait to be uploaded";
+    if (g_hash_table_size(project->held) >= BOINC_MAX_TASKS / 2)
+        return "it has as many tasks as a project may queue";
+    if (hub_disk_room(project->hub, project->hub->host.disk_free) <= 0)
+        return "there is no room within disk_limit_gb and disk_min_free_gb";
+    if (project->services->until_idle ? pace->bad_tasks >= PATIENCE_BAD_TASKS
+                                      : clock_now() < pace->bad_tasks_until)
+        return "its latest tasks failed, so it is left alone for a while";
+    bool out_of_reach = pace->failures >= PATIENCE_FAILURES || wait_for_server(project) > LONG_DELAY_S;
+    return project->services->until_idle && out_of_reach && seen->to_report == 0
+               ? "its scheduler cannot be reached"
+               : NULL;
+}
+
+static bool has_version_for(const struct boinc_project *project, enum boinc_resource resource)
+{
+    g_autoptr(GPtrArray) versions = versions_listed(project);
+    for (unsigned i = 0; i < versions->len; i++) {
+        if (((struct boinc_version *)versions->pdata[i])->resource == resource)
+            return true;
+    }
+    return false;
+}
+
+static const char *resource_obstacle(const struct boinc_project *project, const struct outlook_project *seen,
+                                     enum boinc_resource resource)
+{
+    if (versions_anonymous(project)) {
+        if (!has_version_for(project, resource))
+            return "neither --builtin nor app_info.xml has an application for it";
+    } else if (project->account->no_apps & 1 << resource) {
+        return "the project has no application for it";
+    } else if (project->account->unwanted & 1 << resource) {
+        return "the account's preferences at the project rule it out";
+    }
+    if (seen->stranded[resource])
+        return "some of its tasks suit no usable device";
+    /* A contact that is made anyway may as well ask. */
+    if (clock_now() < project->pace.dry_until[resource] && !has_business(project, seen))
+        return "the project had no work when last asked";
+    return NULL;
+}
+
+static const char *obstacle(const struct boinc_project *project, const struct outlook_project *seen,
+                            enum boinc_resource resource)
+{
+    const char *reason = project_obstacle(project, seen);
+    return reason ? reason : resource_obstacle(project, seen, resource);
+}
+
+static char *explain(const struct boinc_project *project, const struct outlook_project *seen,
+                     enum boinc_resource resource)
+{
+    const struct fetch_wish *wish = &project->wishes[resource];
+    switch (wish->reason) {
+    case FETCH_ASK:
+        if (project->contact || wait_for_server(project) == 0)
+            return g_strdup("asking for work");
+        return g_strdup(project->pace.failures > 0 ? "backing off after a failed contact"
+                                                   : "waiting out the delay that the server asked for");
+    case FETCH_TOP_UP:
+    case FETCH_FULL:
+        return g_strdup("the work buffer is full enough");
+    case FETCH_NO_DEVICE:
+        return g_strdup("every device of this kind is paused, unusable or closed to the project");
+    case FETCH_BLOCKED:
+        return g_strdup(obstacle(project, seen, resource));
+    case FETCH_CAPPED:
+        return g_strdup("max_concurrent lets no more of its tasks run within the work buffer");
+    case FETCH_BACKUP:
+        return g_strdup("its share is 0, so it is asked only when a device is idle");
+    case FETCH_OUTRANKED:
+        return g_strdup_printf(
+            "%s is further below its share",
+            ((struct boinc_project *)project->hub->projects->pdata[wish->rival])->row->name);
+    }
+    return NULL;
+}
+
+static void note_wishes(struct boinc_project *project, const struct outlook *outlook, unsigned index)
+{
+    memcpy(project->wishes, outlook->fetch[index].wishes, sizeof project->wishes);
+    const struct fetch_project *standing = &outlook->fetch[index];
+    project->row->priority = standing->share > 0 ? -standing->usage / standing->share : -INFINITY;
+    for (enum boinc_resource resource = 0; resource < BOINC_RESOURCES; resource++) {
+        bool exists = false;
+        for (int card = 0; card < outlook->forecast.card_count; card++)
+            exists |= outlook->forecast.cards[card].resource == resource;
+        g_free(project->fetch_notes[resource]);
+        project->fetch_notes[resource] =
+            exists ? explain(project, &outlook->projects[index], resource) : NULL;
+    }
+}
+
+/* A project that is being detached gets one chance to take its results. */
+static bool may_leave(const struct boinc_project *project, const struct outlook_project *seen)
+{
+    bool hopeless = project->pace.failures > 0 || wait_for_server(project) > LONG_DELAY_S;
+    return !project->contact && seen->unfinished == 0 && seen->undelivered == 0 &&
+           (hopeless || (seen->to_report == 0 && (seen->uploading == 0 || lane_problem(project->uploads))));
+}
+
+/* Returns the seconds until something may change by itself. */
+static double act(struct boinc_project *project, const struct outlook_project *seen)
+{
+    const struct pace *pace = &project->pace;
+    double wait_s = wait_for_server(project), now = clock_now();
+    bool wanted = has_business(project, seen);
+    for (int i = 0; i < BOINC_RESOURCES; i++)
+        wanted |= project->wishes[i].reason == FETCH_ASK;
+    if (project->account->detaching && may_leave(project, seen))
+        timer_set(project->leave, 0);
+    else if (wanted && wait_s == 0 && !project->contact && !project->hold)
+        contact_start(project);
+
+    double moments[] = {wait_s, pace->bad_tasks_until - now,
+                        project->account->next_rpc - project_server_time(project),
+                        project->contact ? SLOW_CONTACT_S : 0, project_retry_unit(project)};
+    double next_s = STEER_INTERVAL_S;
+    for (size_t i = 0; i < G_N_ELEMENTS(moments); i++)
+        next_s = moments[i] > 0 ? fmin(next_s, moments[i]) : next_s;
+    return next_s;
+}
+
+static void follow_verdicts(const struct hub *hub, const struct forecast *forecast)
+{
+    for (unsigned i = 0; i < hub->projects->len; i++) {
+        struct boinc_project *project = hub->projects->pdata[i];
+        project->queued_s = project->next_deadline = project->at_risk = 0;
+    }
+    bool changed = false;
+    for (int i = 0; i < forecast->task_count; i++)
+        changed |= follow_verdict(&forecast->tasks[i]);
+    if (changed)
+        dispatch_wake(hub->services->dispatch);
+}
+
+double steer_projects(struct hub *hub)
+{
+    for (unsigned i = 0; i < hub->projects->len; i++)
+        versions_update_builtin(hub->projects->pdata[i]);
+    struct outlook outlook;
+    outlook_build(&outlook, hub);
+    follow_verdicts(hub, &outlook.forecast);
+
+    for (unsigned i = 0; i < hub->projects->len; i++) {
+        const struct boinc_project *project = hub->projects->pdata[i];
+        bool slow = project->contact && contact_age(project->contact) >= SLOW_CONTACT_S - 1;
+        outlook.fetch[i].wait_s = slow ? INFINITY : project->contact ? 0 : wait_for_server(project);
+        for (enum boinc_resource resource = 0; resource < BOINC_RESOURCES; resource++)
+            outlook.fetch[i].blocked[resource] = obstacle(project, &outlook.projects[i], resource) != NULL;
+    }
+    double buffer_s = 3600 * settings_real(hub->services->settings, "work_buffer_hours", NULL);
+    fetch_decide(&outlook.forecast, &(struct fetch_policy){buffer_s / 2, buffer_s, outlook.weights},
+                 outlook.fetch, (int)hub->projects->len);
+
+    double next_s = STEER_INTERVAL_S;
+    for (unsigned i = 0; i < hub->projects->len; i++) {
+        note_wishes(hub->projects->pdata[i], &outlook, i);
+        next_s = fmin(next_s, act(hub->projects->pdata[i], &outlook.projects[i]));
+    }
+    outlook_clear(&outlook);
+    return next_s;
+}

@@ -1,0 +1,241 @@
+#include "client/sources/boinc/transfer.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "client/core/timer.h"
+#include "client/sources/boinc/backoff.h"
+#include "client/sources/boinc/state.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+enum { FAILURES_BEFORE_ALL_WAIT = 3 };
+
+struct lane {
+    struct boinc_project *project;
+    GQueue active, waiting, resting;
+    struct timer *timer;
+    int failures;
+    double not_before;
+    char *problem;
+};
+
+static GQueue *place_of(struct transfer *transfer)
+{
+    struct lane *lane = transfer->lane;
+    return transfer->active ? &lane->active : transfer->retry_at > 0 ? &lane->resting : &lane->waiting;
+}
+
+static void wake(struct lane *lane)
+{
+    timer_set(lane->timer, fmax(lane->not_before - clock_now(), 0));
+}
+
+static void move(struct transfer *transfer, bool active, double retry_at)
+{
+    g_queue_unlink(place_of(transfer), &transfer->link);
+    transfer->active = active;
+    transfer->retry_at = retry_at;
+    g_queue_push_tail_link(place_of(transfer), &transfer->link);
+}
+
+static void start_some(void *data)
+{
+    struct lane *lane = data;
+    unsigned limit = (unsigned)project_setting(lane->project, "max_transfers");
+    while (lane->active.length < limit && lane->waiting.head) {
+        struct transfer *transfer = lane->waiting.head->data;
+        move(transfer, true, 0);
+        transfer->begin(transfer);
+    }
+}
+
+struct lane *lane_create(struct boinc_project *project)
+{
+    struct lane *lane = g_new0(struct lane, 1);
+    lane->project = project;
+    lane->timer = timer_new(project->services->base, start_some, lane);
+    return lane;
+}
+
+void lane_destroy(struct lane *lane)
+{
+    timer_destroy(lane->timer);
+    g_free(lane->problem);
+    g_free(lane);
+}
+
+static void end_rest(void *data)
+{
+    struct transfer *transfer = data;
+    timer_cancel(transfer->retry);
+    move(transfer, false, 0);
+    wake(transfer->lane);
+}
+
+bool lane_retry(struct lane *lane, const char *name)
+{
+    bool found = false;
+    const GQueue *queues[] = {&lane->active, &lane->waiting, &lane->resting};
+    lane->not_before = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(queues); i++) {
+        for (GList *link = queues[i]->head, *next; link; link = next) {
+            struct transfer *transfer = link->data;
+            bool named = !name || strcmp(name, transfer->file->name) == 0;
+            next = link->next;
+            found |= named;
+            if (named && transfer->retry_at > 0)
+                end_rest(transfer);
+        }
+    }
+    wake(lane);
+    return found;
+}
+
+void lane_describe(const struct lane *lane, const char *direction, json_t *array, size_t limit)
+{
+    const GQueue *queues[] = {&lane->active, &lane->resting, &lane->waiting};
+    for (size_t i = 0; i < G_N_ELEMENTS(queues); i++) {
+        for (const GList *link = queues[i]->head; link && limit > 0; link = link->next, limit--) {
+            const struct transfer *transfer = link->data;
+            double wait_s = transfer->active ? 0 : fmax(transfer->retry_at, lane->not_before) - clock_now();
+            json_array_append_new(array,
+                                  json_pack("{ss ss sf sI sb si sf ss?}", "name", transfer->file->name,
+                                            "direction", direction, "bytes",
+                                            transfer->on_pool ? 0 : transfer->file->nbytes, "done_bytes",
+                                            (json_int_t)(transfer->call ? http_position(transfer->call) : 0),
+                                            "active", transfer->active, "failures", transfer->failures,
+                                            "retry_s", fmax(wait_s, 0), "problem", transfer->problem));
+        }
+    }
+}
+
+const char *lane_problem(const struct lane *lane)
+{
+    return lane->active.length + lane->waiting.length + lane->resting.length > 0 ? lane->problem : NULL;
+}
+
+void *transfer_create(struct lane *lane, size_t size, const struct boinc_file *file, transfer_step *begin,
+                      transfer_done_fn *done, void *data)
+{
+    struct boinc_project *project = lane->project;
+    struct transfer *transfer = g_malloc0(size);
+    *transfer = (struct transfer){
+        .project = project,
+        .file = boinc_file_copy(file),
+        .path = g_build_filename(project->dir, file->name, NULL),
+        .plain = g_strdup_printf("%s/%s.plain", project->scratch_dir, file->name),
+        .packed = g_strdup_printf("%s/%s.packed", project->scratch_dir, file->name),
+        .key = g_strdup(project->account->code_sign_key),
+        .lane = lane,
+        .link.data = transfer,
+        .retry = timer_new(project->services->base, end_rest, transfer),
+        .begin = begin,
+        .done = done,
+        .data = data,
+    };
+    g_queue_push_tail_link(&lane->waiting, &transfer->link);
+    wake(lane);
+    return transfer;
+}
+
+static void transfer_free(struct transfer *transfer)
+{
+    boinc_file_free(transfer->file);
+    g_clear_error(&transfer->error);
+    g_free(transfer->path);
+    g_free(transfer->plain);
+    g_free(transfer->packed);
+    g_free(transfer->key);
+    g_free(transfer->problem);
+    g_free(transfer);
+}
+
+static void leave_lane(struct transfer *transfer)
+{
+    g_queue_unlink(place_of(transfer), &transfer->link);
+    timer_destroy(transfer->retry);
+    wake(transfer->lane);
+}
+
+void transfer_cancel(struct transfer *transfer)
+{
+    if (!transfer)
+        return;
+    leave_lane(transfer);
+    http_cancel(transfer->call);
+    transfer->cancelled = true;
+    if (!transfer->on_pool)
+        transfer_free(transfer);
+}
+
+static void on_pool(void *data)
+{
+    struct transfer *transfer = data;
+    transfer->work(transfer);
+}
+
+static void back_from_pool(void *data)
+{
+    struct transfer *transfer = data;
+    transfer->on_pool = false;
+    if (transfer->cancelled)
+        transfer_free(transfer);
+    else
+        transfer->then(transfer);
+}
+
+void transfer_work(struct transfer *transfer, transfer_step *work, transfer_step *then)
+{
+    g_clear_error(&transfer->error);
+    transfer->code = 0;
+    transfer->work = work;
+    transfer->then = then;
+    transfer->on_pool = true;
+    pool_run(transfer->project->services->pool, on_pool, back_from_pool, transfer);
+}
+
+static void on_reply(const struct http_reply *reply, void *data)
+{
+    struct transfer *transfer = data;
+    transfer->call = NULL;
+    transfer->answered(transfer, reply);
+}
+
+void transfer_call(struct transfer *transfer, struct http_request *request, transfer_reply_step *answered)
+{
+    transfer->answered = answered;
+    transfer->call = project_call(transfer->project, request, on_reply, transfer);
+}
+
+void transfer_postpone(struct transfer *transfer, const char *problem)
+{
+    struct lane *lane = transfer->lane;
+    double unit_s = project_retry_unit(lane->project), now = clock_now();
+    double wait_s = backoff_after_transfer(++transfer->failures, unit_s, g_random_double());
+    g_free(transfer->problem);
+    transfer->problem = log_printable(problem);
+    g_free(lane->problem);
+    lane->problem = g_strdup_printf("%s: %s", transfer->file->name, transfer->problem);
+    log_warning("%s: %s; trying again in %.0f s", lane->project->row->name, lane->problem, wait_s);
+    /* Transfers that were under way together and fail together count once. */
+    if (now >= lane->not_before && ++lane->failures > FAILURES_BEFORE_ALL_WAIT)
+        lane->not_before = now + backoff_after_transfer(lane->failures - FAILURES_BEFORE_ALL_WAIT, unit_s,
+                                                        g_random_double());
+    move(transfer, false, now + wait_s);
+    timer_set(transfer->retry, wait_s);
+    wake(lane);
+    hub_wake(lane->project->hub);
+}
+
+void transfer_finish(struct transfer *transfer, int code, const char *problem)
+{
+    struct lane *lane = transfer->lane;
+    lane->failures = 0;
+    lane->not_before = 0;
+    if (lane->resting.length == 0)
+        g_clear_pointer(&lane->problem, g_free);
+    leave_lane(transfer);
+    transfer->done(transfer->file, code, problem, transfer->data);
+    transfer_free(transfer);
+}

@@ -1,0 +1,257 @@
+/* A project's application versions: its own, the volunteer's and ours, and which cards suit them. */
+#include <string.h>
+
+#include "client/devices/devices.h"
+#include "client/settings/settings.h"
+#include "client/sources/boinc/bounds.h"
+#include "client/sources/boinc/shape.h"
+#include "client/sources/boinc/state.h"
+#include "common/error.h"
+
+enum { BUILTIN_VERSION_NUM = 100 };
+
+/* The search is bound by memory, so it reaches only a small part of a card's peak. */
+static const double BUILTIN_CARD_EFFICIENCY = 0.05;
+
+bool versions_anonymous(const struct boinc_project *project)
+{
+    return project->account->builtin[0] || project->volunteer_versions;
+}
+
+static void *same(const void *item, void *data G_GNUC_UNUSED)
+{
+    return (void *)item;
+}
+
+GPtrArray *versions_listed(const struct boinc_project *project)
+{
+    GPtrArray *listed = g_ptr_array_new();
+    g_ptr_array_extend(listed,
+                       versions_anonymous(project) ? project->builtin_versions : project->account->versions,
+                       same, NULL);
+    for (unsigned i = 0; project->volunteer_versions && i < project->volunteer_versions->len; i++) {
+        struct boinc_version *version = project->volunteer_versions->pdata[i];
+        if (!g_strv_contains((const char *const *)project->account->builtin, version->app_name))
+            g_ptr_array_add(listed, version);
+    }
+    return listed;
+}
+
+static void add_builtin(struct boinc_project *project, const char *app, enum boinc_resource resource)
+{
+    static const char *const PLAN_CLASSES[BOINC_RESOURCES] = {"", "pulsard_nvidia", "pulsard_ati",
+                                                              "pulsard_intel_gpu"};
+    const GPtrArray *devices = devices_all(project->services->devices);
+    double flops = 0, count = 0;
+    for (unsigned i = 0; i < devices->len; i++) {
+        const struct device *device = devices->pdata[i];
+        if (boinc_device_resource(device) == resource && device->present && device_backend(device) &&
+            !versions_exclusion(project, app, device)) {
+            flops += boinc_device_flops(device) * (device->is_cpu ? 1 : BUILTIN_CARD_EFFICIENCY);
+            count++;
+        }
+    }
+    if (count == 0)
+        return;
+    struct boinc_version *version = boinc_version_create();
+    version->origin = BOINC_BUILT_IN;
+    version->version_num = BUILTIN_VERSION_NUM;
+    version->resource = resource;
+    version->avg_ncpus = resource == BOINC_CPU ? 1 : 0.1;
+    version->flops = flops / count;
+    shape_set_text(&version->app_name, app);
+    shape_set_text(&version->user_friendly_name, app);
+    shape_set_text(&version->platform, BOINC_PLATFORM);
+    shape_set_text(&version->plan_class, PLAN_CLASSES[resource]);
+    g_ptr_array_add(project->builtin_versions, version);
+}
+
+void versions_update_builtin(struct boinc_project *project)
+{
+    g_ptr_array_set_size(project->builtin_versions, 0);
+    for (char **app = project->account->builtin; *app; app++) {
+        for (int resource = BOINC_RESOURCES - 1; resource >= 0; resource--)
+            add_builtin(project, *app, resource);
+    }
+}
+
+/* The one with the same number and plan class; or, if `loosely`, the nearest of that application. */
+static struct boinc_version *match(const GPtrArray *versions, const char *app, int number,
+                                   const char *plan_class, bool loosely)
+{
+    struct boinc_version *best = NULL;
+    int best_score = loosely ? -1 : 2;
+    for (unsigned i = 0; versions && i < versions->len; i++) {
+        struct boinc_version *version = versions->pdata[i];
+        int score = 2 * (strcmp(version->plan_class, plan_class) == 0) + (version->version_num == number);
+        if (strcmp(version->app_name, app) == 0 && score > best_score) {
+            best = version;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+const struct boinc_version *versions_choose(const struct boinc_project *project, const char *app,
+                                            const struct boinc_job *job)
+{
+    g_autoptr(GPtrArray) listed = versions_listed(project);
+    bool loosely = versions_anonymous(project) || job->version_num == 0;
+    return match(listed, app, job->version_num, job->plan_class, loosely);
+}
+
+const struct boinc_version *versions_find(const struct held *held)
+{
+    const struct boinc_project *project = held->project;
+    const struct boinc_job *job = held->job;
+    const GPtrArray *versions = job->origin == BOINC_FROM_PROJECT ? project->account->versions
+                                : job->origin == BOINC_BUILT_IN   ? project->builtin_versions
+                                                                  : project->volunteer_versions;
+    return match(versions, held->task->app, job->version_num, job->plan_class,
+                 job->origin != BOINC_FROM_PROJECT);
+}
+
+static void release_files(struct boinc_project *project, const struct boinc_version *version, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        files_release(project, ((struct boinc_file *)version->files->pdata[i])->name);
+}
+
+static bool hold_signed_files(struct boinc_project *project, struct boinc_version *version, GError **error)
+{
+    for (unsigned i = 0; i < version->files->len; i++) {
+        struct boinc_file *file = version->files->pdata[i];
+        file->executable |= file->main_program;
+        if (!*file->file_signature)
+            error_set(error, ERROR_VALUE, "%s is not signed (error %d)", file->name, BOINC_UNSIGNED);
+        else if (files_hold(project, file, FILE_DOWNLOAD, false, error))
+            continue;
+        release_files(project, version, i);
+        return false;
+    }
+    return true;
+}
+
+/* Ready tasks would otherwise run files that nobody has checked. */
+static bool has_same_files(const struct boinc_version *a, const struct boinc_version *b)
+{
+    bool same_names = a->files->len == b->files->len;
+    for (unsigned i = 0; same_names && i < a->files->len; i++)
+        same_names = strcmp(((struct boinc_file *)a->files->pdata[i])->name,
+                            ((struct boinc_file *)b->files->pdata[i])->name) == 0;
+    return same_names;
+}
+
+bool versions_add(struct boinc_project *project, struct boinc_version *version, GError **error)
+{
+    GPtrArray *versions = project->account->versions;
+    struct boinc_version *old =
+        match(versions, version->app_name, version->version_num, version->plan_class, false);
+    if (old && !has_same_files(old, version)) {
+        error_set(error, ERROR_MISMATCH, "it came before with other files");
+    } else if (!old && versions->len >= BOINC_MAX_VERSIONS) {
+        error_set(error, ERROR_VALUE, "the project has more than %d versions", BOINC_MAX_VERSIONS);
+    } else if (hold_signed_files(project, version, error)) {
+        if (old) {
+            release_files(project, old, old->files->len);
+            g_ptr_array_remove(versions, old);
+        }
+        g_ptr_array_add(versions, version);
+        return true;
+    }
+    g_prefix_error(error, "version %d of %.100s: ", version->version_num, version->app_name);
+    boinc_version_free(version);
+    return false;
+}
+
+static bool is_obsolete(const struct boinc_project *project, const struct boinc_version *version)
+{
+    const GPtrArray *versions = project->account->versions;
+    bool obsolete = false;
+    for (unsigned i = 0; i < versions->len; i++) {
+        const struct boinc_version *other = versions->pdata[i];
+        obsolete |= other->version_num > version->version_num &&
+                    strcmp(other->app_name, version->app_name) == 0 &&
+                    strcmp(other->plan_class, version->plan_class) == 0;
+    }
+    GHashTableIter walk;
+    g_hash_table_iter_init(&walk, project->held);
+    for (void *held; obsolete && g_hash_table_iter_next(&walk, NULL, &held);)
+        obsolete = versions_find(held) != version;
+    return obsolete;
+}
+
+void versions_prune(struct boinc_project *project)
+{
+    GPtrArray *versions = project->account->versions;
+    for (unsigned i = versions->len; i-- > 0;) {
+        const struct boinc_version *version = versions->pdata[i];
+        if (is_obsolete(project, version)) {
+            release_files(project, version, version->files->len);
+            g_ptr_array_remove_index(versions, i);
+        }
+    }
+}
+
+void boinc_set_volunteer_versions(struct project *row, GPtrArray *versions)
+{
+    struct boinc_project *project = project_of(row);
+    g_autoptr(GPtrArray) old = project->volunteer_versions;
+    project->volunteer_versions = versions;
+    for (unsigned i = 0; versions && i < versions->len; i++) {
+        const struct boinc_version *version = versions->pdata[i];
+        for (unsigned j = 0; j < version->files->len; j++)
+            files_hold(project, version->files->pdata[j], FILE_VOLUNTEER, true, NULL);
+    }
+    for (unsigned i = 0; old && i < old->len; i++)
+        release_files(project, old->pdata[i], ((struct boinc_version *)old->pdata[i])->files->len);
+    hub_wake(project->hub);
+}
+
+const char *versions_exclusion(const struct boinc_project *project, const char *app,
+                               const struct device *device)
+{
+    struct setting_scope scope = {.project = project->row->url, .app = app};
+    const char *allowed = settings_text(project->services->settings, "use_gpus", &scope);
+    g_auto(GStrv) names = g_strsplit_set(allowed, ", ", -1);
+    const char *const *list = (const char *const *)names;
+    if (!*allowed || g_strv_contains(list, device->id) || (device->pci && g_strv_contains(list, device->pci)))
+        return NULL;
+    return "use_gpus keeps the ready tasks off it";
+}
+
+static const char *misfit(const struct boinc_version *version, const struct device *device)
+{
+    if (version->resource != boinc_device_resource(device) ||
+        (version->resource == BOINC_CPU && !device->is_cpu))
+        return "the ready tasks' applications are for another kind of processor";
+    if (version->gpu_ram > device->memory_bytes && !device->is_cpu)
+        return "the ready tasks' applications need more memory than it has";
+    if (version->origin != BOINC_FROM_PROJECT || device->is_cpu)
+        return NULL; /* a volunteer's plan class is only a name */
+    if (strstr(version->plan_class, "opencl") && !host_api(device, "opencl"))
+        return "the ready tasks' applications need OpenCL, which does not list it";
+    if (strstr(version->plan_class, "cuda") && !host_api(device, "cuda"))
+        return "the ready tasks' applications need CUDA, which does not list it";
+    return NULL;
+}
+
+const char *versions_unsuitable(const struct held *held, const struct device *device)
+{
+    const struct task *task = held->task;
+    const char *exclusion = versions_exclusion(held->project, task->app, device);
+    if (exclusion || held->job->origin == BOINC_BUILT_IN)
+        return exclusion;
+    const struct boinc_version *version = versions_find(held);
+    if (!version)
+        return "app_info.xml has no version for the ready tasks";
+    if (task->started > 0 && task->device_name && strcmp(task->device_name, device->name) != 0)
+        return "the ready tasks have started on another model of card";
+    return misfit(version, device);
+}
+
+int versions_cap(const struct boinc_project *project, const char *app)
+{
+    struct setting_scope scope = {.project = project->row->url, .app = app};
+    return settings_int(project->services->settings, "max_concurrent", &scope);
+}
