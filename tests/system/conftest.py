@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from daemon import Pulsard
+from loopback import Project
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -29,3 +30,10 @@ def pulsard(build, tmp_path):
     """The daemon and its commands, on a fresh state folder."""
     with Pulsard(build, tmp_path) as instance:
         yield instance
+
+
+@pytest.fixture
+def project():
+    """A BOINC project on loopback."""
+    with Project() as served:
+        yield served
