@@ -39,6 +39,7 @@ client_libclient_a_SOURCES += client/runners/runner.h
 client_libclient_a_SOURCES += client/runners/table.c
 client_libclient_a_SOURCES += client/runners/worker.c client/runners/worker.h
 client_libclient_a_SOURCES += client/runners/workers.c client/runners/workers.h
+client_libclient_a_SOURCES += client/scheduler/demand.h
 client_libclient_a_SOURCES += client/scheduler/dispatch.c client/scheduler/dispatch.h
 client_libclient_a_SOURCES += client/scheduler/scheduler.c client/scheduler/scheduler.h
 client_libclient_a_SOURCES += client/scheduler/stint.c client/scheduler/stint.h

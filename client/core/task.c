@@ -80,6 +80,7 @@ void task_destroy(struct task *task)
     }
     g_strfreev(task->args);
     g_free(task->abort_reason);
+    g_free(task->waiting);
     g_free(task);
 }
 

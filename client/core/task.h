@@ -76,6 +76,10 @@ struct task {
     char *abort_reason;    /* it is to be aborted when its runner lets go */
     struct times earlier;  /* the sum of the stints before the present one */
     double saved_at;       /* clock_now() when it was last stored */
+    double gpu_share;      /* the part of its device that it takes, while it is on one */
+    double cpus;           /* the cores reserved for it, likewise */
+    double safe_at;        /* clock_now() when it last had nothing to lose by a stop */
+    char *waiting;         /* the scheduler's reason for not starting it, or NULL */
     GSequenceIter *place;  /* the queue's */
 };
 

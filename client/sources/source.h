@@ -5,6 +5,7 @@
 
 #include "client/core/queue.h"
 #include "client/core/services.h"
+#include "client/scheduler/demand.h"
 
 enum project_action {
     PROJECT_UPDATE,
@@ -50,6 +51,9 @@ struct source {
 
     /* Why a task may not start on a device, in a string that lives for ever; or NULL. */
     const char *(*unsuitable)(void *state, const struct task *task, const struct device *device);
+
+    /* Fills in what a task asks of the host. Called in every round of scheduling. */
+    void (*demand)(void *state, const struct task *task, struct demand *demand);
 
     /* Its part of control_project(). Also called offline. After a detach the project may be gone. */
     void (*command)(struct services *services, struct project *project, enum project_action action);
