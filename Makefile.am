@@ -16,6 +16,7 @@ moduledir = $(exec_prefix)/lib/pulsard
 bin_PROGRAMS =
 module_PROGRAMS =
 check_PROGRAMS =
+noinst_PROGRAMS =
 noinst_LIBRARIES =
 TESTS =
 BUILT_SOURCES =
@@ -33,4 +34,5 @@ include client/local.mk
 include client/sources/boinc/local.mk
 include packaging/local.mk
 include tests/local.mk
+include tests/mocks/local.mk
 include tools/lint.mk

@@ -72,7 +72,7 @@ static void done_never_claims_a_template_that_is_not(void **state)
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         struct batches batches = batches_begin(3, TEMPLATES, 0, &(struct costs){0});
         bool searched[TEMPLATES] = {0};
-        struct batch flights[2];
+        struct batch flights[2] = {0};
         unsigned given = 0, ended = 0;
         while (batches_pending(&batches) || ended < given) {
             if (batches_pending(&batches) && given - ended < 2) {

@@ -1,0 +1,25 @@
+# Mock drivers, which tests/system/mocks.py puts in the real ones' places.
+MOCK_SOURCES_COMMON = tests/mocks/scenario.c tests/mocks/scenario.h tests/mocks/pocl.h
+MOCK_LINKING = $(AM_LDFLAGS) -shared -Wl,--no-undefined,-Bsymbolic,-z,nodelete
+
+noinst_PROGRAMS += tests/mocks/opencl.so
+tests_mocks_opencl_so_SOURCES = tests/mocks/opencl.c $(MOCK_SOURCES_COMMON)
+tests_mocks_opencl_so_LDFLAGS = $(MOCK_LINKING)
+tests_mocks_opencl_so_LDADD = $(COMMON_LIBS) -ldl
+
+if HAVE_CUDA
+noinst_PROGRAMS += tests/mocks/cuda.so
+tests_mocks_cuda_so_SOURCES = tests/mocks/cuda.c $(MOCK_SOURCES_COMMON)
+tests_mocks_cuda_so_SOURCES += tests/mocks/processor.c tests/mocks/processor.h
+tests_mocks_cuda_so_SOURCES += backends/gpu/names.c backends/opencl/source.c
+tests_mocks_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(embedding)
+tests_mocks_cuda_so_LDFLAGS = $(MOCK_LINKING)
+tests_mocks_cuda_so_LDADD = $(COMMON_LIBS) -ldl
+backends/opencl/tests_mocks_cuda_so-source.$(OBJEXT): $(KERNEL_TEXTS)
+
+noinst_PROGRAMS += tests/mocks/cufft.so
+tests_mocks_cufft_so_SOURCES = tests/mocks/cufft.c $(MOCK_SOURCES_COMMON)
+tests_mocks_cufft_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(FFTW_CFLAGS)
+tests_mocks_cufft_so_LDFLAGS = $(MOCK_LINKING)
+tests_mocks_cufft_so_LDADD = $(FFTW_LIBS) $(COMMON_LIBS)
+endif

@@ -1,0 +1,132 @@
+"""Machines with cards that we lack, through the mock drivers of tests/mocks. They compute for real, on PoCL.
+
+machine = Machine(build, tmp_path, [Card(capability="6.1"), Card(cuda=False)])
+subprocess.run([...], env=machine.env)
+machine.cards[0].faults["cuLaunchKernel"] = "719"   # see tests/mocks/scenario.h
+machine.save()                                      # takes effect in running processes too
+"""
+
+import ctypes.util
+import os
+import re
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+# Faults, for Card.faults or Machine.faults.
+CUDA_WRONG_NUMBERS = {"cuLaunchKernel": "wrong"}
+OPENCL_WRONG_NUMBERS = {"clEnqueueNDRangeKernel": "wrong"}
+CUDA_HANG = {"cuLaunchKernel": "hang"}
+CUDA_LOST_CONTEXT = {"cuLaunchKernel": "719"}
+OPENCL_LOST_CONTEXT = {"clEnqueueNDRangeKernel": "-5"}
+CUDA_NO_MEMORY = {"cuMemAlloc": "2"}
+OPENCL_NO_MEMORY = {"clCreateBuffer": "-4"}
+CUDA_PTX_TOO_NEW = {"cuModuleLoadData": "222"}
+
+
+@dataclass
+class Card:
+    """Its UUID and PCI address default to ones made from its place in the machine."""
+
+    name: str = "Mock GPU"
+    vendor: str = "NVIDIA Corporation"
+    capability: str = "7.5"
+    memory_bytes: int = 8 << 30
+    units: int = 4
+    clock_mhz: int = 1500
+    uuid: str = ""
+    pci: str = ""
+    present: bool = True
+    cuda: bool = True
+    platforms: tuple = (0,)  # the OpenCL platforms that list it
+    opencl_version: str = "OpenCL 1.2 mock"
+    extensions: str = "cl_khr_device_uuid cl_khr_pci_bus_info"
+    faults: dict = field(default_factory=dict)
+
+
+@dataclass
+class CudaBuild:
+    toolkit: int  # 12 or 13
+    archs: list  # as 75
+
+    def has_code_for(self, capability):
+        """Machine code runs on later minor versions, and the last architecture's PTX on anything later."""
+        number = int(capability.replace(".", ""))
+        return number >= self.archs[-1] or any(a // 10 == number // 10 and a <= number for a in self.archs)
+
+
+def cuda_build(build):
+    """Skips the test if there is no CUDA back end."""
+    archs = re.search(r"^#define CUDA_ARCHS (.*)$", (build / "config.h").read_text(), re.M)
+    if not archs:
+        pytest.skip("built without a CUDA toolkit")
+    nvcc = re.search(r"^NVCC = (.*)$", (build / "Makefile").read_text(), re.M)[1]
+    release = re.search(r"release (\d+)", subprocess.check_output([nvcc, "--version"], text=True))
+    return CudaBuild(int(release[1]), [int(arch) for arch in archs[1].split(",")])
+
+
+class Machine:
+    """`cuda` is the newest CUDA that the driver supports, as 12040; None is a machine with no NVIDIA driver.
+
+    With `pocl`, the processor is an OpenCL device too. With `cufft` off, only the driver is installed.
+    """
+
+    def __init__(self, build, folder, cards, cuda=13000, version="580.65.06", pocl=False, cufft=True):
+        self.cards, self.cuda, self.version, self.faults = cards, cuda, version, {}
+        self.folder = Path(folder) / "machine"
+        self.pocl = Path("/etc/OpenCL/vendors/pocl.icd").read_text().strip()
+        mocks, vendors, libraries = build / "tests/mocks", self.folder / "vendors", self.folder / "lib"
+        vendors.mkdir(parents=True)
+        libraries.mkdir()
+        (vendors / "mock.icd").write_text(f"{mocks / 'opencl.so'}\n")
+        if pocl:
+            (vendors / "pocl.icd").write_text(self.pocl + "\n")
+        if cuda:
+            (libraries / "libcuda.so.1").symlink_to(mocks / "cuda.so")
+        elif ctypes.util.find_library("cuda"):
+            (libraries / "libcuda.so.1").touch()  # hides the real one
+        for name in ("libcufft.so.11", "libcufft.so.12"):
+            if cufft:
+                (libraries / name).symlink_to(mocks / "cufft.so")
+            else:
+                (libraries / name).touch()
+        self.env = os.environ | {
+            "PULSARD_MOCK": str(self.folder / "scenario"),
+            "OCL_ICD_VENDORS": str(vendors),
+            "OCL_ICD_PLATFORM_SORT": "none",
+            "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(libraries), os.getenv("LD_LIBRARY_PATH")])),
+            "XDG_CACHE_HOME": str(build / "tests/cache"),  # PoCL takes many seconds to compile
+        }
+        self.save()
+
+    def save(self):
+        driver = {
+            "cuda": self.cuda or 0,
+            "version": self.version,
+            "platforms": 1 + max((p for card in self.cards for p in card.platforms), default=0),
+            "pocl": self.pocl,
+            "log": self.folder / "log",
+        }
+        groups = {"driver": driver | self.faults}
+        for number, card in enumerate(self.cards):
+            card.uuid = card.uuid or f"GPU-{0xC0FFEE00 + number:08x}-0123-4567-89ab-0123456789ab"
+            card.pci = card.pci or f"0000:{number + 1:02x}:00.0"
+            keys = vars(card) | {"cuda": int(card.cuda), "platforms": " ".join(map(str, card.platforms))}
+            if card.present:
+                groups[f"card {number}"] = {k: v for k, v in keys.items() if k != "faults"} | card.faults
+        lines = []
+        for group, keys in groups.items():
+            lines += [f"[{group}]", *(f"{key}={value}" for key, value in keys.items())]
+        (self.folder / "scenario.new").write_text("\n".join(lines) + "\n")
+        (self.folder / "scenario.new").replace(self.folder / "scenario")
+
+    def events(self):
+        """(card, what) so far: "cuda" or "opencl" for each context, "fault", and (-1, "opencl-loaded")."""
+        log = self.folder / "log"
+        rows = [line.split() for line in log.read_text().splitlines()] if log.exists() else []
+        return [(int(card), what) for _, card, what in rows]
+
+    def contexts(self):
+        return [event for event in self.events() if event[1] in ("cuda", "opencl")]
