@@ -48,13 +48,18 @@ class Card:
 
 @dataclass
 class CudaBuild:
-    toolkit: int  # 12 or 13
+    toolkit: int  # as 12090
     archs: list  # as 75
 
     def has_code_for(self, capability):
         """Machine code runs on later minor versions, and the last architecture's PTX on anything later."""
         number = int(capability.replace(".", ""))
         return number >= self.archs[-1] or any(a // 10 == number // 10 and a <= number for a in self.archs)
+
+    def least_driver(self, capability):
+        """Machine code needs only the toolkit's major version, and PTX its very release."""
+        needs_ptx = int(capability.split(".")[0]) > self.archs[-1] // 10
+        return self.toolkit if needs_ptx else self.toolkit // 1000 * 1000
 
 
 def cuda_build(build):
@@ -63,8 +68,10 @@ def cuda_build(build):
     if not archs:
         pytest.skip("built without a CUDA toolkit")
     nvcc = re.search(r"^NVCC = (.*)$", (build / "Makefile").read_text(), re.M)[1]
-    release = re.search(r"release (\d+)", subprocess.check_output([nvcc, "--version"], text=True))
-    return CudaBuild(int(release[1]), [int(arch) for arch in archs[1].split(",")])
+    release = re.search(r"release (\d+)\.(\d+)", subprocess.check_output([nvcc, "--version"], text=True))
+    return CudaBuild(
+        1000 * int(release[1]) + 10 * int(release[2]), [int(arch) for arch in archs[1].split(",")]
+    )
 
 
 class Machine:
@@ -73,7 +80,7 @@ class Machine:
     With `pocl`, the processor is an OpenCL device too. With `cufft` off, only the driver is installed.
     """
 
-    def __init__(self, build, folder, cards, cuda=13000, version="580.65.06", pocl=False, cufft=True):
+    def __init__(self, build, folder, cards, cuda=13090, version="580.65.06", pocl=False, cufft=True):
         self.cards, self.cuda, self.version, self.faults = cards, cuda, version, {}
         self.folder = Path(folder) / "machine"
         self.pocl = Path("/etc/OpenCL/vendors/pocl.icd").read_text().strip()
@@ -92,12 +99,15 @@ class Machine:
                 (libraries / name).symlink_to(mocks / "cufft.so")
             else:
                 (libraries / name).touch()
+        # PoCL takes a minute to compile, so it keeps the cache that the other tests have filled.
+        cache_home = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.env = os.environ | {
             "PULSARD_MOCK": str(self.folder / "scenario"),
             "OCL_ICD_VENDORS": str(vendors),
             "OCL_ICD_PLATFORM_SORT": "none",
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(libraries), os.getenv("LD_LIBRARY_PATH")])),
-            "XDG_CACHE_HOME": str(build / "tests/cache"),  # PoCL takes many seconds to compile
+            "XDG_CACHE_HOME": str(build / "tests/cache"),
+            "POCL_CACHE_DIR": os.getenv("POCL_CACHE_DIR", str(cache_home / "pocl/kcache")),
         }
         self.save()
 

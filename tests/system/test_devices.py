@@ -38,7 +38,7 @@ def usable(build):
 def unit(build, tmp_path_factory):
     """Padded to 2^20, as the known-answer search is, so that PoCL has no other kernels to compile."""
     folder = tmp_path_factory.mktemp("unit")
-    made = make_unit(folder, samples=1 << 19, templates=12, amplitude=0.1)
+    made = make_unit(folder, samples=1 << 19, templates=16, amplitude=0.1)
     made.command = [build / "pulsard-search", "-i", made.series, *made.flags, "-P", "2"]
     subprocess.run([*made.command, "-o", folder / "expected", "--backend", "cpu"], check=True)
     made.expected = read_result(folder / "expected")
@@ -72,13 +72,16 @@ def test_each_capability_gets_the_documented_choice(build, tmp_path, driver):
     devices = gpus(list_devices(build, machine))
     assert [device["capability"] for device in devices] == capabilities
     for device in devices:
-        has_code, new_enough = built.has_code_for(device["capability"]), driver // 1000 >= built.toolkit
-        assert choice(device) == ("cuda" if has_code and new_enough else "opencl"), device
-        if not has_code:
-            assert new_enough is False or device["capability"] in refusals(device)["cuda"]
-        elif not new_enough:
-            assert "12.9" in refusals(device)["cuda"]
-            assert "13" in refusals(device)["cuda"]
+        capability = device["capability"]
+        if not built.has_code_for(capability):
+            assert (choice(device), capability in refusals(device)["cuda"]) == ("opencl", True)
+        elif driver < built.least_driver(capability):
+            assert choice(device) == "opencl"
+            assert f"supports CUDA {driver // 1000}.{driver % 1000 // 10}" in refusals(device)["cuda"]
+            assert f"for CUDA {built.toolkit // 1000}" in refusals(device)["cuda"]
+        else:
+            assert choice(device) == "cuda"
+    assert [choice(device) for device in devices[:2]] == ["opencl", "opencl"]
     assert devices[-1]["backends"][0]["from_ptx"]
 
 
@@ -182,12 +185,16 @@ def test_falling_back_stays_on_the_chosen_card(build, tmp_path, usable, unit):
     assert machine.contexts() == [(2, "cuda"), (2, "opencl")]
 
 
+def templates_saved(checkpoint):
+    return json.loads(checkpoint.read_text().splitlines()[1])["done"] if checkpoint.exists() else 0
+
+
 def test_a_search_goes_on_from_where_cuda_failed(build, tmp_path, usable, unit):
     machine = Machine(build, tmp_path, [Card(capability=usable)])
     checkpoint, trace = tmp_path / "checkpoint", tmp_path / "trace"
     flags = ["-o", tmp_path / "out", "-c", checkpoint, "--checkpoint-seconds", "0.01", "--trace", trace]
     with subprocess.Popen([*unit.command, *flags], env=machine.env, stderr=subprocess.PIPE, text=True) as run:
-        while not checkpoint.exists() and run.poll() is None:
+        while templates_saved(checkpoint) == 0 and run.poll() is None:
             time.sleep(0.005)
         machine.cards[0].faults = mocks.CUDA_LOST_CONTEXT
         machine.save()

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 
-PATIENCE_S = 120
+PATIENCE_S = 400  # PoCL may have every kernel to compile
 
 
 class Worker:
