@@ -42,7 +42,7 @@ const struct setting settings_table[] = {
     {"proxy", SETTING_TEXT, SETTING_PROJECT, "",
      "A proxy's URL; without one, https_proxy and http_proxy apply"},
     {"ca_file", SETTING_TEXT, SETTING_PROJECT, "",
-     "Certificates to trust for HTTPS, besides the system's folder of them"},
+     "Certificates to trust for HTTPS, in place of the system's bundle"},
     {"network_timeout_seconds", SETTING_REAL, SETTING_PROJECT, "300", "How long a connection may stall", 1,
      86400},
     {"retry_seconds", SETTING_REAL, SETTING_PROJECT, "60", "The unit of the waits after failures", 0.01,

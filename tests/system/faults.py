@@ -1,6 +1,6 @@
 """Ways for the loopback project to misbehave.
 
-A fault is called with the request's handler, and with `answer`, which serves the request and returns its reply.
+A fault gets the request's handler, and `answer`, which serves the request and returns its reply.
 """
 
 import gzip

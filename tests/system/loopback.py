@@ -2,9 +2,9 @@
 
     project.add_search("wu1", make_unit(folder))       a task for the built-in search (application APP)
     project.add_version("app", [File(...)])            a signed application, and then project.add_job(...)
-    project.misbehave("scheduler", faults.cut())       see faults.py; also "page", "download", "upload", "lookup"
+    project.misbehave("scheduler", faults.cut())       see faults.py; or "download", or any of ROUTES
 
-Afterwards, `requests` holds the parsed scheduler requests, `reported` the results by name, and `uploads` the files.
+Afterwards `requests` has the parsed scheduler requests, `reported` the results, and `uploads` the files.
 """
 
 import gzip
