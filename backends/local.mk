@@ -22,7 +22,7 @@ backends_opencl_so_SOURCES = $(GPU_PIPELINE) backends/opencl/cache.c backends/op
 backends_opencl_so_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS) $(embedding)
 backends_opencl_so_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,--no-undefined
 backends_opencl_so_LDADD = backends/opencl/libvkfft.a $(OPENCL_LIBS) $(COMMON_LDADD)
-backends/opencl/so-source.$(OBJEXT): $(KERNEL_TEXTS)
+backends/opencl/backends_opencl_so-source.$(OBJEXT): $(KERNEL_TEXTS)
 
 # VkFFT only writes kernel text, and optimising it takes minutes.
 noinst_LIBRARIES += backends/opencl/libvkfft.a
@@ -37,7 +37,7 @@ backends_cuda_so_SOURCES = $(GPU_PIPELINE) backends/cuda/context.c backends/cuda
 backends_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(embedding)
 backends_cuda_so_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,--no-undefined
 backends_cuda_so_LDADD = $(COMMON_LDADD) -ldl
-backends/cuda/so-context.$(OBJEXT): backends/cuda/exact.fatbin backends/cuda/screen.fatbin
+backends/cuda/backends_cuda_so-context.$(OBJEXT): backends/cuda/exact.fatbin backends/cuda/screen.fatbin
 
 backends/cuda/exact.fatbin backends/cuda/screen.fatbin: $(CUDA_TEXTS) $(KERNEL_TEXTS) config.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -fatbin -I$(srcdir) -DSCREEN=$(if $(findstring screen,$@),1,0) \
