@@ -35,8 +35,7 @@ struct gpu_fft *gpu_fft_create(struct gpu *gpu, uint32_t points, struct gpu_buff
     g_autofree struct gpu_fft *fft = g_new0(struct gpu_fft, 1);
     fft->buffer = (cl_mem)buffer;
     fft->bytes = 2 * sizeof(float) * points;
-    g_autofree char *key = g_strdup_printf("VkFFT %d, %u points", VkFFTGetVersion(), points);
-    g_autoptr(GBytes) code = cache_load(gpu, key);
+    /* Its plans stay out of our cache: VkFFT saves compiled code as text, and so cannot load a binary. */
     VkFFTConfiguration configuration = {
         .FFTdim = 1,
         .size = {points},
@@ -47,14 +46,9 @@ struct gpu_fft *gpu_fft_create(struct gpu *gpu, uint32_t points, struct gpu_buff
         .bufferSize = &fft->bytes,
         .makeForwardPlanOnly = 1,
         .useLUT = 1, /* the hardware's sine is too rough beside a bright signal */
-        .saveApplicationToString = !code && gpu->cache_dir,
-        .loadApplicationFromString = code != NULL,
-        .loadApplicationString = code ? (void *)g_bytes_get_data(code, NULL) : NULL,
     };
     if (!check(initializeVkFFT(&fft->application, configuration), "planning the transform", error))
         return NULL;
-    if (configuration.saveApplicationToString)
-        cache_store(gpu, key, fft->application.saveApplicationString, fft->application.applicationStringSize);
     if (transform(fft, &gpu->aside, error) && queue_drain_aside(gpu, "transforming", error))
         return g_steal_pointer(&fft);
     deleteVkFFT(&fft->application);
