@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/error.h"
@@ -71,6 +72,24 @@ bool file_rename(const char *from, const char *to, GError **error)
     bool synced = fsync(descriptor) == 0 || errno == EINVAL || error_system(error, "cannot sync %s", folder);
     close(descriptor);
     return synced;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+GPtrArray *file_list(const char *folder, bool (*wanted)(const char *name), GError **error)
+{
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, error);
+    if (!dir)
+        return NULL;
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    for (const char *name; (name = g_dir_read_name(dir));)
+        if (name[0] != '.' && wanted(name))
+            g_ptr_array_add(paths, g_build_filename(folder, name, NULL));
+    g_ptr_array_sort(paths, by_path);
+    return paths;
 }
 
 char *file_beside_program(const char *relative)

@@ -14,5 +14,8 @@ bool file_write(const char *path, const void *data, size_t size, mode_t mode, GE
 /* Renames, and syncs the new name's folder. */
 bool file_rename(const char *from, const char *to, GError **error);
 
+/* The paths of a folder's entries whose names are wanted, in order, without hidden ones. */
+GPtrArray *file_list(const char *folder, bool (*wanted)(const char *name), GError **error);
+
 /* The path of `relative` as seen from the running program's folder. The caller frees it. */
 char *file_beside_program(const char *relative);

@@ -6,3 +6,4 @@ common_libcommon_a_SOURCES += common/log.c common/log.h
 common_libcommon_a_SOURCES += common/times.c common/times.h
 
 COMMON_LDADD = common/libcommon.a $(COMMON_LIBS) -lm
+common_libcommon_a_SOURCES += common/progress.c common/progress.h

@@ -118,6 +118,17 @@ static bool take_letters(struct parser *parser, const char *letters, GError **er
     return true;
 }
 
+static bool take_operand(struct parser *parser, const char *word, GError **error)
+{
+    const struct flag *end = parser->table;
+    while (end->name)
+        end++;
+    if (end->type != FLAG_LIST)
+        return error_set(error, ERROR_VALUE, "\"%.200s\" is neither a flag nor a flag's value", word);
+    g_ptr_array_add(*(GPtrArray **)((char *)parser->target + end->offset), g_strdup(word));
+    return true;
+}
+
 bool flags_parse(const struct flag *table, const char *const *args, void *target, struct flags_report *report,
                  GError **error)
 {
@@ -126,12 +137,15 @@ bool flags_parse(const struct flag *table, const char *const *args, void *target
     bool flags_ended = false;
     while (*parser.next) {
         const char *word = *parser.next++;
+        bool taken = true;
         if (flags_ended || word[0] != '-' || !word[1])
-            return error_set(error, ERROR_VALUE, "\"%.200s\" is neither a flag nor a flag's value", word);
-        if (g_str_equal(word, "--"))
+            taken = take_operand(&parser, word, error);
+        else if (g_str_equal(word, "--"))
             flags_ended = true;
-        else if (word[1] == '-' ? !take_long(&parser, word + 2, error)
-                                : !take_letters(&parser, word + 1, error))
+        else
+            taken =
+                word[1] == '-' ? take_long(&parser, word + 2, error) : take_letters(&parser, word + 1, error);
+        if (!taken)
             return false;
     }
     return true;

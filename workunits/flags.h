@@ -17,7 +17,7 @@ enum flag_type {
     FLAG_CUSTOM, /* whatever `take` does */
 };
 
-/* A table ends with a flag that has no name. */
+/* A table ends with a flag that has no name. If that is a FLAG_LIST, it takes the words that are no flags. */
 struct flag {
     char letter; /* or 0. Only flags with a letter may be abbreviated, so that new ones break no script */
     const char *name;
@@ -36,7 +36,7 @@ struct flags_report {
 };
 
 /* Sets fields of `target` from `args`, which ends with NULL. Underscores in long names count as hyphens.
- * Words that are not flags are refused. Fails with ERROR_VALUE, or with the error of a `take`. */
+ * Fails with ERROR_VALUE, or with the error of a `take`. */
 bool flags_parse(const struct flag *table, const char *const *args, void *target, struct flags_report *report,
                  GError **error);
 

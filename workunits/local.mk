@@ -1,6 +1,7 @@
 # The flag parser stands alone, since the daemon links it too.
 noinst_LIBRARIES += workunits/liboptions.a
 workunits_liboptions_a_SOURCES = workunits/flags.c workunits/flags.h
+workunits_liboptions_a_SOURCES += workunits/formats.c workunits/formats.h
 workunits_liboptions_a_SOURCES += workunits/options.c workunits/options.h
 
 noinst_LIBRARIES += workunits/libworkunits.a

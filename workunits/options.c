@@ -29,20 +29,30 @@ static bool take_kill_line(G_GNUC_UNUSED void *target, G_GNUC_UNUSED const char 
 #define EXTRA(field) offsetof(struct parsed, field)
 
 static const struct flag flags[] = {
-    {'i', "input-file", "FILE", "time series (.bin4 or .binary); may be repeated", FLAG_LIST, OPTION(inputs)},
+    {'i', "input-file", "FILE", "series: .dat, .tim, .bin4 or .binary; may be repeated", FLAG_LIST,
+     OPTION(inputs)},
     {'o', "output-file", "FILE", "result, one for each -i", FLAG_LIST, OPTION(outputs)},
-    {'t', "template-bank-file", "FILE", "orbits: period, radius, phase", FLAG_TEXT, OPTION(bank)},
-    {'l', "zaplist-file", "FILE", "bands to replace by noise, for -W", FLAG_TEXT, OPTION(zap_list)},
+    {'t', "template-bank-file", "FILE", "orbits; without one, .dat and .tim are taken as isolated", FLAG_TEXT,
+     OPTION(bank)},
+    {'l', "zaplist-file", "FILE", "bands to replace by noise when whitening", FLAG_TEXT, OPTION(zap_list)},
     {'c', "checkpoint-file", "FILE", "save progress here, and resume from it", FLAG_TEXT, OPTION(checkpoint)},
-    {'f', "f0", "HZ", "highest fundamental frequency (250)", FLAG_FLOAT, OPTION(f0), 0, 16000,
-     OPTIONS_GIVEN_F0},
-    {'A', "false-alarm", "P", "false-alarm probability per spectrum (0.04)", FLAG_FLOAT, OPTION(false_alarm),
-     0, 1},
-    {'P', "padding", "FACTOR", "padded length over length (1)", FLAG_FLOAT, OPTION(padding), 1, 10,
-     OPTIONS_GIVEN_PADDING},
-    {'B', "box", "BINS", "window of the running median (1000)", FLAG_INT, OPTION(box), 0, 250000,
-     OPTIONS_GIVEN_BOX},
-    {'W', "whitening", NULL, "whiten the series, and zap", FLAG_SWITCH, OPTION(whiten)},
+    {'f', "f0", "HZ", "highest fundamental frequency (1000; Einstein@Home: 250)", FLAG_FLOAT, OPTION(f0), 0,
+     16000, OPTIONS_GIVEN_F0},
+    {'A', "false-alarm", "P", "chance that noise gives a candidate, per template (0.04)", FLAG_FLOAT,
+     OPTION(false_alarm), 0, 1},
+    {'P', "padding", "FACTOR", "padded length over length (near 3; Einstein@Home: 1)", FLAG_FLOAT,
+     OPTION(padding), 1, 10, OPTIONS_GIVEN_PADDING},
+    {'B', "box", "BINS", "window of the running median (3000; Einstein@Home: 1000)", FLAG_INT, OPTION(box), 0,
+     250000, OPTIONS_GIVEN_BOX},
+    {'W', "whitening", NULL, "whiten and zap (on; Einstein@Home: off)", FLAG_SWITCH, OPTION(whiten)},
+    {0, "no-whitening", NULL, "only scale a .dat or .tim to unit noise", FLAG_SWITCH, OPTION(no_whitening)},
+    {0, "fmin", "HZ", "lowest fundamental frequency (0.5; Einstein@Home: as -B leaves it)", FLAG_DOUBLE,
+     OPTION(fmin), 0, 16000, OPTIONS_GIVEN_FMIN},
+    {0, "bank-kind", OPTIONS_BANK_KINDS, "what the bank's columns mean", FLAG_TEXT, OPTION(bank_kind)},
+    {0, "zap-kind", OPTIONS_ZAP_KINDS, "what the zap list's columns mean", FLAG_TEXT, OPTION(zap_kind)},
+    {0, "velocity", "V/C", "toward the source, for PRESTO's lists on barycentred data (0)", FLAG_DOUBLE,
+     OPTION(velocity), -0.01, 0.01},
+    {0, "signed", "yes|no", "whether an 8-bit .tim has signed samples", FLAG_TEXT, OPTION(signedness)},
     {'D', "device", "NUMBER", "which GPU, from 0", FLAG_INT, OPTION(device), 0, 1023},
     {0, "backend", "auto|cuda|opencl|cpu", "a named one never falls back (auto)", FLAG_TEXT, OPTION(backend)},
     {0, "sync", "block|spin", "sleep or poll while the GPU works (block)", FLAG_TEXT, EXTRA(sync)},
@@ -64,6 +74,38 @@ static const struct flag flags[] = {
     {0},
 };
 
+struct options options_for_format(const struct options *options, enum format format)
+{
+    struct options own = *options;
+    if (formats_is_einstein(format))
+        return own;
+    own.whiten = !options->no_whitening;
+    if (!(own.given & OPTIONS_GIVEN_F0))
+        own.f0 = 1000;
+    if (!(own.given & OPTIONS_GIVEN_FMIN))
+        own.fmin = 0.5;
+    if (!(own.given & OPTIONS_GIVEN_PADDING))
+        own.padding = 3;
+    if (!(own.given & OPTIONS_GIVEN_BOX))
+        own.box = 3000;
+    return own;
+}
+
+bool options_suit_format(const struct options *options, enum format format, GError **error)
+{
+    struct options own = options_for_format(options, format);
+    bool einstein = formats_is_einstein(format);
+    if (einstein && !own.bank)
+        return error_set(error, ERROR_IO, "-t: no template bank is named");
+    if (einstein && own.whiten && !own.zap_list)
+        return error_set(error, ERROR_FORMAT, "-l: -W needs a zap list, which may be empty");
+    if (own.whiten && own.box < 2)
+        return error_set(error, ERROR_VALUE, "-B: whitening needs a window of at least 2 bins");
+    if (own.fmin > 0 && own.fmin >= own.f0)
+        return error_set(error, ERROR_VALUE, "--fmin: %g Hz is not under the %g Hz of -f", own.fmin, own.f0);
+    return true;
+}
+
 static bool check_search(const struct options *options, GError **error)
 {
     if (options->inputs->len != options->outputs->len)
@@ -71,12 +113,14 @@ static bool check_search(const struct options *options, GError **error)
                          options->inputs->len, options->outputs->len);
     if (options->inputs->len == 0)
         return error_set(error, ERROR_VALUE, "-i: no time series is named; see --help");
-    if (!options->bank)
-        return error_set(error, ERROR_IO, "-t: no template bank is named");
-    if (options->whiten && !options->zap_list)
-        return error_set(error, ERROR_FORMAT, "-l: -W needs a zap list, which may be empty");
-    if (options->whiten && options->box < 2)
-        return error_set(error, ERROR_VALUE, "-B: whitening needs a window of at least 2 bins");
+    if (options->no_whitening && (options->whiten || options->zap_list))
+        return error_set(error, ERROR_USAGE, "--no-whitening goes with neither -W nor -l");
+    /* A logical name tells no format, so loading checks again. */
+    for (unsigned i = 0; i < options->inputs->len; i++) {
+        enum format format = formats_of(options->inputs->pdata[i]);
+        if (format != FORMAT_UNKNOWN && !options_suit_format(options, format, error))
+            return false;
+    }
     if (options->device >= 0 && g_strcmp0(options->backend, "cpu") == 0)
         return error_set(error, ERROR_USAGE, "-D chooses a GPU, and does not go with --backend cpu");
 
@@ -135,8 +179,9 @@ void options_free(struct options *options)
         return;
     g_ptr_array_unref(options->inputs);
     g_ptr_array_unref(options->outputs);
-    char *strings[] = {options->bank,    options->zap_list,  options->checkpoint, options->device_id,
-                       options->backend, options->cache_dir, options->times,      options->trace};
+    char *strings[] = {options->bank_kind, options->zap_kind,   options->signedness, options->bank,
+                       options->zap_list,  options->checkpoint, options->device_id,  options->backend,
+                       options->cache_dir, options->times,      options->trace};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
         g_free(strings[i]);
     g_free(options);

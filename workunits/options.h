@@ -6,7 +6,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "workunits/formats.h"
+
 #define OPTIONS_ARGUMENT_LIMIT 65536
+#define OPTIONS_BANK_KINDS "einstein|peasoup|3d-peasoup"
+#define OPTIONS_ZAP_KINDS "einstein|presto|birds|peasoup"
 
 enum options_mode { OPTIONS_SEARCH, OPTIONS_HELP, OPTIONS_VERSION, OPTIONS_WORKER, OPTIONS_LIST_DEVICES };
 
@@ -15,6 +19,7 @@ enum {
     OPTIONS_GIVEN_F0 = 1,
     OPTIONS_GIVEN_PADDING = 2,
     OPTIONS_GIVEN_BOX = 4,
+    OPTIONS_GIVEN_FMIN = 1024,
     OPTIONS_GIVEN_CHECKPOINT_S = 8
 };
 
@@ -33,6 +38,11 @@ struct options {
     float padding;               /* -P */
     uint32_t box;                /* -B */
     bool whiten;                 /* -W */
+    bool no_whitening;           /* --no-whitening */
+    double fmin;                 /* --fmin: lowest fundamental, Hz */
+    char *bank_kind, *zap_kind;  /* one of OPTIONS_BANK_KINDS and of OPTIONS_ZAP_KINDS */
+    char *signedness;            /* --signed: "yes" or "no" */
+    double velocity;             /* --velocity: toward the source, over the speed of light */
 
     /* Where and how. */
     int device;                   /* -D, or -1 */
@@ -51,6 +61,13 @@ struct options {
  * exit code. *unknown, unless NULL, tells whether the fault was a flag that this search does not have, which
  * suggests that the command line is meant for another application. */
 struct options *options_parse(const char *const *args, bool *unknown, GError **error);
+
+/* A copy for one series, which borrows the strings and is not freed. Flags that were not given have the
+ * defaults of that format. */
+struct options options_for_format(const struct options *options, enum format format);
+
+/* Whether the flags, as typed, are enough for a series of this format. */
+bool options_suit_format(const struct options *options, enum format format, GError **error);
 
 void options_free(struct options *options);
 

@@ -5,20 +5,29 @@
 #include "client/core/values.h"
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/file.h"
 #include "common/log.h"
+#include "common/progress.h"
+#include "workunits/options.h"
 
 #define POLL_S 0.1
 #define POLL_WITHOUT_DAEMON_S 0.5
 
-/* Those with a letter, after the first two, go to the search as they are. */
+/* Those between the first two and out-dir go to the search as they are. */
 static const struct flag flags[] = {
-    {"template_bank", "BANK", "The orbits to try", .letter = 't'},
-    {"zaplist_file", "ZAP", "Bands of interference to blank; needs -W", .letter = 'l'},
+    {"template_bank", "BANK", "The orbits to try; a .dat or .tim needs none", .letter = 't'},
+    {"zaplist_file", "ZAP", "Bands of interference to blank when whitening", .letter = 'l'},
     {"false_alarm", "P", "False-alarm probability", .letter = 'A'},
     {"padding", "FACTOR", "Lengthen the series by this factor", .letter = 'P'},
     {"f0", "HZ", "Highest fundamental frequency", .letter = 'f'},
     {"box", "BINS", "Width of the running median", .letter = 'B'},
     {"whitening", NULL, "Whiten the series first", .letter = 'W'},
+    {"no-whitening", NULL, "Do not whiten a .dat or .tim"},
+    {"fmin", "HZ", "Lowest fundamental frequency"},
+    {"bank-kind", "KIND", "What the bank's columns mean: " OPTIONS_BANK_KINDS},
+    {"zap-kind", "KIND", "What the zap list's columns mean: " OPTIONS_ZAP_KINDS},
+    {"velocity", "V/C", "Toward the source, for PRESTO's lists on barycentred data"},
+    {"signed", "yes|no", "Whether an 8-bit .tim has signed samples"},
     {"out-dir", "DIR", "Where the results go (default: the current folder)"},
     {"wait", NULL, "Return when every task has ended; fail if any did"},
     {NULL},
@@ -27,10 +36,11 @@ static const struct flag flags[] = {
 static json_t *search_flags(const struct invocation *invocation)
 {
     json_t *words = json_array();
-    for (const struct flag *flag = flags + 2; flag->letter; flag++) {
+    for (const struct flag *flag = flags + 2; !g_str_equal(flag->name, "out-dir"); flag++) {
         const char *value = command_flag(invocation, flag->name);
         if (value)
-            json_array_append_new(words, json_sprintf("-%c", flag->letter));
+            json_array_append_new(words, flag->letter ? json_sprintf("-%c", flag->letter)
+                                                      : json_sprintf("--%s", flag->name));
         if (value && flag->value)
             json_array_append_new(words, values_text(value));
     }
@@ -50,13 +60,27 @@ static json_t *absolute(const char *path, GError **error)
     return text;
 }
 
+/* A folder stands for the series in it. */
+static void add_operand(json_t *files, const char *operand, GError **error)
+{
+    if (*error || !g_file_test(operand, G_FILE_TEST_IS_DIR)) {
+        json_array_append_new(files, absolute(operand, error));
+        return;
+    }
+    g_autoptr(GPtrArray) paths = file_list(operand, formats_is_series, error);
+    if (paths && paths->len == 0)
+        error_set(error, ERROR_VALUE, "%s: this folder has no .dat, .tim, .bin4 or .binary file", operand);
+    for (unsigned i = 0; paths && i < paths->len; i++)
+        json_array_append_new(files, absolute(paths->pdata[i], error));
+}
+
 static json_t *describe(const struct invocation *invocation, GError **error)
 {
     const char *out_dir = command_flag(invocation, "out-dir");
     json_t *files = json_array();
     json_t *body = json_pack("{so so}", "files", files, "flags", search_flags(invocation));
     for (char **file = invocation->operands; *file; file++)
-        json_array_append_new(files, absolute(*file, error));
+        add_operand(files, *file, error);
     json_object_set_new(body, "bank", absolute(command_flag(invocation, "template_bank"), error));
     json_object_set_new(body, "zap", absolute(command_flag(invocation, "zaplist_file"), error));
     json_object_set_new(body, "out_dir", absolute(out_dir ? out_dir : "", error));
@@ -67,6 +91,7 @@ static json_t *describe(const struct invocation *invocation, GError **error)
 
 struct tally {
     size_t ended, failed;
+    struct progress bar;
 };
 
 static void count_record(json_t *record, void *data)
@@ -77,6 +102,7 @@ static void count_record(json_t *record, void *data)
     if (g_str_equal(state, "done"))
         return;
     tally->failed++;
+    progress_erase(&tally->bar);
     log_error("%s %s: %s", values_get_text(record, "task", ""), state, values_get_text(record, "error", ""));
 }
 
@@ -88,21 +114,23 @@ static bool wait_for(const struct invocation *invocation, const json_t *tasks, G
     struct tally tally = {0};
     fflush(stdout);
     for (bool told = false; call_records(invocation, &range, count_record, &tally, error);) {
+        progress_erase(&tally.bar);
         if (tally.ended >= count)
             return tally.failed == 0;
         bool running = call_finds_daemon(invocation);
         if (!running && !told)
             log_info("waiting for a daemon; start one with 'pulsard run'");
         told |= !running;
+        g_autofree char *label = g_strdup_printf("%zu of %zu", tally.ended, count);
+        progress_draw(&tally.bar, (double)tally.ended / (double)count, label);
         clock_sleep(running ? POLL_S : POLL_WITHOUT_DAEMON_S);
     }
+    progress_erase(&tally.bar);
     return false;
 }
 
 static bool submit(const struct invocation *invocation, GError **error)
 {
-    if (!command_flag(invocation, "template_bank"))
-        return error_set(error, ERROR_USAGE, "submit needs -t BANK; see --help");
     json_t *body = describe(invocation, error);
     json_auto_t *reply = body ? call_api(invocation, "POST", "/api/submit", body, error) : NULL;
     if (!reply)

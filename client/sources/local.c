@@ -49,7 +49,9 @@ static char **arguments_of(const struct submission *submission, const char *file
 {
     g_autofree char *output = output_of(submission, file);
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    g_strv_builder_add_many(words, "-i", file, "-o", output, "-t", submission->bank, NULL);
+    g_strv_builder_add_many(words, "-i", file, "-o", output, NULL);
+    if (submission->bank)
+        g_strv_builder_add_many(words, "-t", submission->bank, NULL);
     if (submission->zap)
         g_strv_builder_add_many(words, "-l", submission->zap, NULL);
     g_strv_builder_addv(words, (const char **)submission->flags);
@@ -58,8 +60,8 @@ static char **arguments_of(const struct submission *submission, const char *file
 
 static bool check_flags(const struct submission *submission, GError **error)
 {
-    if (!submission->files[0] || !submission->bank || !submission->out_dir)
-        return error_set(error, ERROR_VALUE, "a submission needs files, a bank and an output folder");
+    if (!submission->files[0] || !submission->out_dir)
+        return error_set(error, ERROR_VALUE, "a submission needs files and an output folder");
     if (g_strv_length(submission->files) > LOCAL_FILE_LIMIT)
         return error_set(error, ERROR_VALUE, "more files than the limit of %d", LOCAL_FILE_LIMIT);
     g_auto(GStrv) arguments = arguments_of(submission, submission->files[0]);
@@ -86,7 +88,8 @@ static bool check_input(const char *path, GError **error)
 
 static bool check_files(const struct submission *submission, GError **error)
 {
-    if (!check_input(submission->bank, error) || (submission->zap && !check_input(submission->zap, error)))
+    if ((submission->bank && !check_input(submission->bank, error)) ||
+        (submission->zap && !check_input(submission->zap, error)))
         return false;
     g_autoptr(GHashTable) givers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (char **file = submission->files; *file; file++) {

@@ -49,7 +49,7 @@ static void bad_flags_are_told_from_unknown_ones(G_GNUC_UNUSED void **state)
                  {"-W", ERROR_FORMAT},
                  {"-i c -o b", ERROR_MISMATCH}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autofree char *words = g_strconcat("-i a -o b -t t ", cases[i].words, NULL);
+        g_autofree char *words = g_strconcat("-i a.bin4 -o b -t t ", cases[i].words, NULL);
         g_autoptr(GError) error = NULL;
         bool unknown;
         assert_null(parse(words, &unknown, &error));
