@@ -30,6 +30,7 @@ client_libclient_a_SOURCES += client/core/values.c client/core/values.h
 client_libclient_a_SOURCES += client/daemon/assembly.c client/daemon/assembly.h
 client_libclient_a_SOURCES += client/daemon/daemon.c client/daemon/daemon.h
 client_libclient_a_SOURCES += client/daemon/modules.c client/daemon/modules.h
+client_libclient_a_SOURCES += client/daemon/notify.c client/daemon/notify.h
 client_libclient_a_SOURCES += client/daemon/state.c client/daemon/state.h
 client_libclient_a_SOURCES += client/devices/device.c client/devices/device.h
 client_libclient_a_SOURCES += client/devices/devices.c client/devices/devices.h

@@ -38,7 +38,7 @@ static void announce(const struct devices *devices)
 static unsigned hash_nodes(void)
 {
     glob_t found = {0};
-    glob("/dev/{nvidia[0-9]*,dri/renderD*}", GLOB_BRACE, NULL, &found);
+    glob("/dev/{nvidia*,kfd,dri/renderD*}", GLOB_BRACE, NULL, &found);
     unsigned hash = 0;
     for (size_t i = 0; i < found.gl_pathc; i++)
         hash = 31 * hash + g_str_hash(found.gl_pathv[i]);
