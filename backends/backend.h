@@ -88,6 +88,8 @@ enum batch_kind {
      * true one, and none is left out. A template for which that cannot be promised gets a hit of infinite
      * sum. */
     BATCH_SCREEN,
+    /* For a back end with `job_screens`: `count` plain copies of M floats, the yardstick for bandwidth. */
+    BATCH_COPY,
     BATCH_KINDS,
 };
 

@@ -56,7 +56,9 @@ static const struct flag flags[] = {
     {'D', "device", "NUMBER", "which GPU, from 0", FLAG_INT, OPTION(device), 0, 1023},
     {0, "backend", "auto|cuda|opencl|cpu", "a named one never falls back (auto)", FLAG_TEXT, OPTION(backend)},
     {0, "sync", "block|spin", "sleep or poll while the GPU works (block)", FLAG_TEXT, EXTRA(sync)},
-    {0, "fft", "fused|library", "our transform where it fits, or never (fused)", FLAG_TEXT, EXTRA(fft)},
+    {0, "fft", "auto|screened|fused|library",
+     "our transform with or without its screen, or the library's (auto)", FLAG_TEXT, EXTRA(fft)},
+    {0, "turn-seconds", "S", "GPU time between two waits (0.02)", FLAG_DOUBLE, OPTION(turn_s), 1e-5, 1},
     {0, "min-cuda-capability", "X.Y", "use OpenCL on older cards", FLAG_CUSTOM, .take = take_capability},
     {0, "checkpoint-seconds", "S", "time between checkpoints (60)", FLAG_DOUBLE, OPTION(checkpoint_s), 0, 1e6,
      OPTIONS_GIVEN_CHECKPOINT_S},
@@ -142,6 +144,9 @@ static struct options *settle(struct parsed *parsed, unsigned given)
                     : parsed->list_devices ? OPTIONS_LIST_DEVICES
                                            : OPTIONS_SEARCH;
     options->spin = g_strcmp0(parsed->sync, "spin") == 0;
+    options->screen = g_strcmp0(parsed->fft, "screened") == 0 ? SCREEN_ON
+                      : g_strcmp0(parsed->fft, "fused") == 0  ? SCREEN_OFF
+                                                              : SCREEN_AUTO;
     options->library_fft = g_strcmp0(parsed->fft, "library") == 0;
     if (g_strcmp0(options->backend, "auto") == 0)
         g_clear_pointer(&options->backend, g_free);

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "backends/backend.h"
 #include "workunits/formats.h"
 
 #define OPTIONS_ARGUMENT_LIMIT 65536
@@ -49,6 +50,8 @@ struct options {
     char *device_id;              /* --device-id */
     char *backend;                /* --backend: "cuda", "opencl" or "cpu"; NULL for auto */
     bool spin;                    /* --sync spin */
+    enum screen_mode screen;      /* --fft screened or fused */
+    double turn_s;                /* --turn-seconds, or 0 */
     bool library_fft;             /* --fft library */
     uint32_t min_cuda_capability; /* 10 * major + minor, or 0 */
     double checkpoint_s;          /* --checkpoint-seconds; 60 unless given */

@@ -85,10 +85,15 @@ static bool screens(const struct job *job)
     return job->workspace->shape.screens;
 }
 
+static bool has_templates(enum batch_kind kind)
+{
+    return kind == BATCH_SEARCH || kind == BATCH_SCREEN;
+}
+
 /* Returns how many bytes of the request matter. */
 static size_t fill_request(struct request *request, const struct job *job, const struct batch *batch)
 {
-    if (batch->kind == BATCH_SETUP)
+    if (!has_templates(batch->kind))
         return offsetof(struct request, table);
     bool screen = batch->kind == BATCH_SCREEN;
     float gain = screen ? SCREEN_GAIN : 1, highest = 1e-30F;
@@ -126,16 +131,29 @@ static void launch_range(const struct job *job, uint32_t lane, const GArray *lau
     }
 }
 
-/* These are the kernels of the job's chains or of its warm-up, so the script cannot fail. */
+/* Scripts written during turns take only kernels of programs that the job has already, so they cannot fail.
+ */
+static void launch_script(const struct job *job, uint32_t lane, const struct script *script, uint32_t times)
+{
+    g_assert_no_error(script->error);
+    for (uint32_t i = 0; i < times; i++)
+        launch_range(job, lane, script->launches, 0, script->launches->len);
+    g_array_unref(script->launches);
+}
+
 static void launch_rounds(const struct job *job, bool screen, uint32_t lane, uint32_t templates,
                           uint32_t rounds)
 {
     struct script script = job_script(job->device->pool, job);
     script_round(&script, screen, lane, templates, templates);
-    g_assert_no_error(script.error);
-    for (uint32_t i = 0; i < rounds; i++)
-        launch_range(job, lane, script.launches, 0, script.launches->len);
-    g_array_unref(script.launches);
+    launch_script(job, lane, &script, rounds);
+}
+
+static void launch_copies(const struct job *job, uint32_t count)
+{
+    struct script script = job_script(job->device->pool, job);
+    script_copy(&script);
+    launch_script(job, 0, &script, count);
 }
 
 /* Full rounds go to the lanes in turn, and the lane that is next takes what is left. */
@@ -185,11 +203,13 @@ static bool enqueue(struct job *job, const struct batch *batch, GError **error)
         const uint32_t *ends = (const uint32_t *)job->step_ends->data;
         launch_range(job, 0, job->setup, batch->first ? ends[batch->first - 1] : 0,
                      ends[batch->first + batch->count - 1]);
+    } else if (batch->kind == BATCH_COPY) {
+        launch_copies(job, batch->count);
     } else {
         launch_search(job, flight);
     }
     launch_range(job, 0, job->brackets, 1, 2);
-    bytes = batch->kind == BATCH_SETUP ? offsetof(struct reply, hits) : sizeof(struct reply);
+    bytes = has_templates(batch->kind) ? sizeof(struct reply) : offsetof(struct reply, hits);
     return gpu_submit(device->gpu, job->workspace->reply, bytes, error);
 }
 
@@ -247,7 +267,7 @@ static bool finish(struct device *device, enum sync_mode sync, struct outcome *o
     const struct flight *flight = &device->flights[slot];
     double *template_seconds = &flight->job->template_seconds[flight->kind == BATCH_SCREEN];
     double earliest = MAX(flight->queued, device->last_end), wait_start = clock_now();
-    double expected_end = flight->kind == BATCH_SETUP ? 0 : earliest + flight->count * *template_seconds;
+    double expected_end = has_templates(flight->kind) ? earliest + flight->count * *template_seconds : 0;
     struct gpu_ending ending = {0};
     if (!gpu_wait(device->gpu, slot, sync, expected_end, device->finished == device->submitted, &ending,
                   error))
@@ -260,7 +280,7 @@ static bool finish(struct device *device, enum sync_mode sync, struct outcome *o
     measure(flight, reply, &ending, outcome);
     if (device->options.trace)
         trace(device, &ending, outcome->start, wait_start);
-    if (flight->kind == BATCH_SETUP)
+    if (!has_templates(flight->kind))
         return true;
     *template_seconds = reply->overflowed ? 0 : outcome->gpu_s / (flight->count + 1);
     return collect_hits(device, flight, reply, outcome, error);

@@ -220,7 +220,8 @@ struct gpu_buffer *script_ordered_power(struct script *script)
     return lane->middle;
 }
 
-void script_copy(struct script *script, struct gpu_buffer *from, struct gpu_buffer *to, size_t bytes)
+void script_copy(struct script *script)
 {
-    add(script, "copy", bytes / 16, BUFFERS(from, to));
+    const struct lane *lane = &script->workspace->lanes[0];
+    add(script, "copy", script->args.padded / 4, BUFFERS(lane->middle, lane->work));
 }

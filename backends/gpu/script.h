@@ -37,5 +37,5 @@ void script_round(struct script *script, bool screen, uint32_t lane, uint32_t te
 /* After a round in float32 on lane 0: returns the buffer that will hold its first template's power. */
 struct gpu_buffer *script_ordered_power(struct script *script);
 
-/* Copies `bytes` from one buffer to another. */
-void script_copy(struct script *script, struct gpu_buffer *from, struct gpu_buffer *to, size_t bytes);
+/* Copies M floats from one work buffer to another. */
+void script_copy(struct script *script);

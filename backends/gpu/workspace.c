@@ -29,7 +29,7 @@ static bool allocate_library(struct gpu *gpu, struct workspace *workspace, GErro
     if (!allocate(gpu, &lane->middle, 2 * sizeof(float) * points, error))
         return false;
     workspace->fft = gpu_fft_create(gpu, points, lane->middle, error);
-    return workspace->fft && allocate(gpu, &lane->work, sizeof(float) * (points + 1), error) &&
+    return workspace->fft && allocate(gpu, &lane->work, 2 * sizeof(float) * points, error) &&
            allocate(gpu, &lane->notes, sizeof(struct notes) + sizeof(float) * PLAIN_BLOCKS, error);
 }
 

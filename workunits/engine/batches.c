@@ -15,6 +15,7 @@ struct batches batches_begin(uint32_t steps, uint32_t templates, uint32_t done, 
         .template_limit = FIRST_LIMIT,
         .growth = GROWTH,
         .costs = *costs,
+        .turn_s = BATCHES_TURN_S,
     };
 }
 
@@ -33,29 +34,46 @@ bool batches_amid_setup(const struct batches *batches)
     return batches->next_step > 0 && batches_need_setup(batches);
 }
 
-static uint32_t count_for_a_turn(const struct cost *cost, uint32_t limit)
+static uint32_t count_for_a_turn(const struct cost *cost, double turn_s, uint32_t limit)
 {
     if (cost->count == 0)
         return 1;
-    if (cost->seconds * limit <= BATCHES_TURN_S * cost->count)
+    if (cost->seconds * limit <= turn_s * cost->count)
         return limit;
-    return MAX(1, (uint32_t)(BATCHES_TURN_S * cost->count / cost->seconds + 0.5));
+    return MAX(1, (uint32_t)(turn_s * cost->count / cost->seconds + 0.5));
+}
+
+static struct cost *cost_of(struct batches *batches, enum batch_kind kind)
+{
+    struct costs *costs = &batches->costs;
+    return kind == BATCH_SETUP ? &costs->step : kind == BATCH_SCREEN ? &costs->screened : &costs->template;
+}
+
+double batches_exact_seconds(const struct batches *batches)
+{
+    const struct costs *costs = &batches->costs;
+    if (costs->screened.seconds > 0)
+        return 2 * costs->screened.seconds / costs->screened.count;
+    return costs->template.seconds > 0 ? costs->template.seconds / costs->template.count : batches->turn_s;
 }
 
 double batches_next(struct batches *batches, struct batch *batch)
 {
     bool setup = batches_need_setup(batches);
-    const struct cost *cost = setup ? &batches->costs.step : &batches->costs.template;
+    batch->kind = setup ? BATCH_SETUP : batches->screening ? BATCH_SCREEN : BATCH_SEARCH;
+    const struct cost *cost = cost_of(batches, batch->kind);
     uint32_t *next = setup ? &batches->next_step : &batches->next_template;
-    uint32_t count = count_for_a_turn(cost, setup ? batches->step_limit : batches->template_limit);
+    uint32_t count =
+        count_for_a_turn(cost, batches->turn_s, setup ? batches->step_limit : batches->template_limit);
+    if (batch->kind == BATCH_SCREEN)
+        count = MAX(count, 2);
     if (!setup && count > 1)
         count -= count % 2; /* back ends search templates in pairs */
 
-    batch->kind = setup ? BATCH_SETUP : BATCH_SEARCH;
     batch->first = *next;
     batch->count = MIN(count, (setup ? batches->steps : batches->templates) - *next);
     *next += batch->count;
-    return cost->count > 0 ? batch->count * cost->seconds / cost->count : BATCHES_TURN_S;
+    return cost->count > 0 ? batch->count * cost->seconds / cost->count : batches->turn_s;
 }
 
 static void learn(struct cost *cost, double seconds, uint32_t count)
@@ -77,7 +95,7 @@ void batches_end(struct batches *batches, const struct batch *batch, double seco
         return;
     }
     if (!overflowed)
-        learn(&batches->costs.template, seconds, batch->count);
+        learn(cost_of(batches, batch->kind), seconds, batch->count);
     if (batch->first != batches->done)
         return; /* it was queued behind one that overflowed, and will be given out again */
     if (overflowed) {

@@ -11,15 +11,17 @@ struct cost {
 };
 
 struct costs {
-    struct cost step, template;
+    struct cost step, template, screened;
 };
 
 struct batches {
     uint32_t steps, next_step;
     uint32_t templates, next_template;
-    uint32_t done; /* the leading templates whose every hit has been entered: what a checkpoint may claim */
+    uint32_t done; /* the leading templates that have been searched or screened */
     uint32_t step_limit, template_limit, growth;
     struct costs costs;
+    double turn_s;  /* how long a batch should take */
+    bool screening; /* the next templates go to the screen */
 };
 
 struct batches batches_begin(uint32_t steps, uint32_t templates, uint32_t done, const struct costs *costs);
@@ -33,6 +35,9 @@ bool batches_amid_setup(const struct batches *batches);
 
 /* Gives out the next batch's kind, first and count, and returns the seconds that it should take. */
 double batches_next(struct batches *batches, struct batch *batch);
+
+/* What a template in float32 should take, once some batch of templates has ended. */
+double batches_exact_seconds(const struct batches *batches);
 
 /* Batches must end in the order in which they were given out. */
 void batches_end(struct batches *batches, const struct batch *batch, double seconds, bool overflowed);

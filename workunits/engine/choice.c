@@ -214,8 +214,9 @@ struct engine *engine_open(const struct options *options, char *const *argv, GEr
     choice.restart = restart_receive();
     /* Interned, so that a back end may keep the pointer. */
     g_autofree char *cache_dir = module_prepare_cache(options->cache_dir);
-    choice.device_options =
-        (struct device_options){.library_fft = options->library_fft, .cache_dir = g_intern_string(cache_dir)};
+    choice.device_options = (struct device_options){.screen = options->screen,
+                                                    .library_fft = options->library_fft,
+                                                    .cache_dir = g_intern_string(cache_dir)};
 
     struct engine *engine = options->backend ? try_named(&choice, error) : try_in_order(&choice, argv, error);
     if (!engine) {
@@ -225,6 +226,8 @@ struct engine *engine_open(const struct options *options, char *const *argv, GEr
     }
     engine->options = options;
     engine->argv = argv;
+    if (options->turn_s > 0)
+        engine->turn_s = options->turn_s;
     engine->carried = choice.restart.carried;
     if (choice.trace)
         engine_adopt_trace(engine, choice.trace);

@@ -12,7 +12,7 @@ void engine_settle(struct engine *engine, struct task *task)
 {
     if (task->state != TASK_RUNNING || task->in_flight > 0)
         return;
-    if (task->batches.done == task->batches.templates)
+    if (flight_templates_done(task) == task->batches.templates)
         task->state = TASK_SEARCHED;
     else if (task->error || engine->failure)
         task->state = TASK_FAILED;
@@ -33,7 +33,7 @@ static void fail(struct engine *engine, GError *error)
 {
     engine->failure = error;
     while (engine->in_flight > 0)
-        engine->flights[--engine->in_flight].task->in_flight--;
+        flight_clear(&engine->flights[--engine->in_flight]);
     while (engine->running->len > 0)
         engine_settle(engine, engine->running->pdata[0]);
 }
@@ -43,7 +43,7 @@ static struct task *choose(struct engine *engine)
     for (unsigned i = 0; i < engine->running->len; i++) {
         struct task *task = engine->running->pdata[i];
         bool blocked = batches_need_setup(&task->batches) && engine->in_setup && engine->in_setup != task;
-        task->seat.ready = batches_pending(&task->batches) && !blocked && !task->holding && !task->error;
+        task->seat.ready = flight_is_wanted(task) && !blocked && !task->holding && !task->error;
     }
     return (struct task *)turns_choose(engine->turns);
 }
@@ -51,16 +51,11 @@ static struct task *choose(struct engine *engine)
 static void give_turn(struct engine *engine, struct task *task)
 {
     struct flight *flight = &engine->flights[engine->in_flight++];
-    *flight = (struct flight){.task = task};
+    flight_plan(flight, task);
     task->in_flight++;
-    flight->expected_s = batches_next(&task->batches, &flight->batch);
     turns_give(engine->turns, &task->seat, flight->expected_s);
-    if (flight->batch.kind == BATCH_SETUP) {
+    if (flight->batch.kind == BATCH_SETUP)
         engine->in_setup = batches_amid_setup(&task->batches) ? task : NULL;
-    } else {
-        flight->batch.orbits = task->work.orbits + flight->batch.first;
-        task->work.thresholds(task->work.lists, flight->batch.thresholds);
-    }
 
     GError *error = NULL;
     g_mutex_unlock(&engine->lock);
@@ -89,35 +84,18 @@ static void book_times(struct engine *engine, struct task *owner, const struct o
     }
 }
 
-static void book_turn(struct engine *engine, const struct flight *flight, const struct outcome *outcome)
+static void book_turn(struct engine *engine, const struct flight *flight, const struct outcome *outcome,
+                      double busy_s)
 {
     struct task *task = flight->task;
-    double busy_s = isfinite(outcome->gpu_s) ? outcome->gpu_s : outcome->end - outcome->start;
-    busy_s = fmax(busy_s, 0);
     book_times(engine, task, outcome);
     turns_correct(&task->seat, busy_s - flight->expected_s);
-    batches_end(&task->batches, &flight->batch, busy_s, outcome->overflowed);
     *task->shared_costs = task->batches.costs;
     if (engine->duty > 0 && engine->duty < 1) {
         /* Counting from when the turn was due makes up for a late start. */
         double due = fmax(engine->rest_until, outcome->start - BATCHES_TURN_S);
         engine->rest_until = fmin(due, clock_now()) + busy_s / engine->duty;
     }
-}
-
-/* One template that overflows again and again without raising a threshold would run for ever. */
-static void check_headway(const struct flight *flight)
-{
-    struct task *task = flight->task;
-    float now[BACKEND_LEVELS];
-    task->work.thresholds(task->work.lists, now);
-    for (unsigned level = 0; level < BACKEND_LEVELS; level++)
-        if (now[level] > flight->batch.thresholds[level])
-            return;
-    if (flight->batch.count == 1 && !task->error)
-        error_set(&task->error, ERROR_UNSUPPORTED,
-                  "%s: template %u gives more equal sums than the %s back end has room for", task->work.name,
-                  flight->batch.first + 1, task->engine->backend->name);
 }
 
 static void finish_turn(struct engine *engine)
@@ -136,16 +114,15 @@ static void finish_turn(struct engine *engine)
         trace_turn(trace, task->track, &flight.batch, &outcome, wanted_since);
     g_mutex_lock(&engine->lock);
 
-    if (!finished || !task->work.enter(task->work.lists, outcome.hits, outcome.hit_count, &error)) {
+    double busy_s = fmax(isfinite(outcome.gpu_s) ? outcome.gpu_s : outcome.end - outcome.start, 0);
+    if (!finished || !flight_land(&flight, &outcome, busy_s, &error)) {
         fail(engine, error);
         return;
     }
     engine->in_flight--;
     memmove(engine->flights, engine->flights + 1, engine->in_flight * sizeof flight);
-    task->in_flight--;
-    book_turn(engine, &flight, &outcome);
-    if (outcome.overflowed)
-        check_headway(&flight);
+    book_turn(engine, &flight, &outcome, busy_s);
+    flight_clear(&flight);
     engine_settle(engine, task);
 }
 
@@ -199,6 +176,7 @@ struct engine *engine_start(const struct backend *backend, const struct device_i
     engine->running = g_ptr_array_new();
     engine->turns = turns_new();
     engine->duty = 1;
+    engine->turn_s = BATCHES_TURN_S;
     engine->costs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_mutex_init(&engine->lock);
     g_cond_init(&engine->wake);

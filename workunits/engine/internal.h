@@ -2,6 +2,7 @@
 #pragma once
 
 #include "workunits/engine/batches.h"
+#include "workunits/engine/sieve.h"
 #include "workunits/engine/task.h"
 #include "workunits/engine/trace.h"
 #include "workunits/engine/turns.h"
@@ -35,6 +36,8 @@ struct task {
     void *notice_context;
 
     struct batches batches;
+    struct sieve *sieve;
+    bool screens;
     unsigned in_flight;
     double admitted;    /* when it last became TASK_RUNNING */
     struct times times; /* elapsed_s stops at `admitted` while it runs */
@@ -45,7 +48,19 @@ struct flight {
     struct task *task;
     struct batch batch;
     double expected_s;
+    GArray *confirmed;      /* the templates of a batch that confirms the screen's contenders, or NULL */
+    struct orbit *gathered; /* their orbits */
 };
+
+/* The leading templates whose every hit has been entered: what a checkpoint may claim. */
+uint32_t flight_templates_done(const struct task *task);
+/* Whether the task has a batch to give out. */
+bool flight_is_wanted(const struct task *task);
+void flight_plan(struct flight *flight, struct task *task);
+/* Flights land in the order in which they were planned. Fails with ERROR_DEVICE on an impossible hit. */
+bool flight_land(const struct flight *flight, const struct outcome *given, double busy_s, GError **error);
+/* Ends it, landed or not. */
+void flight_clear(struct flight *flight);
 
 struct engine {
     const struct backend *backend;
@@ -69,7 +84,7 @@ struct engine {
     struct task *in_setup; /* has the device's scratch memory */
     struct flight flights[BACKEND_QUEUE_DEPTH];
     unsigned in_flight;
-    double duty, rest_until;
+    double turn_s, duty, rest_until;
     GHashTable *costs; /* padded length to struct costs */
 };
 

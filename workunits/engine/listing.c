@@ -137,7 +137,8 @@ int listing_main(const struct options *options)
     g_autoptr(GPtrArray) cards = gather(options, problems);
     if (options->self_test) {
         g_autofree struct trial *trials = g_new0(struct trial, cards->len + 1);
-        struct device_options device_options = {.library_fft = options->library_fft, .cache_dir = cache_dir};
+        struct device_options device_options = {
+            .screen = options->screen, .library_fft = options->library_fft, .cache_dir = cache_dir};
         while (self_test_round(cards, trials, device_options))
             continue;
     }

@@ -23,6 +23,8 @@ struct task *task_new_for(struct engine *engine, const struct work *work, GError
     task->engine = engine;
     task->work = *work;
     task->job = job;
+    task->sieve = sieve_new();
+    task->screens = engine->backend->job_screens && engine->backend->job_screens(job);
     task->times.energy_j = NAN;
     g_cond_init(&task->settled);
     if (engine->trace)
@@ -80,6 +82,7 @@ void task_free(struct task *task)
 
     if (usable) /* a failed device may only be closed */
         engine->backend->job_destroy(task->job);
+    sieve_free(task->sieve);
     g_clear_error(&task->error);
     g_cond_clear(&task->settled);
     g_free(task);
@@ -102,6 +105,7 @@ static void admit(struct engine *engine, struct task *task)
     if (task->batches.next_step == 0)
         task->batches = batches_begin(task->batches.steps, task->batches.templates, task->batches.done,
                                       task->shared_costs);
+    task->batches.turn_s = engine->turn_s;
 }
 
 void task_run(struct task *task, const struct task_settings *settings)
@@ -131,7 +135,8 @@ void task_hold(struct task *task)
 
 static struct task_status read_status(const struct task *task)
 {
-    struct task_status status = {.state = task->state, .done = task->batches.done, .times = task->times};
+    struct task_status status = {
+        .state = task->state, .done = flight_templates_done(task), .times = task->times};
     struct times *times = &status.times;
     if (task->state == TASK_RUNNING)
         times->elapsed_s += clock_now() - task->admitted;
@@ -156,7 +161,7 @@ struct task_status task_wait(struct task *task, double seconds)
 GBytes *task_snapshot(struct task *task, const struct times *times)
 {
     g_mutex_lock(&task->engine->lock);
-    GBytes *snapshot = workunit_snapshot(task->work.lists, task->batches.done, times);
+    GBytes *snapshot = workunit_snapshot(task->work.lists, flight_templates_done(task), times);
     g_mutex_unlock(&task->engine->lock);
     return snapshot;
 }
@@ -168,5 +173,5 @@ const GError *task_error(const struct task *task)
 
 const char *task_method(const struct task *task)
 {
-    return task->engine->backend->job_method(task->job);
+    return task->screens ? "screened" : task->engine->backend->job_method(task->job);
 }

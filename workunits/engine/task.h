@@ -54,5 +54,5 @@ GBytes *task_snapshot(struct task *task, const struct times *times);
 /* Why it is TASK_FAILED; the engine owns it. */
 const GError *task_error(const struct task *task);
 
-/* How it transforms, for people: "fused", "cuFFT", "VkFFT" or "FFTW". */
+/* How it transforms, for people: "screened", "fused", "cuFFT", "VkFFT" or "FFTW". */
 const char *task_method(const struct task *task);

@@ -172,6 +172,7 @@ static void write_gap(struct trace *trace, enum use use, double start, double en
 void trace_turn(struct trace *trace, uint32_t track, const struct batch *batch, const struct outcome *outcome,
                 double wanted_since)
 {
+    static const char *const kinds[BATCH_KINDS] = {"set-up", "templates", "screen", "copies"};
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&trace->lock);
     if (!recording(trace))
         return;
@@ -186,7 +187,7 @@ void trace_turn(struct trace *trace, uint32_t track, const struct batch *batch, 
     json_t *args = json_pack("{sI sI sI sb so*}", "first", (json_int_t)batch->first, "count",
                              (json_int_t)batch->count, "hits", (json_int_t)outcome->hit_count, "overflowed",
                              outcome->overflowed, "gpu_s", json_real(outcome->gpu_s));
-    write_slice(trace, track, "turn", batch->kind == BATCH_SETUP ? "set-up" : "templates", start, end, args);
+    write_slice(trace, track, "turn", kinds[batch->kind], start, end, args);
 }
 
 static char *summarise(const double seconds[USE_COUNT])

@@ -1,4 +1,5 @@
 /* The subcommands of pulsard-search. Each gets the words after its name, and returns the exit code. */
 #pragma once
 
+int bench_main(const char *const *args);
 int simulate_main(const char *const *args);

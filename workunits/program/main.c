@@ -11,6 +11,7 @@ static const struct {
     const char *name, *help;
     int (*run)(const char *const *args);
 } commands[] = {
+    {"bench", "time the search on each device and back end", bench_main},
     {"simulate", "write a series with a pulsar in it", simulate_main},
 };
 
