@@ -1,6 +1,8 @@
 /* The engine, on a back end that computes nothing and checks that the engine keeps backend.h's rules. Its
  * clock is its own: a template takes a millisecond, and a step eight. */
 
+#include <string.h>
+
 #include "common/clock.h"
 #include "common/error.h"
 #include "tests/unit/unit.h"
@@ -113,7 +115,8 @@ static const struct backend fake = {
 
 static void no_thresholds(void *lists, float thresholds[BACKEND_LEVELS])
 {
-    (void)lists, (void)thresholds;
+    (void)lists;
+    memset(thresholds, 0, BACKEND_LEVELS * sizeof *thresholds);
 }
 
 static bool no_hits(void *lists, const struct hit *hits, uint32_t count, GError **error)
