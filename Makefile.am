@@ -35,4 +35,5 @@ include client/sources/boinc/local.mk
 include packaging/local.mk
 include tests/local.mk
 include tests/mocks/local.mk
+include tests/apps/local.mk
 include tools/lint.mk

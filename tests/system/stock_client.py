@@ -1,7 +1,8 @@
 """Drives the stock BOINC client in a folder of its own.
 
 Left to itself that client fetches a list of projects, news and its latest version, and tests the network
-against a well-known site. All of that is turned off here, and it attaches to loopback addresses only.
+against a well-known site. It also asks every X server whether someone is typing. All of that is turned off
+here, and it attaches to loopback addresses only.
 """
 
 import os
@@ -14,6 +15,9 @@ from urllib.parse import urlsplit
 
 import pytest
 from daemon import PATIENCE_S, wait_for
+
+BUILD = Path(os.environ.get("PULSARD_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
+NO_DISPLAY = BUILD / "tests" / "apps" / "no_display.so"
 
 CONFIG = """<cc_config>
 <options>
@@ -29,7 +33,7 @@ CONFIG = """<cc_config>
 </cc_config>
 """
 
-# It works however busy the machine is, and has no cause to ask a display whether someone is typing.
+# It works however busy the machine is.
 PREFERENCES = """<global_preferences>
 <run_on_batteries>1</run_on_batteries>
 <run_if_user_active>1</run_if_user_active>
@@ -57,7 +61,9 @@ class StockClient:
         if not self.program:
             pytest.skip("the stock BOINC client is not installed (Debian: boinc-client)")
         self.folder = Path(folder)
-        self.env = {"PATH": os.environ["PATH"], "HOME": str(self.folder)} | (env or {})
+        assert NO_DISPLAY.exists(), f"{NO_DISPLAY} is missing; `make check` builds it"
+        own = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LD_PRELOAD": str(NO_DISPLAY)}
+        self.env = own | (env or {})
         self.process = None
         self.port = None
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,20 @@
+/* What the test applications share. Call these after boinc_init(). */
+#pragma once
+
+#include <glib.h>
+
+G_BEGIN_DECLS
+
+/* The words after a flag, or NULL if it is not there. */
+char **app_flag(char **argv, const char *flag);
+
+/* Appends to the output file "out". */
+void app_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Says what BOINC's library has read from init_data.xml, as lines of a name and a value. */
+void app_describe_slot(void);
+
+const char *app_project_dir(void);
+void app_temporary_exit(int seconds, const char *reason);
+
+G_END_DECLS

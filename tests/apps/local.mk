@@ -1,0 +1,13 @@
+# Applications on BOINC's own library, which the loopback project signs and serves.
+TEST_APP_FILES = tests/apps/app.cpp tests/apps/app.h
+TEST_APP_LIBS = $(BOINC_LIBS) $(COMMON_LIBS)
+
+check_PROGRAMS += tests/apps/plain_app tests/apps/wrapper_app tests/apps/opencl_app tests/apps/no_display.so
+tests_apps_plain_app_SOURCES = tests/apps/plain_app.c $(TEST_APP_FILES)
+tests_apps_plain_app_LDADD = $(TEST_APP_LIBS)
+tests_apps_wrapper_app_SOURCES = tests/apps/wrapper_app.c $(TEST_APP_FILES)
+tests_apps_wrapper_app_LDADD = $(TEST_APP_LIBS)
+tests_apps_opencl_app_SOURCES = tests/apps/opencl_app.cpp $(TEST_APP_FILES)
+tests_apps_opencl_app_LDADD = -lboinc_opencl $(OPENCL_LIBS) $(TEST_APP_LIBS)
+tests_apps_no_display_so_SOURCES = tests/apps/no_display.c
+tests_apps_no_display_so_LDFLAGS = $(AM_LDFLAGS) -shared
