@@ -1,6 +1,9 @@
 #include "client/commands/command.h"
+#include "client/sensors/sampler.h"
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && g_str_equal(argv[1], SAMPLER_FLAG))
+        return sampler_main();
     return command_main(argc, argv);
 }

@@ -26,3 +26,14 @@ bool address_check(const char *text, GError **error)
     struct address address;
     return g_str_equal(text, ADDRESS_OFF) || address_parse(text, &address, error);
 }
+
+bool address_check_local(const char *text, GError **error)
+{
+    struct address address;
+    if (!address_parse(text, &address, error))
+        return false;
+    bool local = address.socket.ss_family == AF_INET
+                     ? ntohl(((struct sockaddr_in *)&address.socket)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                     : IN6_IS_ADDR_LOOPBACK(&((struct sockaddr_in6 *)&address.socket)->sin6_addr);
+    return local || error_set(error, ERROR_VALUE, "'%s' is not a loopback address, as it must be", text);
+}

@@ -17,3 +17,6 @@ bool address_parse(const char *text, struct address *address, GError **error);
 
 /* Whether the text is an address or ADDRESS_OFF. */
 bool address_check(const char *text, GError **error);
+
+/* Whether the text is a loopback address. */
+bool address_check_local(const char *text, GError **error);

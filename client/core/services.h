@@ -13,6 +13,7 @@ struct services {
     struct devices *devices;
     struct dispatch *dispatch; /* NULL when offline */
     struct sensors *sensors;   /* NULL when offline */
+    struct usage *usage;       /* likewise */
     struct watch *watch;       /* NULL unless a stock client is watched */
     const char *state_dir;     /* absolute */
     const char *trace_path;    /* run --trace, or NULL */

@@ -43,6 +43,27 @@ double values_get_real(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
+double values_get_reading(const json_t *object, const char *key)
+{
+    return json_is_number(json_object_get(object, key)) ? values_get_real(object, key) : NAN;
+}
+
+json_t *values_find(const json_t *array, const char *key, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (g_strcmp0(values_get_text(json_array_get(array, i), key, NULL), text) == 0)
+            return json_array_get(array, i);
+    return NULL;
+}
+
+bool values_has_integer(const json_t *array, json_int_t number)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_integer_value(json_array_get(array, i)) == number)
+            return true;
+    return false;
+}
+
 void values_replace(char **field, const char *text)
 {
     char *copy = g_strdup(text);

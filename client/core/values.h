@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <jansson.h>
+#include <stdbool.h>
 
 /* A string, with any bytes that are not UTF-8 replaced; null for NULL. */
 json_t *values_text(const char *text);
@@ -17,6 +18,14 @@ char **values_to_strv(const json_t *array);
 /* A member's string, or `fallback`; and its number, or 0. */
 const char *values_get_text(const json_t *object, const char *key, const char *fallback);
 double values_get_real(const json_t *object, const char *key);
+
+/* A member's number, or NAN. */
+double values_get_reading(const json_t *object, const char *key);
+
+/* The first object in an array whose member `key` is that text, or NULL; and whether an array has a number.
+ */
+json_t *values_find(const json_t *array, const char *key, const char *text);
+bool values_has_integer(const json_t *array, json_int_t number);
 
 /* Makes *field, which is NULL or g_malloc'ed, a copy of `text`. */
 void values_replace(char **field, const char *text);

@@ -89,7 +89,7 @@ static void send_configuration(struct worker *worker)
     send_if_new(worker, &worker->configuration,
                 json_pack("{ss sf sf}", "type", "configure", "checkpoint_s",
                           settings_real(worker->services->settings, "checkpoint_seconds", &scope), "duty",
-                          1.0));
+                          settings_real(worker->services->settings, "duty_limit", &scope) / 100));
 }
 
 static void send_run(struct worker *worker, struct guest *guest)

@@ -3,6 +3,7 @@
 #include "client/core/values.h"
 #include "client/devices/device.h"
 #include "client/scheduler/dispatch.h"
+#include "client/sensors/usage.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -61,6 +62,7 @@ void stint_begin(struct services *services, struct task *task, const char *backe
         stint_note_neighbour(task, other->app, other->app_version);
         stint_note_neighbour(other, task->app, task->app_version);
     }
+    usage_enter(services->usage, task, task->device->id);
     task->shared_at = clock_now();
     task->first_fraction = task->fraction;
     if (!task->started)
@@ -80,8 +82,10 @@ void stint_progress(struct services *services, struct task *task, double fractio
     task->fraction = CLAMP(fraction, 0, 1);
     /* A stint that never ran has measured nothing, and must not make the sum unknown. */
     if (times && times->elapsed_s > 0) {
+        double energy_j = task->times.energy_j; /* from the card's sensors, not from the runner */
         task->times = task->earlier;
         times_add(&task->times, times);
+        task->times.energy_j = energy_j;
     }
     if (checkpointed && task->fraction > task->first_fraction) {
         if (task->alone)
@@ -98,6 +102,7 @@ void stint_progress(struct services *services, struct task *task, double fractio
 static void stop_sharing(const struct services *services, struct task *task)
 {
     count_sharing(services, task->device);
+    usage_leave(services->usage, task);
     task->shared_at = 0;
 }
 

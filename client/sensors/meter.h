@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#define METER_SAMPLES "nvml-samples"
+#define METER_COUNTERS "fdinfo" /* these reach back to the start of the process */
+#define METER_UNAVAILABLE "unavailable"
+
 struct meter;
 struct sensors;
 
@@ -13,10 +17,11 @@ struct meter_reading {
     double gpu_s;       /* NAN if it cannot be known, never a guess */
     double gpu_error_s; /* 95 % bound, or NAN */
     double wait_s;      /* the card served others, or NAN */
-    const char *method; /* "nvml-samples" or "fdinfo"; "unavailable" if gpu_s is NAN */
+    const char *method; /* METER_UNAVAILABLE if gpu_s is NAN */
     const char *reason; /* why gpu_s is NAN, or NULL; for the record's "gpu_unknown" */
     const char *card;   /* the id of the card that the tree has used most, or NULL if none yet */
     double cpu_s;       /* of the whole tree, as far as the readings saw it */
+    double seen_s;      /* how much of the tree's life these figures cover */
 };
 
 /* `card` is the id of the device that the tree is meant to use, or NULL. */

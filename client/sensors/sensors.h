@@ -12,7 +12,8 @@
  *              share}, where share is its recent part of the card's time; all but pid may be null
  *
  * A card is {id, name, vendor, uuid, pci, driver, source, sensors}, where source is "nvml" or the name of the
- * kernel's driver, and id is its device's if it has one. */
+ * kernel's driver, and id is its device's if it has one. In the daemon it also has mean_power_w, since the
+ * reading before, and foreign, the others' part of the time for which it was busy. */
 #pragma once
 
 #include <glib.h>
@@ -34,6 +35,9 @@ void sensors_unobserve(struct sensors *sensors, sensors_observer *observer, void
 
 /* Asks for a reading soon, unless the latest is less than a second old. */
 void sensors_refresh(struct sensors *sensors);
+
+/* While more calls have said true than false, the cards are read each second. */
+void sensors_demand(struct sensors *sensors, bool on);
 
 /* One reading with no daemon: {cards, problems}, where problems is an array of {source, reason}, such as a
  * library that is missing or did not answer within `patience_s`. Never NULL; the caller owns it. */

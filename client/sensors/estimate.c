@@ -1,0 +1,54 @@
+#include "client/sensors/estimate.h"
+
+#include <math.h>
+
+#define Z_95 1.96
+
+/* Samples count the switching between processes as work. This is its part of a shared card's time on an H100;
+ * other cards may need less, so the whole correction is also taken as doubt. */
+#define SWITCHING 0.09
+
+/* Shares come as whole percents. */
+#define ROUNDING 0.005
+
+/* What a process does between the last reading and its exit may be lost. */
+#define READING_S 1.0
+
+/* A gap is bridged if it is this short, or this small a part of the whole. */
+#define SHORT_GAP_S 5.0
+#define SMALL_GAP 0.25
+
+static double last_moments(double own_s, double seen_s)
+{
+    return seen_s > 0 ? READING_S * fmin(own_s / seen_s, 1) : READING_S;
+}
+
+struct estimate estimate_from_samples(double own_s, double others_s, double seen_s)
+{
+    /* Who gets a sample is a draw. Two more on each side keep the bound true for few (Agresti and Coull). */
+    double own = own_s + 2 * ESTIMATE_SAMPLE_S, others = others_s + 2 * ESTIMATE_SAMPLE_S;
+    double chance = Z_95 * sqrt(ESTIMATE_SAMPLE_S * own * others / (own + others));
+    double switching = SWITCHING * fmin(own_s, others_s);
+    double edges = hypot(ROUNDING * seen_s, last_moments(own_s, seen_s));
+    return (struct estimate){own_s - switching, hypot(hypot(chance, switching), edges)};
+}
+
+struct estimate estimate_from_counters(double total_s, double overlap_s, double own_s, double others_s,
+                                       double seen_s)
+{
+    /* Where queues run side by side, the counters add up to more than the time that has passed. */
+    double crowding = seen_s > 0 ? fmax(1, (own_s + others_s) / seen_s) : 1;
+    double gpu_s = total_s / crowding;
+    return (struct estimate){gpu_s, total_s - gpu_s + overlap_s + last_moments(own_s, seen_s)};
+}
+
+struct estimate estimate_bridge(struct estimate measured, double seen_s, double unseen_s)
+{
+    if (!(unseen_s > 0))
+        return measured;
+    if (!(seen_s > 0) || unseen_s > fmax(SHORT_GAP_S, SMALL_GAP * (seen_s + unseen_s)))
+        return (struct estimate){NAN, NAN};
+    double share = fmin(measured.gpu_s / seen_s, 1);
+    return (struct estimate){measured.gpu_s + share * unseen_s,
+                             measured.error_s + fmax(share, 1 - share) * unseen_s};
+}

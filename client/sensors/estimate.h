@@ -1,0 +1,22 @@
+/* From what a driver says of a process to its GPU time, with a 95 % bound. docs/gpu-time.md has the reasons.
+ */
+#pragma once
+
+/* NVIDIA's driver takes a sample this often, and credits all of it to one process. */
+#define ESTIMATE_SAMPLE_S (1.0 / 6)
+
+struct estimate {
+    double gpu_s, error_s;
+};
+
+/* Over `seen_s` of readings, samples credited `own_s` to the process and `others_s` to others. */
+struct estimate estimate_from_samples(double own_s, double others_s, double seen_s);
+
+/* Its counters stand at `total_s`, of which `overlap_s` may be counted twice. Over `seen_s` of readings they
+ * rose by `own_s`, and the others' by `others_s`. */
+struct estimate estimate_from_counters(double total_s, double overlap_s, double own_s, double others_s,
+                                       double seen_s);
+
+/* Extends what was measured over `seen_s` to `unseen_s` more. The bound widens by all that could have
+ * happened meanwhile. NAN if too much was missed. */
+struct estimate estimate_bridge(struct estimate measured, double seen_s, double unseen_s);

@@ -1,0 +1,13 @@
+client_libclient_a_SOURCES += client/sensors/internal.h client/sensors/nvml_api.h client/sensors/once.c
+client_libclient_a_SOURCES += client/sensors/drm.c client/sensors/drm.h
+client_libclient_a_SOURCES += client/sensors/estimate.c client/sensors/estimate.h
+client_libclient_a_SOURCES += client/sensors/fdinfo.c client/sensors/fdinfo.h
+client_libclient_a_SOURCES += client/sensors/heat.c client/sensors/heat.h
+client_libclient_a_SOURCES += client/sensors/meter.c client/sensors/meter.h
+client_libclient_a_SOURCES += client/sensors/nvml.c client/sensors/nvml.h
+client_libclient_a_SOURCES += client/sensors/plausible.c client/sensors/plausible.h
+client_libclient_a_SOURCES += client/sensors/procs.c client/sensors/procs.h
+client_libclient_a_SOURCES += client/sensors/sampler.c client/sensors/sampler.h
+client_libclient_a_SOURCES += client/sensors/sensors.c client/sensors/sensors.h
+client_libclient_a_SOURCES += client/sensors/sysfs.c client/sensors/sysfs.h
+client_libclient_a_SOURCES += client/sensors/usage.c client/sensors/usage.h
