@@ -28,6 +28,8 @@ struct device_info {
     uint32_t api_version;       /* the driver's: CUDA 12.4 is 12040, OpenCL 1.2 is 1020 */
     uint32_t units, clock_mhz;  /* as the driver claims; they may be nonsense */
     uint64_t memory_bytes;
+    char version[128];     /* OpenCL: the device's version text, which BOINC projects test */
+    bool double_precision; /* OpenCL: likewise */
     bool is_cpu;
     bool from_ptx;     /* CUDA: the build has no machine code for it, so the driver compiles */
     char refusal[256]; /* why this build cannot use it, with what was found and what is needed; or empty */

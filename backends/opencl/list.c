@@ -122,6 +122,8 @@ static void describe(cl_device_id device, struct device_info *info)
         names_set_uuid(info, uuid);
     find_address(device, extensions, info);
     info->api_version = version_of(version);
+    g_strlcpy(info->version, version, sizeof info->version);
+    info->double_precision = strstr(extensions, "cl_khr_fp64") != NULL;
     (void)QUERY(device, CL_DEVICE_MAX_COMPUTE_UNITS, info->units);
     (void)QUERY(device, CL_DEVICE_MAX_CLOCK_FREQUENCY, info->clock_mhz);
     (void)QUERY(device, CL_DEVICE_GLOBAL_MEM_SIZE, info->memory_bytes);
