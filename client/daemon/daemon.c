@@ -63,6 +63,17 @@ static bool has_working_device(const struct services *services)
     return false;
 }
 
+static unsigned count_unsuspended(const struct queue *queue)
+{
+    g_autoptr(GPtrArray) tasks = queue_tasks(queue, NULL);
+    unsigned count = 0;
+    for (unsigned i = 0; i < tasks->len; i++) {
+        const struct task *task = tasks->pdata[i];
+        count += !task->suspended && !task->project->suspended;
+    }
+    return count;
+}
+
 static void check_idle(void *data)
 {
     struct daemon *daemon = data;
@@ -72,6 +83,8 @@ static void check_idle(void *data)
     unsigned live = 0, ready = queue_count(services->queue, NULL, TASK_READY);
     for (int phase = 0; phase < TASK_PHASES; phase++)
         live += queue_count(services->queue, NULL, phase);
+    if (live == ready)
+        live = ready = count_unsuspended(services->queue);
     bool stranded = live == ready && devices_known(services->devices) && !has_working_device(services);
     if (live && stranded) {
         error_set(daemon->error, ERROR_DEVICE,
