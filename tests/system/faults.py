@@ -15,6 +15,18 @@ def reply(body, status=200, **headers):
     return lambda handler, _: handler.send(Reply(data, status, named))
 
 
+def only_for(kind, text, fault):
+    """Lets calls of that kind pass until one has the text in its path or its body."""
+
+    def selective(handler, answer):
+        if text.encode() in handler.path.encode() + handler.body:
+            return fault(handler, answer)
+        handler.server.project.faults[kind].insert(0, selective)
+        return handler.send(answer())
+
+    return selective
+
+
 def login_page():
     return reply(
         "<html><body><form>Sign in to use this network<br></form></body></html>", Content_Type="text/html"
@@ -67,7 +79,7 @@ def trickle():
 
 def ignore_range():
     def fault(handler, answer):
-        del handler.headers["Range"]
+        handler.headers = {}
         handler.send(answer())
 
     return fault

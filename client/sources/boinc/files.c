@@ -17,7 +17,7 @@ struct file_entry {
     bool present, removing;
     double reserved;
     struct transfer *download;
-    GArray *waiters; /* task ids */
+    GTree *waiters; /* a set of task ids, oldest first */
 };
 
 struct removal {
@@ -38,17 +38,22 @@ static void entry_free(void *data)
     reserve(entry, 0);
     transfer_cancel(entry->download);
     boinc_file_free(entry->file);
-    g_array_unref(entry->waiters);
+    g_tree_unref(entry->waiters);
     g_free(entry);
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return ((intptr_t)a > (intptr_t)b) - ((intptr_t)a < (intptr_t)b);
 }
 
 static void tell_waiters(struct file_entry *entry, int code, const char *problem)
 {
     struct boinc_project *project = entry->project;
-    g_autoptr(GArray) waiters = entry->waiters;
-    entry->waiters = g_array_new(false, false, sizeof(int64_t));
-    for (unsigned i = 0; i < waiters->len; i++) {
-        struct task *task = queue_find(project->services->queue, g_array_index(waiters, int64_t, i));
+    g_autoptr(GTree) waiters = entry->waiters;
+    entry->waiters = g_tree_new(compare_ids);
+    for (GTreeNode *node = g_tree_node_first(waiters); node; node = g_tree_node_next(node)) {
+        struct task *task = queue_find(project->services->queue, (intptr_t)g_tree_node_key(node));
         struct held *held = g_hash_table_lookup(project->held, task);
         if (held && code)
             jobs_lose_file(held, entry->file->name, code, problem);
@@ -156,7 +161,7 @@ struct file_entry *files_hold(struct boinc_project *project, const struct boinc_
     if (!entry) {
         entry = g_new0(struct file_entry, 1);
         entry->project = project;
-        entry->waiters = g_array_new(false, false, sizeof(int64_t));
+        entry->waiters = g_tree_new(compare_ids);
         g_hash_table_insert(project->files, g_strdup(file->name), entry);
     } else if (changed) {
         drop_from_sticky(entry);
@@ -199,7 +204,7 @@ bool files_need(struct held *held, const char *name)
     struct file_entry *entry = g_hash_table_lookup(held->project->files, name);
     if (!entry || entry->present || (entry->role != FILE_DOWNLOAD && !entry->removing))
         return true;
-    g_array_append_val(entry->waiters, held->task->id);
+    g_tree_insert(entry->waiters, (void *)(intptr_t)held->task->id, NULL);
     if (!entry->download && !entry->removing)
         entry->download = download_start(held->project, entry->file, downloaded, entry);
     return false;

@@ -97,8 +97,11 @@ static void staged(void *data)
 {
     g_autofree struct staging *staging = data;
     struct boinc_project *project = staging->project;
-    struct task *task = project_release(project) ? queue_find(project->services->queue, staging->task) : NULL;
-    if (task && task->phase == TASK_FETCHING) {
+    struct services *services = project->services;
+    struct task *task = project_release(project) ? queue_find(services->queue, staging->task) : NULL;
+    if (!task || task->outcome) {
+        pool_remove(services->pool, staging->task_dir);
+    } else {
         /* After a fault of the disk, the next steering tries again. */
         ((struct held *)g_hash_table_lookup(project->held, task))->staging = STAGING_FAILED;
         if (staging->error)

@@ -33,3 +33,16 @@ client_libclient_a_SOURCES += client/sources/boinc/url.c client/sources/boinc/ur
 client_libclient_a_SOURCES += client/sources/boinc/versions.c
 client_libclient_a_SOURCES += client/sources/boinc/boinc.h client/sources/boinc/bounds.h
 client_libclient_a_SOURCES += client/sources/boinc/state.h
+
+check_PROGRAMS += tests/unit/test_boinc_policy
+TESTS += tests/unit/test_boinc_policy
+tests_unit_test_boinc_policy_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
+
+check_PROGRAMS += tests/unit/test_boinc_recorded
+TESTS += tests/unit/test_boinc_recorded
+tests_unit_test_boinc_recorded_CPPFLAGS = $(AM_CPPFLAGS) -DDEFAULT_TEST_DATA='"$(abs_srcdir)/../shared/data"'
+tests_unit_test_boinc_recorded_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
+
+check_PROGRAMS += tests/unit/test_boinc_week
+TESTS += tests/unit/test_boinc_week
+tests_unit_test_boinc_week_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)

@@ -141,7 +141,7 @@ bool boinc_file_check(const struct boinc_file *file, GError **error)
 {
     static const char *const VOLUNTEERS[] = {"app_info.xml", "app_config.xml", NULL};
     static const char *const SLOTS[] = {"init_data.xml", "boinc_mmap_file", NULL};
-    if (!is_plain_name(file->name) || g_strv_contains(VOLUNTEERS, file->name))
+    if (!is_plain_name(file->name) || file->name[0] == '.' || g_strv_contains(VOLUNTEERS, file->name))
         return error_set(error, ERROR_VALUE, "the file name \"%.100s\" is not allowed", file->name);
     g_auto(GStrv) parts = g_strsplit(file->open_name, "/", 8);
     for (char **part = parts; *part; part++) {

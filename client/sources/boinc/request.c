@@ -187,6 +187,7 @@ static void write_log(GString *out, const struct held *held)
 static void write_result(GString *out, const struct held *held)
 {
     const struct boinc_job *job = held->job;
+    const struct boinc_version *version = versions_find(held); /* a volunteer may have changed its number */
     xml_open(out, "result");
     xml_put(out, "name", held->task->name);
     xml_put_real(out, "final_cpu_time", held->task->times.cpu_s);
@@ -197,7 +198,7 @@ static void write_result(GString *out, const struct held *held)
     xml_put_integer(out, "version_num", job->version_num);
     if (*job->plan_class)
         xml_put(out, "plan_class", job->plan_class);
-    xml_put_integer(out, "app_version_num", job->version_num);
+    xml_put_integer(out, "app_version_num", version ? version->version_num : job->version_num);
     write_log(out, held);
     for (unsigned i = 0; i < job->outputs->len; i++) {
         const struct boinc_file *file = job->outputs->pdata[i];

@@ -1,0 +1,226 @@
+"""Bad networks and servers, and the moving of files."""
+
+import gzip
+import random
+import subprocess
+
+import faults
+import pytest
+from daemon import ON_CPU, wait_for
+from loopback import File, Project, tags
+from samples import make_unit
+
+SUCCESS = {"a_0": (5, 0)}
+BIG = random.Random(1).randbytes(3 << 20)
+QUICK = "retry_seconds = 0.02\nnetwork_timeout_seconds = 2\n"
+
+
+@pytest.fixture
+def job(pulsard, project, tmp_path):
+    """One task, waiting at an attached project."""
+    pulsard.configure(QUICK + "max_transfers = 1\n")
+    project.delay_s = 0
+    project.attach(pulsard)
+    return project.add_search("a", make_unit(tmp_path, templates=4))
+
+
+def ranges(project, name):
+    return [headers.get("Range") for _, path, headers, _ in project.calls if path.endswith(f"/{name}")]
+
+
+BAD_REPLIES = {
+    "cut": ([faults.cut(0.9)], "transfer closed"),
+    "cut unseen": ([faults.cut(0.99, honest=False)], "cut short"),
+    "stall": ([faults.stall()], "Operation t"),
+    "endless": ([faults.endless()], "longer than 16777216 bytes"),
+    "trickle": ([faults.trickle()], "timed out"),
+    "redirect loop": ([faults.redirect()] * 11, "Maximum (10) redirects"),
+    "login page": ([faults.login_page()], "login page"),
+    "bomb": ([faults.encoded_bomb()], "longer than 16777216 bytes"),
+    "nesting": ([faults.reply("<scheduler_reply>" + "<a>" * 100_000)], "nested more than 64"),
+    "server error": ([faults.reply("oops", 500)], "HTTP status 500"),
+}
+
+
+@pytest.mark.parametrize("kind", BAD_REPLIES)
+def test_a_bad_reply_changes_nothing(pulsard, project, job, kind):
+    misbehaviour, words = BAD_REPLIES[kind]
+    project.misbehave("scheduler", *misbehaviour)
+    assert len(pulsard.run_until_idle(*ON_CPU)) == 1
+    assert project.outcomes() == SUCCESS
+    assert words in pulsard.log()
+    retry = next(request for request in project.requests if request.findtext("rpc_seqno") == "1")
+    assert (retry.findtext("hostid"), retry.findall("other_results/*")) == ("0", [])
+
+
+def test_a_report_is_repeated_until_acknowledged(pulsard, project, job):
+    down = faults.reply(tags(scheduler_reply=tags(request_delay=0.3, project_is_down=True)))
+    deaf = faults.reply(tags(scheduler_reply=tags(userid=7)))
+    pulsard.configure(QUICK + "work_buffer_hours = 0")
+    project.misbehave("scheduler", None, down, deaf, faults.cut())
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == SUCCESS
+    assert sum(b"<result>" in call[3] for call in project.calls) >= 3
+
+
+def test_a_server_that_cannot_be_reached_ends_until_idle(pulsard, project, job):
+    project.misbehave("page", *[faults.login_page()] * 5)
+    assert pulsard.run_until_idle(*ON_CPU) == []
+    assert "names no BOINC scheduler" in pulsard.log()
+
+
+@pytest.mark.parametrize("kind", ["page", "scheduler", "download", "upload"])
+def test_redirects_are_followed(pulsard, project, job, kind):
+    project.misbehave(kind, faults.redirect(301))
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == SUCCESS
+    assert "warning" not in pulsard.log()
+
+
+def test_a_proxy_is_used(pulsard, project, tmp_path):
+    """The loopback project takes a proxy's requests for its own, so it can stand for one."""
+    with Project("Behind") as behind:
+        pulsard.configure(f'proxy = "{project.url.removesuffix("home/")}"')
+        pulsard.env |= {"no_proxy": "", "NO_PROXY": ""}
+        behind.attach(pulsard)
+        pulsard.run_until_idle(*ON_CPU)
+        assert (behind.calls, project.calls[0][1]) == ([], behind.url)
+
+
+def test_certificates_are_verified(pulsard, project, tmp_path):
+    pem = tmp_path / "server.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=loopback -addext"
+    make = [*make.split(), "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
+    subprocess.run(make, check=True, capture_output=True)
+    with Project(certificate=pem) as secure:
+        secure.add_search("a", make_unit(tmp_path, templates=4))
+        secure.attach(pulsard)
+        pulsard.configure(QUICK)
+        assert pulsard.run_until_idle(*ON_CPU) == []
+        assert "certificate" in pulsard.log()
+        assert secure.calls == []
+
+        pulsard.configure(QUICK + f'ca_file = "{pem}"')
+        secure.misbehave("scheduler", faults.reply("", 307, Location=f"{project.url}cgi"))
+        pulsard.run_until_idle(*ON_CPU)
+        assert secure.outcomes() == SUCCESS
+        assert project.calls == [], "the key never goes on to plain HTTP"
+
+
+BAD_DOWNLOADS = {
+    "cut": ([faults.cut()], [None, "bytes=1572864-"]),
+    "stall": ([faults.stall()], [None, "bytes=1572864-"]),
+    "range ignored": ([faults.cut(), faults.ignore_range()], [None, "bytes=1572864-"]),
+    "wrong range": ([faults.cut(), faults.reply(BIG[: 3 << 19], 206)], [None, "bytes=1572864-", None]),
+    "cut unseen": ([faults.cut(honest=False)], [None, None]),
+    "login page": ([faults.login_page()], [None, None]),
+    "busy": ([faults.reply("busy", 503)] * 5, [None] * 6),
+}
+
+
+@pytest.mark.parametrize("kind", BAD_DOWNLOADS)
+def test_a_download_survives(pulsard, project, job, kind):
+    misbehaviour, expected = BAD_DOWNLOADS[kind]
+    job.inputs = [File("big", BIG, info={"sticky": True}), *job.inputs]
+    project.misbehave("download", *(faults.only_for("download", "/big", fault) for fault in misbehaviour))
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == SUCCESS
+    assert ranges(project, "big") == expected
+    assert (project.folder(pulsard) / "big").read_bytes() == BIG
+
+
+def test_a_task_may_have_many_files(pulsard, project, job):
+    job.inputs += [File(f"part{number}", b"x") for number in range(60)]
+    pulsard.run_until_idle(*ON_CPU)
+    assert (project.outcomes(), project.count("download")) == (SUCCESS, 63)
+
+
+def test_mirrors_are_tried_in_turn(pulsard, project, job):
+    project.downloads["damaged"] = bytes(len(job.inputs[0].data))
+    job.inputs[0].mirrors = (f"{project.url}download/absent", f"{project.url}download/damaged")
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == SUCCESS
+    assert [len(ranges(project, name)) for name in ("absent", "damaged", "a.bin4")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("kind", ["gzip", "encoding", "endless"])
+def test_a_download_cannot_outgrow_its_stated_size(pulsard, project, job, kind):
+    job.inputs[0] = File("big.bin4", bytes(1 << 20), "in.bin4", {"url": None} if kind == "gzip" else {})
+    if kind == "gzip":
+        job.inputs[0].info["gzipped_url"] = f"{project.url}download/bomb"
+        project.downloads["bomb"] = faults.bomb(500)
+    else:
+        project.misbehave("download", faults.endless() if kind == "endless" else faults.encoded_bomb())
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == {"a_0": (1, -186)}
+    assert "its stated size" in project.log_of("a_0")
+    assert not list(pulsard.state.glob("transfers/*/big*"))
+
+
+def test_downloads_run_in_parallel(pulsard, project, job):
+    pulsard.configure("max_transfers = 2")
+    project.misbehave("download", *[faults.stall()] * 3)
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: project.count("download") == 2, "two downloads")
+    assert [each["active"] for each in pulsard.status()["projects"][1]["transfers"]] == [True, True, False]
+    assert pulsard.stop() == 0
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_an_upload_resumes(pulsard, project, job, packed):
+    """The search writes no large result, so one is put in the place of an output that it leaves alone."""
+
+    def plant(handler, answer):
+        (project.folder(pulsard) / "a_1").write_bytes(BIG)
+        handler.send(answer())
+
+    job.outputs.append(File("a_1", open_name="more", info={"gzip_when_done": packed}))
+    busy = faults.reply(tags(data_server_reply=tags(status=1, message="Uploads are disabled.")))
+    cut = faults.keep_part_of_upload(300_000)
+    trouble = [faults.login_page(), faults.reply("", 404), busy, faults.redirect(307)]
+    project.misbehave(
+        "upload", plant, *(faults.only_for("upload", "<name>a_1<", each) for each in [cut, *trouble])
+    )
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == SUCCESS
+    assert (gzip.decompress if packed else bytes)(project.uploads["a_1"]) == BIG
+    assert any(b"<offset>300000</offset>" in call[3][:1000] for call in project.calls)
+
+
+def test_a_link_in_place_of_an_output_is_not_followed(pulsard, project, job):
+    def plant(handler, answer):
+        (project.folder(pulsard) / "a_1").symlink_to(pulsard.config)
+        handler.send(answer())
+
+    job.outputs.append(File("a_1", open_name="more"))
+    project.misbehave("upload", plant)
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == {"a_0": (3, 0)}
+    assert "a_1" not in project.uploads
+
+
+def test_sticky_files_stay_until_the_project_lets_them_go(pulsard, project, job, tmp_path):
+    bank = job.inputs[1].name
+    job.inputs.append(File("brief", b"x", info={"sticky": True, "sticky_lifetime": 3600}))
+    pulsard.run_until_idle(*ON_CPU)
+    project.add_search("b", make_unit(tmp_path, templates=4))
+    pulsard.run_until_idle(*ON_CPU)
+    assert (len(ranges(project, f"{bank}.gz")), ranges(project, bank)) == (1, [])
+    assert {name.text for name in project.requests[-1].findall("file_info/name")} == {bank, "brief"}
+
+    project.extra = tags(delete_file_info=bank) + tags(delete_file_info="../../token")
+    project.clock_ahead_s = 7200
+    pulsard.run_until_idle(*ON_CPU)
+    assert list(project.folder(pulsard).iterdir()) == []
+
+
+def test_downloads_wait_for_room_on_the_disk(pulsard, project, job):
+    job.inputs.append(File("big", BIG))
+    pulsard.configure(QUICK + "disk_limit_gb = 0.002")
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: "big: there is no room" in pulsard.command("status").stdout, "the reason")
+    pulsard.stop()
+    assert ranges(project, "big") == []
+    pulsard.configure(QUICK)
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == SUCCESS
