@@ -4,12 +4,17 @@
 #include "client/api/control.h"
 #include "client/api/views.h"
 #include "client/sources/local.h"
+#include "client/spool/spool.h"
 
 const struct api_route api_routes[] = {
     {"GET", "/api/status", views_route_status, .offline = true},
     {"GET", "/api/devices", views_route_devices, .offline = true},
     {"GET", "/api/report", views_route_report, .offline = true},
     {"POST", "/api/submit", local_route_submit, .offline = true},
+    {"POST", "/api/spool/put", spool_route_put, .offline = true},
+    {"POST", "/api/spool/list", spool_route_list, .offline = true},
+    {"POST", "/api/spool/get", spool_route_get, .offline = true},
+    {"POST", "/api/spool/drop", spool_route_drop, .offline = true},
     {"POST", "/api/attach", attach_route, .offline = true},
     {"POST", "/api/project", control_route_project, .offline = true},
     {"POST", "/api/task", control_route_task, .offline = true},

@@ -18,7 +18,6 @@
 #include "client/daemon/state.h"
 #include "client/settings/settings.h"
 #include "common/error.h"
-#include "common/file.h"
 #include "common/log.h"
 
 #define HEADERS_LIMIT (16 << 10)
@@ -188,8 +187,7 @@ static bool load_token(struct server *server, GError **error)
         if (getrandom(secret, sizeof secret, 0) != sizeof secret)
             return error_system(error, "cannot make a token");
         token = g_compute_checksum_for_data(G_CHECKSUM_SHA256, secret, sizeof secret);
-        g_autofree char *path = state_runtime_path(server->services->state_dir, STATE_TOKEN);
-        if (!file_write(path, token, strlen(token), 0600, error))
+        if (!state_write_token(server->services->state_dir, token, error))
             return false;
     }
     server->authorization = g_strconcat("Bearer ", token, NULL);

@@ -3,6 +3,7 @@
 #include "client/commands/call.h"
 #include "client/commands/output.h"
 #include "client/core/values.h"
+#include "client/spool/caller.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/file.h"
@@ -132,14 +133,27 @@ static bool wait_for(const struct invocation *invocation, const json_t *tasks, G
 static bool submit(const struct invocation *invocation, GError **error)
 {
     json_t *body = describe(invocation, error);
-    json_auto_t *reply = body ? call_api(invocation, "POST", "/api/submit", body, error) : NULL;
+    if (!body)
+        return false;
+    json_auto_t *reply = spool_is_needed(invocation)
+                             ? spool_submit(invocation, body, error)
+                             : call_api(invocation, "POST", "/api/submit", body, error);
     if (!reply)
         return false;
     const json_t *tasks = json_object_get(reply, "tasks");
     for (size_t i = 0; i < json_array_size(tasks); i++)
         output_line("queued %s, for %s", values_get_text(json_array_get(tasks, i), "task", ""),
                     values_get_text(json_array_get(tasks, i), "output", ""));
-    return !command_flag(invocation, "wait") || wait_for(invocation, tasks, error);
+    const char *batch = values_get_text(reply, "batch", NULL);
+    if (!command_flag(invocation, "wait")) {
+        if (batch)
+            output_line("Run 'pulsard collect' to fetch the results.");
+        return true;
+    }
+    bool done = wait_for(invocation, tasks, error);
+    if (batch && *error)
+        log_info("the tasks stay queued; fetch their results with 'pulsard collect'");
+    return !*error && (!batch || spool_collect(invocation, batch, error)) && done;
 }
 
 const struct command submit_command = {

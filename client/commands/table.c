@@ -3,6 +3,7 @@
 
 extern const struct command run_command;
 extern const struct command submit_command;
+extern const struct command collect_command;
 extern const struct command attach_command;
 extern const struct command project_command;
 extern const struct command task_command;
@@ -13,6 +14,7 @@ extern const struct command report_command;
 const struct command *const commands_table[] = {
     &run_command,
     &submit_command,
+    &collect_command,
     &attach_command,
     &project_command,
     &task_command,

@@ -84,10 +84,15 @@ static int remove_entry(const char *path, const struct stat *status G_GNUC_UNUSE
     return 0;
 }
 
+void pool_remove_now(const char *path)
+{
+    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
 static void remove_tree(void *data)
 {
     g_autofree char *path = data;
-    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    pool_remove_now(path);
 }
 
 void pool_remove(struct pool *pool, const char *path)

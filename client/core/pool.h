@@ -19,6 +19,9 @@ void pool_post(struct pool *pool, pool_fn *done, void *data);
 /* Deletes a file, or a folder and all in it, without following links. A missing one is no fault. */
 void pool_remove(struct pool *pool, const char *path);
 
+/* The same, for work that is already off the loop. */
+void pool_remove_now(const char *path);
+
 /* Waits at most `patience_s` for the work of every job, and tells whether it is over. */
 bool pool_drain(struct pool *pool, double patience_s);
 

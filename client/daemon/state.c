@@ -46,6 +46,8 @@ bool state_prepare(const char *state_dir, GError **error)
         return error_set(error, ERROR_VALUE, "%s: the name is not UTF-8", state_dir);
     if (g_mkdir_with_parents(state_dir, 0700) != 0)
         return error_system(error, "cannot make the state folder %s", state_dir);
+    if (!is_ours(state_dir) && g_str_equal(state_dir, SERVICE_STATE))
+        return error_set(error, ERROR_IO, "the service is not running; see 'systemctl status pulsard'");
     if (!is_ours(state_dir))
         return error_set(error, ERROR_IO, "%s belongs to another user, and no daemon answers there",
                          state_dir);
@@ -105,6 +107,13 @@ int state_socket_address(const char *state_dir, struct sockaddr_un *address)
 char *state_read_token(const char *state_dir, GError **error)
 {
     g_autofree char *path = state_runtime_path(state_dir, STATE_TOKEN);
+    if (g_str_has_prefix(path, SERVICE_RUNTIME "/") && access(path, R_OK) != 0 && errno == EACCES) {
+        error_set(error, ERROR_IO,
+                  "only root and the group pulsard may change the service; join it with "
+                  "'sudo usermod -aG pulsard %s' and log in again",
+                  g_get_user_name());
+        return NULL;
+    }
     g_autoptr(GBytes) bytes = file_read(path, TOKEN_LENGTH, error);
     if (!bytes)
         return NULL;
@@ -113,4 +122,12 @@ char *state_read_token(const char *state_dir, GError **error)
         return g_strdup(token);
     error_set(error, ERROR_FORMAT, "%s: not a token", path);
     return NULL;
+}
+
+bool state_write_token(const char *state_dir, const char *token, GError **error)
+{
+    g_autofree char *path = state_runtime_path(state_dir, STATE_TOKEN);
+    return file_write(path, token, strlen(token), 0600, error) &&
+           (!g_str_has_prefix(path, SERVICE_RUNTIME "/") || chmod(path, 0640) == 0 ||
+            error_system(error, "cannot share %s", path));
 }

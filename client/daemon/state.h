@@ -31,3 +31,6 @@ char *state_runtime_path(const char *state_dir, const char *name);
 int state_socket_address(const char *state_dir, struct sockaddr_un *address);
 
 char *state_read_token(const char *state_dir, GError **error);
+
+/* The service's token is for its group too, whose members are the permitted users. */
+bool state_write_token(const char *state_dir, const char *token, GError **error);

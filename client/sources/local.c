@@ -38,10 +38,15 @@ static char *stem_of(const char *file)
     return stem;
 }
 
-static char *output_of(const struct submission *submission, const char *file)
+char *local_result_name(const char *file)
 {
     g_autofree char *stem = stem_of(file);
-    g_autofree char *name = g_strconcat(stem, ".cand", NULL);
+    return g_strconcat(stem, ".cand", NULL);
+}
+
+static char *output_of(const struct submission *submission, const char *file)
+{
+    g_autofree char *name = local_result_name(file);
     return g_build_filename(submission->out_dir, name, NULL);
 }
 
@@ -76,7 +81,7 @@ static bool check_absolute(const char *path, GError **error)
     return g_path_is_absolute(path) || error_set(error, ERROR_VALUE, "%s: not an absolute path", path);
 }
 
-static bool check_input(const char *path, GError **error)
+bool local_check_input(const char *path, GError **error)
 {
     struct stat status;
     if (!check_absolute(path, error))
@@ -88,12 +93,12 @@ static bool check_input(const char *path, GError **error)
 
 static bool check_files(const struct submission *submission, GError **error)
 {
-    if ((submission->bank && !check_input(submission->bank, error)) ||
-        (submission->zap && !check_input(submission->zap, error)))
+    if ((submission->bank && !local_check_input(submission->bank, error)) ||
+        (submission->zap && !local_check_input(submission->zap, error)))
         return false;
     g_autoptr(GHashTable) givers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (char **file = submission->files; *file; file++) {
-        if (!check_input(*file, error))
+        if (!local_check_input(*file, error))
             return false;
         g_autofree char *output = output_of(submission, *file);
         const char *other = g_hash_table_lookup(givers, output);

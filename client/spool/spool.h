@@ -1,0 +1,21 @@
+/* The spool holds the inputs and results of users whose files the daemon cannot reach. A batch is one
+ * `submit`: a folder STATE/spool/BATCH, named by a UUID that only its submitter keeps. The submitter puts its
+ * files there, submits those paths like any others, and fetches what appears in the batch's "out". */
+#pragma once
+
+#include "client/api/api.h"
+
+#define SPOOL_PIECE_BYTES (512 << 10)
+
+/* {batch, kind: series|bank|zap, name, offset, data, last} -> {path, out_dir, next_id}. Data is base64; a
+ * file is durable once its last piece is answered. */
+void spool_route_put(struct api_request *request);
+
+/* {batch} -> {pending, results}: the names of the results that tasks still owe, and of those that are in. */
+void spool_route_list(struct api_request *request);
+
+/* {batch, name} -> {data} */
+void spool_route_get(struct api_request *request);
+
+/* {batch, name} removes a result; {batch} removes the batch, unless a task still needs it. */
+void spool_route_drop(struct api_request *request);
