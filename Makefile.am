@@ -34,6 +34,7 @@ include client/local.mk
 include client/sensors/local.mk
 include client/sources/boinc/local.mk
 include client/spool/local.mk
+include client/doctor/local.mk
 include packaging/local.mk
 include tests/local.mk
 include tests/mocks/local.mk

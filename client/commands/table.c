@@ -10,6 +10,7 @@ extern const struct command task_command;
 extern const struct command status_command;
 extern const struct command devices_command;
 extern const struct command report_command;
+extern const struct command doctor_command;
 
 const struct command *const commands_table[] = {
     &run_command,
@@ -21,6 +22,7 @@ const struct command *const commands_table[] = {
     &status_command,
     &devices_command,
     &report_command,
+    &doctor_command,
     &(const struct command){"bench", .summary = "Measure the search on this machine"},
     &(const struct command){"bank", .summary = "Make a template bank"},
     &(const struct command){"simulate", .summary = "Make a series with a binary pulsar hidden in noise"},
