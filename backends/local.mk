@@ -6,7 +6,7 @@ GPU_PIPELINE = backends/gpu/api.h backends/gpu/backend.c backends/gpu/embed.h \
 	backends/backend.h backends/orbit_prepare.c
 KERNEL_TEXTS = backends/portable.h backends/orbit.h backends/kernels/interface.h backends/kernels/layout.h \
 	backends/kernels/columns.cl backends/kernels/fft.cl backends/kernels/hits.cl backends/kernels/language.cl \
-	backends/kernels/median.cl backends/kernels/plain.cl backends/kernels/real.cl backends/kernels/resample.cl \
+	backends/kernels/median.cl backends/kernels/pad.cl backends/kernels/plain.cl backends/kernels/real.cl backends/kernels/resample.cl \
 	backends/kernels/rows.cl backends/kernels/setup.cl backends/kernels/sums.cl
 CUDA_TEXTS = backends/cuda/kernels.cu backends/cuda/columns.cuh backends/cuda/rows.cuh
 EXTRA_DIST += $(KERNEL_TEXTS) $(CUDA_TEXTS)

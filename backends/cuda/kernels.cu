@@ -11,6 +11,7 @@
 
 #define VARIANT_A 0
 #define VARIANT_B 0
+#include "backends/kernels/pad.cl"
 #include "backends/kernels/resample.cl"
 #include "backends/kernels/sums.cl"
 #if !SCREEN
@@ -21,6 +22,7 @@
 
 #undef VARIANT_A
 #define VARIANT_A 1
+#include "backends/kernels/resample.cl"
 #include "backends/cuda/rows.cuh"
 #undef VARIANT_A
 #define VARIANT_A 2

@@ -163,7 +163,8 @@ static void add_library_round(struct script *script)
     add(script, "plain_pad", PLAIN_BLOCKS * THREADS, BUFFERS(lane->middle, lane->notes));
     add_library_transform(script);
     add(script, "plain_power", script->args.padded / 4 + 1, BUFFERS(lane->middle, lane->work));
-    add(script, "plain_sums", script->args.harmonics, BUFFERS(lane->work, script->memory->best));
+    add(script, "plain_sums", blocks_for(script->args.harmonics, PLAIN_TURNS),
+        BUFFERS(lane->work, script->memory->best));
 }
 
 static void add_fused_round(struct script *script, bool screen, const struct lane *lane, uint32_t templates)
@@ -173,7 +174,7 @@ static void add_fused_round(struct script *script, bool screen, const struct lan
     struct variant variant = {.screen = screen};
     uint32_t pairs = (templates + 1) / 2, units = screen ? pairs : templates;
 
-    add_sized(script, "resample", variant,
+    add_sized(script, "resample", (struct variant){screen, args->resampler},
               GRID(args->columns / TILE_COLUMNS, args->filled_rows / TILE_ROWS, units), THREADS,
               BUFFERS(script->memory->series, lane->work, lane->notes));
     if (!screen) {
@@ -189,11 +190,9 @@ static void add_fused_round(struct script *script, bool screen, const struct lan
     add_sized(script, "order", variant,
               GRID(args->used_columns / TILE_COLUMNS, 1U << args->groups_log, pairs), THREADS,
               BUFFERS(lane->work, lane->peaks, lane->cells, lane->notes));
-    add_sized(script, "suspect", PLAIN,
+    add_sized(script, "sums", variant,
               GRID(blocks_for(args->harmonics, BOUND_THREADS * BOUND_SPAN), 1, pairs), BOUND_THREADS,
-              BUFFERS(lane->cells, lane->middle, lane->notes));
-    add_sized(script, "examine", variant, GRID(MAX(script->compute_units, UNIT_LIMIT)), THREADS,
-              BUFFERS(lane->work, lane->middle, script->memory->best, lane->notes));
+              BUFFERS(lane->cells, lane->work, script->memory->best));
 }
 
 void script_round(struct script *script, bool screen, uint32_t lane, uint32_t templates, uint32_t advance)

@@ -21,13 +21,17 @@ static uint32_t round_up(uint32_t value, uint32_t step)
 static void choose_rounds(struct shape *shape, const struct gpu_facts *facts)
 {
     bool roomy = facts->memory_bytes / 128 > shape->padded && !facts->is_cpu;
-    shape->lanes = roomy && facts->has_clock ? LANE_LIMIT : 1;
-    shape->units = !roomy || shape->padded > 1U << 23 ? 2 : shape->padded > 1U << 22 ? 4 : UNIT_LIMIT;
+    uint32_t in_flight = !roomy                     ? 2
+                         : shape->padded > 1U << 23 ? 4
+                         : shape->padded > 1U << 22 ? 8
+                                                    : 2 * UNIT_LIMIT;
+    shape->lanes = roomy && !facts->costly_launches ? LANE_LIMIT : 1;
+    shape->units = MIN(in_flight / shape->lanes, UNIT_LIMIT);
     if (getenv("T_LANES"))
         shape->lanes = atoi(getenv("T_LANES"));
     if (getenv("T_UNITS"))
         shape->units = atoi(getenv("T_UNITS"));
-    shape->screen_units = MIN(shape->units, UNIT_LIMIT / 2);
+    shape->screen_units = shape->units;
     if (getenv("T_SUNITS"))
         shape->screen_units = atoi(getenv("T_SUNITS"));
 }

@@ -150,7 +150,7 @@ INLINE void twisted_fft16(point *v, float turns, float sign)
 
 /* How many threads of the column pass, and blocks of the row pass, a multiprocessor should hold at once. */
 #ifndef COLUMN_THREADS
-#define COLUMN_THREADS (SCREEN ? 576 : 768)
+#define COLUMN_THREADS 512
 #endif
 #ifndef ROW_BLOCKS
 #define ROW_BLOCKS (SCREEN ? 2 : 3)

@@ -17,7 +17,8 @@
 #define STAMP_LIMIT 8192
 #define STAMP_SHIFT 14 /* a stamp for every 2^14 ns */
 
-#define THREADS 256 /* in a block, unless a kernel says otherwise */
+#define THREADS 256   /* in a block, unless a kernel says otherwise */
+#define PLAIN_TURNS 8 /* values of r for each thread of the plain sums */
 #define ROW_LENGTH 1024
 #define RESIDUE_LIMIT 8
 #define TILE_COLUMNS 32
@@ -69,8 +70,7 @@ struct reply {
 /* A lane's small results, handed from one kernel to the next. */
 struct notes {
     float offsets[UNIT_LIMIT][2 * RESIDUE_LIMIT]; /* what the padding value adds to each residue's fold */
-    uint32_t suspect_count;
-    float partials[1]; /* sums of samples, for each block of the resampling */
+    float partials[1];                            /* sums of samples, for each block of the resampling */
 };
 
 #endif

@@ -76,7 +76,7 @@ INLINE uint32_t device_clock(void)
  * time that went to another process. It is one store, which nothing waits for. */
 INLINE void stamp(GLOBAL struct reply *reply)
 {
-#ifdef HAVE_PTX
+#if defined(HAVE_PTX) && !defined(NO_STAMPS) /* which is for measuring what they cost */
     if (THREAD == 0) {
         uint32_t now = device_clock();
         reply->stamps[(now >> STAMP_SHIFT) % STAMP_LIMIT] = now;

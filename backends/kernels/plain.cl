@@ -8,8 +8,8 @@ KERNEL(plain_resample, THREADS, 4)
     SHARED float scratch[THREADS + 16];
     struct orbit orbit = request->orbits[request->cursor[0]];
     float mean = series[args.samples], sum = 0;
-    for (uint32_t i = GLOBAL_THREAD; i < orbit.length; i += BLOCKS_X * THREADS) {
-        stamp(reply);
+    _Pragma("unroll 4") for (uint32_t i = GLOBAL_THREAD; i < orbit.length; i += BLOCKS_X * THREADS)
+    {
         uint32_t source =
             orbit_source(&orbit, i, args.resampler, args.samples, args.step, args.rate, request->table);
         sum += out[i] = (series[source] - mean) * args.scale;
@@ -20,14 +20,14 @@ KERNEL(plain_resample, THREADS, 4)
 }
 
 /* Padding with the mean differs only in bin 0 from taking the mean off and padding with zeros. */
-KERNEL(plain_pad, THREADS, 4)(COMMON, GLOBAL float *samples, GLOBAL const struct notes *notes)
+KERNEL(plain_pad, THREADS, 4)(COMMON, GLOBAL float2 *samples, GLOBAL const struct notes *notes)
 {
     SHARED float scratch[THREADS + 16];
     uint32_t length = request->orbits[request->cursor[0]].length;
     float mean = array_sum(notes->partials, BLOCKS_X, scratch) / (float)max(length, 1u);
-    for (uint32_t i = GLOBAL_THREAD; i < args.padded; i += BLOCKS_X * THREADS) {
-        stamp(reply);
-        samples[i] = i < length ? samples[i] - mean : 0;
+    for (uint32_t i = GLOBAL_THREAD; i < args.padded / 2; i += BLOCKS_X * THREADS) {
+        float2 two = 2 * i < length ? samples[i] : make_float2(mean, mean);
+        samples[i] = make_float2(two.x - mean, 2 * i + 1 < length ? two.y - mean : 0);
     }
 }
 
@@ -46,7 +46,6 @@ INLINE void unpack(const struct arguments args, GLOBAL const uint2 *RESTRICT pac
 KERNEL(plain_spectrum, THREADS, 4)
 (COMMON, GLOBAL const uint2 *RESTRICT packed, GLOBAL uint2 *RESTRICT spectrum)
 {
-    stamp(reply);
     if (GLOBAL_THREAD > args.padded / 4)
         return;
     point x, y;
@@ -57,7 +56,6 @@ KERNEL(plain_spectrum, THREADS, 4)
 
 KERNEL(plain_power, THREADS, 4)(COMMON, GLOBAL const uint2 *RESTRICT packed, GLOBAL float *RESTRICT power)
 {
-    stamp(reply);
     uint32_t k = GLOBAL_THREAD;
     if (k == 0)
         request->current[0] = request->cursor[0]++;
@@ -72,12 +70,17 @@ KERNEL(plain_power, THREADS, 4)(COMMON, GLOBAL const uint2 *RESTRICT packed, GLO
 
 KERNEL(plain_sums, THREADS, 4)(COMMON, GLOBAL const float *RESTRICT power, GLOBAL uint32_t *best)
 {
-    stamp(reply);
-    uint32_t r = GLOBAL_THREAD;
-    if (r < args.first_bin || r >= args.harmonics)
+    /* The stride is a multiple of 16, so each term moves on by a fixed number of bins. */
+    uint32_t first = BLOCK_X * THREADS * PLAIN_TURNS + THREAD, index = request->current[0];
+    if (overflowed(reply))
         return;
-    float q[17];
-    UNROLL for (int n = 1; n <= 16; n++) q[n] = power[term_bin(r, n)];
-    if (!reply->overflowed)
-        record_hits(args, request, reply, best, q, r, request->current[0]);
+    UNROLL for (int turn = 0; turn < PLAIN_TURNS; turn++)
+    {
+        uint32_t r = first + turn * THREADS;
+        if (r < args.first_bin || r >= args.harmonics)
+            continue;
+        float q[17];
+        UNROLL for (int n = 1; n <= 16; n++) q[n] = (power + term_bin(first, n))[turn * n * (THREADS / 16)];
+        record_hits(args, request, reply, best, q, r, index);
+    }
 }

@@ -6,6 +6,7 @@ typedef float real;
 #define real_bits as_uint
 #define real_of_bits as_float
 #define real_of(x) (x)
+#define real_of_two(first, second) (first)
 #define real_fma fmaf
 #define real_add(a, b) ((a) + (b))
 #define real_sub(a, b) ((a) - (b))

@@ -1,159 +1,133 @@
-/* The fused path's resampling, which also turns the series into columns, and its padding.
- * series[N] holds the series' mean, which is taken off every sample. */
-
-#define RUN (2 * TILE_COLUMNS) /* a tile's samples in one row */
-#define MIXED 0x40000000
-
-/* The shift, source minus index, that all samples of a run share; or MIXED where that is not certain.
+/* The fused path's resampling, which also turns the series into columns. series[N] holds the series' mean,
+ * which is taken off every sample.
  *
- * Compatible: the rounded phase never turns back, so within one table entry the delay follows a parabola from
- * one end's value to the other's. `slack` covers its sag and all roundings. The rounding of the position
- * is monotonic, and is the same throughout a binade, of which a run beyond the first few meets at most two.
- */
-INLINE int32_t common_shift(const struct arguments args, const struct orbit *orbit, GLOBAL const float *table,
-                            uint32_t first)
+ * A block copies a tile of TILE_ROWS runs. Nearly all runs have one shift, source minus index, for all their
+ * samples. The others are MIXED, and go sample by sample. */
+
+#define EXACT VARIANT_A
+#define RUN (2 * TILE_COLUMNS)
+#define MIXED 0x40000000
+#define TURNS (TILE_ROWS * RUN / THREADS) /* samples for each thread */
+
+#if !EXACT
+/* The rounded phase never turns back, so within one table entry the delay follows a parabola from one end's
+ * value to the other's; `slack` covers its sag and all roundings. The rounding of the position is monotonic,
+ * and is the same throughout a binade, of which a run beyond the first few meets at most two. */
+INLINE int32_t compatible_shift(const struct arguments args, const struct orbit *orbit,
+                                GLOBAL const float *table, uint32_t first)
 {
     uint32_t last = first + RUN - 1;
-    if (first < 4 * RUN || last >= orbit->length)
-        return MIXED;
-    int32_t shift;
-    bool same = true;
-    if (args.resampler == RESAMPLER_COMPATIBLE) {
-        int32_t entry, last_entry;
-        float a = orbit_compatible_delay(orbit, first, args.step, args.rate, table, &entry);
-        float b = orbit_compatible_delay(orbit, last, args.step, args.rate, table, &last_entry);
-        float speed = fabsf(orbit->omega) * args.step;
-        float sweep = RUN * speed + 1e-6f * (speed * (float)last + fabsf(orbit->psi) + 1);
-        float slack = fabsf(orbit->tau) * args.rate * (1.5e-6f + sweep * sweep);
-        float low = fminf(a, b) - slack, high = fmaxf(a, b) + slack;
-        shift = orbit_compatible_source(first, low) - (int32_t)first;
-        same = entry == last_entry && orbit_compatible_source(first, high) == (int32_t)first + shift &&
-               orbit_compatible_source(last, low) == (int32_t)last + shift &&
-               orbit_compatible_source(last, high) == (int32_t)last + shift;
-    } else {
-        shift = 0;
-        NO_UNROLL for (uint32_t knot = 0; knot <= RUN; knot += ORBIT_RUN)
-        {
-            int64_t delay = orbit_exact_delay(orbit, first + knot);
-            int32_t here = orbit_exact_source(0, delay, delay);
-            same = same && (knot == 0 || here == shift);
-            shift = here;
-        }
-    }
-    return same && (int32_t)first + shift >= 0 && last + shift < args.samples ? shift : MIXED;
+    int32_t entry, last_entry;
+    float a = orbit_compatible_delay(orbit, first, args.step, args.rate, table, &entry);
+    float b = orbit_compatible_delay(orbit, last, args.step, args.rate, table, &last_entry);
+    float speed = fabsf(orbit->omega) * args.step;
+    float sweep = RUN * speed + 1e-6f * (speed * (float)last + fabsf(orbit->psi) + 1);
+    float slack = fabsf(orbit->tau) * args.rate * (1.5e-6f + sweep * sweep);
+    float low = fminf(a, b) - slack, high = fmaxf(a, b) + slack;
+    int32_t shift = orbit_compatible_source(first, low) - (int32_t)first;
+    bool same = first >= 4 * RUN && entry == last_entry &&
+                orbit_compatible_source(first, high) == (int32_t)first + shift &&
+                orbit_compatible_source(last, low) == (int32_t)last + shift &&
+                orbit_compatible_source(last, high) == (int32_t)last + shift;
+    return same ? shift : MIXED;
 }
-
-INLINE real scaled_samples(const float *samples, float scale, float offset)
-{
-#if SCREEN
-    return real_of_two(fmaf(samples[0], scale, offset), fmaf(samples[1], scale, offset));
 #else
-    return fmaf(samples[0], scale, offset);
-#endif
+/* The delay is a straight line between knots, so the knots alone decide. */
+INLINE int32_t exact_shift(const struct orbit *orbit, uint32_t first, LOCAL int64_t *knots)
+{
+    int32_t shift = 0;
+    NO_UNROLL for (uint32_t knot = 0; knot <= RUN / ORBIT_RUN; knot++)
+    {
+        int64_t delay = knots[knot] = orbit_exact_delay(orbit, first + knot * ORBIT_RUN);
+        int32_t here = orbit_exact_source(0, delay, delay);
+        shift = knot == 0 || here == shift ? here : MIXED;
+    }
+    return shift;
 }
+#endif
 
-/* A block copies a tile of TILE_ROWS runs. Nearly all have one shift; the rest go sample by sample. */
 KERNEL(resample, THREADS, 4)
 (COMMON, GLOBAL const float *RESTRICT series, GLOBAL uint2 *RESTRICT out, GLOBAL struct notes *notes)
 {
-    SHARED real tile[TILE_ROWS][RUN + 1];
+    SHARED real tile[TILE_ROWS][RUN + 1], sums[THREADS];
     SHARED int32_t shifts[TILE_ROWS][TEMPLATES_IN_REAL];
-    SHARED uint32_t mixed[TILE_ROWS], mixed_count;
-    SHARED float scratch[THREADS + 16];
-    stamp(reply);
+    SHARED float parts[TEMPLATES_IN_REAL][16];
+#if EXACT
+    SHARED int64_t knots[TILE_ROWS][TEMPLATES_IN_REAL][RUN / ORBIT_RUN + 1];
+#endif
     GLOBAL const struct orbit *orbits =
         request->orbits + request->cursor[args.lane] + TEMPLATES_IN_REAL * BLOCK_Z;
     uint32_t stride = 2 * args.columns, start = BLOCK_Y * TILE_ROWS * stride + BLOCK_X * RUN;
-    float mean = series[args.samples], offset = -mean * args.scale;
-    if (THREAD == 0)
-        mixed_count = 0;
+    float offset = -series[args.samples] * args.scale;
     if (THREAD < TILE_ROWS * TEMPLATES_IN_REAL) {
-        struct orbit orbit = orbits[THREAD / TILE_ROWS];
-        shifts[THREAD % TILE_ROWS][THREAD / TILE_ROWS] =
-            common_shift(args, &orbit, request->table, start + THREAD % TILE_ROWS * stride);
+        uint32_t row = THREAD % TILE_ROWS, which = THREAD / TILE_ROWS, first = start + row * stride;
+        struct orbit orbit = orbits[which];
+#if EXACT
+        int32_t shift = exact_shift(&orbit, first, knots[row][which]);
+#else
+        int32_t shift = compatible_shift(args, &orbit, request->table, first);
+#endif
+        bool inside =
+            first + RUN <= orbit.length && (int32_t)first + shift >= 0 && first + RUN + shift <= args.samples;
+        shifts[row][which] = inside ? shift : MIXED;
     }
     BARRIER();
 
     /* All loads are under way before the first is used. */
     uint32_t place = THREAD % RUN, first_row = THREAD / RUN;
-    float got[TILE_ROWS * RUN / THREADS][TEMPLATES_IN_REAL];
-    UNROLL for (int n = 0; n < TILE_ROWS * RUN / THREADS; n++)
+    float got[TURNS][TEMPLATES_IN_REAL];
+    UNROLL for (int which = 0; which < TEMPLATES_IN_REAL; which++)
     {
-        uint32_t row = first_row + n * (THREADS / RUN);
-        UNROLL for (int which = 0; which < TEMPLATES_IN_REAL; which++) got[n][which] =
-            series[min(start + row * stride + place + shifts[row][which], args.samples)];
-    }
-    if (THREAD < TILE_ROWS && (shifts[THREAD][0] == MIXED || shifts[THREAD][TEMPLATES_IN_REAL - 1] == MIXED))
-        mixed[atomic_add(&mixed_count, 1u)] = THREAD;
-    UNROLL for (int n = 0; n < TILE_ROWS * RUN / THREADS; n++) tile[first_row + n * (THREADS / RUN)][place] =
-        scaled_samples(got[n], args.scale, offset);
-    BARRIER();
-
-    for (uint32_t n = first_row; n < mixed_count; n += THREADS / RUN) {
-        uint32_t row = mixed[n], i = start + row * stride + place;
-        UNROLL for (int which = 0; which < TEMPLATES_IN_REAL; which++)
+        struct orbit orbit = orbits[which];
+        UNROLL for (int n = 0; n < TURNS; n++)
         {
-            uint32_t source = i + shifts[row][which];
+            uint32_t row = first_row + n * (THREADS / RUN), i = start + row * stride + place;
+            int32_t source = i + shifts[row][which];
             if (shifts[row][which] == MIXED) {
-                struct orbit orbit = orbits[which];
-                source = i < orbit.length ? orbit_source(&orbit, i, args.resampler, args.samples, args.step,
-                                                         args.rate, request->table)
-                                          : args.samples;
+#if EXACT
+                LOCAL const int64_t *knot = knots[row][which] + place / ORBIT_RUN;
+                source = orbit_exact_source(i, knot[0], knot[1]);
+#else
+                int32_t entry;
+                source = orbit_compatible_source(
+                    i, orbit_compatible_delay(&orbit, i, args.step, args.rate, request->table, &entry));
+#endif
+                source = i < orbit.length ? min(max(source, 0), (int32_t)args.samples - 1) : args.samples;
             }
-            got[0][which] = series[source];
+            got[n][which] = series[source];
         }
-        tile[row][place] = scaled_samples(got[0], args.scale, offset);
     }
+    real sum = real_of_bits(0u);
+    UNROLL for (int n = 0; n < TURNS; n++)
+    {
+        real value = real_of_two(fmaf(got[n][0], args.scale, offset),
+                                 fmaf(got[n][TEMPLATES_IN_REAL - 1], args.scale, offset));
+        tile[first_row + n * (THREADS / RUN)][place] = value;
+        sum = real_add(sum, value);
+    }
+    sums[THREAD] = sum;
     BARRIER();
 
     uint32_t row = THREAD % TILE_ROWS, first_column = THREAD / TILE_ROWS;
     out += (BLOCK_Z * args.columns + BLOCK_X * TILE_COLUMNS) * args.filled_rows + BLOCK_Y * TILE_ROWS + row;
-    real sum = real_of_bits(0u);
     UNROLL for (int n = 0; n < TILE_COLUMNS; n += THREADS / TILE_ROWS)
     {
         point value = {tile[row][2 * (first_column + n)], tile[row][2 * (first_column + n) + 1]};
         out[(first_column + n) * args.filled_rows] = point_bits(value);
-        sum = real_add(sum, real_add(value.re, value.im));
     }
-    UNROLL for (int which = 0; which < TEMPLATES_IN_REAL; which++)
-    {
-        float total = block_sum(real_part(sum, which), scratch);
-        if (THREAD == 0)
-            notes->partials[(TEMPLATES_IN_REAL * BLOCK_Z + which) * tile_count(args) + BLOCK_Y * BLOCKS_X +
-                            BLOCK_X] = total;
+    if (THREAD < 16 * TEMPLATES_IN_REAL) {
+        float part = 0;
+        UNROLL for (int i = 0; i < THREADS; i += 16) part += real_part(sums[i + THREAD % 16], THREAD / 16);
+        parts[THREAD / 16][THREAD % 16] = part;
     }
-}
-
-#if !SCREEN
-/* Pads with the mean up to the end of the filled rows. The column pass then takes the mean off all those
- * rows, which changes only bin 0 and leaves zeros beyond them. args.box is the number of residues. */
-KERNEL(pad, THREADS, 4)(COMMON, GLOBAL float *out, GLOBAL struct notes *notes)
-{
-    SHARED float scratch[THREADS + 16];
+    BARRIER();
+    if (THREAD < TEMPLATES_IN_REAL) {
+        float total = 0;
+        UNROLL for (int i = 0; i < 16; i++) total += parts[THREAD][i];
+        notes->partials[(TEMPLATES_IN_REAL * BLOCK_Z + THREAD) * tile_count(args) + BLOCK_Y * BLOCKS_X +
+                        BLOCK_X] = total;
+    }
     stamp(reply);
-    uint32_t length = request->orbits[request->cursor[args.lane] + BLOCK_Z].length, tiles = tile_count(args);
-    float mean = array_sum(notes->partials + BLOCK_Z * tiles, tiles, scratch) / (float)max(length, 1u);
-
-    uint32_t column = BLOCK_X * (THREADS / 8) + THREAD / 8, stride = 2 * args.columns;
-    out += 2 * (BLOCK_Z * args.columns + column) * args.filled_rows;
-    for (uint32_t row = length / stride + 8 * BLOCK_Y + THREAD % 8; row < args.filled_rows;
-         row += 8 * BLOCKS_Y) {
-        for (uint32_t part = 0; part < 2; part++) {
-            if (row * stride + 2 * column + part >= length)
-                out[2 * row + part] = mean;
-        }
-    }
-
-    if (BLOCK_X == 0 && BLOCK_Y == 0 && THREAD < args.box) {
-        uint32_t radix = args.group / args.box;
-        float2 sum = make_float2(0.0f, 0.0f);
-        for (uint32_t chunk = 0; chunk < args.filled_rows / (radix * radix); chunk++) {
-            float2 w = root(THREAD * chunk % args.box, args.box);
-            sum = make_float2(sum.x + w.x, sum.y + w.y);
-        }
-        sum = root_product(sum, make_float2(-mean, -mean));
-        notes->offsets[BLOCK_Z][2 * THREAD] = sum.x;
-        notes->offsets[BLOCK_Z][2 * THREAD + 1] = sum.y;
-    }
 }
-#endif
+
+#undef EXACT

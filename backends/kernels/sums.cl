@@ -31,7 +31,7 @@ INLINE uint32_t cell_peak(const struct arguments args, GLOBAL const uint32_t *RE
  * for the pair of templates BLOCK_Z. args.end is the number of templates in this round. */
 KERNEL(order, THREADS, 4)
 (COMMON, GLOBAL const uint32_t *RESTRICT power, GLOBAL const peak *RESTRICT peaks,
- GLOBAL uint32_t *RESTRICT cells, GLOBAL struct notes *notes)
+ GLOBAL uint32_t *RESTRICT cells, GLOBAL const struct notes *notes)
 {
     SHARED uint32_t tile[CELL_TILE][THREADS / 4 + 1];
     stamp(reply);
@@ -60,14 +60,21 @@ KERNEL(order, THREADS, 4)
     if (cell < width) {
         UNROLL for (int n = 0; n < CELL_TILE; n += 4) cells[(first + n) * stride] = tile[first + n][cell];
     }
-    if (BLOCK_X + BLOCK_Y + BLOCK_Z + THREAD == 0) {
-        notes->suspect_count = 0;
+    if (BLOCK_X + BLOCK_Y + BLOCK_Z + THREAD == 0)
         request->current[args.lane] = request->cursor[args.lane];
-        request->cursor[args.lane] += args.advance;
+#if SCREEN
+    /* The screen pads with the series' mean, not the template's own, and must know how far off that is. */
+    SHARED float scratch[THREADS + 16];
+    if (BLOCK_X == 0 && BLOCK_Y < 2) {
+        uint32_t which = 2 * BLOCK_Z + BLOCK_Y, index = request->cursor[args.lane] + which,
+                 tiles = tile_count(args);
+        float sum = array_sum(notes->partials + which * tiles, tiles, scratch);
+        if (THREAD == 0 && !(fabsf(sum) <= request->drift * (float)request->orbits[index].length))
+            atomic_or(&reply->doubtful[index / 32], 1u << index % 32);
     }
+#endif
 }
 
-#if !SCREEN
 /* A thread takes BOUND_SPAN values of r, so its term n runs over n cells, or n + 1 for n up to 8, and changes
  * cell at places that the compiler knows. steps[r] gathers by how much the sum changes at r. */
 #define ADD_TERM(n, from)                                                                                    \
@@ -106,13 +113,29 @@ KERNEL(order, THREADS, 4)
         }                                                                                                    \
     }
 
-/* A suspect is its first r, plus the template's place in the round. */
-KERNEL(suspect, BOUND_THREADS, 6)
-(COMMON, GLOBAL const uint32_t *RESTRICT cells, GLOBAL uint32_t *RESTRICT suspects,
- GLOBAL struct notes *notes)
+/* The true sums of one r, for template `which` of the round. */
+INLINE void examine(COMMON, GLOBAL const real *RESTRICT power, GLOBAL uint32_t *best, uint32_t r,
+                    uint32_t which)
 {
-    SHARED uint32_t shared[TERM_START(16)];
+    if (r < args.first_bin || r >= args.harmonics)
+        return;
+    power += which / TEMPLATES_IN_REAL * power_size(args);
+    float q[17];
+    UNROLL for (int n = 1; n <= 16; n++) q[n] =
+        real_part(power[power_index(args, term_bin(r, n))], which % 2);
+    record_hits(args, request, reply, best, q, r, request->current[args.lane] + which);
+}
+
+KERNEL(sums, BOUND_THREADS, 6)
+(COMMON, GLOBAL const uint32_t *RESTRICT cells, GLOBAL const real *RESTRICT power, GLOBAL uint32_t *best)
+{
+    SHARED uint32_t shared[TERM_START(16)], suspects[2 * BOUND_THREADS * BOUND_SPAN / SUSPECT_SPAN],
+        suspect_count;
     stamp(reply);
+    if (THREAD == 0)
+        suspect_count = 0;
+    if (BLOCK_X + BLOCK_Z + THREAD == 0)
+        request->cursor[args.lane] += args.advance;
     uint32_t thread = BOUND_THREADS * BLOCK_X + THREAD;
     cells += BLOCK_Z * cell_count(args);
     UNROLL for (int n = 1; n < 16; n++)
@@ -148,44 +171,18 @@ KERNEL(suspect, BOUND_THREADS, 6)
         /* clang-format on */
 
         if (2 * BLOCK_Z + 1 >= args.end) flags &= 0xffffu;
-    if (flags == 0 || BOUND_SPAN * thread >= args.harmonics)
-        return;
-    for (uint32_t place = atomic_add(&notes->suspect_count, (uint32_t)popcount(flags)); flags;
-         flags &= flags - 1) {
+    /* A suspect is its first r, plus 1 for the second template. */
+    for (; flags && BOUND_SPAN * thread < args.harmonics; flags &= flags - 1) {
         uint32_t bit = popcount(~flags & (flags - 1));
-        suspects[place++] = BOUND_SPAN * thread + SUSPECT_SPAN * (bit % 16) + 2 * BLOCK_Z + bit / 16;
+        suspects[atomic_add(&suspect_count, 1u)] = BOUND_SPAN * thread + SUSPECT_SPAN * (bit % 16) + bit / 16;
     }
-}
-#endif
-
-KERNEL(examine, THREADS, 2)
-(COMMON, GLOBAL const real *RESTRICT power, GLOBAL const uint32_t *RESTRICT suspects, GLOBAL uint32_t *best,
- GLOBAL const struct notes *notes)
-{
-    uint32_t first = request->current[args.lane];
-#if SCREEN
-    /* The screen pads with the series' mean, not the template's own, and must know how far off that is. */
-    SHARED float scratch[THREADS + 16];
-    if (BLOCK_X < args.end) {
-        uint32_t index = first + BLOCK_X, tiles = tile_count(args);
-        float sum = array_sum(notes->partials + BLOCK_X * tiles, tiles, scratch);
-        if (THREAD == 0 && !(fabsf(sum) <= request->drift * (float)request->orbits[index].length))
-            atomic_or(&reply->doubtful[index / 32], 1u << index % 32);
-    }
-#endif
-    /* From the last block down, since the first have the work above. */
-    for (uint32_t i = (BLOCKS_X - 1 - BLOCK_X) * THREADS + THREAD;
-         i < SUSPECT_SPAN * notes->suspect_count && !overflowed(reply); i += BLOCKS_X * THREADS) {
-        stamp(reply);
-        uint32_t suspect = suspects[i / SUSPECT_SPAN], which = suspect % SUSPECT_SPAN;
-        uint32_t r = suspect - which + i % SUSPECT_SPAN;
-        if (r < args.first_bin || r >= args.harmonics)
-            continue;
-        GLOBAL const real *own = power + which / TEMPLATES_IN_REAL * power_size(args);
-        float q[17];
-        UNROLL for (int n = 1; n <= 16; n++) q[n] =
-            real_part(own[power_index(args, term_bin(r, n))], which % 2);
-        record_hits(args, request, reply, best, q, r, first + which);
+    BARRIER();
+    for (uint32_t i = THREAD; i < SUSPECT_SPAN * suspect_count && !overflowed(reply); i += BOUND_THREADS) {
+        uint32_t suspect = suspects[i / SUSPECT_SPAN];
+        examine(args, request, reply, power, best, suspect / 2 * 2 + i % SUSPECT_SPAN,
+                2 * BLOCK_Z + suspect % 2);
+        if (i >= BOUND_THREADS)
+            stamp(reply);
     }
 }
 

@@ -14,6 +14,7 @@ EMBED(fft_text, "backends/kernels/fft.cl");
 EMBED(layout_text, "backends/kernels/layout.h");
 EMBED(hits_text, "backends/kernels/hits.cl");
 EMBED(resample_text, "backends/kernels/resample.cl");
+EMBED(pad_text, "backends/kernels/pad.cl");
 EMBED(columns_text, "backends/kernels/columns.cl");
 EMBED(rows_text, "backends/kernels/rows.cl");
 EMBED(sums_text, "backends/kernels/sums.cl");
@@ -24,14 +25,15 @@ EMBED(median_text, "backends/kernels/median.cl");
 /* Each program is compiled only when one of its kernels is needed. */
 static char *own_text(const char *entry)
 {
-    static const char *const searching[] = {"resample", "pad",        "order", "suspect",
-                                            "examine",  "unscramble", NULL};
+    static const char *const summing[] = {"pad", "order", "sums", "unscramble", NULL};
+    if (strcmp(entry, "resample") == 0)
+        return g_strdup(resample_text);
     if (strcmp(entry, "columns") == 0)
         return g_strdup(columns_text);
     if (strcmp(entry, "rows") == 0)
         return g_strdup(rows_text);
-    if (g_strv_contains(searching, entry))
-        return g_strconcat(resample_text, sums_text, NULL);
+    if (g_strv_contains(summing, entry))
+        return g_strconcat(pad_text, sums_text, NULL);
     if (g_str_has_prefix(entry, "plain_"))
         return g_strdup(plain_text);
     return g_strconcat(setup_text, median_text, NULL);
