@@ -159,6 +159,8 @@ MOCK_EXPORT CUresult cuModuleLoadData(CUmodule *module, const void *image)
     static const unsigned char fatbin_magic[] = {0x50, 0xed, 0x55, 0xba};
     CHECKED(enter("cuModuleLoadData"));
     *module = (CUmodule)&handle;
+    if (g_getenv("CUDA_CACHE_PATH")) /* where the real driver keeps what it compiles */
+        g_mkdir_with_parents(g_getenv("CUDA_CACHE_PATH"), 0700);
     return memcmp(image, fatbin_magic, sizeof fatbin_magic) == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
 }
 
