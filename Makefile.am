@@ -35,6 +35,9 @@ include client/sensors/local.mk
 include client/sources/boinc/local.mk
 include client/spool/local.mk
 include client/doctor/local.mk
+include client/monitor/local.mk
+include client/dashboard/local.mk
+include client/gui_rpc/local.mk
 include packaging/local.mk
 include tests/local.mk
 include tests/mocks/local.mk

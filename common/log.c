@@ -5,6 +5,17 @@
 
 static enum log_style current_style = LOG_STYLE_COMMAND;
 static enum log_level least_urgent = LOG_LEVEL_INFO;
+static GMutex listening;
+static log_listener *current_listener;
+static void *listener_data;
+
+void log_listen(log_listener *listener, void *data)
+{
+    g_mutex_lock(&listening);
+    current_listener = listener;
+    listener_data = data;
+    g_mutex_unlock(&listening);
+}
 
 void log_configure(enum log_style style, enum log_level least)
 {
@@ -44,4 +55,8 @@ void log_write(enum log_level level, const char *format, ...)
     g_autofree char *text = log_printable(raw);
     g_autofree char *prefix = line_prefix(level);
     fprintf(stderr, "%s%s%s\n", prefix, level == LOG_LEVEL_WARNING ? "warning: " : "", text);
+    g_mutex_lock(&listening);
+    if (current_listener)
+        current_listener(level, text, listener_data);
+    g_mutex_unlock(&listening);
 }

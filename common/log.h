@@ -18,6 +18,11 @@ void log_configure(enum log_style style, enum log_level least);
 
 void log_write(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* Also gives each message's printable text to one listener, or to none. It is called on the thread that logs,
+ * and must not log. */
+typedef void log_listener(enum log_level level, const char *text, void *data);
+void log_listen(log_listener *listener, void *data);
+
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "backends/gpu/embed.h"
 #include "backends/gpu/names.h"
+#include "common/embed.h"
 
 /* Half precision is slow or absent before this capability, and the screen is built from here on. */
 #define HALF_CAPABILITY 70

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "backends/gpu/embed.h"
 #include "backends/gpu/names.h"
+#include "common/embed.h"
 
 EMBED(portable_text, "backends/portable.h");
 EMBED(orbit_text, "backends/orbit.h");

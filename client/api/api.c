@@ -1,5 +1,7 @@
 #include "client/api/api.h"
 
+#include <inttypes.h>
+
 #include "client/core/values.h"
 #include "client/store/store.h"
 
@@ -40,6 +42,16 @@ void api_refuse(struct api_request *request, enum api_status status, const char 
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     finish(request, status, json_pack("{so}", "error", values_text(message)));
+}
+
+bool api_number(struct api_request *request, const char *name, int64_t least, int64_t most, int64_t *number)
+{
+    const char *text = values_get_text(request->body, name, NULL);
+    if (!text || g_ascii_string_to_signed(text, 10, least, most, number, NULL))
+        return true;
+    api_refuse(request, API_BAD_REQUEST, "%s: '%s' is not a whole number from %" PRId64 " to %" PRId64, name,
+               text, least, most);
+    return false;
 }
 
 bool api_refuse_if_unwritable(struct api_request *request)

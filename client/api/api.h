@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <jansson.h>
+#include <stdint.h>
 
 #include "client/core/services.h"
 
@@ -46,6 +47,9 @@ void api_reply_when_durable(struct api_request *request, json_t *reply);
 
 void api_refuse(struct api_request *request, enum api_status status, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
+
+/* Reads a GET's parameter, if it is given. Unless it is a whole number in the range, refuses and is false. */
+bool api_number(struct api_request *request, const char *name, int64_t least, int64_t most, int64_t *number);
 
 /* For a handler that would wait for the store: refuses, and returns true, while its commits are failing. */
 bool api_refuse_if_unwritable(struct api_request *request);

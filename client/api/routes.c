@@ -3,6 +3,10 @@
 #include "client/api/attach.h"
 #include "client/api/control.h"
 #include "client/api/views.h"
+#include "client/dashboard/pages.h"
+#include "client/monitor/candidates.h"
+#include "client/monitor/timeline.h"
+#include "client/sources/boinc/network.h"
 #include "client/sources/local.h"
 #include "client/spool/spool.h"
 
@@ -10,6 +14,10 @@ const struct api_route api_routes[] = {
     {"GET", "/api/status", views_route_status, .offline = true},
     {"GET", "/api/devices", views_route_devices, .offline = true},
     {"GET", "/api/report", views_route_report, .offline = true},
+    {"GET", "/api/recent", candidates_route_recent, .offline = true},
+    {"GET", "/api/candidates", candidates_route, .offline = true},
+    {"GET", "/api/timeline", timeline_route},
+    {"GET", "/api/dashboard", pages_route_address},
     {"POST", "/api/submit", local_route_submit, .offline = true},
     {"POST", "/api/spool/put", spool_route_put, .offline = true},
     {"POST", "/api/spool/list", spool_route_list, .offline = true},
@@ -17,6 +25,7 @@ const struct api_route api_routes[] = {
     {"POST", "/api/spool/drop", spool_route_drop, .offline = true},
     {"POST", "/api/attach", attach_route, .offline = true},
     {"POST", "/api/project", control_route_project, .offline = true},
+    {"POST", "/api/network", network_route, .offline = true},
     {"POST", "/api/task", control_route_task, .offline = true},
     {NULL},
 };

@@ -16,6 +16,7 @@
 #include "client/core/address.h"
 #include "client/core/values.h"
 #include "client/daemon/state.h"
+#include "client/dashboard/pages.h"
 #include "client/settings/settings.h"
 #include "common/error.h"
 #include "common/log.h"
@@ -92,6 +93,8 @@ static void on_request(struct evhttp_request *request, void *data)
                "a change needs the token from the daemon's file '" STATE_TOKEN "'");
         return;
     }
+    if (!is_change && pages_serve(server->services, request))
+        return;
     json_auto_t *body = is_change ? read_body(request) : read_parameters(request);
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     if (json_is_object(body) && path)
@@ -172,6 +175,7 @@ static void listen_on_tcp(struct server *server)
     if (!address_parse(text, &address, NULL))
         return;
     server->on_tcp = listen_on(server, &address.socket, address.length, TCP_BODY_LIMIT, on_tcp_request);
+    server->services->http_address = server->on_tcp ? g_intern_string(text) : NULL;
     if (server->on_tcp)
         log_info("serving http://%s/", text);
     else

@@ -110,13 +110,9 @@ void views_route_report(struct api_request *request)
         return;
     static const char *const names[] = {"after", "first_id", "last_id"};
     gint64 numbers[] = {0, 0, G_MAXINT64};
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        const char *text = values_get_text(request->body, names[i], NULL);
-        if (text && !g_ascii_string_to_signed(text, 10, 0, G_MAXINT64, &numbers[i], NULL)) {
-            api_refuse(request, API_BAD_REQUEST, "%s: '%s' is not a whole number", names[i], text);
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (!api_number(request, names[i], 0, G_MAXINT64, &numbers[i]))
             return;
-        }
-    }
     /* The plus keeps SQLite walking in the order of serials, whatever the range of ids. */
     store_query(request->services->store,
                 "SELECT serial, record AS record_json FROM records"

@@ -32,9 +32,6 @@ static bool run(const struct invocation *invocation, GError **error)
     for (size_t i = 0; i < G_N_ELEMENTS(ports); i++)
         if (invocation->state_dir_named && is_default(invocation, ports[i]))
             settings_override(invocation->settings, ports[i], ADDRESS_OFF, "--state-dir", NULL);
-    const char *gui_rpc = settings_text(invocation->settings, "gui_rpc", NULL);
-    if (!is_default(invocation, "gui_rpc") && !g_str_equal(gui_rpc, ADDRESS_OFF))
-        log_warning("this release has no GUI RPC, so nothing listens on %s", gui_rpc);
 
     const char *trace = command_flag(invocation, "trace");
     g_autofree char *trace_path = trace ? g_canonicalize_filename(trace, NULL) : NULL;

@@ -1,11 +1,18 @@
 /* The commands `status` and `devices`. */
 #include "client/commands/account.h"
 #include "client/commands/call.h"
+#include "client/commands/follow.h"
 #include "client/commands/output.h"
 #include "client/core/values.h"
 
 static const struct flag flags[] = {
     {"json", NULL, "Print JSON"},
+    {NULL},
+};
+
+static const struct flag status_flags[] = {
+    {"json", NULL, "Print JSON"},
+    {"watch", NULL, "Draw it afresh each second, with timelines and bars; q quits"},
     {NULL},
 };
 
@@ -103,6 +110,8 @@ static bool show(const struct invocation *invocation, const char *path, void (*p
 
 static bool show_status(const struct invocation *invocation, GError **error)
 {
+    if (command_flag(invocation, "watch"))
+        return follow_status(invocation, error);
     return show(invocation, "/api/status", print_status, error);
 }
 
@@ -112,6 +121,6 @@ static bool show_devices(const struct invocation *invocation, GError **error)
 }
 
 const struct command status_command = {"status", NULL, "Show what each card and project is doing, and why",
-                                       flags, .run = show_status};
+                                       status_flags, .run = show_status};
 const struct command devices_command = {"devices", NULL, "List the cards, their back ends, and each refusal",
                                         flags, .run = show_devices};

@@ -8,6 +8,7 @@ extern const struct command attach_command;
 extern const struct command project_command;
 extern const struct command task_command;
 extern const struct command status_command;
+extern const struct command dashboard_command;
 extern const struct command devices_command;
 extern const struct command report_command;
 extern const struct command doctor_command;
@@ -20,6 +21,7 @@ const struct command *const commands_table[] = {
     &project_command,
     &task_command,
     &status_command,
+    &dashboard_command,
     &devices_command,
     &report_command,
     &doctor_command,

@@ -15,6 +15,8 @@ struct services {
     struct sensors *sensors;   /* NULL when offline */
     struct usage *usage;       /* likewise */
     struct watch *watch;       /* NULL unless a stock client is watched */
+    struct monitor *monitor;   /* NULL when offline */
+    const char *http_address;  /* where the dashboard is being served, or NULL */
     const char *state_dir;     /* absolute */
     const char *trace_path;    /* run --trace, or NULL */
     bool until_idle;           /* run --until-idle */

@@ -2,17 +2,23 @@
 
 #include "client/api/server.h"
 #include "client/daemon/notify.h"
+#include "client/gui_rpc/gui_rpc.h"
+#include "client/monitor/monitor.h"
 #include "client/sensors/heat.h"
 #include "client/sensors/sensors.h"
 #include "client/sensors/usage.h"
 #include "client/sources/source.h"
 
+// clang-format off
 const struct module modules_table[] = {
+    {gui_rpc_start, gui_rpc_stop},
     {sensors_start, sensors_stop},
     {usage_start, usage_stop},
     {heat_start, heat_stop},
+    {monitor_start, monitor_stop},
     {sources_start, sources_stop},
     {server_start, server_stop},
     {notify_start, notify_stop},
     {NULL},
 };
+// clang-format on

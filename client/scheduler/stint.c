@@ -74,6 +74,7 @@ void stint_begin(struct services *services, struct task *task, const char *backe
     values_replace(&task->sync, sync);
     log_debug("%s: running on %s from %.0f %%", task->name, task->device->name, 100 * task->fraction);
     queue_save(services->queue, task);
+    queue_announce(services->queue, task, TASK_EVENT_PROGRESS);
 }
 
 void stint_progress(struct services *services, struct task *task, double fraction, const struct times *times,

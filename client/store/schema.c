@@ -11,6 +11,9 @@ static const char *const migrations[] = {
     "CREATE TABLE tasks (id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, data TEXT NOT NULL);"
     "CREATE TABLE records (serial INTEGER PRIMARY KEY AUTOINCREMENT, task INTEGER NOT NULL UNIQUE,"
     " project TEXT NOT NULL, name TEXT NOT NULL, ended REAL NOT NULL, record TEXT NOT NULL);",
+
+    "CREATE TABLE totals (key TEXT PRIMARY KEY, data TEXT NOT NULL);"
+    "CREATE TABLE candidates (serial INTEGER PRIMARY KEY, task INTEGER NOT NULL UNIQUE, data TEXT NOT NULL);",
 };
 
 #define SCHEMA_VERSION ((int)G_N_ELEMENTS(migrations))

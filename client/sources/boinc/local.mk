@@ -18,6 +18,7 @@ client_libclient_a_SOURCES += client/sources/boinc/host.c client/sources/boinc/h
 client_libclient_a_SOURCES += client/sources/boinc/hub.c
 client_libclient_a_SOURCES += client/sources/boinc/intake.c
 client_libclient_a_SOURCES += client/sources/boinc/jobs.c
+client_libclient_a_SOURCES += client/sources/boinc/network.c client/sources/boinc/network.h
 client_libclient_a_SOURCES += client/sources/boinc/outcome.c
 client_libclient_a_SOURCES += client/sources/boinc/outlook.c client/sources/boinc/outlook.h
 client_libclient_a_SOURCES += client/sources/boinc/project.c

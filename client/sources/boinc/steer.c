@@ -8,6 +8,7 @@
 #include "client/scheduler/dispatch.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/bounds.h"
+#include "client/sources/boinc/network.h"
 #include "client/sources/boinc/outlook.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
@@ -88,6 +89,8 @@ static const char *project_obstacle(const struct boinc_project *project, const s
         return "the project is suspended";
     if (project->account->no_new_work)
         return "no-new-work is set";
+    if (network_off_s(project->services) > 0)
+        return "network activity is suspended";
     if (project->hold)
         return project->hold;
     if (seen->has_suspended)
@@ -201,7 +204,7 @@ static bool may_leave(const struct boinc_project *project, const struct outlook_
 static double act(struct boinc_project *project, const struct outlook_project *seen)
 {
     const struct pace *pace = &project->pace;
-    double wait_s = wait_for_server(project), now = clock_now();
+    double wait_s = fmax(wait_for_server(project), network_off_s(project->services)), now = clock_now();
     bool wanted = has_business(project, seen);
     for (int i = 0; i < BOINC_RESOURCES; i++)
         wanted |= project->wishes[i].reason == FETCH_ASK;

@@ -5,6 +5,7 @@
 
 #include "client/core/timer.h"
 #include "client/sources/boinc/backoff.h"
+#include "client/sources/boinc/network.h"
 #include "client/sources/boinc/state.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -43,7 +44,10 @@ static void start_some(void *data)
 {
     struct lane *lane = data;
     unsigned limit = (unsigned)project_setting(lane->project, "max_transfers");
-    while (lane->active.length < limit && lane->waiting.head) {
+    double off_s = network_off_s(lane->project->services);
+    if (off_s > 0 && isfinite(off_s))
+        timer_set(lane->timer, off_s);
+    while (off_s == 0 && lane->active.length < limit && lane->waiting.head) {
         struct transfer *transfer = lane->waiting.head->data;
         move(transfer, true, 0);
         transfer->begin(transfer);

@@ -1,4 +1,4 @@
-/* Puts a file's bytes, and a NUL after them, into the module as `const char name[]`. The assembler looks for
+/* Puts a file's bytes, and a NUL after them, into the program as `const char name[]`. The assembler looks for
  * the file in the build folder and then in the source folder. */
 #pragma once
 

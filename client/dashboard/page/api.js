@@ -1,0 +1,28 @@
+// The daemon's JSON API. The token comes in the link's fragment and is kept for this tab alone.
+
+const PATIENCE_MS = 15000;
+
+export function takeToken() {
+  const found = /^#token=(\w+)$/.exec(location.hash);
+  if (!found) return;
+  sessionStorage.setItem("token", found[1]);
+  history.replaceState(null, "", location.pathname);
+}
+
+export const hasToken = () => sessionStorage.getItem("token") !== null;
+
+async function call(path, options) {
+  const response = await fetch(`api/${path}`, {...options, signal: AbortSignal.timeout(PATIENCE_MS)});
+  if (response.status === 401) sessionStorage.removeItem("token");
+  const reply = await response.json();
+  if (!response.ok) throw new Error(reply.error);
+  return reply;
+}
+
+export const get = (path, parameters = {}) => call(`${path}?${new URLSearchParams(parameters)}`);
+
+export const post = (path, body) => call(path, {
+  method: "POST",
+  headers: {"Authorization": `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json"},
+  body: JSON.stringify(body),
+});
