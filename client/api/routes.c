@@ -1,4 +1,5 @@
 /* Every route of the JSON API. Each also has an entry in docs/api.md. */
+#include "client/policy/routes.h"
 #include "client/api/api.h"
 #include "client/api/attach.h"
 #include "client/api/control.h"
@@ -6,6 +7,7 @@
 #include "client/dashboard/pages.h"
 #include "client/monitor/candidates.h"
 #include "client/monitor/timeline.h"
+#include "client/policy/reload.h"
 #include "client/sources/boinc/network.h"
 #include "client/sources/local.h"
 #include "client/spool/spool.h"
@@ -18,6 +20,12 @@ const struct api_route api_routes[] = {
     {"GET", "/api/candidates", candidates_route, .offline = true},
     {"GET", "/api/timeline", timeline_route},
     {"GET", "/api/dashboard", pages_route_address},
+    {"GET", "/api/config", policy_route_config, .offline = true},
+    {"POST", "/api/set", policy_route_set, .offline = true},
+    {"POST", "/api/reload", reload_route},
+    {"POST", "/api/pause", policy_route_pause, .offline = true},
+    {"POST", "/api/drain", policy_route_drain, .offline = true},
+    {"POST", "/api/resume", policy_route_resume, .offline = true},
     {"POST", "/api/submit", local_route_submit, .offline = true},
     {"POST", "/api/spool/put", spool_route_put, .offline = true},
     {"POST", "/api/spool/list", spool_route_list, .offline = true},

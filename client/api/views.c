@@ -4,6 +4,7 @@
 
 #include "client/core/values.h"
 #include "client/devices/devices.h"
+#include "client/policy/routes.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/source.h"
 #include "client/store/store.h"
@@ -68,6 +69,7 @@ void views_route_status(struct api_request *request)
                   count_tasks(services->queue, NULL), "projects", describe_projects(services->queue), "tasks",
                   describe_tasks(services));
     json_object_update_new(status, describe_devices(services));
+    policy_describe(services, status);
     api_reply(request, status);
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/commands/call.h"
 #include "client/core/search_program.h"
 #include "client/daemon/state.h"
 #include "common/error.h"
@@ -123,8 +124,11 @@ static const char *find_config(const struct invocation *invocation)
 static bool read_settings(struct invocation *invocation, const struct command *command, GError **error)
 {
     const char *config = find_config(invocation);
-    if (config && !settings_read(invocation->settings, config, error))
-        return false;
+    if (config && !settings_read(invocation->settings, config, error)) {
+        if (command->is_daemon || !call_finds_daemon(invocation))
+            return false;
+        g_clear_error(error); /* a daemon that runs has settings of its own, and must stay within reach */
+    }
     invocation->config = config ? g_canonicalize_filename(config, NULL) : NULL;
     for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
         const char *value = command_flag(invocation, flag->name);

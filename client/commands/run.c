@@ -6,7 +6,7 @@
 #include "common/log.h"
 
 static const struct flag flags[] = {
-    {"tasks-per-gpu", "N", "Tasks that share a card at one time", "tasks_per_gpu"},
+    {"tasks-per-gpu", "N|auto", "Tasks that share a card at one time", "tasks_per_gpu"},
     {"sync", "block|spin", "Sleep or poll while the card works", "sync"},
     {"backend", "auto|cuda|opencl|cpu", "The API to use; a named one never falls back", "backend"},
     {"allow-cpu", NULL, "Use the processor as one more device", "allow_cpu"},

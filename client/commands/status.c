@@ -3,6 +3,7 @@
 #include "client/commands/call.h"
 #include "client/commands/follow.h"
 #include "client/commands/output.h"
+#include "client/commands/pause.h"
 #include "client/core/values.h"
 
 static const struct flag flags[] = {
@@ -92,6 +93,7 @@ static void print_status(const json_t *status)
                  *projects = json_object_get(status, "projects");
     for (size_t i = 0; i < json_array_size(devices); i++)
         print_device(json_array_get(devices, i));
+    pause_print_status(status);
     output_line("Projects:");
     for (size_t i = 0; i < json_array_size(projects); i++)
         print_project(json_array_get(projects, i));

@@ -30,6 +30,7 @@ static const struct flag flags[] = {
     {"velocity", "V/C", "Toward the source, for PRESTO's lists on barycentred data"},
     {"signed", "yes|no", "Whether an 8-bit .tim has signed samples"},
     {"out-dir", "DIR", "Where the results go (default: the current folder)"},
+    {"app", "NAME", "The application that the tasks count as, for weights and rules"},
     {"wait", NULL, "Return when every task has ended; fail if any did"},
     {NULL},
 };
@@ -84,6 +85,7 @@ static json_t *describe(const struct invocation *invocation, GError **error)
         add_operand(files, *file, error);
     json_object_set_new(body, "bank", absolute(command_flag(invocation, "template_bank"), error));
     json_object_set_new(body, "zap", absolute(command_flag(invocation, "zaplist_file"), error));
+    json_object_set_new(body, "app", values_text(command_flag(invocation, "app")));
     json_object_set_new(body, "out_dir", absolute(out_dir ? out_dir : "", error));
     if (*error)
         g_clear_pointer(&body, json_decref);

@@ -7,6 +7,12 @@ extern const struct command collect_command;
 extern const struct command attach_command;
 extern const struct command project_command;
 extern const struct command task_command;
+extern const struct command pause_command;
+extern const struct command drain_command;
+extern const struct command resume_command;
+extern const struct command set_command;
+extern const struct command config_command;
+extern const struct command reload_command;
 extern const struct command status_command;
 extern const struct command dashboard_command;
 extern const struct command devices_command;
@@ -20,6 +26,12 @@ const struct command *const commands_table[] = {
     &attach_command,
     &project_command,
     &task_command,
+    &pause_command,
+    &drain_command,
+    &resume_command,
+    &set_command,
+    &config_command,
+    &reload_command,
     &status_command,
     &dashboard_command,
     &devices_command,

@@ -21,6 +21,15 @@ static inline void observers_add(GArray *observers, observer_fn *function, void 
     g_array_append_val(observers, observer);
 }
 
+static inline gboolean observers_have(const GArray *observers, struct observer observer)
+{
+    for (unsigned i = 0; i < observers->len; i++)
+        if (g_array_index(observers, struct observer, i).function == observer.function &&
+            g_array_index(observers, struct observer, i).data == observer.data)
+            return TRUE;
+    return FALSE;
+}
+
 static inline void observers_remove(GArray *observers, observer_fn *function, const void *data)
 {
     for (unsigned i = observers->len; i-- > 0;) {

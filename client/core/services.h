@@ -11,6 +11,9 @@ struct services {
     struct settings *settings;
     struct queue *queue;
     struct devices *devices;
+    struct orders *orders;
+    struct courtesy *courtesy; /* NULL when offline */
+    struct reload *reload;     /* NULL when offline */
     struct dispatch *dispatch; /* NULL when offline */
     struct sensors *sensors;   /* NULL when offline */
     struct usage *usage;       /* likewise */

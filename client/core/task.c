@@ -119,9 +119,12 @@ json_t *task_record(const struct task *task)
                           moment(task->received), "started", moment(task->started), "ended",
                           moment(task->ended), "deadline", moment(task->deadline)));
     if (!task->outcome)
-        json_object_update_new(
-            record, json_pack("{sb sb so}", "suspended", task->suspended, "at_risk", task->at_risk,
-                              "remaining_s", values_real(task->remaining_s > 0 ? task->remaining_s : NAN)));
+        json_object_update_new(record, json_pack("{sb sb so so so so}", "suspended", task->suspended,
+                                                 "at_risk", task->at_risk, "remaining_s",
+                                                 values_real(task->remaining_s > 0 ? task->remaining_s : NAN),
+                                                 "waiting", values_text(task->waiting), "gpu_share",
+                                                 values_real(task->device ? task->gpu_share : NAN), "cpus",
+                                                 values_real(task->device ? task->cpus : NAN)));
     else if (task->outcome != TASK_DONE && g_str_equal(task->project->url, PROJECT_LOCAL)) /* for a retry */
         json_object_update_new(record, json_pack("{so so}", "dir", values_text(task->dir), "args",
                                                  values_from_strv(task->args)));

@@ -6,6 +6,8 @@
 #include "client/core/queue.h"
 #include "client/daemon/state.h"
 #include "client/devices/devices.h"
+#include "client/policy/changes.h"
+#include "client/policy/orders.h"
 #include "client/store/store.h"
 #include "common/error.h"
 
@@ -20,13 +22,16 @@ bool assembly_open(struct services *services, GError **error)
     services->store = store_open(database, services->base, services->pool, error);
     if (services->store)
         services->queue = queue_load(services->store, error);
-    if (!services->queue)
+    if (services->queue && changes_load(services, error))
+        services->orders = orders_load(services, error);
+    if (!services->orders)
         assembly_close(services, 1);
-    return services->queue != NULL;
+    return services->orders != NULL;
 }
 
 bool assembly_close(struct services *services, double patience_s)
 {
+    g_clear_pointer(&services->orders, orders_destroy);
     g_clear_pointer(&services->devices, devices_destroy);
     if (services->store && !store_close(g_steal_pointer(&services->store), patience_s))
         return false; /* its thread may still use the pool */

@@ -4,6 +4,8 @@
 #include "client/daemon/notify.h"
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/monitor/monitor.h"
+#include "client/policy/courtesy.h"
+#include "client/policy/reload.h"
 #include "client/sensors/heat.h"
 #include "client/sensors/sensors.h"
 #include "client/sensors/usage.h"
@@ -12,6 +14,8 @@
 // clang-format off
 const struct module modules_table[] = {
     {gui_rpc_start, gui_rpc_stop},
+    {reload_start, reload_stop},
+    {courtesy_start, courtesy_stop},
     {sensors_start, sensors_stop},
     {usage_start, usage_stop},
     {heat_start, heat_stop},

@@ -23,8 +23,9 @@ struct device *device_create(const char *id)
 
 void device_destroy(struct device *device)
 {
-    char *texts[] = {device->id,  device->name,       device->vendor,    device->uuid,
-                     device->pci, device->capability, device->exclusion, device->idle_reason};
+    char *texts[] = {device->id,        device->name,        device->vendor,
+                     device->uuid,      device->pci,         device->capability,
+                     device->exclusion, device->idle_reason, device->spare_reason};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_ptr_array_unref(device->backends);

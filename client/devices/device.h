@@ -31,6 +31,7 @@ struct device {
     json_t *holds;       /* holder -> reason; no task runs here while there is one. See devices_hold() */
     json_t *sensors;     /* name -> latest reading; whoever reads a sensor sets it, and `devices` shows it */
     char *idle_reason;   /* the scheduler's, or NULL while it has tasks */
+    char *spare_reason;  /* likewise, why a part of it is free, or NULL */
 };
 
 struct device *device_create(const char *id);

@@ -30,8 +30,15 @@ static void announce(const struct devices *devices)
     g_autoptr(GArray) observers = g_array_copy(devices->observers); /* one may remove itself */
     for (unsigned i = 0; i < observers->len; i++) {
         struct observer observer = g_array_index(observers, struct observer, i);
-        ((devices_observer *)observer.function)(observer.data);
+        if (observers_have(devices->observers, observer))
+            ((devices_observer *)observer.function)(observer.data);
     }
+}
+
+void devices_reconsider(struct devices *devices)
+{
+    if (devices->known)
+        announce(devices);
 }
 
 /* /dev is in memory, so this waits for neither a disk nor a driver. */

@@ -34,7 +34,10 @@ void devices_hold(struct devices *devices, struct device *device, const char *ho
 void devices_refuse(struct devices *devices, struct device *device, const char *backend, const char *reason);
 void devices_forgive(struct devices *devices, struct device *device, const char *backend);
 
-/* Called after each probe, hold or refusal. */
+/* Tells the observers that the settings or the user's orders have changed. */
+void devices_reconsider(struct devices *devices);
+
+/* Called after each probe, hold or refusal, and after those changes. */
 typedef void devices_observer(void *data);
 void devices_observe(struct devices *devices, devices_observer *observer, void *data);
 void devices_unobserve(struct devices *devices, devices_observer *observer, void *data);

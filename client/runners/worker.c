@@ -96,10 +96,11 @@ static void send_run(struct worker *worker, struct guest *guest)
 {
     const struct task *task = guest->task;
     struct setting_scope scope = dispatch_scope(task, worker->device);
-    g_autofree char *group = g_strjoin(" ", task->project->url, task->app, NULL);
+    g_autofree char *group = dispatch_group(task);
     send_if_new(worker, &guest->run,
                 json_pack("{ss sI so sf ss}", "type", "run", "id", (json_int_t)task->id, "group",
-                          values_text(group), "weight", 1.0, "sync",
+                          values_text(group), "weight",
+                          settings_real(worker->services->settings, "weight", &scope), "sync",
                           settings_text(worker->services->settings, "sync", &scope)));
 }
 

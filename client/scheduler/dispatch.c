@@ -6,12 +6,19 @@
 #include "client/core/timer.h"
 #include "client/core/values.h"
 #include "client/devices/devices.h"
+#include "client/policy/orders.h"
 #include "client/runners/runner.h"
-#include "client/scheduler/scheduler.h"
+#include "client/scheduler/fairness.h"
+#include "client/scheduler/survey.h"
+#include "client/scheduler/tuning.h"
 #include "client/sources/source.h"
 #include "common/clock.h"
 
 #define REST_S 1.0
+/* Other programs free device memory without telling us. */
+#define MEMORY_LOOK_S 2.0
+/* For so long after its checkpoint, a task counts as having nothing to lose. */
+#define SAFE_S 1.0
 
 struct room {
     int tasks;
@@ -23,6 +30,8 @@ struct dispatch {
     GPtrArray *states; /* of the runners, in the order of their table */
     GPtrArray *held;   /* of struct task, in the order in which they came */
     GHashTable *rooms; /* struct device -> struct room */
+    struct tuning *tuning;
+    struct fairness *fairness;
     struct timer *round;
     double next_round; /* clock_now() at which a deferral ends */
     bool deciding, shutting_down;
@@ -45,7 +54,18 @@ static const struct runner *runner_of(const struct dispatch *dispatch, const str
 int dispatch_places(const struct dispatch *dispatch, const struct device *device)
 {
     struct setting_scope scope = device_scope(device);
-    return settings_int(dispatch->services->settings, "tasks_per_gpu", &scope);
+    if (orders_mode(dispatch->services, device, NULL) == ORDER_DRAIN)
+        return 0;
+    int places = settings_int(dispatch->services->settings, "tasks_per_gpu", &scope);
+    if (!places)
+        places = tuning_places(dispatch->tuning, device);
+    double smallest = 1;
+    for (unsigned i = 0; i < dispatch->held->len; i++) {
+        const struct task *task = dispatch->held->pdata[i];
+        if (task->device == device && task->gpu_share > 0)
+            smallest = fmin(smallest, task->gpu_share);
+    }
+    return MAX(places, (int)(1 / smallest + 1e-6));
 }
 
 /* Whether a moment is still to come; if so, a round will be held then. */
@@ -57,52 +77,35 @@ static bool is_awaited(struct dispatch *dispatch, double moment)
     return true;
 }
 
-static struct schedule_card describe_card(struct dispatch *dispatch, const struct device *device)
+static void describe_card(struct dispatch *dispatch, const struct device *device, struct schedule_card *card)
 {
     const struct room *room = g_hash_table_lookup(dispatch->rooms, device);
-    return (struct schedule_card){.obstacle = device_obstacle(device),
-                                  .places = dispatch_places(dispatch, device),
-                                  .room = room && is_awaited(dispatch, room->until) ? room->tasks : G_MAXINT,
-                                  .memory_bytes = device->memory_bytes,
-                                  .slow = device->is_cpu};
+    int places = dispatch_places(dispatch, device);
+    card->closed = places ? NULL : "the card is draining";
+    card->places = MAX(places, 1);
+    card->room = room && is_awaited(dispatch, room->until) ? room->tasks : G_MAXINT;
 }
 
-static struct schedule_task describe_task(struct dispatch *dispatch, const struct task *task,
-                                          const char **barred)
+/* What only its runner and the dispatcher know of it. */
+static void describe_task(struct dispatch *dispatch, const struct task *task, struct schedule_task *described,
+                          const char **barred)
 {
     void *state = NULL;
     const struct runner *runner = runner_of(dispatch, task, &state);
-    struct schedule_task described = {
-        .id = task->id,
-        .phase = task->phase,
-        .card = SCHEDULE_NO_CARD,
-        .home = SCHEDULE_NO_CARD,
-        .local = g_str_equal(task->project->url, PROJECT_LOCAL),
-        .alone = task->alone,
-        .preparable = runner && runner->prepare,
-        .suspended = task->suspended || task->project->suspended,
-        .at_risk = task->at_risk,
-        .priority = task->project->priority,
-        .deadline = task->deadline,
-        .remaining_s = task->fraction > 0 ? task->times.elapsed_s * (1 / task->fraction - 1) : 0,
-        .memory_bytes = task->memory_bytes,
-        .deferral = is_awaited(dispatch, task->not_before) ? task->deferral : NULL,
-        .barred = barred,
-    };
+    const struct source *source = task->project->source;
+    described->preparable = runner && runner->prepare;
+    /* A runner that reads ahead also checkpoints when it is told to stop. */
+    described->unsaved =
+        !described->preparable && task->shared_at > 0 && clock_now() > task->safe_at + SAFE_S;
+    described->deferral = is_awaited(dispatch, task->not_before) ? task->deferral : NULL;
     const GPtrArray *devices = devices_all(dispatch->services->devices);
-    for (int card = 0; card < (int)devices->len; card++) {
+    for (unsigned card = 0; card < devices->len; card++) {
         const struct device *device = devices->pdata[card];
-        if (device == task->device)
-            described.card = card;
-        if (g_strcmp0(device->id, task->device_id) == 0)
-            described.home = card;
         barred[card] =
             runner ? runner->objection(state, task, device) : "the ready tasks need another release";
-        const struct source *source = task->project->source;
         if (!barred[card] && source && source->unsuitable)
             barred[card] = source->unsuitable(task->project->source_state, task, device);
     }
-    return described;
 }
 
 static void carry_out(struct dispatch *dispatch, struct task *task, enum task_phase phase,
@@ -125,6 +128,26 @@ static void carry_out(struct dispatch *dispatch, struct task *task, enum task_ph
         runner->stop(state, task);
 }
 
+static void note_outcome(struct task *task, const struct schedule_task *described)
+{
+    values_replace(&task->waiting, described->waiting);
+    if (described->card != SCHEDULE_NO_CARD) {
+        task->gpu_share = described->terms[described->card].share;
+        task->cpus = described->terms[described->card].cpus;
+    }
+}
+
+static void review_cards(struct dispatch *dispatch, const struct schedule_card *cards)
+{
+    const GPtrArray *devices = devices_all(dispatch->services->devices);
+    for (unsigned i = 0; i < devices->len; i++) {
+        if (cards[i].out_of_memory)
+            is_awaited(dispatch, clock_now() + MEMORY_LOOK_S);
+        if (tuning_review(dispatch->tuning, devices->pdata[i], dispatch->held, cards[i].out_of_memory))
+            dispatch_wake(dispatch);
+    }
+}
+
 static void schedule(struct dispatch *dispatch)
 {
     struct queue *queue = dispatch->services->queue;
@@ -132,24 +155,36 @@ static void schedule(struct dispatch *dispatch)
     if (!devices->len)
         return;
     g_autoptr(GPtrArray) tasks = g_ptr_array_copy(dispatch->held, NULL, NULL);
-    g_ptr_array_extend_and_steal(tasks, queue_front(queue, dispatch_capacity(dispatch)));
+    unsigned depth = MAX(dispatch_capacity(dispatch), 1);
+    g_ptr_array_extend_and_steal(tasks, queue_front(queue, depth));
 
-    g_autofree struct schedule_card *cards = g_new(struct schedule_card, devices->len);
-    g_autofree struct schedule_task *described = g_new(struct schedule_task, tasks->len + 1);
-    g_autofree const char **barred = g_new(const char *, (size_t)tasks->len * devices->len + 1);
+    struct survey survey;
+    survey_take(&survey, dispatch->services, dispatch->tuning, dispatch->fairness, tasks);
+    struct schedule *state = &survey.schedule;
     for (unsigned i = 0; i < devices->len; i++)
-        cards[i] = describe_card(dispatch, devices->pdata[i]);
+        describe_card(dispatch, devices->pdata[i], &state->cards[i]);
     for (size_t i = 0; i < tasks->len; i++)
-        described[i] = describe_task(dispatch, tasks->pdata[i], barred + i * devices->len);
+        describe_task(dispatch, tasks->pdata[i], &state->tasks[i], survey.barred + i * devices->len);
 
-    struct schedule state = {clock_wall(), cards, (int)devices->len, described, (int)tasks->len};
-    g_autoptr(GArray) decisions = scheduler_decide(&state);
-    for (unsigned i = 0; i < devices->len; i++)
-        values_replace(&((struct device *)devices->pdata[i])->idle_reason, cards[i].idle_reason);
+    g_autoptr(GArray) decisions = scheduler_decide(state);
+    for (unsigned i = 0; i < devices->len; i++) {
+        struct device *device = devices->pdata[i];
+        values_replace(&device->idle_reason, state->cards[i].idle_reason);
+        values_replace(&device->spare_reason, state->cards[i].spare_reason);
+    }
+    for (unsigned i = 0; i < tasks->len; i++)
+        note_outcome(tasks->pdata[i], &state->tasks[i]);
     for (unsigned i = 0; i < decisions->len; i++) {
         struct schedule_decision decision = g_array_index(decisions, struct schedule_decision, i);
-        carry_out(dispatch, queue_find(queue, decision.task), decision.phase, devices->pdata[decision.card]);
+        struct task *task = queue_find(queue, decision.task);
+        carry_out(dispatch, task, decision.phase, devices->pdata[decision.card]);
+        if (decision.phase == TASK_RUNNING && task->cpus > 0)
+            dispatch_wake(dispatch); /* the processor's tasks may have to make way */
     }
+    review_cards(dispatch, state->cards);
+    if (dispatch_capacity(dispatch) > depth)
+        dispatch_wake(dispatch); /* small shares have made more places than there were tasks in view */
+    survey_clear(&survey);
 }
 
 static void tell_if_stopped(struct dispatch *dispatch)
@@ -206,6 +241,8 @@ struct dispatch *dispatch_create(struct services *services)
                                   .states = g_ptr_array_new(),
                                   .held = g_ptr_array_new(),
                                   .rooms = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                                  .tuning = tuning_create(services),
+                                  .fairness = fairness_create(),
                                   .round = timer_new(services->base, on_round, dispatch)};
     for (unsigned i = 0; runners_table[i]; i++)
         g_ptr_array_add(dispatch->states, runners_table[i]->open(services));
@@ -224,6 +261,8 @@ void dispatch_destroy(struct dispatch *dispatch)
     for (unsigned i = 0; i < dispatch->held->len; i++)
         queue_save(dispatch->services->queue, dispatch->held->pdata[i]);
     timer_destroy(dispatch->round);
+    tuning_destroy(dispatch->tuning);
+    fairness_destroy(dispatch->fairness);
     g_ptr_array_unref(dispatch->states);
     g_ptr_array_unref(dispatch->held);
     g_hash_table_unref(dispatch->rooms);
@@ -262,6 +301,54 @@ struct setting_scope dispatch_scope(const struct task *task, const struct device
     scope.project = task->project->url;
     scope.app = task->app;
     return scope;
+}
+
+char *dispatch_group(const struct task *task)
+{
+    return g_strjoin(" ", task->project->url, task->app, NULL);
+}
+
+void dispatch_retune(struct dispatch *dispatch, const struct device *device)
+{
+    tuning_reset(dispatch->tuning, device);
+    dispatch_wake(dispatch);
+}
+
+void dispatch_describe(const struct dispatch *dispatch, json_t *status)
+{
+    const json_t *devices = json_object_get(status, "devices");
+    double reserved = 0;
+    for (size_t card = 0; card < json_array_size(devices); card++) {
+        json_t *device = json_array_get(devices, card);
+        int held = 0;
+        for (unsigned i = 0; dispatch && i < dispatch->held->len; i++) {
+            const struct task *task = dispatch->held->pdata[i];
+            if (!g_str_equal(task->device->id, values_get_text(device, "id", "")))
+                continue;
+            held++;
+            reserved += task->phase == TASK_RUNNING ? task->cpus : 0;
+        }
+        json_object_set_new(device, "held", json_integer(held));
+    }
+    json_object_update_new(status, json_pack("{s{si sf} so}", "cores", "total", (int)g_get_num_processors(),
+                                             "reserved", reserved, "tuning",
+                                             dispatch ? tuning_to_json(dispatch->tuning) : json_array()));
+}
+
+void dispatch_note_progress(struct dispatch *dispatch, struct task *task, double fraction,
+                            const struct times *before, bool checkpointed)
+{
+    struct setting_scope scope = dispatch_scope(task, task->device);
+    double seconds = task->times.elapsed_s - before->elapsed_s, gpu_s = task->times.gpu_s - before->gpu_s;
+    g_autofree char *group = dispatch_group(task);
+    /* Where GPU time cannot be measured, its place stands in for it here, though in no record. */
+    fairness_charge(dispatch->fairness, group,
+                    (isnan(gpu_s) ? seconds * task->gpu_share : gpu_s) /
+                        settings_real(dispatch->services->settings, "weight", &scope));
+    if (checkpointed)
+        task->safe_at = clock_now();
+    if ((seconds > 0 && tuning_feed(dispatch->tuning, task, fraction, seconds)) || checkpointed)
+        dispatch_wake(dispatch);
 }
 
 void dispatch_release(struct dispatch *dispatch, struct task *task)

@@ -21,7 +21,7 @@ void dispatch_abort(struct dispatch *dispatch, struct task *task, const char *re
 /* The tasks that runners have, on all devices. The array belongs to the dispatcher. */
 const GPtrArray *dispatch_tasks(const struct dispatch *dispatch);
 
-/* How many tasks may run at once on a device. */
+/* How many tasks may run at once on a device, unless their own shares say otherwise; 0 while it drains. */
 int dispatch_places(const struct dispatch *dispatch, const struct device *device);
 
 /* How many tasks the usable devices can hold, running and prepared: a source that keeps fewer lets a card
@@ -30,6 +30,20 @@ unsigned dispatch_capacity(const struct dispatch *dispatch);
 
 /* Whose settings apply to a task on a device. */
 struct setting_scope dispatch_scope(const struct task *task, const struct device *device);
+
+/* The name under which a task shares a device with others: its project and application. The caller frees it.
+ */
+char *dispatch_group(const struct task *task);
+
+/* Has `tasks_per_gpu = auto` start afresh on a device, or on all if NULL. */
+void dispatch_retune(struct dispatch *dispatch, const struct device *device);
+
+/* Adds `cores` and `tuning` to the status, and `held` to each of its devices. `dispatch` may be NULL. */
+void dispatch_describe(const struct dispatch *dispatch, json_t *status);
+
+/* For stint.c: a task has done `fraction` more of its work since its times were `before`. */
+void dispatch_note_progress(struct dispatch *dispatch, struct task *task, double fraction,
+                            const struct times *before, bool checkpointed);
 
 /* For stint.c: takes a task off its device; and keeps a device to as many tasks as it holds now, which is
  * returned, for some time. An empty device only rests for a moment. */

@@ -2,46 +2,14 @@
 
 #include <math.h>
 
+#include "client/scheduler/plan.h"
+
 /* A deadline is at risk when less is left than this, plus twice the time that the task still needs. */
 #define DEADLINE_MARGIN_S (6 * 3600.0)
+/* Shares such as 0.33 leave this much of a card that is full. */
+#define SPARE_LEAST 0.015
 
-enum rank { RANK_AT_RISK, RANK_LOCAL, RANK_PROJECT };
-
-struct load {
-    int running, prepared, held;
-    double memory_bytes;
-    bool exclusive;                  /* it holds a task that must be alone */
-    struct schedule_task *waits_for; /* it is being emptied for such a task */
-};
-
-struct plan {
-    struct schedule *schedule;
-    struct schedule_task *first, *end;
-    struct load *loads;
-    GArray *decisions;
-};
-
-static void count(struct plan *plan, const struct schedule_task *task, int sign)
-{
-    if (task->phase == TASK_READY)
-        return;
-    struct load *load = &plan->loads[task->card];
-    load->exclusive |= task->alone;
-    load->held += sign;
-    load->prepared += sign * (task->phase == TASK_PREPARED);
-    load->running += sign * (task->phase == TASK_RUNNING || task->phase == TASK_STOPPING);
-    load->memory_bytes += sign * task->memory_bytes;
-}
-
-static void decide(struct plan *plan, struct schedule_task *task, enum task_phase phase, int card)
-{
-    count(plan, task, -1);
-    task->phase = phase;
-    task->card = card;
-    count(plan, task, +1);
-    struct schedule_decision decision = {task->id, phase, card};
-    g_array_append_val(plan->decisions, decision);
-}
+enum rank { RANK_AT_RISK, RANK_LOCAL, RANK_PROJECT, RANKS };
 
 static enum rank rank(const struct plan *plan, const struct schedule_task *task)
 {
@@ -53,103 +21,122 @@ static enum rank rank(const struct plan *plan, const struct schedule_task *task)
     return task->local ? RANK_LOCAL : RANK_PROJECT;
 }
 
-static bool goes_before(const struct plan *plan, const struct schedule_task *a, const struct schedule_task *b)
+/* A task's claim to enter a phase on a card. Figures are compared in order, and the least goes first. */
+struct claim {
+    struct schedule_task *task;
+    double figures[11];
+};
+
+static struct claim claim_of(const struct plan *plan, struct schedule_task *task, int card,
+                             enum task_phase phase)
 {
-    if (rank(plan, a) != rank(plan, b))
-        return rank(plan, a) < rank(plan, b);
-    if (rank(plan, a) == RANK_AT_RISK && a->deadline != b->deadline)
-        return a->deadline < b->deadline;
-    if (a->phase != b->phase)
-        return a->phase == TASK_PREPARED;
-    if ((a->home == SCHEDULE_NO_CARD) != (b->home == SCHEDULE_NO_CARD))
-        return b->home == SCHEDULE_NO_CARD;
-    if (a->priority != b->priority)
-        return a->priority > b->priority;
-    double due_a = a->deadline > 0 ? a->deadline : INFINITY, due_b = b->deadline > 0 ? b->deadline : INFINITY;
-    return due_a != due_b ? due_a < due_b : a->id < b->id;
+    struct census census = plan_census(plan, task, card);
+    struct schedule_quota kin = phase == TASK_RUNNING ? census.kin_running : census.kin_prepared;
+    struct schedule_quota least = plan_terms(task, card)->least;
+    double due = task->deadline > 0 ? task->deadline : INFINITY;
+    return (struct claim){task,
+                          {
+                              rank(plan, task),
+                              rank(plan, task) == RANK_AT_RISK ? due : 0,
+                              kin.app >= least.app && kin.project >= least.project,
+                              isinf(task->priority),       /* a backup project only fills in */
+                              task->weighed ? kin.app : 0, /* weights divide turns only among those present */
+                              task->phase != TASK_PREPARED,
+                              task->home == SCHEDULE_NO_CARD,
+                              -task->priority,
+                              task->weighed ? task->usage : 0,
+                              due,
+                              (double)task->id,
+                          }};
 }
 
-static bool has_place(const struct plan *plan, int card)
+static int compare_claims(const void *first, const void *second)
 {
-    const struct schedule_card *spec = &plan->schedule->cards[card];
-    return !spec->obstacle && !plan->loads[card].exclusive && plan->loads[card].running < spec->places;
+    const struct claim *a = first, *b = second;
+    for (size_t i = 0; i < G_N_ELEMENTS(a->figures); i++)
+        if (a->figures[i] != b->figures[i])
+            return a->figures[i] < b->figures[i] ? -1 : 1;
+    return 0;
 }
 
-/* Why a task may not come to a card as it is loaded now, or NULL. Every rule of admission belongs here. */
-static const char *objection(const struct plan *plan, const struct schedule_task *task, int card)
+static bool is_candidate(const struct schedule_task *task, int card)
 {
-    const struct schedule_card *spec = &plan->schedule->cards[card];
-    const struct load *load = &plan->loads[card];
-    if (task->suspended)
-        return "the ready tasks are suspended";
-    if (task->deferral)
-        return task->deferral;
-    if (task->barred && task->barred[card])
-        return task->barred[card];
-    if (load->held >= spec->room)
-        return "it has no room for another task just now";
-    if (spec->memory_bytes > 0 && load->memory_bytes + task->memory_bytes > spec->memory_bytes)
-        return "no ready task fits in its memory";
-    if (load->waits_for)
-        return "a task that must run alone is next";
-    for (int other = 0; other < plan->schedule->card_count; other++)
-        if (plan->loads[other].waits_for == task)
-            return "the ready tasks are promised to other cards";
-    return NULL;
+    return task->phase == TASK_READY || (task->phase == TASK_PREPARED && task->card == card);
+}
+
+static bool can_start(const struct plan *plan, const struct schedule_task *task, int card)
+{
+    return !plan_bars_start(plan, task, card) && (!task->alone || !plan_census(plan, task, card).held);
 }
 
 static bool is_expected_home(const struct plan *plan, const struct schedule_task *task, int card)
 {
-    return task->home != SCHEDULE_NO_CARD && task->home != card && has_place(plan, task->home) &&
-           !objection(plan, task, task->home) && (!task->alone || !plan->loads[task->home].held);
+    return task->phase == TASK_READY && task->home != SCHEDULE_NO_CARD && task->home != card &&
+           can_start(plan, task, task->home);
 }
 
-/* The task that should be next to enter `phase` on a card. */
-static struct schedule_task *next_task(const struct plan *plan, int card, enum task_phase phase)
+static bool may_run(const struct plan *plan, const struct schedule_task *task, int card)
 {
-    struct schedule_task *best = NULL;
+    return plan->loads[card].waits_for != task && !plan_bars_start(plan, task, card) &&
+           !is_expected_home(plan, task, card);
+}
+
+/* No more of a kind are read ahead than could run together. */
+static bool may_be_prepared(const struct plan *plan, const struct schedule_task *task, int card)
+{
+    if (task->phase != TASK_READY || !task->preparable || plan->loads[card].waits_for ||
+        plan_bars_entry(plan, task, card))
+        return false;
+    struct schedule_quota most = plan_terms(task, card)->most,
+                          kin = plan_census(plan, task, card).kin_prepared;
+    return (!most.app || kin.app < most.app) && (!most.project || kin.project < most.project);
+}
+
+typedef bool task_test(const struct plan *plan, const struct schedule_task *task, int card);
+
+/* Of the tasks down to a rank that pass a test, the one that should be next to enter `phase` on a card. */
+static struct schedule_task *next_task(const struct plan *plan, int card, enum task_phase phase,
+                                       enum rank lowest, task_test *passes)
+{
+    struct claim best = {0};
     for (struct schedule_task *task = plan->first; task < plan->end; task++) {
-        bool candidate = task->phase == TASK_READY
-                             ? !objection(plan, task, card) && !is_expected_home(plan, task, card) &&
-                                   (phase == TASK_RUNNING || task->preparable)
-                             : task->phase == TASK_PREPARED && task->card == card && phase == TASK_RUNNING;
-        if (candidate && (!best || goes_before(plan, task, best)))
-            best = task;
+        if (!is_candidate(task, card) || rank(plan, task) > lowest || !passes(plan, task, card))
+            continue;
+        struct claim claim = claim_of(plan, task, card, phase);
+        if (!best.task || compare_claims(&claim, &best) < 0)
+            best = claim;
     }
-    return best;
+    return best.task;
 }
 
-static bool start_one(struct plan *plan, int card)
+static bool start_one(struct plan *plan, int card, enum rank lowest)
 {
-    struct schedule_task *task = has_place(plan, card) ? next_task(plan, card, TASK_RUNNING) : NULL;
+    struct schedule_task *task = next_task(plan, card, TASK_RUNNING, lowest, may_run);
     if (!task)
         return false;
-    if (task->alone && plan->loads[card].held)
-        plan->loads[card].waits_for = task;
+    if (can_start(plan, task, card))
+        plan_decide(plan, task, TASK_RUNNING, card);
     else
-        decide(plan, task, TASK_RUNNING, card);
+        plan->loads[card].waits_for = task;
     return true;
 }
 
-static bool prepare_one(struct plan *plan, int card)
+static bool prepare_one(struct plan *plan, int card, enum rank lowest)
 {
-    const struct schedule_card *spec = &plan->schedule->cards[card];
-    struct load *load = &plan->loads[card];
-    struct schedule_task *task =
-        spec->obstacle || load->exclusive ? NULL : next_task(plan, card, TASK_PREPARED);
+    struct schedule_task *task = next_task(plan, card, TASK_PREPARED, lowest, may_be_prepared);
     if (!task)
         return false;
     if (task->alone) {
-        load->waits_for = task;
+        plan->loads[card].waits_for = task;
         return false;
     }
-    if (load->prepared < spec->places) {
-        decide(plan, task, TASK_PREPARED, card);
+    if (plan_census(plan, NULL, card).prepared < plan->schedule->cards[card].places) {
+        plan_decide(plan, task, TASK_PREPARED, card);
         return true;
     }
     for (struct schedule_task *lesser = plan->first; lesser < plan->end; lesser++) {
         if (lesser->phase == TASK_PREPARED && lesser->card == card && rank(plan, lesser) > rank(plan, task)) {
-            decide(plan, lesser, TASK_STOPPING, card);
+            plan_decide(plan, lesser, TASK_STOPPING, card);
             return true;
         }
     }
@@ -157,51 +144,108 @@ static bool prepare_one(struct plan *plan, int card)
 }
 
 /* A card at a time, so that a short queue is spread over all of them. */
-static void deal(struct plan *plan, bool (*step)(struct plan *plan, int card))
+static void deal(struct plan *plan, bool (*step)(struct plan *plan, int card, enum rank lowest),
+                 enum rank lowest)
 {
     for (bool moved = true; moved;) {
         moved = false;
         for (int card = 0; card < plan->schedule->card_count; card++)
-            moved |= step(plan, card);
+            moved |= step(plan, card, lowest);
     }
 }
 
-/* Clears cards that may not be used, and takes the newest tasks off those that run too many. */
+static void set_all_away(const struct plan *plan, bool away)
+{
+    for (const struct schedule_task *task = plan->first; task < plan->end; task++)
+        plan_set_away(plan, task, away);
+}
+
+static void keep_or_evict(struct plan *plan, struct schedule_task *task)
+{
+    const struct schedule_card *spec = &plan->schedule->cards[task->card];
+    bool runs = task->phase == TASK_RUNNING;
+    bool breaks_rule = plan_terms(task, task->card)->exclusion ||
+                       (runs ? plan_bars_company(plan, task, task->card) : spec->closed);
+    if (spec->obstacle || task->suspended || (breaks_rule && !task->unsaved))
+        plan_decide(plan, task, TASK_STOPPING, task->card);
+    else if (!breaks_rule)
+        plan_set_away(plan, task, false);
+}
+
+/* Admits the tasks afresh, the urgent and the oldest first, and stops those that the rules no longer allow.
+ */
 static void evict(struct plan *plan)
 {
-    for (int card = 0; card < plan->schedule->card_count; card++) {
-        const struct schedule_card *spec = &plan->schedule->cards[card];
-        int kept = 0;
-        for (struct schedule_task *task = plan->first; task < plan->end; task++) {
-            if ((task->phase != TASK_RUNNING && task->phase != TASK_PREPARED) || task->card != card)
-                continue;
-            if (spec->obstacle || task->suspended || (task->phase == TASK_RUNNING && ++kept > spec->places))
-                decide(plan, task, TASK_STOPPING, card);
-        }
-    }
+    set_all_away(plan, true);
+    for (int slow = 0; slow < 2; slow++)
+        for (enum rank turn = 0; turn < RANKS; turn++)
+            for (struct schedule_task *task = plan->first; task < plan->end; task++)
+                if ((task->phase == TASK_RUNNING || task->phase == TASK_PREPARED) &&
+                    rank(plan, task) == turn && plan->schedule->cards[task->card].slow == slow)
+                    keep_or_evict(plan, task);
+    set_all_away(plan, false);
 }
 
-/* A task at risk takes the place of the one with the most time to spare. One at a time: its return brings the
- * next decision. */
-static void displace(struct plan *plan)
+/* A task at risk displaces those with more time to spare. Any task displaces those of a lower rank when one
+ * more of them would otherwise start before it, which could go on for ever. */
+static bool yields(const struct plan *plan, const struct schedule_task *task,
+                   const struct schedule_task *urgent)
 {
-    for (struct schedule_task *task = plan->first; task < plan->end; task++) {
-        if (task->phase == TASK_STOPPING)
-            return;
+    if (task->phase != TASK_RUNNING)
+        return task != urgent;
+    if (rank(plan, task) > rank(plan, urgent))
+        return urgent->at_risk || plan->loads[task->card].overtaken;
+    return urgent->at_risk && task->deadline > urgent->deadline;
+}
+
+static void set_yielders_away(const struct plan *plan, const struct schedule_task *urgent, int card,
+                              bool away)
+{
+    const GPtrArray *tasks = plan->loads[card].tasks;
+    for (unsigned i = 0; i < tasks->len; i++)
+        plan_set_away(plan, tasks->pdata[i], away && yields(plan, tasks->pdata[i], urgent));
+}
+
+static bool could_displace(const struct plan *plan, const struct schedule_task *task, int card)
+{
+    set_yielders_away(plan, task, card, true);
+    bool fits = can_start(plan, task, card);
+    set_yielders_away(plan, task, card, false);
+    return fits;
+}
+
+/* Stops the fewest tasks that keep the next one off a card, and holds the card for it until they have left.
+ */
+static void make_room(struct plan *plan, int card, enum rank lowest)
+{
+    struct load *load = &plan->loads[card];
+    if (load->frozen)
+        return;
+    load->overtaken = next_task(plan, card, TASK_RUNNING, RANK_PROJECT, may_run) != NULL;
+    struct schedule_task *urgent = next_task(plan, card, TASK_RUNNING, lowest, could_displace);
+    if (!urgent || (urgent->alone && !urgent->at_risk))
+        return;
+    g_autoptr(GArray) claims = g_array_new(FALSE, FALSE, sizeof(struct claim));
+    for (unsigned i = 0; i < load->tasks->len; i++) {
+        struct claim claim = claim_of(plan, load->tasks->pdata[i], card, TASK_RUNNING);
+        if ((claim.task->phase == TASK_RUNNING || claim.task->phase == TASK_PREPARED) &&
+            yields(plan, claim.task, urgent))
+            g_array_append_val(claims, claim);
     }
-    struct schedule_task *victim = NULL;
-    for (int card = 0; card < plan->schedule->card_count; card++) {
-        const struct schedule_task *urgent = next_task(plan, card, TASK_RUNNING);
-        for (struct schedule_task *task = plan->first; urgent && urgent->at_risk && task < plan->end;
-             task++) {
-            bool yields = rank(plan, task) != RANK_AT_RISK || task->deadline > urgent->deadline;
-            if (task->phase == TASK_RUNNING && task->card == card && yields &&
-                (!victim || goes_before(plan, victim, task)))
-                victim = task;
-        }
+    g_array_sort(claims, compare_claims);
+    set_yielders_away(plan, urgent, card, true);
+    for (unsigned i = 0; i < claims->len; i++) {
+        struct schedule_task *task = g_array_index(claims, struct claim, i).task;
+        plan_set_away(plan, task, false);
+        if (can_start(plan, urgent, card))
+            continue;
+        plan_set_away(plan, task, true);
+        if (!task->unsaved || urgent->at_risk)
+            plan_decide(plan, task, TASK_STOPPING, card);
     }
-    if (victim)
-        decide(plan, victim, TASK_STOPPING, victim->card);
+    set_all_away(plan, false);
+    load->waits_for = urgent;
+    load->frozen = true;
 }
 
 /* When the queue runs dry, a task prepared on a full card is let go for a card with a free place. One at a
@@ -213,45 +257,70 @@ static void rebalance(struct plan *plan)
             return;
     }
     for (int card = 0; card < plan->schedule->card_count; card++) {
-        if (!has_place(plan, card) || plan->schedule->cards[card].slow)
-            continue;
         for (struct schedule_task *task = plan->first; task < plan->end; task++) {
-            if (task->phase == TASK_PREPARED && task->card != card && !objection(plan, task, card)) {
-                decide(plan, task, TASK_STOPPING, task->card);
+            if (task->phase == TASK_PREPARED && task->card != card && !plan->schedule->cards[card].slow &&
+                can_start(plan, task, card)) {
+                plan_decide(plan, task, TASK_STOPPING, task->card);
                 return;
             }
         }
     }
 }
 
-static const char *idle_reason(const struct plan *plan, int card)
+static const char *why_not(const struct plan *plan, const struct schedule_task *task, int card)
 {
-    if (plan->schedule->cards[card].obstacle)
-        return plan->schedule->cards[card].obstacle;
-    if (plan->loads[card].running)
-        return NULL;
-    if (plan->loads[card].exclusive)
-        return "a task that must run alone is writing its result";
-    for (struct schedule_task *task = plan->first; task < plan->end; task++) {
-        if (task->phase == TASK_READY && objection(plan, task, card))
-            return objection(plan, task, card);
+    const char *reason = plan_bars_start(plan, task, card);
+    return reason ? reason : "a task that must run alone is next";
+}
+
+static void explain_card(const struct plan *plan, int card)
+{
+    struct schedule_card *spec = &plan->schedule->cards[card];
+    const char *reason = spec->obstacle ? spec->obstacle : spec->closed;
+    spec->out_of_memory = false;
+    for (const struct schedule_task *task = plan->first; task < plan->end; task++) {
+        const char *own = is_candidate(task, card) ? why_not(plan, task, card) : NULL;
+        spec->out_of_memory |= plan_is_memory(own);
+        if (own && (!reason || plan_is_full(reason)))
+            reason = own;
     }
-    return "no task is ready";
+    if (!reason)
+        reason = "no task is ready";
+    else if (plan_is_full(reason))
+        reason = "the ready tasks need a larger share of the card than is free";
+    struct census census = plan_census(plan, NULL, card);
+    spec->idle_reason = census.running && !spec->obstacle ? NULL : reason;
+    spec->spare_reason = census.share < 1 - SPARE_LEAST ? reason : NULL;
+}
+
+/* A card that could take it says more than one that never would. */
+static const char *why_waiting(const struct plan *plan, const struct schedule_task *task)
+{
+    int chosen = task->card;
+    for (int card = plan->schedule->card_count; task->phase == TASK_READY && card-- > 0;) {
+        bool never = plan->schedule->cards[card].obstacle || plan_terms(task, card)->exclusion ||
+                     (task->barred && task->barred[card]);
+        if (chosen == SCHEDULE_NO_CARD || !never || plan->schedule->cards[chosen].obstacle)
+            chosen = card;
+    }
+    return chosen == SCHEDULE_NO_CARD ? "there is no card" : why_not(plan, task, chosen);
 }
 
 GArray *scheduler_decide(struct schedule *schedule)
 {
-    g_autofree struct load *loads = g_new0(struct load, schedule->card_count + 1);
-    struct plan plan = {schedule, schedule->tasks, schedule->tasks + schedule->task_count, loads,
-                        g_array_new(FALSE, FALSE, sizeof(struct schedule_decision))};
-    for (int i = 0; i < schedule->task_count; i++)
-        count(&plan, &schedule->tasks[i], +1);
+    struct plan plan;
+    plan_open(&plan, schedule);
     evict(&plan);
-    deal(&plan, start_one);
-    deal(&plan, prepare_one);
+    for (enum rank lowest = 0; lowest < RANKS; lowest++) {
+        deal(&plan, start_one, lowest);
+        for (int card = 0; card < schedule->card_count; card++)
+            make_room(&plan, card, lowest);
+    }
+    deal(&plan, prepare_one, RANK_PROJECT);
     rebalance(&plan);
-    displace(&plan);
     for (int card = 0; card < schedule->card_count; card++)
-        schedule->cards[card].idle_reason = idle_reason(&plan, card);
-    return plan.decisions;
+        explain_card(&plan, card);
+    for (struct schedule_task *task = plan.first; task < plan.end; task++)
+        task->waiting = is_candidate(task, task->card) ? why_waiting(&plan, task) : NULL;
+    return plan_close(&plan);
 }

@@ -63,7 +63,7 @@ void stint_begin(struct services *services, struct task *task, const char *backe
         stint_note_neighbour(other, task->app, task->app_version);
     }
     usage_enter(services->usage, task, task->device->id);
-    task->shared_at = clock_now();
+    task->shared_at = task->safe_at = clock_now();
     task->first_fraction = task->fraction;
     if (!task->started)
         task->started = clock_wall();
@@ -80,6 +80,8 @@ void stint_begin(struct services *services, struct task *task, const char *backe
 void stint_progress(struct services *services, struct task *task, double fraction, const struct times *times,
                     bool checkpointed)
 {
+    double fraction_before = task->fraction;
+    struct times before = task->times;
     task->fraction = CLAMP(fraction, 0, 1);
     /* A stint that never ran has measured nothing, and must not make the sum unknown. */
     if (times && times->elapsed_s > 0) {
@@ -88,6 +90,7 @@ void stint_progress(struct services *services, struct task *task, double fractio
         times_add(&task->times, times);
         task->times.energy_j = energy_j;
     }
+    dispatch_note_progress(services->dispatch, task, task->fraction - fraction_before, &before, checkpointed);
     if (checkpointed && task->fraction > task->first_fraction) {
         if (task->alone)
             dispatch_wake(services->dispatch);

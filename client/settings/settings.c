@@ -1,105 +1,49 @@
 #include "client/settings/settings.h"
 
-#include <math.h>
-#include <string.h>
-
+#include "client/core/values.h"
 #include "client/settings/file.h"
-#include "common/error.h"
 
 struct settings {
-    GPtrArray *from_file;  /* of struct setting_value */
-    GHashTable *overrides; /* struct setting -> struct setting_value */
+    GPtrArray *values; /* of struct setting_value, which copies share */
+    char *path;
 };
-
-const struct setting *setting_find(const char *name)
-{
-    for (const struct setting *setting = settings_table; setting->name; setting++)
-        if (g_str_equal(setting->name, name))
-            return setting;
-    return NULL;
-}
-
-static bool is_among(const char *text, const char *choices)
-{
-    g_auto(GStrv) words = g_strsplit(choices, "|", -1);
-    return g_strv_contains((const char *const *)words, text);
-}
-
-static bool is_truth_among(const char *text, const char *spellings)
-{
-    g_autofree char *lower = g_ascii_strdown(text, -1);
-    return is_among(lower, spellings);
-}
-
-static bool is_true(const char *text)
-{
-    return is_truth_among(text, "true|yes|on|1");
-}
-
-static bool check_number(const struct setting *setting, const char *text, GError **error)
-{
-    char *end;
-    bool whole = setting->type == SETTING_INT;
-    double number = g_ascii_strtod(text, &end);
-    if (end != text && !*end && number >= setting->least && number <= setting->most &&
-        (!whole || number == floor(number)))
-        return true;
-    return error_set(error, ERROR_VALUE, "'%s' is not a %snumber from %g to %g", text, whole ? "whole " : "",
-                     setting->least, setting->most);
-}
-
-static bool check(const struct setting *setting, const char *text, GError **error)
-{
-    switch (setting->type) {
-    case SETTING_INT:
-    case SETTING_REAL:
-        return check_number(setting, text, error);
-    case SETTING_BOOL:
-        return is_true(text) || is_truth_among(text, "false|no|off|0") ||
-               error_set(error, ERROR_VALUE, "'%s' is neither true nor false", text);
-    case SETTING_CHOICE:
-        return is_among(text, setting->choices) ||
-               error_set(error, ERROR_VALUE, "'%s' is not one of %s", text, setting->choices);
-    default:
-        return !setting->check || setting->check(text, error);
-    }
-}
-
-struct setting_value *setting_value_create(const struct setting *setting, const char *text,
-                                           const char *origin, GError **error)
-{
-    if (!check(setting, text, error)) {
-        g_prefix_error(error, "%s: %s: ", origin, setting->name);
-        return NULL;
-    }
-    if (setting->type == SETTING_BOOL)
-        text = is_true(text) ? "true" : "false";
-    struct setting_value value = {.setting = setting, .text = g_strdup(text), .origin = g_strdup(origin)};
-    return g_memdup2(&value, sizeof value);
-}
-
-void setting_value_destroy(void *value)
-{
-    struct setting_value *self = value;
-    g_free(self->title);
-    g_free(self->text);
-    g_free(self->origin);
-    g_free(self);
-}
 
 struct settings *settings_create(void)
 {
-    struct settings *settings = g_new(struct settings, 1);
-    settings->from_file = g_ptr_array_new();
-    settings->overrides = g_hash_table_new_full(NULL, NULL, NULL, setting_value_destroy);
+    struct settings *settings = g_new0(struct settings, 1);
+    settings->values = g_ptr_array_new_with_free_func(setting_value_unref);
     return settings;
 }
 
 void settings_destroy(struct settings *settings)
 {
-    g_ptr_array_unref(settings->from_file);
-    g_hash_table_unref(settings->overrides);
+    g_ptr_array_unref(settings->values);
+    g_free(settings->path);
     g_free(settings);
+}
+
+struct settings *settings_copy(const struct settings *settings)
+{
+    struct settings *copy = settings_create();
+    for (unsigned i = 0; i < settings->values->len; i++)
+        g_ptr_array_add(copy->values, g_rc_box_acquire(settings->values->pdata[i]));
+    copy->path = g_strdup(settings->path);
+    return copy;
+}
+
+void settings_swap(struct settings *a, struct settings *b)
+{
+    struct settings held = *a;
+    *a = *b;
+    *b = held;
+}
+
+void settings_put_file(struct settings *settings, GPtrArray *values)
+{
+    for (unsigned i = settings->values->len; i-- > 0;)
+        if (((struct setting_value *)settings->values->pdata[i])->layer == LAYER_FILE)
+            g_ptr_array_remove_index(settings->values, i);
+    g_ptr_array_extend_and_steal(settings->values, values);
 }
 
 bool settings_read(struct settings *settings, const char *path, GError **error)
@@ -107,66 +51,99 @@ bool settings_read(struct settings *settings, const char *path, GError **error)
     GPtrArray *values = settings_file_read(path, error);
     if (!values)
         return false;
-    g_ptr_array_unref(settings->from_file);
-    settings->from_file = values;
+    settings_put_file(settings, values);
+    values_replace(&settings->path, path);
     return true;
+}
+
+const char *settings_path(const struct settings *settings)
+{
+    return settings->path;
 }
 
 bool settings_override(struct settings *settings, const char *name, const char *value, const char *origin,
                        GError **error)
 {
-    const struct setting *setting = setting_find(name);
-    if (!setting)
-        return error_set(error, ERROR_VALUE, "%s: there is no setting '%s'", origin, name);
-    struct setting_value *checked = setting_value_create(setting, value, origin, error);
-    if (checked)
-        g_hash_table_replace(settings->overrides, (void *)setting, checked);
-    return checked != NULL;
+    const struct setting *setting = setting_find(name, error);
+    struct setting_value *checked = setting ? setting_value_create(setting, value, origin, error) : NULL;
+    if (!checked)
+        return false;
+    checked->layer = LAYER_FLAG;
+    g_ptr_array_add(settings->values, checked);
+    return true;
 }
 
-/* People vary the case of ids, and leave out a URL's last slash. */
-static bool names(const char *title, const char *name)
+static bool is_same(const char *title, const char *name, const char *other_name)
 {
-    size_t length = strlen(title);
-    return name && g_ascii_strncasecmp(title, name, length) == 0 &&
-           (!name[length] || g_str_equal(name + length, "/"));
+    return title ? setting_names(title, name) || setting_names(title, other_name) : !name;
+}
+
+bool settings_remove(struct settings *settings, const struct setting *setting,
+                     const struct setting_scope *scope)
+{
+    for (unsigned i = 0; i < settings->values->len; i++) {
+        const struct setting_value *value = settings->values->pdata[i];
+        if (value->setting == setting && (value->layer == LAYER_KEPT || value->layer == LAYER_SET) &&
+            is_same(value->gpu, scope->gpu, scope->gpu_pci) &&
+            is_same(value->project, scope->project, NULL) && is_same(value->app, scope->app, NULL)) {
+            g_ptr_array_remove_index(settings->values, i);
+            return true;
+        }
+    }
+    return false;
+}
+
+void settings_put(struct settings *settings, struct setting_value *value)
+{
+    settings_remove(settings, value->setting,
+                    &(struct setting_scope){.gpu = value->gpu, .project = value->project, .app = value->app});
+    g_ptr_array_add(settings->values, value);
+}
+
+const GPtrArray *settings_values(const struct settings *settings)
+{
+    return settings->values;
 }
 
 static bool applies(const struct setting_value *value, const struct setting_scope *scope)
 {
-    switch (value->scope) {
-    case SETTING_GPU:
-        return scope && (names(value->title, scope->gpu) || names(value->title, scope->gpu_pci));
-    case SETTING_PROJECT:
-        return scope && names(value->title, scope->project);
-    case SETTING_APP:
-        return scope && names(value->title, scope->app);
-    default:
-        return true;
-    }
+    return (!value->gpu || is_same(value->gpu, scope->gpu, scope->gpu_pci)) &&
+           (!value->project || setting_names(value->project, scope->project)) &&
+           (!value->app || setting_names(value->app, scope->app));
 }
 
-/* NULL where the default holds. */
-static const struct setting_value *look_up(const struct settings *settings, const struct setting *setting,
+static bool wins(const struct setting_value *a, const struct setting_value *b)
+{
+    unsigned scope_a = setting_value_scope(a), scope_b = setting_value_scope(b);
+    return !b->setting || (scope_a != scope_b ? scope_a > scope_b : a->layer >= b->layer);
+}
+
+const struct setting_value *settings_value(const struct settings *settings, const char *name,
                                            const struct setting_scope *scope)
 {
-    g_assert(setting);
-    const struct setting_value *best = g_hash_table_lookup(settings->overrides, setting);
-    if (best)
-        return best;
-    for (unsigned i = 0; i < settings->from_file->len; i++) {
-        const struct setting_value *value = settings->from_file->pdata[i];
-        if (value->setting == setting && applies(value, scope) && (!best || value->scope >= best->scope))
+    static const struct setting_scope everyone;
+    static const struct setting_value none;
+    const struct setting_value *best = &none, *best_since_flags = &none;
+    bool flagged = false;
+    for (unsigned i = 0; i < settings->values->len; i++) {
+        const struct setting_value *value = settings->values->pdata[i];
+        if (!g_str_equal(value->setting->name, name) || !applies(value, scope ? scope : &everyone))
+            continue;
+        flagged |= value->layer == LAYER_FLAG;
+        if (wins(value, best))
             best = value;
+        if (value->layer >= LAYER_FLAG && wins(value, best_since_flags))
+            best_since_flags = value;
     }
-    return best;
+    return flagged ? best_since_flags : (best->setting ? best : NULL);
 }
 
 const char *settings_text(const struct settings *settings, const char *name,
                           const struct setting_scope *scope)
 {
-    const struct setting *setting = setting_find(name);
-    const struct setting_value *value = look_up(settings, setting, scope);
+    const struct setting_value *value = settings_value(settings, name, scope);
+    const struct setting *setting = value ? value->setting : setting_find(name, NULL);
+    g_assert(setting);
     return value ? value->text : setting->fallback;
 }
 
@@ -188,6 +165,6 @@ bool settings_bool(const struct settings *settings, const char *name, const stru
 const char *settings_origin(const struct settings *settings, const char *name,
                             const struct setting_scope *scope)
 {
-    const struct setting_value *value = look_up(settings, setting_find(name), scope);
+    const struct setting_value *value = settings_value(settings, name, scope);
     return value ? value->origin : SETTINGS_DEFAULT_ORIGIN;
 }

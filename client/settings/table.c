@@ -1,11 +1,31 @@
 /* Every setting. Each also has an entry in docs/configuration.md and in packaging/pulsard.conf. */
 #include "client/core/address.h"
+#include "client/settings/hours.h"
 #include "client/settings/settings.h"
 
 #define ANYWHERE (SETTING_GPU | SETTING_PROJECT | SETTING_APP)
 
 const struct setting settings_table[] = {
-    {"tasks_per_gpu", SETTING_INT, SETTING_GPU, "1", "Tasks that share a card at one time", 1, 64},
+    {"tasks_per_gpu", SETTING_INT, ANYWHERE, "1", "Tasks that share a card at one time, or auto", 1, 64,
+     "auto"},
+    {"auto_seconds", SETTING_REAL, ANYWHERE, "60", "How long auto measures each count of tasks", 0.1, 86400},
+    {"weight", SETTING_REAL, ANYWHERE, "1", "An application's claim to GPU time, against the others'", 0.01,
+     1000},
+    {"min_per_gpu", SETTING_INT, ANYWHERE, "0", "Places on each card for which its tasks go first", 0, 64},
+    {"max_per_gpu", SETTING_INT, ANYWHERE, "none", "The most of its tasks on each card, or none", 1, 64,
+     "none"},
+    {"never_with", SETTING_TEXT, SETTING_PROJECT | SETTING_APP, "",
+     "Projects or applications with which it never shares a card"},
+    {"pause_when_active", SETTING_BOOL, SETTING_GPU, "false", "Pause while someone uses the machine"},
+    {"pause_on_battery", SETTING_BOOL, SETTING_GPU, "false", "Pause while the machine runs on its battery"},
+    {"pause_when_gpu_in_use", SETTING_BOOL, SETTING_GPU, "false",
+     "Pause while another program uses the card"},
+    {"gpu_in_use_percent", SETTING_REAL, SETTING_GPU, "10",
+     "The part of a card's time that counts as using it", 1, 100},
+    {"quiet_seconds", SETTING_REAL, SETTING_GLOBAL, "120",
+     "How long a terminal or another program must be quiet before work resumes", 0, 86400},
+    {"work_hours", SETTING_TEXT, SETTING_GPU, "",
+     "Local times at which to work, as in 22:00-07:00; empty is always", .check = hours_check},
     {"sync", SETTING_CHOICE, ANYWHERE, "block", "Sleep or poll while the card works",
      .choices = "block|spin"},
     {"backend", SETTING_CHOICE, SETTING_GPU, "auto", "The API to use; a named one never falls back",

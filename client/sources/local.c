@@ -155,8 +155,8 @@ static json_t *add_task(const struct submission *submission, struct queue *queue
     g_autofree char *stem = stem_of(file);
     g_autofree char *name = g_strdup_printf("%s-%" PRId64, stem, queue_next_id(queue));
     g_autofree char *output = output_of(submission, file);
-    struct task *task =
-        task_create(queue_find_project(queue, PROJECT_LOCAL), name, LOCAL_APP, PACKAGE_VERSION);
+    const char *app = values_get_text(submission->request->body, "app", LOCAL_APP);
+    struct task *task = task_create(queue_find_project(queue, PROJECT_LOCAL), name, app, PACKAGE_VERSION);
     task->dir = g_strdup(submission->out_dir);
     task->args = arguments_of(submission, file);
     task_set_extra(task, "output", values_text(output));
@@ -186,6 +186,11 @@ void local_route_submit(struct api_request *request)
 {
     if (api_refuse_if_unwritable(request))
         return;
+    const char *app = values_get_text(request->body, "app", LOCAL_APP);
+    if (!g_regex_match_simple("^[^\\s,]{1,64}\\z", app, 0, 0)) { /* or no rule could list it */
+        api_refuse(request, API_BAD_REQUEST, "app: a name has 1 to 64 characters, and no blank or comma");
+        return;
+    }
     struct submission *submission = g_new(struct submission, 1);
     *submission = (struct submission){.request = request,
                                       .files = values_to_strv(json_object_get(request->body, "files")),

@@ -32,7 +32,7 @@ static void every_default_is_valid(void **state G_GNUC_UNUSED)
     for (const struct setting *setting = settings_table; setting->name; setting++) {
         struct setting_value *value = setting_value_create(setting, setting->fallback, "default", NULL);
         assert_non_null(value);
-        setting_value_destroy(value);
+        setting_value_unref(value);
     }
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/devices/devices.h"
+#include "client/settings/rules.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/shape.h"
@@ -211,13 +212,8 @@ void boinc_set_volunteer_versions(struct project *row, GPtrArray *versions)
 const char *versions_exclusion(const struct boinc_project *project, const char *app,
                                const struct device *device)
 {
-    struct setting_scope scope = {.project = project->row->url, .app = app};
-    const char *allowed = settings_text(project->services->settings, "use_gpus", &scope);
-    g_auto(GStrv) names = g_strsplit_set(allowed, ", ", -1);
-    const char *const *list = (const char *const *)names;
-    if (!*allowed || g_strv_contains(list, device->id) || (device->pci && g_strv_contains(list, device->pci)))
-        return NULL;
-    return "use_gpus keeps the ready tasks off it";
+    struct setting_scope scope = {device->id, device->pci, project->row->url, app};
+    return rules_exclusion(project->services->settings, &scope);
 }
 
 static const char *misfit(const struct boinc_version *version, const struct device *device)

@@ -1,0 +1,7 @@
+/* The commands `pause`, `drain` and `resume`. */
+#pragma once
+
+#include <jansson.h>
+
+/* The lines of `status` on orders, conditions, places left free, and the automatic count. */
+void pause_print_status(const json_t *status);

@@ -1,0 +1,10 @@
+/* Whether someone is at the machine, and what powers it. These calls wait, so they are not for the loop. */
+#pragma once
+
+enum desktop_answer { DESKTOP_UNKNOWN, DESKTOP_NO, DESKTOP_YES };
+
+/* Asks logind, for at most a few seconds. A terminal counts as in use for `quiet_s` after its last input. If
+ * the answer is unknown, `*why` is set, to a string that lives for ever. */
+enum desktop_answer desktop_user_is_active(double quiet_s, const char **why);
+
+enum desktop_answer desktop_is_on_battery(void);

@@ -1,0 +1,9 @@
+client_libclient_a_SOURCES += client/commands/pause.c client/commands/pause.h
+client_libclient_a_SOURCES += client/commands/settings.c
+client_libclient_a_SOURCES += client/policy/changes.c client/policy/changes.h
+client_libclient_a_SOURCES += client/policy/choices.c client/policy/choices.h
+client_libclient_a_SOURCES += client/policy/desktop.c client/policy/desktop.h
+client_libclient_a_SOURCES += client/policy/courtesy.c client/policy/courtesy.h
+client_libclient_a_SOURCES += client/policy/orders.c client/policy/orders.h
+client_libclient_a_SOURCES += client/policy/reload.c client/policy/reload.h
+client_libclient_a_SOURCES += client/policy/routes.c client/policy/routes.h

@@ -1,0 +1,14 @@
+/* Reads the configuration file again, on SIGHUP or on request, and tells systemd. */
+#pragma once
+
+#include "client/api/api.h"
+
+/* The module; it sets services->reload. It fails if the rules can never be met. */
+void *reload_start(struct services *services, GError **error);
+void reload_stop(void *module);
+
+void reload_route(struct api_request *request);
+
+/* Why the latest reload was refused, or what else is wrong with the settings; or NULL. The caller frees it.
+ */
+char *reload_trouble(const struct services *services);

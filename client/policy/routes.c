@@ -1,0 +1,170 @@
+#include "client/policy/routes.h"
+
+#include "client/core/values.h"
+#include "client/devices/devices.h"
+#include "client/policy/changes.h"
+#include "client/policy/courtesy.h"
+#include "client/policy/orders.h"
+#include "client/policy/reload.h"
+#include "client/scheduler/dispatch.h"
+
+typedef void handler_fn(struct api_request *request);
+
+struct delayed {
+    struct api_request *request;
+    handler_fn *handle;
+};
+
+static void on_cards_known(void *data)
+{
+    g_autofree struct delayed *delayed = data;
+    devices_unobserve(delayed->request->services->devices, on_cards_known, delayed);
+    delayed->handle(delayed->request);
+}
+
+/* False if the request is refused, or will be handled again once the cards that it names can be checked. */
+static bool is_ripe(struct api_request *request, handler_fn *handle, bool names_cards)
+{
+    static const char *const texts[] = {"gpu", "project", "app", "key"};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        const json_t *member = json_object_get(request->body, texts[i]);
+        if (member && !json_is_null(member) && !json_is_string(member)) {
+            api_refuse(request, API_BAD_REQUEST, "%s: not a string", texts[i]);
+            return false;
+        }
+    }
+    struct devices *devices = request->services->devices;
+    if ((!names_cards && !values_get_text(request->body, "gpu", NULL)) || devices_known(devices))
+        return !api_refuse_if_unwritable(request);
+    devices_observe(devices, on_cards_known,
+                    g_memdup2(&(struct delayed){request, handle}, sizeof(struct delayed)));
+    devices_probe(devices);
+    return false;
+}
+
+static const struct device *find_card(const struct services *services, const char *name)
+{
+    const GPtrArray *devices = devices_all(services->devices);
+    for (unsigned i = 0; name && i < devices->len; i++) {
+        const struct device *device = devices->pdata[i];
+        if (setting_names(name, device->id) || setting_names(name, device->pci))
+            return device;
+    }
+    return NULL;
+}
+
+static const struct project *find_project(const struct services *services, const char *name)
+{
+    const GPtrArray *projects = queue_projects(services->queue);
+    for (unsigned i = 0; name && i < projects->len; i++) {
+        const struct project *project = projects->pdata[i];
+        if (setting_names(name, project->url) || setting_names(name, project->name))
+            return project;
+    }
+    return NULL;
+}
+
+void policy_route_config(struct api_request *request)
+{
+    json_t *reply = changes_describe(request->services->settings);
+    g_autofree char *trouble = reload_trouble(request->services);
+    json_object_set_new(reply, "trouble", values_text(trouble));
+    api_reply(request, reply);
+}
+
+static void set_value(struct api_request *request, const char *name, const char *text)
+{
+    struct services *services = request->services;
+    struct setting_scope scope = {.gpu = values_get_text(request->body, "gpu", NULL),
+                                  .project = values_get_text(request->body, "project", NULL),
+                                  .app = values_get_text(request->body, "app", NULL)};
+    const struct device *device = find_card(services, scope.gpu);
+    const struct project *project = find_project(services, scope.project);
+    json_auto_t *notes = json_array();
+    if (device)
+        scope.gpu = device->id;
+    if (project)
+        scope.project = project->url;
+    else if (scope.project && text)
+        json_array_append_new(notes, json_sprintf("no project with the URL %s is attached", scope.project));
+    g_autoptr(GError) error = NULL;
+    if (changes_set(services, name, text, scope, notes, &error))
+        api_reply_when_durable(request, json_pack("{sO}", "notes", notes));
+    else
+        api_refuse(request, API_BAD_REQUEST, "%s", error->message);
+}
+
+void policy_route_set(struct api_request *request)
+{
+    g_autofree char *name = g_strdelimit(g_strdup(values_get_text(request->body, "key", "")), "-", '_');
+    const json_t *value = json_object_get(request->body, "value");
+    if (!is_ripe(request, policy_route_set, g_str_equal(name, "use_gpus")))
+        return;
+    if (!*name || !value || json_is_array(value) || json_is_object(value)) {
+        api_refuse(request, API_BAD_REQUEST, "a key and a plain value are needed; null takes a value back");
+        return;
+    }
+    char *spelled = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    set_value(request, name,
+              json_is_string(value) || json_is_null(value) ? json_string_value(value) : spelled);
+    free(spelled);
+}
+
+static void give_order(struct api_request *request, enum order_mode mode, handler_fn *handle)
+{
+    if (!is_ripe(request, handle, false))
+        return;
+    const char *gpu = values_get_text(request->body, "gpu", NULL);
+    const struct device *device = find_card(request->services, gpu);
+    const json_t *span = json_object_get(request->body, "seconds");
+    double seconds = json_number_value(span);
+    if (gpu && !device) {
+        api_refuse(request, API_BAD_REQUEST, "no card has the id or PCI address '%s'; see 'pulsard devices'",
+                   gpu);
+    } else if (span && !json_is_null(span) && (seconds <= 0 || seconds > ORDER_LONGEST_S)) {
+        api_refuse(request, API_BAD_REQUEST, "the time must be a number of seconds above 0, up to a year");
+    } else if (seconds > 0 && mode == ORDER_AUTO) {
+        api_refuse(request, API_BAD_REQUEST, "a resume can be for a set time only if it is forced");
+    } else {
+        orders_give(request->services, device ? device->id : NULL, mode, seconds);
+        api_reply_when_durable(request, json_pack("{so}", "orders", orders_to_json(request->services)));
+    }
+}
+
+void policy_route_pause(struct api_request *request)
+{
+    give_order(request, ORDER_PAUSE, policy_route_pause);
+}
+
+void policy_route_drain(struct api_request *request)
+{
+    give_order(request, ORDER_DRAIN, policy_route_drain);
+}
+
+void policy_route_resume(struct api_request *request)
+{
+    bool forced = json_is_true(json_object_get(request->body, "force"));
+    give_order(request, forced ? ORDER_ALWAYS : ORDER_AUTO, policy_route_resume);
+}
+
+void policy_describe(const struct services *services, json_t *status)
+{
+    const json_t *shown = json_object_get(status, "devices");
+    for (size_t i = 0; i < json_array_size(shown); i++) {
+        json_t *object = json_array_get(shown, i);
+        const struct device *device = devices_find(services->devices, values_get_text(object, "id", ""));
+        if (!device)
+            continue;
+        struct setting_scope scope = device_scope(device);
+        int places = settings_int(services->settings, "tasks_per_gpu", &scope);
+        json_object_update_new(
+            object, json_pack("{ss so so}", "mode", orders_mode_name(orders_mode(services, device, NULL)),
+                              "tasks_per_gpu", places ? json_integer(places) : json_string("auto"),
+                              "spare_reason", values_text(device->spare_reason)));
+    }
+    g_autofree char *trouble = reload_trouble(services);
+    json_object_update_new(status, json_pack("{so so so}", "orders", orders_to_json(services), "conditions",
+                                             courtesy_to_json(services->courtesy), "settings_trouble",
+                                             values_text(trouble)));
+    dispatch_describe(services->dispatch, status);
+}
