@@ -34,6 +34,7 @@ include client/local.mk
 include client/policy/local.mk
 include client/sensors/local.mk
 include client/sources/boinc/local.mk
+include client/slot/local.mk
 include client/spool/local.mk
 include client/doctor/local.mk
 include client/monitor/local.mk

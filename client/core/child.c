@@ -64,6 +64,12 @@ void child_destroy(struct child *child)
     g_free(child);
 }
 
+void child_abandon(struct child *child)
+{
+    child->reaped = true;
+    child_destroy(child);
+}
+
 pid_t child_pid(const struct child *child)
 {
     return child->pid;

@@ -18,6 +18,9 @@ struct child *child_spawn(struct event_base *base, char **argv, int descriptor, 
 /* Kills it first if it still runs, without waiting. */
 void child_destroy(struct child *child);
 
+/* Destroys it without a kill, for a child that ends by itself. */
+void child_abandon(struct child *child);
+
 pid_t child_pid(const struct child *child);
 
 /* Kills its whole process group. */

@@ -76,6 +76,12 @@ void channel_destroy(struct channel *channel)
     g_free(channel);
 }
 
+void channel_abandon(struct channel *channel)
+{
+    g_clear_pointer(&channel->child, child_abandon);
+    channel_destroy(channel);
+}
+
 void channel_send(struct channel *channel, json_t *message)
 {
     char *line = json_dumps(message, JSON_COMPACT);

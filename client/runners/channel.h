@@ -18,6 +18,9 @@ struct channel *channel_open(struct event_base *base, char **argv, const struct 
                              void *data, GError **error);
 void channel_destroy(struct channel *channel);
 
+/* Destroys it without a kill: the child only sees its socket close. */
+void channel_abandon(struct channel *channel);
+
 /* Takes the reference. */
 void channel_send(struct channel *channel, json_t *message);
 

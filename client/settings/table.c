@@ -2,6 +2,7 @@
 #include "client/core/address.h"
 #include "client/settings/hours.h"
 #include "client/settings/settings.h"
+#include "client/slot/order.h"
 
 #define ANYWHERE (SETTING_GPU | SETTING_PROJECT | SETTING_APP)
 
@@ -62,6 +63,18 @@ const struct setting settings_table[] = {
      "What becomes of a started task whose deadline passes", .choices = "finish|abort"},
     {"report_at_once", SETTING_BOOL, SETTING_PROJECT, "false",
      "Report each result as soon as the server allows"},
+    {"app_environment", SETTING_TEXT, ANYWHERE, "", "NAME=VALUE words for a project's application",
+     .check = order_check_environment},
+    {"app_stall_seconds", SETTING_REAL, ANYWHERE, "1800",
+     "Without progress for this long, an application is restarted; 0 is never", 0, 1e7},
+    {"app_memory_mb", SETTING_REAL, ANYWHERE, "0",
+     "The most memory for an application's task; 0 is nine tenths of the machine's", 0, 1e9},
+    {"containment", SETTING_CHOICE, SETTING_PROJECT | SETTING_APP, "on",
+     "Confine applications; network also lets them use the network", .choices = "on|network|off"},
+    {"app_read_paths", SETTING_TEXT, ANYWHERE, "",
+     "More that an application may read and run, between colons", .check = order_check_paths},
+    {"app_write_paths", SETTING_TEXT, ANYWHERE, "", "More that an application may change, between colons",
+     .check = order_check_paths},
     {"disk_limit_gb", SETTING_REAL, SETTING_GLOBAL, "50",
      "The most that projects' downloads may take up, in GiB", 0, 1e6},
     {"disk_min_free_gb", SETTING_REAL, SETTING_GLOBAL, "0.1",

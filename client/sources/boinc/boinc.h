@@ -31,6 +31,11 @@ const struct boinc_job *boinc_task_job(const struct task *task);
  * a change of its number keeps the queue. */
 const struct boinc_version *boinc_task_version(const struct task *task);
 
+/* These two are for a task that has a version. The words that follow its own command line; and, as it starts,
+ * a call that makes its record and its report name that version. */
+const char *boinc_task_cmdline(const struct task *task);
+void boinc_task_take_version(struct task *task);
+
 /* Keeps the end of the application's log for the report. Call it before the task ends. The report's exit
  * status is task->exit_code. */
 void boinc_task_set_log(struct task *task, const char *text);

@@ -32,6 +32,9 @@ client_libclient_a_SOURCES += client/sources/boinc/transfer.c client/sources/boi
 client_libclient_a_SOURCES += client/sources/boinc/upload.c
 client_libclient_a_SOURCES += client/sources/boinc/url.c client/sources/boinc/url.h
 client_libclient_a_SOURCES += client/sources/boinc/versions.c
+client_libclient_a_SOURCES += client/sources/boinc/app_config.c client/sources/boinc/app_config.h
+client_libclient_a_SOURCES += client/sources/boinc/volunteer.c client/sources/boinc/volunteer.h
+client_libclient_a_SOURCES += client/sources/boinc/volunteer_files.c client/sources/boinc/volunteer_files.h
 client_libclient_a_SOURCES += client/sources/boinc/boinc.h client/sources/boinc/bounds.h
 client_libclient_a_SOURCES += client/sources/boinc/state.h
 

@@ -11,6 +11,7 @@
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
 #include "client/sources/boinc/url.h"
+#include "client/sources/boinc/volunteer.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -99,6 +100,7 @@ struct boinc_project *project_open(struct services *services, struct project *ro
     if (!*account->host_cpid)
         choose_host_cpid(project);
     files_open(project);
+    project->volunteer = volunteer_open(project);
     g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, row);
     for (unsigned i = 0; i < tasks->len; i++)
         jobs_restore(project, tasks->pdata[i]);
@@ -111,6 +113,7 @@ void project_close(struct boinc_project *project)
     contact_cancel(project);
     g_hash_table_unref(project->held);
     files_close(project);
+    volunteer_close(project->volunteer);
     lane_destroy(project->downloads);
     lane_destroy(project->uploads);
     timer_destroy(project->leave);

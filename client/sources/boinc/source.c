@@ -9,6 +9,7 @@
 #include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/volunteer.h"
 #include "common/clock.h"
 #include "common/error.h"
 
@@ -45,7 +46,8 @@ static const char *unsuitable(void *state, const struct task *task, const struct
 static bool busy(void *state)
 {
     const struct boinc_project *project = state;
-    bool wants = project->hub->stale || project->contact || project->account->detaching;
+    bool wants = project->hub->stale || project->contact || project->account->detaching ||
+                 !volunteer_is_known(project->volunteer);
     for (int i = 0; i < BOINC_RESOURCES; i++) {
         enum fetch_reason reason = project->wishes[i].reason;
         wants |= (reason == FETCH_ASK || reason == FETCH_OUTRANKED) && project->pace.dry[i] == 0;
@@ -56,8 +58,8 @@ static bool busy(void *state)
 static char *make_note(const struct boinc_project *project)
 {
     GString *note = g_string_new(NULL);
-    const char *problems[] = {project->problem, lane_problem(project->downloads),
-                              lane_problem(project->uploads)};
+    const char *problems[] = {project->problem, volunteer_problem(project->volunteer),
+                              lane_problem(project->downloads), lane_problem(project->uploads)};
     for (size_t i = 0; i < G_N_ELEMENTS(problems); i++) {
         if (problems[i])
             g_string_append_printf(note, "%s%s", note->len ? "; " : "", problems[i]);
@@ -197,6 +199,7 @@ const struct source boinc_source = {
     .attach = attach_start,
     .reattached = reattached,
     .unsuitable = unsuitable,
+    .demand = volunteer_demand,
     .command = command,
     .review = review,
 };

@@ -61,6 +61,8 @@ struct boinc_project {
     struct lane *downloads, *uploads;
     GPtrArray *builtin_versions, *volunteer_versions; /* the latter may be NULL */
 
+    struct volunteer *volunteer;
+
     struct contact *contact; /* NULL unless one is under way */
     struct pace pace;
     double clock_offset; /* see project_server_time() */

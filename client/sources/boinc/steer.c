@@ -9,7 +9,9 @@
 #include "client/settings/settings.h"
 #include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/network.h"
+#include "client/sources/boinc/app_config.h"
 #include "client/sources/boinc/outlook.h"
+#include "client/sources/boinc/volunteer.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 
@@ -53,6 +55,7 @@ static bool follow_verdict(const struct forecast_task *entry)
 static bool report_is_due(const struct boinc_project *project, const struct outlook_project *seen)
 {
     bool at_once = project->services->until_idle || project->account->no_new_work ||
+                   app_config_reports_at_once(volunteer_config(project->volunteer)) ||
                    settings_bool(project->services->settings, "report_at_once",
                                  &(struct setting_scope){.project = project->row->url});
     return seen->to_report > 0 &&

@@ -4,9 +4,11 @@
 #include "client/devices/devices.h"
 #include "client/settings/rules.h"
 #include "client/settings/settings.h"
+#include "client/sources/boinc/app_config.h"
 #include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/state.h"
+#include "client/sources/boinc/volunteer.h"
 #include "common/error.h"
 
 enum { BUILTIN_VERSION_NUM = 100 };
@@ -235,6 +237,8 @@ static const char *misfit(const struct boinc_version *version, const struct devi
 const char *versions_unsuitable(const struct held *held, const struct device *device)
 {
     const struct task *task = held->task;
+    if (!volunteer_is_known(held->project->volunteer))
+        return "the folder of the ready tasks' project is being read";
     const char *exclusion = versions_exclusion(held->project, task->app, device);
     if (exclusion || held->job->origin == BOINC_BUILT_IN)
         return exclusion;
@@ -249,5 +253,7 @@ const char *versions_unsuitable(const struct held *held, const struct device *de
 int versions_cap(const struct boinc_project *project, const char *app)
 {
     struct setting_scope scope = {.project = project->row->url, .app = app};
-    return settings_int(project->services->settings, "max_concurrent", &scope);
+    int ours = settings_int(project->services->settings, "max_concurrent", &scope);
+    int theirs = app_config_limit(volunteer_config(project->volunteer), app);
+    return ours && theirs ? MIN(ours, theirs) : MAX(ours, theirs);
 }

@@ -1,0 +1,23 @@
+/* Confines a process and all that it starts, with Landlock. SECURITY.md says what that covers. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Each list ends with NULL. A path that does not exist is passed over. */
+struct containment {
+    char **writable; /* besides the GPUs */
+    char **readable; /* besides the system's libraries and programs */
+    char **hidden;   /* stay out of reach even if they lie in a readable folder */
+    bool network;
+};
+
+/* The kernel's version of Landlock, or 0 if it has none or it is turned off. */
+int contain_abi(void);
+
+/* One line on what this kernel can enforce. The caller frees it. */
+char *contain_describe(void);
+
+/* Confines the calling thread as far as the kernel can, which may be not at all, and drops its capabilities.
+ * A second call, in a child, also puts the parent out of that child's reach. */
+bool contain_enter(const struct containment *containment, GError **error);

@@ -1,0 +1,39 @@
+/* The files of a slot, which is the working folder. `order` is described in keeper.h. The application can
+ * write all of them, so none is trusted. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+#define FOLDER_LOG "stderr.txt"
+#define FOLDER_FINISHED "boinc_finish_called"
+#define FOLDER_LATER "boinc_temporary_exit"
+#define FOLDER_TEMPORARY ".tmp"
+
+/* What one keeper of a slot leaves for the next. */
+struct folder_memo {
+    bool staged;   /* the inputs are in place, and the application may have changed its copies */
+    bool finished; /* the outputs are durable */
+    double checkpoint_cpu_s, checkpoint_fraction;
+    int restarts, stalls; /* since a checkpoint last showed progress */
+};
+
+/* That of a new slot if there is none, or it is damaged. False only if it is from a newer release. */
+bool folder_read_memo(struct folder_memo *memo, GError **error);
+bool folder_write_memo(const struct folder_memo *memo, GError **error);
+
+/* Makes links, copies and init_data.xml, and clears the traces of the last exit. */
+bool folder_stage(const json_t *order, struct folder_memo *memo, GError **error);
+
+/* Puts the outputs in the project's folder, durably. One that is missing is left to the source. */
+bool folder_collect(const json_t *order, GError **error);
+
+/* The size of the slot and of the outputs. */
+double folder_bytes(const json_t *order);
+
+/* At most the last `limit` bytes of a file that lie past `from`, as UTF-8; NULL if it is no plain file. */
+char *folder_read_end(const char *name, double from, size_t limit);
+
+/* 0 if it is missing. */
+double folder_file_bytes(const char *name);

@@ -1,0 +1,77 @@
+#include "client/slot/launch.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "client/core/values.h"
+#include "client/slot/contain.h"
+#include "client/slot/folder.h"
+#include "client/slot/tree.h"
+#include "common/error.h"
+
+enum { CANNOT_CONFINE = 126 };
+
+static bool confine(const json_t *order, GError **error)
+{
+    const json_t *rules = json_object_get(order, "containment");
+    if (!json_is_object(rules))
+        return true;
+    g_auto(GStrv) writable = values_to_strv(json_object_get(rules, "writable"));
+    g_auto(GStrv) readable = values_to_strv(json_object_get(rules, "readable"));
+    g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
+    bool network = json_is_true(json_object_get(rules, "network"));
+    return contain_enter(&(struct containment){writable, readable, hidden, network}, error);
+}
+
+bool launch_enter(const json_t *order, GError **error)
+{
+    const char *dir = values_get_text(order, "dir", "");
+    bool used_before = g_file_test(dir, G_FILE_TEST_EXISTS);
+    if (g_mkdir_with_parents(dir, 0700) != 0 || chdir(dir) != 0)
+        return error_system(error, "cannot make %s", dir);
+    int lock = open(".", O_RDONLY | O_CLOEXEC); /* held until this process exits */
+    if (lock < 0 || flock(lock, LOCK_EX) != 0)
+        return error_system(error, "cannot lock %s", dir);
+    if (used_before)
+        tree_sweep(dir);
+    return confine(order, error);
+}
+
+/* Between fork and exec. A keeper has one thread, so anything may be called here. */
+static void become_application(void *data)
+{
+    const json_t *order = data;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setpriority(PRIO_PROCESS, 0, (int)values_get_real(order, "nice"));
+    g_autoptr(GError) error = NULL;
+    if (!confine(order, &error)) {
+        fprintf(stderr, "%s\n", error->message);
+        _exit(CANNOT_CONFINE);
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+pid_t launch_application(const json_t *order, GError **error)
+{
+    g_auto(GStrv) argv = values_to_strv(json_object_get(order, "argv"));
+    g_auto(GStrv) environment = values_to_strv(json_object_get(order, "environment"));
+    int log = open(FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
+    if (log < 0) {
+        error_system(error, "cannot write " FOLDER_LOG);
+        return -1;
+    }
+    pid_t pid = -1;
+    if (!g_spawn_async_with_fds(NULL, argv, environment,
+                                G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, become_application,
+                                (void *)order, &pid, -1, -1, log, error))
+        pid = -1;
+    close(log);
+    return pid;
+}

@@ -1,0 +1,14 @@
+/* How a keeper gets into its slot and starts the application. `order` is described in keeper.h. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Makes the slot the working folder, once the keeper before has gone with all its processes. This process is
+ * then confined as the application will be, so no link that the application plants can lead it outside. */
+bool launch_enter(const json_t *order, GError **error);
+
+/* Returns the application's pid, or -1. */
+pid_t launch_application(const json_t *order, GError **error);

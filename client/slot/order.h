@@ -1,0 +1,12 @@
+/* What the daemon tells a keeper: see keeper.h. It is made from memory alone. */
+#pragma once
+
+#include "client/core/services.h"
+#include "client/core/task.h"
+
+/* For a BOINC task that has a version and a device. */
+json_t *order_make(const struct services *services, const struct task *task);
+
+/* For the table of settings: NAME=VALUE words; and absolute paths between colons. */
+bool order_check_environment(const char *value, GError **error);
+bool order_check_paths(const char *value, GError **error);

@@ -1,0 +1,207 @@
+#include "client/sources/boinc/volunteer.h"
+
+#include <event2/event.h>
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "client/core/pool.h"
+#include "client/core/timer.h"
+#include "client/core/values.h"
+#include "client/scheduler/dispatch.h"
+#include "client/sources/boinc/app_config.h"
+#include "client/sources/boinc/shape.h"
+#include "client/sources/boinc/volunteer_files.h"
+#include "common/log.h"
+
+#define CHANGES (IN_CLOSE_WRITE | IN_MOVE | IN_CREATE | IN_DELETE | IN_ATTRIB | IN_DELETE_SELF)
+
+/* An editor may move a file away before it writes the new one. */
+static const double SETTLE_S = 0.3;
+/* Where the folder cannot be watched. */
+static const double POLL_S = 5;
+
+struct volunteer {
+    struct boinc_project *project;
+    int changes; /* inotify's, or -1 */
+    struct event *event;
+    struct timer *timer;
+    bool reading, changed; /* the latter since the reading began */
+    bool known;
+    struct xml *config;
+    char *problem;
+};
+
+struct reading {
+    struct boinc_project *project;
+    char *dir;
+    int changes;
+    bool watched;
+    GPtrArray *versions;
+    struct xml *config;
+    GError *info_error, *config_error;
+};
+
+static void read_files(void *data)
+{
+    struct reading *reading = data;
+    g_mkdir_with_parents(reading->dir, 0755);
+    if (reading->changes >= 0) {
+        reading->watched = inotify_add_watch(reading->changes, reading->dir, CHANGES) >= 0;
+        close(reading->changes);
+    }
+    reading->versions = volunteer_read_app_info(reading->dir, &reading->info_error);
+    reading->config = volunteer_read_app_config(reading->dir, &reading->config_error);
+}
+
+static void take_files(struct volunteer *volunteer, struct reading *reading)
+{
+    struct boinc_project *project = volunteer->project;
+    const GError *error = reading->info_error ? reading->info_error : reading->config_error;
+    if (error && g_strcmp0(error->message, volunteer->problem) != 0)
+        log_warning("%s", error->message);
+    else if (!error && reading->watched && (reading->versions || reading->config))
+        log_info("%s: read %s%s%s", project->row->name, reading->versions ? VOLUNTEER_APP_INFO : "",
+                 reading->versions && reading->config ? " and " : "",
+                 reading->config ? VOLUNTEER_APP_CONFIG : "");
+    values_replace(&volunteer->problem, error ? error->message : NULL);
+    if (!reading->info_error)
+        boinc_set_volunteer_versions(project->row, g_steal_pointer(&reading->versions));
+    if (!reading->config_error) {
+        g_clear_pointer(&volunteer->config, xml_free);
+        volunteer->config = g_steal_pointer(&reading->config);
+    }
+    /* Without its versions the project would send its own, which the volunteer does not want. */
+    bool lacking = reading->info_error && !project->volunteer_versions;
+    boinc_hold(project->row, lacking ? VOLUNTEER_APP_INFO " has a mistake" : NULL);
+    volunteer->known = true;
+    volunteer->reading = false;
+    if (volunteer->changed || !reading->watched)
+        timer_set(volunteer->timer, volunteer->changed ? SETTLE_S : POLL_S);
+    dispatch_wake(project->services->dispatch);
+}
+
+static void files_read(void *data)
+{
+    g_autofree struct reading *reading = data;
+    if (project_release(reading->project))
+        take_files(reading->project->volunteer, reading);
+    g_clear_pointer(&reading->versions, g_ptr_array_unref);
+    g_clear_pointer(&reading->config, xml_free);
+    g_clear_error(&reading->info_error);
+    g_clear_error(&reading->config_error);
+    g_free(reading->dir);
+}
+
+static void start_reading(void *data)
+{
+    struct volunteer *volunteer = data;
+    volunteer->reading = true;
+    volunteer->changed = false;
+    struct reading reading = {project_keep(volunteer->project), g_strdup(volunteer->project->dir),
+                              fcntl(volunteer->changes, F_DUPFD_CLOEXEC, 0)};
+    pool_run(volunteer->project->services->pool, read_files, files_read, g_memdup2(&reading, sizeof reading));
+}
+
+/* While something is wrong, any file may be the one that was missing. */
+static bool matters(const struct volunteer *volunteer, const struct inotify_event *change)
+{
+    return !change->len || volunteer->problem || (volunteer->reading && !volunteer->known) ||
+           g_str_equal(change->name, VOLUNTEER_APP_INFO) || g_str_equal(change->name, VOLUNTEER_APP_CONFIG);
+}
+
+static void on_change(evutil_socket_t descriptor, short what G_GNUC_UNUSED, void *data)
+{
+    struct volunteer *volunteer = data;
+    _Alignas(struct inotify_event) char bytes[4096];
+    ssize_t count = read(descriptor, bytes, sizeof bytes);
+    for (ssize_t at = 0; at < count;) {
+        const struct inotify_event *change = (const struct inotify_event *)(bytes + at);
+        volunteer->changed |= matters(volunteer, change);
+        at += (ssize_t)(sizeof *change + change->len);
+    }
+    if (volunteer->changed && !volunteer->reading && !timer_is_set(volunteer->timer))
+        timer_set(volunteer->timer, SETTLE_S);
+}
+
+struct volunteer *volunteer_open(struct boinc_project *project)
+{
+    struct event_base *base = project->services->base;
+    struct volunteer *volunteer = g_new(struct volunteer, 1);
+    *volunteer = (struct volunteer){project, inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
+                                    .timer = timer_new(base, start_reading, volunteer)};
+    if (volunteer->changes >= 0) {
+        volunteer->event = event_new(base, volunteer->changes, EV_READ | EV_PERSIST, on_change, volunteer);
+        event_add(volunteer->event, NULL);
+    }
+    values_replace(&project->hold, "its folder is being read");
+    start_reading(volunteer);
+    return volunteer;
+}
+
+void volunteer_close(struct volunteer *volunteer)
+{
+    if (volunteer->event) {
+        event_free(volunteer->event);
+        close(volunteer->changes);
+    }
+    timer_destroy(volunteer->timer);
+    g_clear_pointer(&volunteer->config, xml_free);
+    g_free(volunteer->problem);
+    g_free(volunteer);
+}
+
+bool volunteer_is_known(const struct volunteer *volunteer)
+{
+    return volunteer->known;
+}
+
+const char *volunteer_problem(const struct volunteer *volunteer)
+{
+    return volunteer->problem;
+}
+
+const struct xml *volunteer_config(const struct volunteer *volunteer)
+{
+    return volunteer->config;
+}
+
+void volunteer_demand(void *state, const struct task *task, struct demand *demand)
+{
+    const struct xml *config = ((struct boinc_project *)state)->volunteer->config;
+    const struct boinc_version *version = boinc_task_version(task);
+    demand->app_limit = app_config_limit(config, task->app);
+    demand->project_limit = app_config_limit(config, NULL);
+    if (!version)
+        return;
+    struct app_choices choices = app_config_choices(config, version);
+    demand->gpu_share = choices.gpu_usage;
+    if (version->origin == BOINC_BUILT_IN)
+        return;
+    demand->advised_share = version->gpu_usage;
+    demand->cpus = choices.cpu_usage > 0 ? choices.cpu_usage : version->avg_ncpus;
+}
+
+const char *boinc_task_cmdline(const struct task *task)
+{
+    const struct boinc_version *version = boinc_task_version(task);
+    const char *chosen = app_config_choices(project_of(task->project)->volunteer->config, version).cmdline;
+    return chosen ? chosen : version->cmdline;
+}
+
+void boinc_task_take_version(struct task *task)
+{
+    struct held *held = g_hash_table_lookup(project_of(task->project)->held, task);
+    const struct boinc_version *version = versions_find(held);
+    task_set_extra(task, "plan_class", values_text(version->plan_class));
+    if (version->origin != BOINC_FROM_VOLUNTEER) {
+        /* Under the anonymous platform the server rescales it, so that it is no measure of work. */
+        task_set_extra(task, "fpops_est", values_real(held->job->rsc_fpops_est));
+        return;
+    }
+    held->job->version_num = version->version_num;
+    shape_set_text(&held->job->plan_class, version->plan_class);
+    g_free(task->app_version);
+    task->app_version = boinc_version_label(version->version_num, version->plan_class);
+    jobs_save(held);
+}

@@ -1,0 +1,61 @@
+"""The applications of tests/apps on the loopback project, and what they say in their output."""
+
+from pathlib import Path
+
+from daemon import is_alive, wait_for
+from loopback import File
+
+SUCCESS = (5, 0)
+
+
+def program(pulsard, name="plain_app"):
+    return (pulsard.program.parent / "tests" / "apps" / name).read_bytes()
+
+
+def serve(pulsard, project, name="plain_app", files=(), **more):
+    """Offers a signed version of the application "app", and attaches."""
+    version = project.add_version("app", [File(name, program(pulsard, name)), *files], **more)
+    project.attach(pulsard, builtin=False)
+    return version
+
+
+def said(project, job, word):
+    """The rest of each line of a task's uploaded output that starts with the word: one for each start."""
+    lines = project.uploads[f"{job}_0_out"].decode().splitlines()
+    return [line.partition(" ")[2] for line in lines if line.partition(" ")[0] == word]
+
+
+def open_gate(pulsard, project):
+    (project.folder(pulsard) / "gate").touch()
+
+
+def running(pulsard):
+    """The tasks whose applications have started."""
+    return [task for task in pulsard.status()["tasks"] if task.get("pid")]
+
+
+def wait_for_checkpoint(pulsard, fraction):
+    """Returns a task once the daemon has heard that it has come so far."""
+    return wait_for(lambda: [task for task in running(pulsard) if task["fraction"] >= fraction], "progress")[0]
+
+
+def processes(pulsard):
+    """The pids of all applications that this state folder has started, and of their children."""
+    mark, found = f"PULSARD_SLOT={pulsard.state}/".encode(), []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if mark in (entry / "environ").read_bytes() and is_alive(entry.name):
+                found.append(int(entry.name))
+        except OSError:
+            continue
+    return found
+
+
+def on_machine(pulsard, machine, settings=""):
+    """Gives the daemon the mock cards, and its applications leave to use the mock drivers."""
+    pulsard.env = machine.env
+    pulsard.configure(
+        f'app_environment = "PULSARD_MOCK={machine.env["PULSARD_MOCK"]}"\n'
+        f'app_read_paths = "{pulsard.program.parent / "tests" / "mocks"}"\n'
+        f'app_write_paths = "{machine.folder}"\n{settings}'
+    )
