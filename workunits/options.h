@@ -47,6 +47,8 @@ struct options {
 
     /* Where and how. */
     int device;                   /* -D, or -1 */
+    const char *vendor;           /* a BOINC client's: `device` counts only the cards whose vendor matches */
+    int opencl_index;             /* with `vendor`: the card's place in its OpenCL platform, or -1 */
     char *device_id;              /* --device-id */
     char *backend;                /* --backend: "cuda", "opencl" or "cpu"; NULL for auto */
     bool spin;                    /* --sync spin */

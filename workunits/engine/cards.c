@@ -102,6 +102,18 @@ struct card *cards_find(const GPtrArray *cards, const char *name)
     return NULL;
 }
 
+struct card *cards_find_assigned(const GPtrArray *cards, const char *vendor, int place, int number)
+{
+    for (unsigned i = 0; i < cards->len; i++) {
+        struct card *card = cards->pdata[i];
+        const struct device_info *info = &g_array_index(card->routes, struct route, 0).info;
+        if (!card->is_cpu && g_regex_match_simple(vendor, info->vendor, G_REGEX_CASELESS | G_REGEX_RAW, 0) &&
+            (place >= 0 ? (int)info->index_in_platform == place : number-- == 0))
+            return card;
+    }
+    return NULL;
+}
+
 struct route *card_choice(const struct card *card)
 {
     for (unsigned i = 0; i < card->routes->len; i++) {

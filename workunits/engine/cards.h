@@ -27,6 +27,10 @@ void cards_add(GPtrArray *cards, const char *backend, const struct device_info *
 /* By id, UUID or PCI address; or NULL. */
 struct card *cards_find(const GPtrArray *cards, const char *name);
 
+/* The card that a BOINC client means, of those that OpenCL lists: the one at that place in its platform or,
+ * if the place is -1, the vendor's card of that number. `vendor` is a pattern. NULL if there is none. */
+struct card *cards_find_assigned(const GPtrArray *cards, const char *vendor, int place, int number);
+
 /* The card that looks fastest, of those with a route that is not refused if there are any. NULL if there is
  * only the processor. */
 struct card *cards_best(const GPtrArray *cards);

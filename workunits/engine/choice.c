@@ -60,6 +60,13 @@ static struct card *pick_named(const struct choice *choice, const char *backend,
             error_set(error, ERROR_DEVICE, "it lists no device %s", options->device_id);
         return card;
     }
+    if (options->vendor && strcmp(backend, "opencl") == 0) {
+        struct card *card =
+            cards_find_assigned(cards, options->vendor, options->opencl_index, options->device);
+        if (!card)
+            error_set(error, ERROR_USAGE, "it does not list the GPU that the client chose");
+        return card;
+    }
     unsigned count = cards->len;
     if (!options->backend && count > 0 && ((struct card *)cards->pdata[count - 1])->is_cpu)
         count--;

@@ -9,8 +9,8 @@ G_BEGIN_DECLS
 struct shim_slot {
     int user_id, host_id;
     const char *user_name, *host_cpid;
-    const char *gpu_type; /* or empty */
-    int gpu_device_num;   /* or -1 */
+    const char *gpu_type;                     /* or empty */
+    int gpu_device_num, gpu_opencl_dev_index; /* or -1 */
 };
 
 struct shim_slot shim_read_slot(void);

@@ -52,6 +52,17 @@ static void checkpointed(G_GNUC_UNUSED struct face *face)
     boinc_checkpoint_completed();
 }
 
+/* For a vendor that it has no name for, a client gives OpenCL's own. NULL if it gives none. */
+static const char *vendor_pattern(const char *gpu_type)
+{
+    if (g_str_equal(gpu_type, "ATI"))
+        return "AMD|Advanced Micro Devices|^ATI";
+    if (g_str_equal(gpu_type, "intel_gpu"))
+        return "Intel";
+    g_autofree char *escaped = g_regex_escape_string(gpu_type, -1);
+    return *gpu_type ? g_intern_string(escaped) : NULL;
+}
+
 /* Returns whether the client chose the GPU. Number 0 without a type is what older clients give CPU tasks. */
 static bool take_assigned_device(struct options *options, const struct shim_slot *slot)
 {
@@ -59,6 +70,11 @@ static bool take_assigned_device(struct options *options, const struct shim_slot
         return false;
     if (options->device < 0)
         options->device = slot->gpu_device_num;
+    /* A client may repeat its number as a flag; any other is the volunteer's. */
+    if (options->device == slot->gpu_device_num) {
+        options->vendor = vendor_pattern(slot->gpu_type);
+        options->opencl_index = slot->gpu_opencl_dev_index;
+    }
     if (!options->backend && *slot->gpu_type && !g_str_equal(slot->gpu_type, "NVIDIA"))
         options->backend = g_strdup("opencl");
     return true;
