@@ -1,0 +1,2 @@
+boincappdir = $(pkgdatadir)/boinc-app
+dist_boincapp_SCRIPTS = packaging/boinc-app/install-search
