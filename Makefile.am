@@ -35,6 +35,8 @@ include client/policy/local.mk
 include client/sensors/local.mk
 include client/sources/boinc/local.mk
 include client/slot/local.mk
+include client/import/local.mk
+include packaging/boinc-app/local.mk
 include client/spool/local.mk
 include client/doctor/local.mk
 include client/monitor/local.mk

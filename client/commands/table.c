@@ -5,6 +5,7 @@ extern const struct command run_command;
 extern const struct command submit_command;
 extern const struct command collect_command;
 extern const struct command attach_command;
+extern const struct command import_command;
 extern const struct command project_command;
 extern const struct command task_command;
 extern const struct command pause_command;
@@ -24,6 +25,7 @@ const struct command *const commands_table[] = {
     &submit_command,
     &collect_command,
     &attach_command,
+    &import_command,
     &project_command,
     &task_command,
     &pause_command,

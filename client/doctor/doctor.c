@@ -1,9 +1,7 @@
 #include "client/doctor/doctor.h"
 
 #include <event2/event.h>
-#include <linux/landlock.h>
 #include <sys/statvfs.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "client/commands/call.h"
@@ -12,6 +10,7 @@
 #include "client/core/values.h"
 #include "client/daemon/state.h"
 #include "client/devices/probe.h"
+#include "client/slot/contain.h"
 
 #define GIB ((double)(1 << 30))
 #define LOW_DISK_GIB 1.0
@@ -108,8 +107,9 @@ static void check_disk(struct exam *exam)
 
 static void check_landlock(struct exam *exam)
 {
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0)
-        doctor_find(exam, FINDING_OK, "landlock", "kernel", NULL, "Landlock confines projects' applications");
+    g_autofree char *cover = contain_describe();
+    if (contain_abi() > 0)
+        doctor_find(exam, FINDING_OK, "landlock", "kernel", NULL, "%s", cover);
     else
         doctor_find(exam, FINDING_WARNING, "landlock", "kernel",
                     "Use Linux 5.13 or later, with landlock among the boot parameter lsm= and allowed by any "

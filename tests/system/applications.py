@@ -36,7 +36,9 @@ def running(pulsard):
 
 def wait_for_checkpoint(pulsard, fraction):
     """Returns a task once the daemon has heard that it has come so far."""
-    return wait_for(lambda: [task for task in running(pulsard) if task["fraction"] >= fraction], "progress")[0]
+    return wait_for(lambda: [task for task in running(pulsard) if task["fraction"] >= fraction], "progress")[
+        0
+    ]
 
 
 def processes(pulsard):

@@ -37,7 +37,9 @@ def test_a_task_gets_its_files_words_and_environment(pulsard, project):
     heard = [said(project, "a", word) for word in ("task", "version", "standalone", "nice")]
     assert heard == [["a_0"], ["107"], ["0"], ["19"]]
     output = project.uploads["a_0_out"].decode()
-    assert f"signed\na copy\n<soft_link>../../projects/{project.folder(pulsard).name}/a_in</soft_link>" in output
+    assert (
+        f"signed\na copy\n<soft_link>../../projects/{project.folder(pulsard).name}/a_in</soft_link>" in output
+    )
     assert {"SWAN_SYNC=1", "GREETING=a b", "CUDA_DEVICE_ORDER=PCI_BUS_ID"} < set(output.splitlines())
     assert "<colour>red & blue</colour>" in output
     assert "secret" not in output
@@ -55,7 +57,9 @@ def test_each_task_has_a_private_temporary_folder(pulsard, project):
     for name in "ab":
         project.add_job(name, "app", "--shell 'echo temporary $(mktemp) $(ls $TMPDIR | wc -l)'")
     pulsard.run_until_idle(*ON_CPU, "--tasks-per-gpu", "2")
-    (first, first_count), (second, second_count) = (said(project, job, "temporary")[0].split() for job in "ab")
+    (first, first_count), (second, second_count) = (
+        said(project, job, "temporary")[0].split() for job in "ab"
+    )
     assert first_count == second_count == "1"
     assert Path(first).parent != Path(second).parent
     assert Path(first).is_relative_to(pulsard.state)
@@ -73,7 +77,9 @@ def test_the_next_task_starts_while_the_last_sleeps_in_boinc_finish(pulsard, pro
     wait_for(lambda: len(processes(pulsard)) == 2 or project.reported)
     assert is_alive(first["pid"])
     wait_for(lambda: len(project.reported) == 2)
-    times = sorted((float(said(project, job, "began")[0]), float(said(project, job, "end")[0])) for job in "ab")
+    times = sorted(
+        (float(said(project, job, "began")[0]), float(said(project, job, "end")[0])) for job in "ab"
+    )
     assert times[0][1] <= times[1][0], "they never computed together"
     assert set(project.outcomes().values()) == {SUCCESS}
 
@@ -219,7 +225,9 @@ def test_a_task_that_shares_its_device_is_not_killed_for_overrunning(pulsard, pr
     for name in "abcd":
         project.add_job(name, "app", "--gate 0", bounds={"rsc_fpops_bound": limit_s * 1e9})
     pulsard.start(*ON_CPU, "--tasks-per-gpu", "4", "--until-idle")
-    wait_for(lambda: sum(task["elapsed_s"] > 1.5 * limit_s for task in running(pulsard)) == 4 or project.reported)
+    wait_for(
+        lambda: sum(task["elapsed_s"] > 1.5 * limit_s for task in running(pulsard)) == 4 or project.reported
+    )
     open_gate(pulsard, project)
     assert pulsard.wait() == 0
     assert list(project.outcomes().values()) == [SUCCESS] * 4
@@ -240,7 +248,10 @@ def test_a_duty_limit_suspends_and_resumes_the_application(pulsard, project):
 
 def test_nothing_that_it_prints_damages_the_report_or_the_state(pulsard, project):
     serve(pulsard, project, "wrapper_app")
-    noise = b"x" * 200_000 + b"]]></stderr_txt></stderr_out></result><b \0\1\x1b[2J\xff\xfe caf\xc3\xa9 & the end\n"
+    noise = (
+        b"x" * 200_000
+        + b"]]></stderr_txt></stderr_out></result><b \0\1\x1b[2J\xff\xfe caf\xc3\xa9 & the end\n"
+    )
     project.add_job("a", "app", "'cat noise >&2'", [File("noise", noise, ref={"copy_file": True})])
     project.add_job("b", "app", "true")
     project.misbehave("upload", lambda handler, _: project.closing.wait())

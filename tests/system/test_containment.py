@@ -22,7 +22,9 @@ def attempt(pulsard, project, commands):
     """Has a task try each command, and returns the names of those that worked."""
     script = "".join(f"({text}) >/dev/null 2>&1 && echo could {name}\n" for name, text in commands.items())
     name = f"try{len(project.reported)}"
-    project.add_job(name, "app", "--shell '. ./script'", [File(name, script.encode(), "script", ref={"copy_file": True})])
+    project.add_job(
+        name, "app", "--shell '. ./script'", [File(name, script.encode(), "script", ref={"copy_file": True})]
+    )
     pulsard.command("project", project.url, "update")
     wait_for(lambda: f"{name}_0" in project.reported)
     assert project.outcomes()[f"{name}_0"] == SUCCESS
@@ -40,7 +42,11 @@ def test_an_application_reaches_only_what_it_needs(pulsard, project, tmp_path, m
         serve(pulsard, other)
         other.add_job("neighbour", "app", "--gate 1")
         pulsard.start(*ON_CPU, "--tasks-per-gpu", "2")
-        neighbour, daemon, state = wait_for_checkpoint(pulsard, 0.5)["pid"], pulsard.process.pid, pulsard.state
+        neighbour, daemon, state = (
+            wait_for_checkpoint(pulsard, 0.5)["pid"],
+            pulsard.process.pid,
+            pulsard.state,
+        )
         needed = {
             "slot": "mkdir d && echo x > d/f && mv d/f g && rmdir d",
             "temporary": "cp /bin/true $TMPDIR/t && $TMPDIR/t",
@@ -102,7 +108,10 @@ def test_a_link_in_place_of_an_output_or_the_log_sends_nothing(pulsard, project,
     serve(pulsard, project, "wrapper_app")
     plant = f"ln -sf {tmp_path}/secret"
     project.add_job("linked", "app", f"'{plant} {project.folder(pulsard)}/linked_0_out'")
-    outputs = [File("copied_0_out", open_name="out"), File("copied_0_x", open_name="x", ref={"copy_file": True})]
+    outputs = [
+        File("copied_0_out", open_name="out"),
+        File("copied_0_x", open_name="x", ref={"copy_file": True}),
+    ]
     project.add_job("copied", "app", f"'{plant} x'", outputs=outputs)
     project.add_job("log", "app", f"'{plant} stderr.txt'")
     pulsard.run_until_idle(*ON_CPU, "--tasks-per-gpu", "3")
