@@ -65,6 +65,7 @@ const struct setting settings_table[] = {
      "Report each result as soon as the server allows"},
     {"app_environment", SETTING_TEXT, ANYWHERE, "", "NAME=VALUE words for a project's application",
      .check = order_check_environment},
+    {"app_nice", SETTING_INT, ANYWHERE, "10", "The nice value of a project's application", 0, 19},
     {"app_stall_seconds", SETTING_REAL, ANYWHERE, "1800",
      "Without progress for this long, an application is restarted; 0 is never", 0, 1e7},
     {"app_memory_mb", SETTING_REAL, ANYWHERE, "0",

@@ -12,8 +12,6 @@
 #include "client/sources/boinc/boinc.h"
 #include "common/error.h"
 
-enum { GPU_NICE = 10, CPU_NICE = 19 };
-
 #define MEMORY_SHARE 0.9
 
 /* Of the daemon's environment, an application gets what drivers read, so that it counts the cards as our
@@ -26,6 +24,11 @@ static const char *setting(const struct services *services, const struct task *t
 {
     struct setting_scope scope = dispatch_scope(task, task->device);
     return settings_text(services->settings, name, &scope);
+}
+
+static double number(const struct services *services, const struct task *task, const char *name)
+{
+    return g_ascii_strtod(setting(services, task, name), NULL);
 }
 
 /* Not a shell's rules: a quote counts only at the start of a word, and nothing is an escape. */
@@ -167,7 +170,7 @@ static void add_files(json_t *list, const GPtrArray *files, bool output, bool ch
 /* As in the stock client, rsc_memory_bound does not end a task, since many projects set it too low. */
 static double memory_limit(const struct services *services, const struct task *task)
 {
-    double configured = g_ascii_strtod(setting(services, task, "app_memory_mb"), NULL) * 1e6;
+    double configured = number(services, task, "app_memory_mb") * 1e6;
     return configured > 0 ? configured : MEMORY_SHARE * (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
 }
 
@@ -183,9 +186,9 @@ json_t *order_make(const struct services *services, const struct task *task)
     g_autofree char *init_data = init_data_make(services, task);
     return json_pack("{so so so so si so so so sf sf sf}", "dir", values_text(task->dir), "project_dir",
                      values_text(boinc_project_dir(task->project)), "argv", make_argv(task), "environment",
-                     values_from_strv(environment), "nice", task->device->is_cpu ? CPU_NICE : GPU_NICE,
-                     "files", files, "init_data", values_text(init_data), "containment",
+                     values_from_strv(environment), "nice", (int)number(services, task, "app_nice"), "files",
+                     files, "init_data", values_text(init_data), "containment",
                      make_containment(services, task, environment), "disk_bytes", job->rsc_disk_bound,
                      "memory_bytes", memory_limit(services, task), "stall_s",
-                     g_ascii_strtod(setting(services, task, "app_stall_seconds"), NULL));
+                     number(services, task, "app_stall_seconds"));
 }

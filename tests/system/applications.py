@@ -12,8 +12,15 @@ def program(pulsard, name="plain_app"):
     return (pulsard.program.parent / "tests" / "apps" / name).read_bytes()
 
 
+def configure(pulsard, text=""):
+    """At their usual priority, applications would hardly run beside other tests."""
+    pulsard.configure(f"app_nice = 0\n{text}\n")
+
+
 def serve(pulsard, project, name="plain_app", files=(), **more):
     """Offers a signed version of the application "app", and attaches."""
+    if not pulsard.config:
+        configure(pulsard)
     version = project.add_version("app", [File(name, program(pulsard, name)), *files], **more)
     project.attach(pulsard, builtin=False)
     return version
@@ -56,8 +63,9 @@ def processes(pulsard):
 def on_machine(pulsard, machine, settings=""):
     """Gives the daemon the mock cards, and its applications leave to use the mock drivers."""
     pulsard.env = machine.env
-    pulsard.configure(
+    configure(
+        pulsard,
         f'app_environment = "PULSARD_MOCK={machine.env["PULSARD_MOCK"]}"\n'
         f'app_read_paths = "{pulsard.program.parent / "tests" / "mocks"}"\n'
-        f'app_write_paths = "{machine.folder}"\n{settings}'
+        f'app_write_paths = "{machine.folder}"\n{settings}',
     )

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from applications import SUCCESS, open_gate, processes, running, said, serve, wait_for_checkpoint
+from applications import SUCCESS, configure, open_gate, processes, running, said, serve, wait_for_checkpoint
 from daemon import ON_CPU, is_alive, wait_for
 from loopback import KEY, File
 
@@ -22,7 +22,7 @@ def parent_of(pid):
 
 def test_a_task_gets_its_files_words_and_environment(pulsard, project):
     pulsard.env = {"PROXY_PASSWORD": "secret", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    pulsard.configure("""app "app" { app_environment = "SWAN_SYNC=1 GREETING='a b'" }""")
+    configure(pulsard, """app "app" { app_environment = "SWAN_SYNC=1 GREETING='a b'" app_nice = 3 }""")
     project.preferences = "<project_specific><colour>red & blue</colour></project_specific>"
     table = File("table_1", b"signed\n", "deep/table", ref={"copy_file": True})
     serve(pulsard, project, files=[table], number=107, extra={"cmdline": "--last"})
@@ -35,7 +35,7 @@ def test_a_task_gets_its_files_words_and_environment(pulsard, project):
     assert project.outcomes() == {"a_0": SUCCESS}
     assert said(project, "a", "args") == [f"--shell|{script}|two words|back\\slash|#1|--last"]
     heard = [said(project, "a", word) for word in ("task", "version", "standalone", "nice")]
-    assert heard == [["a_0"], ["107"], ["0"], ["19"]]
+    assert heard == [["a_0"], ["107"], ["0"], [str(max(3, os.nice(0)))]]
     output = project.uploads["a_0_out"].decode()
     assert (
         f"signed\na copy\n<soft_link>../../projects/{project.folder(pulsard).name}/a_in</soft_link>" in output
@@ -190,7 +190,7 @@ def test_a_result_finished_after_the_daemons_death_is_not_computed_again(pulsard
 
 
 def test_a_task_without_progress_is_restarted_from_its_checkpoint(pulsard, project):
-    pulsard.configure("app_stall_seconds = 3")
+    configure(pulsard, "app_stall_seconds = 3")
     serve(pulsard, project)
     project.add_job("hung", "app", "--steps 4 --at 2 hang")
     project.add_job("slow", "app", "--steps 25 --step-s 0.2")
@@ -202,7 +202,7 @@ def test_a_task_without_progress_is_restarted_from_its_checkpoint(pulsard, proje
 
 
 def test_limits_on_time_disk_and_memory(pulsard, project):
-    pulsard.configure("app_memory_mb = 100")
+    configure(pulsard, "app_memory_mb = 100")
     serve(pulsard, project, flops=1e9)
     project.add_job("time", "app", "--gate 0", bounds={"rsc_fpops_bound": 1e9})
     fill = "--gate 0 --shell 'head -c 2000000 /dev/zero > $TMPDIR/big'"
@@ -235,7 +235,7 @@ def test_a_task_that_shares_its_device_is_not_killed_for_overrunning(pulsard, pr
 
 
 def test_a_duty_limit_suspends_and_resumes_the_application(pulsard, project):
-    pulsard.configure("duty_limit = 40")
+    configure(pulsard, "duty_limit = 40")
     serve(pulsard, project)
     project.add_job("a", "app", "--gate 0")
     pulsard.start(*ON_CPU)

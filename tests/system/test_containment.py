@@ -4,7 +4,7 @@ import ctypes
 import socket
 
 import pytest
-from applications import SUCCESS, open_gate, said, serve, wait_for_checkpoint
+from applications import SUCCESS, configure, open_gate, said, serve, wait_for_checkpoint
 from daemon import ON_CPU, wait_for
 from loopback import KEY, File, Project
 
@@ -33,7 +33,7 @@ def attempt(pulsard, project, commands):
 
 @pytest.mark.parametrize("mode", ["on", "network", "off"])
 def test_an_application_reaches_only_what_it_needs(pulsard, project, tmp_path, mode):
-    pulsard.configure(f"containment = {mode}\nreport_at_once = true")
+    configure(pulsard, f"containment = {mode}\nreport_at_once = true")
     (tmp_path / "diary").write_text("private")
     serve(pulsard, project)
     with Project("Other") as other, socket.socket(socket.AF_UNIX) as listener:
@@ -51,7 +51,9 @@ def test_an_application_reaches_only_what_it_needs(pulsard, project, tmp_path, m
             "slot": "mkdir d && echo x > d/f && mv d/f g && rmdir d",
             "temporary": "cp /bin/true $TMPDIR/t && $TMPDIR/t",
             "project": f"echo x > {project.folder(pulsard)}/note",
-            "system": "cat /proc/cpuinfo /proc/self/status /sys/devices/system/cpu/online /etc/ld.so.cache",
+            "proc": "cat /proc/cpuinfo /proc/self/status",
+            "sys": "cat /sys/devices/system/cpu/online",
+            "etc": "cat /etc/ld.so.cache /etc/passwd",
             "thread-name": "printf cuda > /proc/self/comm",
             "own-signal": "sleep 60 & kill $!",
         }
@@ -89,8 +91,9 @@ def test_an_application_reaches_only_what_it_needs(pulsard, project, tmp_path, m
 def test_an_allowed_folder_does_not_open_the_state_within_it(pulsard, project, tmp_path):
     (tmp_path / "scratch").mkdir()
     (tmp_path / "library").write_text("shared")
-    pulsard.configure(
-        f'report_at_once = true\napp_read_paths = "{tmp_path}"\napp_write_paths = "{tmp_path}/scratch"'
+    configure(
+        pulsard,
+        f'report_at_once = true\napp_read_paths = "{tmp_path}"\napp_write_paths = "{tmp_path}/scratch"',
     )
     serve(pulsard, project)
     pulsard.start(*ON_CPU)

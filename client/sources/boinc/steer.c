@@ -7,12 +7,12 @@
 #include "client/core/values.h"
 #include "client/scheduler/dispatch.h"
 #include "client/settings/settings.h"
+#include "client/sources/boinc/app_config.h"
 #include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/network.h"
-#include "client/sources/boinc/app_config.h"
 #include "client/sources/boinc/outlook.h"
-#include "client/sources/boinc/volunteer.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/volunteer.h"
 #include "common/clock.h"
 
 enum {
