@@ -2,25 +2,83 @@
 
 #include <zlib.h>
 
+#include "workunits/options.h"
 #include "workunits/table.h"
 
+/* In the order of OPTIONS_BANK_KINDS. */
+enum kind { EINSTEIN, PEASOUP, PEASOUP_3D, UNKNOWN };
+
 struct reading {
+    enum kind kind;
+    bool named; /* by --bank-kind */
     const struct orbit_sampling *sampling;
     GArray *elements, *orbits;
 };
 
-static bool take_template(void *context, const double *row, GError **error)
+/* No orbit lasts under a second, so a smaller number is an angular velocity. Comments have no say. */
+static bool settle_kind(struct reading *reading, const struct table_row *row, enum kind *kind, GError **error)
 {
-    struct reading *reading = context;
-    struct orbit_elements elements = {row[0], row[1], row[2]};
+    *kind = reading->named ? reading->kind : row->values[0] > 0 && row->values[0] < 1 ? PEASOUP : EINSTEIN;
+    if (row->values[1] == 0) { /* isolated, in any kind */
+        if (row->values[0] == 0 && reading->kind != UNKNOWN)
+            *kind = reading->kind;
+        return true;
+    }
+    if (reading->kind != UNKNOWN && reading->kind != *kind)
+        return error_set(error, ERROR_VALUE,
+                         "it is unclear whether column 1 has periods or angular velocities; add --bank-kind "
+                         "einstein or peasoup");
+    reading->kind = *kind;
+    return true;
+}
+
+static bool convert(struct reading *reading, const struct table_row *row, struct orbit_elements *elements,
+                    GError **error)
+{
+    const double *values = row->values;
+    enum kind kind;
+    if (!settle_kind(reading, row, &kind, error))
+        return false;
+    /* Einstein@Home's application ignores further columns. */
+    bool ignores =
+        kind == EINSTEIN && (reading->named || reading->sampling->resampler == RESAMPLER_COMPATIBLE);
+    bool has_five = row->count == 5 && !ignores && (kind != EINSTEIN || (values[4] > 0 && values[4] < 1));
+    if (has_five && values[4] != 0)
+        return error_set(
+            error, ERROR_VALUE,
+            "this bank is eccentric (e = %g), and the search has only circular orbits; make those with "
+            "'pulsard bank'",
+            values[4]);
+    if (kind == EINSTEIN)
+        *elements = (struct orbit_elements){values[0], values[1], values[2]};
+    else if (values[1] == 0)
+        *elements = BANK_ISOLATED;
+    else if (kind == PEASOUP_3D)
+        *elements = (struct orbit_elements){2 * G_PI / values[0], values[1], values[2]};
+    else {
+        double phase = G_PI - values[2] + (has_five ? values[3] : 0);
+        *elements = (struct orbit_elements){2 * G_PI / values[0], values[1],
+                                            phase - 2 * G_PI * floor(phase / (2 * G_PI))};
+    }
+    return true;
+}
+
+static bool add(struct reading *reading, struct orbit_elements elements, GError **error)
+{
     struct orbit orbit;
     if (!orbit_prepare(&orbit, &elements, reading->sampling, error))
         return false;
     if (reading->sampling->resampler == RESAMPLER_COMPATIBLE)
-        elements = (struct orbit_elements){(float)row[0], orbit.tau, orbit.psi};
-    g_array_append_val(reading->elements, elements);
+        elements = (struct orbit_elements){(float)elements.period, orbit.tau, orbit.psi};
     g_array_append_val(reading->orbits, orbit);
+    g_array_append_val(reading->elements, elements);
     return true;
+}
+
+static bool take_template(void *reading, const struct table_row *row, GError **error)
+{
+    struct orbit_elements elements = {0};
+    return convert(reading, row, &elements, error) && add(reading, elements, error);
 }
 
 static const struct table_format format = {.columns = 3,
@@ -30,16 +88,41 @@ static const struct table_format format = {.columns = 3,
                                            .bad_row = ERROR_VALUE,
                                            .take = take_template};
 
-bool bank_read(struct bank *bank, const char *path, const struct orbit_sampling *sampling, GError **error)
+static struct reading start(const char *kind, const struct orbit_sampling *sampling)
 {
-    struct reading reading = {sampling, g_array_new(FALSE, FALSE, sizeof(struct orbit_elements)),
+    g_auto(GStrv) names = g_strsplit(OPTIONS_BANK_KINDS, "|", -1);
+    struct reading reading = {0, kind != NULL, sampling,
+                              g_array_new(FALSE, FALSE, sizeof(struct orbit_elements)),
                               g_array_new(FALSE, FALSE, sizeof(struct orbit))};
-    bool whole = table_read(path, &format, &reading, error);
-    bank->count = whole ? reading.orbits->len : 0;
-    bank->elements = (void *)g_array_free(reading.elements, !whole);
-    bank->orbits = (void *)g_array_free(reading.orbits, !whole);
+    while (reading.kind < UNKNOWN && g_strcmp0(names[reading.kind], kind) != 0)
+        reading.kind++;
+    return reading;
+}
+
+static bool finish(struct bank *bank, struct reading *reading, bool whole)
+{
+    bank->count = whole ? reading->elements->len : 0;
+    bank->elements = (void *)g_array_free(reading->elements, !whole);
+    bank->orbits = (void *)g_array_free(reading->orbits, !whole);
     bank->digest = (uint32_t)crc32_z(0, (const Bytef *)bank->elements, bank->count * sizeof *bank->elements);
     return whole;
+}
+
+bool bank_read(struct bank *bank, const char *path, const char *kind, const struct orbit_sampling *sampling,
+               GError **error)
+{
+    struct reading reading = start(kind, sampling);
+    return finish(bank, &reading, table_read(path, &format, &reading, error));
+}
+
+bool bank_make(struct bank *bank, const struct orbit_elements *elements, uint32_t count,
+               const struct orbit_sampling *sampling, GError **error)
+{
+    struct reading reading = start(NULL, sampling);
+    bool whole = true;
+    for (uint32_t i = 0; i < count && whole; i++)
+        whole = add(&reading, elements[i], error);
+    return finish(bank, &reading, whole);
 }
 
 void bank_clear(struct bank *bank)

@@ -13,6 +13,14 @@ struct bank {
     uint32_t digest; /* CRC-32 of the elements */
 };
 
-/* On failure there is nothing to clear. */
-bool bank_read(struct bank *bank, const char *path, const struct orbit_sampling *sampling, GError **error);
+#define BANK_ISOLATED ((struct orbit_elements){1000, 0, 0})
+
+/* `kind` is the value of --bank-kind, or NULL. On failure there is nothing to clear. */
+bool bank_read(struct bank *bank, const char *path, const char *kind, const struct orbit_sampling *sampling,
+               GError **error);
+
+/* The same from memory. */
+bool bank_make(struct bank *bank, const struct orbit_elements *elements, uint32_t count,
+               const struct orbit_sampling *sampling, GError **error);
+
 void bank_clear(struct bank *bank);

@@ -1,5 +1,6 @@
 #include "workunits/chance.h"
 
+#include <glib.h>
 #include <math.h>
 
 #define OFF_THE_SCALE 320
@@ -27,6 +28,11 @@ float chance_threshold(unsigned terms, float chance)
         *(chance_log(terms, middle) > wanted ? &low : &high) = middle;
     }
     return (float)high;
+}
+
+double chance_true_significance(unsigned terms, double sum)
+{
+    return -chance_log(terms, sum) / G_LN10;
 }
 
 double chance_significance(unsigned terms, double sum)

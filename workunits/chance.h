@@ -13,6 +13,9 @@ float chance_per_bin(float false_alarm, uint32_t bins);
 /* The sum that noise exceeds with the given chance: 0 for a chance of 1, and infinite for 0. */
 float chance_threshold(unsigned terms, float chance);
 
-/* Minus the chance's decimal logarithm, as Einstein@Home reports it: 320 once a double cannot hold the
+/* Minus the chance's decimal logarithm. */
+double chance_true_significance(unsigned terms, double sum);
+
+/* The same as Einstein@Home reports it: 320 once a double cannot hold the
  * chance. */
 double chance_significance(unsigned terms, double sum);

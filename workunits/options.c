@@ -34,7 +34,7 @@ static const struct flag flags[] = {
     {'o', "output-file", "FILE", "result, one for each -i", FLAG_LIST, OPTION(outputs)},
     {'t', "template-bank-file", "FILE", "orbits; without one, .dat and .tim are taken as isolated", FLAG_TEXT,
      OPTION(bank)},
-    {'l', "zaplist-file", "FILE", "bands to replace by noise when whitening", FLAG_TEXT, OPTION(zap_list)},
+    {'l', "zaplist-file", "FILE", "bands to blank when whitening", FLAG_TEXT, OPTION(zap_list)},
     {'c', "checkpoint-file", "FILE", "save progress here, and resume from it", FLAG_TEXT, OPTION(checkpoint)},
     {'f', "f0", "HZ", "highest fundamental frequency (1000; Einstein@Home: 250)", FLAG_FLOAT, OPTION(f0), 0,
      16000, OPTIONS_GIVEN_F0},

@@ -28,7 +28,8 @@ static bool has_bin(const struct candidate *ranked, uint32_t count, uint32_t bin
     return false;
 }
 
-uint32_t result_rank(const struct toplist lists[BACKEND_LEVELS], struct candidate ranked[RESULT_SIZE])
+static uint32_t rank(const struct toplist lists[BACKEND_LEVELS],
+                     double (*significance)(unsigned terms, double sum), struct candidate ranked[RESULT_SIZE])
 {
     struct candidate all[BACKEND_LEVELS * TOPLIST_SIZE];
     uint32_t total = 0, count = 0;
@@ -38,7 +39,7 @@ uint32_t result_rank(const struct toplist lists[BACKEND_LEVELS], struct candidat
             const struct hit *hit = &lists[level].entries[i];
             all[total++] = (struct candidate){hit->bin, hit->template_index, harmonics,
                                               (double)hit->sum / sqrtf((float)harmonics),
-                                              chance_significance(harmonics, hit->sum)};
+                                              significance(harmonics, hit->sum)};
         }
     }
     qsort(all, total, sizeof *all, by_rank);
@@ -46,6 +47,11 @@ uint32_t result_rank(const struct toplist lists[BACKEND_LEVELS], struct candidat
         if (all[i].significance > 0 && !has_bin(ranked, count, all[i].bin))
             ranked[count++] = all[i];
     return count;
+}
+
+uint32_t result_rank(const struct toplist lists[BACKEND_LEVELS], struct candidate ranked[RESULT_SIZE])
+{
+    return rank(lists, chance_significance, ranked);
 }
 
 static void append_identity(GString *text, const char *label, int id, const char *name)
@@ -62,19 +68,21 @@ static void append_header(GString *text, const struct result_author *author)
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autofree char *date = g_date_time_format(now, "%Y-%m-%dT%H:%M:%S+00:00");
     g_string_append_printf(text, "%% Date: %s\n%% Exec: pulsard-search\n", date);
-    g_string_append(text, "% ERP git id: " PACKAGE_NAME "-" PACKAGE_VERSION "\n% BOINC rev.: unknown\n\n");
+    g_string_append(text, "% ERP git id: " PACKAGE_NAME "-" PACKAGE_VERSION "\n% BOINC rev.: unknown\n");
 }
 
-GString *result_format(const struct candidate *ranked, uint32_t count, const struct orbit_elements *bank,
-                       double duration, const struct result_author *author)
+bool result_write(const char *path, const struct toplist lists[BACKEND_LEVELS],
+                  const struct orbit_elements *bank, double duration, json_t *search,
+                  const struct result_author *author, GError **error)
 {
-    GString *text = g_string_new(NULL);
-    append_header(text, author ? author : &(struct result_author){0});
-    for (const struct candidate *line = ranked; line < ranked + count; line++) {
-        const struct orbit_elements *orbit = &bank[line->template_index];
-        g_string_append_printf(text, "%.12f %.12f %.12f %.12f %g %g %u\n", line->bin * (1 / duration),
-                               orbit->period, orbit->radius, orbit->phase, line->power, line->significance,
-                               line->harmonics);
-    }
-    return g_string_append(text, "%DONE%\n");
+    g_autoptr(GString) header = g_string_new(NULL);
+    append_header(header, author ? author : &(struct result_author){0});
+    struct candidate ranked[RESULT_SIZE];
+    struct resultfile result = {header->str, search,
+                                rank(lists, search ? chance_true_significance : chance_significance, ranked)};
+    for (uint32_t i = 0; i < result.count; i++)
+        result.lines[i] = (struct result_line){ranked[i].bin * (1 / duration), bank[ranked[i].template_index],
+                                               ranked[i].power, ranked[i].significance, ranked[i].harmonics};
+    resultfile_put_fundamental_first(&result);
+    return resultfile_write(&result, path, error);
 }

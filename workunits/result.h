@@ -1,11 +1,9 @@
 /* The final list of candidates, and the result file. */
 #pragma once
 
-#include "backends/orbit_prepare.h"
+#include "workunits/resultfile.h"
 #include "workunits/toplist.h"
 #include "workunits/workunit.h"
-
-#define RESULT_SIZE 100
 
 struct candidate {
     uint32_t bin, template_index, harmonics;
@@ -16,6 +14,8 @@ struct candidate {
 /* Merges the levels' lists, most significant first and one for each bin, and returns the count. */
 uint32_t result_rank(const struct toplist lists[BACKEND_LEVELS], struct candidate ranked[RESULT_SIZE]);
 
-/* The text of a result file. `duration` is the padded series', in seconds; `author` may be NULL. */
-GString *result_format(const struct candidate *ranked, uint32_t count, const struct orbit_elements *bank,
-                       double duration, const struct result_author *author);
+/* Writes the result durably. `duration` is the padded series', in seconds; `author` may be NULL. Without
+ * `search`, which is borrowed for the "% Search:" line, the file and its ranking are Einstein@Home's. */
+bool result_write(const char *path, const struct toplist lists[BACKEND_LEVELS],
+                  const struct orbit_elements *bank, double duration, json_t *search,
+                  const struct result_author *author, GError **error);

@@ -1,90 +1,31 @@
 #include "workunits/series.h"
 
-#include <errno.h>
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "common/error.h"
-#include "common/file.h"
+#include "workunits/names.h"
+#include "workunits/readers.h"
 
-#define PIECE (1 << 16)
-#define TRAILER_LIMIT (1 << 20)
 #define HUGE_PAGE (1 << 21)
 
-/* As on disk, where it is little-endian. */
-struct header {
-    double interval_us, duration_s, start_mjd, centre_mhz, channel_mhz, right_ascension, declination;
-    double galactic[2], pointing[2], sidereal_times[2];
-    double dispersion_measure, scale;
-    uint32_t upstream_sizes[2], count;
-    uint16_t recorder[6];
-    char source[256], original_file[256], project[256], observers[256];
-};
-G_STATIC_ASSERT(sizeof(struct header) == 1168 && G_BYTE_ORDER == G_LITTLE_ENDIAN);
-
-unsigned series_bits(const char *name, GError **error)
+FILE *readers_open(const char *path, uint64_t *size, GError **error)
 {
-    if (strstr(name, ".binary"))
-        return 8;
-    if (strstr(name, ".bin4"))
-        return 4;
-    error_set(error, ERROR_FORMAT, "%s: the name must contain .bin4 (4-bit samples) or .binary (8-bit)",
-              name);
-    return 0;
-}
-
-static size_t stored_size(uint32_t count, unsigned bits)
-{
-    return bits == 4 ? count / 2 : count;
-}
-
-static bool check_stream(gzFile file, const char *path, GError **error)
-{
-    int code;
-    gzerror(file, &code);
-    if (code == Z_ERRNO)
-        return error_system(error, "cannot read %s", path);
-    return code == Z_OK || error_set(error, ERROR_IO, "%s: the compressed data are %s", path,
-                                     code == Z_BUF_ERROR ? "cut short" : "damaged");
-}
-
-static bool check_header(const struct header *header, const char *path, GError **error)
-{
-    if (header->count < SERIES_LEAST_SAMPLES || header->count > SERIES_SAMPLE_LIMIT)
-        return error_set(error, ERROR_VALUE, "%s: the header claims %u samples; the limits are %u and %u",
-                         path, header->count, SERIES_LEAST_SAMPLES, SERIES_SAMPLE_LIMIT);
-    if (!(header->interval_us >= 1e-3 && header->interval_us <= 1e9))
-        return error_set(error, ERROR_VALUE, "%s: a sampling interval of %g microseconds makes no sense",
-                         path, header->interval_us);
-    /* Outside these bounds, powers would overflow a float or vanish in it. */
-    if (!(fabs(header->scale) >= header->count * 128e-19 && fabs(header->scale) <= 1e15))
-        return error_set(error, ERROR_VALUE, "%s: a scale of %g makes no sense", path, header->scale);
-    return true;
-}
-
-static bool read_header(struct series *series, gzFile file, const char *path, GError **error)
-{
-    struct header header;
-    if (gzread(file, &header, sizeof header) != sizeof header) {
-        if (check_stream(file, path, error))
-            error_set(error, ERROR_IO, "%s: cut short within its header of %zu bytes", path, sizeof header);
-        return false;
+    struct stat status;
+    bool found = stat(path, &status) == 0;
+    if (found && !S_ISREG(status.st_mode)) {
+        error_set(error, ERROR_IO, "cannot read %s: it is not a regular file", path);
+        return NULL;
     }
-    if (!check_header(&header, path, error))
-        return false;
-    *series = (struct series){.count = header.count,
-                              .interval_us = header.interval_us,
-                              .scale = header.scale,
-                              .digest = (uint32_t)crc32(0, (const Bytef *)&header, sizeof header),
-                              .start_mjd = header.start_mjd,
-                              .centre_mhz = header.centre_mhz,
-                              .dispersion_measure = header.dispersion_measure,
-                              .right_ascension = header.right_ascension,
-                              .declination = header.declination};
-    memcpy(series->source, header.source, sizeof header.source);
-    return true;
+    FILE *file = found ? fopen(path, "rbe") : NULL;
+    if (file)
+        *size = (uint64_t)status.st_size;
+    else
+        error_system(error, "cannot read %s", path);
+    return file;
 }
 
 /* Faulting in small pages would cost more than unpacking the samples does. */
@@ -98,96 +39,127 @@ static float *allocate_samples(uint32_t count)
     return (float *)memory;
 }
 
-static bool read_samples(struct series *series, gzFile file, const char *path, unsigned bits, GError **error)
+bool readers_prepare(struct series *series, double count, double interval_us, const char *path,
+                     GError **error)
 {
-    float values[256][2];
-    for (int byte = 0; byte < 256; byte++) {
-        values[byte][0] = (float)((bits == 4 ? byte >> 4 : (int8_t)byte) / series->scale);
-        values[byte][1] = (float)((byte & 15) / series->scale);
-    }
-    float *next = series->samples = allocate_samples(series->count);
-    series->samples[series->count - 1] = 0; /* of an odd count, a 4-bit file lacks the last */
-    for (size_t left = stored_size(series->count, bits); left > 0;) {
-        uint8_t piece[PIECE];
-        int got = gzread(file, piece, (unsigned)MIN(left, sizeof piece));
-        if (got <= 0)
-            return check_stream(file, path, error) &&
-                   error_set(error, ERROR_IO, "%s: cut short after %td of its %u samples", path,
-                             next - series->samples, series->count);
-        series->digest = (uint32_t)crc32(series->digest, piece, (unsigned)got);
-        left -= (size_t)got;
-        if (bits == 4)
-            for (int i = 0; i < got; i++, next += 2)
-                memcpy(next, values[piece[i]], sizeof values[0]);
-        else
-            for (int i = 0; i < got; i++)
-                *next++ = values[piece[i]][0];
-    }
+    if (!(count >= SERIES_LEAST_SAMPLES && count <= SERIES_SAMPLE_LIMIT))
+        return error_set(error, ERROR_VALUE, "%s: %.0f samples, but the limits are %u and %u%s", path, count,
+                         SERIES_LEAST_SAMPLES, SERIES_SAMPLE_LIMIT,
+                         count > SERIES_SAMPLE_LIMIT ? "; downsample it, or cut it into pieces" : "");
+    if (!(interval_us >= 1e-3 && interval_us <= 1e9))
+        return error_set(error, ERROR_VALUE, "%s: a sampling interval of %g microseconds makes no sense",
+                         path, interval_us);
+    series->count = (uint32_t)count;
+    series->interval_us = interval_us;
+    series->samples = allocate_samples(series->count);
     return true;
 }
 
-/* Trailing bytes mean nothing, but gzip's checksum comes after them. */
-static bool read_trailer(gzFile file, const char *path, GError **error)
+uint8_t *readers_fill(struct series *series, FILE *file, unsigned width, const char *path, GError **error)
 {
-    char piece[PIECE];
-    for (size_t size = 0; size < TRAILER_LIMIT && gzread(file, piece, sizeof piece) > 0;)
-        size += sizeof piece;
-    return check_stream(file, path, error);
+    uint8_t *start = (uint8_t *)series->samples + (size_t)series->count * (sizeof(float) - width);
+    if (fread(start, width, series->count, file) == series->count)
+        return start;
+    if (ferror(file))
+        error_system(error, "cannot read %s", path);
+    else
+        error_set(error, ERROR_IO, "%s: it shrank while it was being read", path);
+    return NULL;
 }
 
-bool series_read(struct series *series, const char *path, unsigned bits, GError **error)
+bool readers_finish(struct series *series, const char *path, GError **error)
 {
-    *series = (struct series){0};
-    gzFile file = gzopen(path, "rbe");
-    if (!file)
-        return error_system(error, "cannot read %s", path);
-    gzbuffer(file, PIECE / 2);
-    bool whole = read_header(series, file, path, error) && read_samples(series, file, path, bits, error) &&
-                 read_trailer(file, path, error);
-    gzclose(file);
-    if (!whole)
-        series_clear(series);
-    return whole;
+    for (uint32_t i = 0; i < series->count; i++)
+        if (!isfinite(series->samples[i]))
+            return error_set(error, ERROR_VALUE,
+                             "%s: sample %u is not finite (%g); replace such samples by the mean, or dedisperse "
+                             "again with the bad data masked",
+                             path, i, series->samples[i]);
+    uLong digest = crc32(0, (const Bytef *)&series->interval_us, sizeof series->interval_us);
+    series->digest = (uint32_t)crc32_z(digest, (const Bytef *)series->samples, series->count * sizeof(float));
+    return true;
 }
 
-static int quantise(const struct series *series, size_t i, double least, double most)
+/* Beside the name as given, where BOINC keeps its link, or else beside the file that this leads to. */
+static char *find_inf(const char *dir, const char *name, const char *path)
 {
-    return (int)fmin(fmax(rint(series->samples[i] * series->scale), least), most);
+    g_autofree char *real = realpath(path, NULL);
+    const char *bases[] = {name, path, real};
+    char *first = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(bases); i++) {
+        g_autofree char *companion = bases[i] ? formats_companion(bases[i]) : NULL;
+        g_autofree char *found = names_resolve(i == 0 ? dir : NULL, companion);
+        if (found && g_file_test(found, G_FILE_TEST_EXISTS)) {
+            g_free(first);
+            return g_steal_pointer(&found);
+        }
+        if (!first)
+            first = g_steal_pointer(&found);
+    }
+    return first;
 }
 
-static bool write_gzipped(const char *path, uint8_t *data, size_t size, GError **error)
+static bool read_as_format(struct series *series, const char *dir, const char *name, const char *signedness,
+                           GError **error)
 {
-    z_stream stream = {.next_in = data, .avail_in = (uInt)size};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_HUFFMAN_ONLY) != Z_OK)
-        return error_set(error, ERROR_IO, "cannot compress %s", path);
-    stream.avail_out = (uInt)deflateBound(&stream, size);
-    g_autofree uint8_t *packed = stream.next_out = g_malloc(stream.avail_out);
-    bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END;
-    deflateEnd(&stream);
-    return whole ? file_write(path, packed, stream.total_out, 0666, error)
-                 : error_set(error, ERROR_IO, "cannot compress %s", path);
+    g_autofree char *path = names_resolve(dir, name);
+    if (series->format == FORMAT_SIGPROC)
+        return sigproc_read(series, path, signedness, error);
+    if (series->format == FORMAT_PRESTO) {
+        g_autofree char *inf = find_inf(dir, name, path);
+        return presto_read(series, path, inf, error);
+    }
+    if (g_file_test(path, G_FILE_TEST_IS_DIR))
+        return error_set(error, ERROR_FORMAT, "%s is a folder; 'pulsard submit' searches those", path);
+    if (series->format == FORMAT_UNKNOWN)
+        return error_set(error, ERROR_FORMAT,
+                         "%s: the name must end in .dat (PRESTO) or .tim (SIGPROC), or contain .bin4 or .binary "
+                         "(Einstein@Home)",
+                         path);
+    return einstein_read(series, path, error);
+}
+
+bool series_read(struct series *series, const char *dir, const char *name, const char *signedness,
+                 GError **error)
+{
+    /* The name of `dir` must not decide the format. */
+    g_autofree char *followed = names_follow(dir, name);
+    enum format format = formats_of(followed);
+    *series = (struct series){.format = format ? format : formats_of(name), .dispersion_measure = NAN};
+    if (read_as_format(series, dir, name, signedness, error))
+        return true;
+    series_clear(series);
+    return false;
 }
 
 bool series_write(const struct series *series, const char *path, unsigned bits, GError **error)
 {
-    struct header header = {.interval_us = series->interval_us,
-                            .duration_s = series->interval_us * 1e-6 * series->count,
-                            .start_mjd = series->start_mjd,
-                            .centre_mhz = series->centre_mhz,
-                            .right_ascension = series->right_ascension,
-                            .declination = series->declination,
-                            .dispersion_measure = series->dispersion_measure,
-                            .scale = series->scale,
-                            .count = series->count};
-    g_strlcpy(header.source, series->source, sizeof header.source);
-    size_t size = stored_size(series->count, bits);
-    g_autofree uint8_t *data = g_malloc(sizeof header + size);
-    memcpy(data, &header, sizeof header);
-    for (size_t i = 0; i < size; i++)
-        data[sizeof header + i] =
-            (uint8_t)(bits == 4 ? quantise(series, 2 * i, 0, 15) << 4 | quantise(series, 2 * i + 1, 0, 15)
-                                : quantise(series, i, INT8_MIN, INT8_MAX));
-    return write_gzipped(path, data, sizeof header + size, error);
+    return series->format == FORMAT_PRESTO    ? presto_write(series, path, error)
+           : series->format == FORMAT_SIGPROC ? sigproc_write(series, path, bits, error)
+                                              : einstein_write(series, path, error);
+}
+
+void series_moments(const struct series *series, double *mean, double *deviation)
+{
+    double sum = 0, squares = 0, origin = series->samples[0];
+    for (uint32_t i = 0; i < series->count; i++)
+        sum += series->samples[i] - origin;
+    *mean = origin + sum / series->count;
+    for (uint32_t i = 0; i < series->count; i++)
+        squares += (series->samples[i] - *mean) * (series->samples[i] - *mean);
+    *deviation = sqrt(squares / series->count);
+}
+
+bool series_normalise(struct series *series, double deviation, GError **error)
+{
+    double mean, own;
+    series_moments(series, &mean, &own);
+    if (own == 0)
+        return error_set(error, ERROR_VALUE, "every sample is %g, so it holds no data; dedisperse it again", mean);
+    double gain = deviation / own;
+    for (uint32_t i = 0; i < series->count; i++)
+        series->samples[i] = (float)((series->samples[i] - mean) * gain);
+    return true;
 }
 
 void series_clear(struct series *series)

@@ -46,24 +46,42 @@ static bool read_number(const char **text, double *number)
     return true;
 }
 
-static bool read_row(const char *text, const struct table_format *format, void *context, GError **error)
+/* Moves past the letter that a row begins with, and returns it; or 0, as for a title with that letter. */
+static char read_tag(const char **text)
 {
-    double row[TABLE_COLUMN_LIMIT + 1];
-    char first_gap = 0, gap = 0;
-    /* One column more is looked at, or "49,5 50,5" would pass for 49 and 5. */
-    for (unsigned i = 0; i <= format->columns; i++) {
-        bool needed = i < format->columns, found = read_number(&text, &row[i]);
-        if (needed && !(found && isfinite(row[i])))
+    char tag = **text;
+    if (tag != 'B' && tag != 'P')
+        return 0;
+    const char *rest = *text + 1;
+    skip_gap(&rest);
+    const char *after = rest;
+    double number;
+    bool names_pulsar = rest > *text + 1 && g_ascii_isdigit(rest[*rest == 'B' || *rest == 'J']);
+    if (tag == 'B' ? !read_number(&after, &number) : !names_pulsar)
+        return 0;
+    *text = rest;
+    return tag;
+}
+
+static bool read_columns(const char *text, const struct table_format *format, struct table_row *row, GError **error)
+{
+    for (char first_gap = 0, gap = 0; row->count < TABLE_COLUMN_LIMIT; row->count++) {
+        unsigned i = row->count;
+        bool found = read_number(&text, &row->values[i]), good = found && isfinite(row->values[i]);
+        if (i < format->columns && !good)
             return error_set(error, format->bad_row, "column %u is %s; a row needs %s", i + 1,
                              found || !ends_row(*text) ? "not a number" : "missing", format->description);
+        /* Or "49,5 50,5" would pass for 49 and 5. */
         if (found && gap != first_gap)
             return error_set(error, format->bad_row,
                              "the separators differ; decimals need a point, not a comma");
+        if (!good)
+            break;
         gap = skip_gap(&text);
         if (i == 0)
             first_gap = gap;
     }
-    return format->take(context, row, error);
+    return true;
 }
 
 static bool holds_nothing(const char *line)
@@ -79,31 +97,46 @@ static bool is_heading(const char *line)
     return !g_ascii_isdigit(line[strspn(line, "+-.,;")]) && !read_number(&line, &number);
 }
 
-static const char *next_line(const char *line)
+const char *table_next_line(const char *line)
 {
     line += strcspn(line, "\r\n");
     return line[0] == '\r' && line[1] == '\n' ? line + 2 : *line ? line + 1 : line;
 }
 
+static const char *open_text(const char *text, size_t size, const char *name, enum error_kind kind, GError **error)
+{
+    if (strlen(text) == size)
+        return g_str_has_prefix(text, BYTE_ORDER_MARK) ? text + strlen(BYTE_ORDER_MARK) : text;
+    error_set(error, kind, "%s: not plain text; save it as UTF-8", name);
+    return NULL;
+}
+
+const char *table_text(GBytes *bytes, const char *name, enum error_kind kind, GError **error)
+{
+    size_t size;
+    const char *text = g_bytes_get_data(bytes, &size);
+    return open_text(size ? text : "", size, name, kind, error);
+}
+
 bool table_parse(const char *text, size_t size, const char *name, const struct table_format *format,
                  void *context, GError **error)
 {
-    if (strlen(text) != size)
-        return error_set(error, format->bad_row, "%s: not plain text; save it as UTF-8", name);
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
+    text = open_text(text, size, name, format->bad_row, error);
+    if (!text)
+        return false;
     uint32_t rows = 0, headings = 0;
-    for (size_t line = 1; *text; text = next_line(text), line++) {
+    for (size_t line = 1; *text; text = table_next_line(text), line++) {
         while (is_blank(*text))
             text++;
         if (holds_nothing(text))
             continue;
-        if (rows == 0 && headings < HEADING_LIMIT && is_heading(text)) {
+        struct table_row row = {.line = line, .tag = format->has_tags ? read_tag(&text) : '\0'};
+        if (rows == 0 && !row.tag && headings < HEADING_LIMIT && is_heading(text)) {
             headings++;
         } else if (++rows > format->row_limit) {
             return error_set(error, ERROR_VALUE, "%s: more rows than the limit of %u", name,
                              format->row_limit);
-        } else if (!read_row(text, format, context, error)) {
+        } else if ((row.tag != 'P' && !read_columns(text, format, &row, error)) || !format->take(context, &row, error)) {
             g_prefix_error(error, "%s, line %zu: ", name, line);
             return false;
         }

@@ -7,17 +7,32 @@
 
 #include "common/error.h"
 
-#define TABLE_COLUMN_LIMIT 8
+#define TABLE_COLUMN_LIMIT 5
+
+struct table_row {
+    size_t line;
+    char tag;       /* or 0 */
+    unsigned count; /* of the finite numbers that it begins with */
+    double values[TABLE_COLUMN_LIMIT];
+};
 
 struct table_format {
-    unsigned columns;        /* further ones are ignored */
+    unsigned columns;        /* the least; further ones may be anything */
     const char *description; /* what a row holds, for messages */
     size_t size_limit;       /* bytes */
     uint32_t row_limit;
     enum error_kind bad_row;
-    /* Gets each row's finite numbers. The file and the line are added to its error. */
-    bool (*take)(void *context, const double *row, GError **error);
+    /* The file and the line are added to its error. */
+    bool (*take)(void *context, const struct table_row *row, GError **error);
+    /* Rows may begin with a B, as in PRESTO's zap lists. Its rows "P name harmonics" come with no numbers. */
+    bool has_tags;
 };
+
+/* A file's text after any byte-order mark, which `bytes` from file_read owns; NULL if it is not text. */
+const char *table_text(GBytes *bytes, const char *name, enum error_kind kind, GError **error);
+
+/* Where the next line starts, or the text ends. */
+const char *table_next_line(const char *line);
 
 bool table_read(const char *path, const struct table_format *format, void *context, GError **error);
 

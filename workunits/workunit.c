@@ -1,6 +1,7 @@
 #include "workunits/workunit.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -14,8 +15,7 @@
 #include "workunits/result.h"
 #include "workunits/zap.h"
 
-/* The compatible resampler counts samples in a float. */
-#define COMPATIBLE_SAMPLE_LIMIT (1u << 24)
+#define WAY_OUT "lower -P, downsample or cut the series, or use a larger card or --backend cpu"
 
 enum role { INPUT, BANK, ZAP_LIST, OUTPUT, CHECKPOINT, ROLES };
 
@@ -27,8 +27,8 @@ struct workunit {
     struct series series;
     struct sizes sizes;
     struct bank bank;
-    struct median_zone zone;
-    GArray *zaps;
+    struct orbit_sampling sampling;
+    GArray *zones, *zaps;
     struct job_spec spec;
 
     struct toplist lists[BACKEND_LEVELS];
@@ -45,18 +45,20 @@ bool workunit_is_done(const struct options *options, unsigned pair, const char *
 static bool resolve_paths(struct workunit *unit, const struct options *options, unsigned pair,
                           const char *dir, GError **error)
 {
-    const char *names[ROLES] = {options->inputs->pdata[pair], options->bank,
-                                options->whiten ? options->zap_list : NULL, options->outputs->pdata[pair],
-                                options->checkpoint};
+    const char *names[ROLES] = {options->inputs->pdata[pair], options->bank, options->zap_list,
+                                options->outputs->pdata[pair], options->checkpoint};
     for (int role = 0; role < ROLES; role++)
         unit->paths[role] = names_resolve(dir, names[role]);
     unit->name = g_path_get_basename(unit->paths[INPUT]);
+    g_autofree char *inf = formats_companion(unit->paths[INPUT]);
     for (int role = OUTPUT; role < ROLES; role++) {
         const char *path = unit->paths[role];
         for (int other = 0; other < role; other++)
             if (names_same_file(path, unit->paths[other]))
                 return error_set(error, ERROR_VALUE, "-%c: %s is also the file of -%c", "itloc"[role], path,
                                  "itloc"[other]);
+        if (names_same_file(path, inf))
+            return error_set(error, ERROR_VALUE, "-%c: %s describes the series of -i", "itloc"[role], path);
         if (path && !names_check_writable(path, error))
             return false;
     }
@@ -69,47 +71,45 @@ static void note_input(struct workunit *unit, const char *key, uint32_t count, u
                         json_pack("{si so}", "count", (int)count, "crc32", json_sprintf("%08x", digest)));
 }
 
-static bool load_series(struct workunit *unit, const struct options *options, unsigned pair, const char *dir,
-                        GError **error)
+static void note_flags(struct workunit *unit, const struct options *options)
 {
-    /* The folder's name must not decide the samples' width. */
-    g_autofree char *name = names_follow(dir, options->inputs->pdata[pair]);
-    unsigned bits = series_bits(name, error);
-    if (!bits || !series_read(&unit->series, unit->paths[INPUT], bits, error))
-        return false;
-    if (!sizes_compute(&unit->sizes, &unit->series, options, error)) {
+    unit->inputs =
+        json_pack("{sf sf sf si}", "f0", (double)options->f0, "false_alarm", (double)options->false_alarm,
+                  "padding", (double)options->padding, "box", (int)options->box);
+    if (options->fmin > 0)
+        json_object_set_new(unit->inputs, "fmin", json_real(options->fmin));
+}
+
+static bool frame_series(struct workunit *unit, const struct options *options, GError **error)
+{
+    struct series *series = &unit->series;
+    /* With this deviation, white noise has powers of 1 even unwhitened. A large mean would leak into them. */
+    if (!sizes_compute(&unit->sizes, series, options, error) ||
+        (!formats_is_einstein(series->format) &&
+         !series_normalise(series, sqrtf(unit->sizes.padding), error))) {
         g_prefix_error(error, "%s: ", unit->paths[INPUT]);
         return false;
     }
-    note_input(unit, "series", unit->series.count, unit->series.digest);
-    const struct sizes *sizes = &unit->sizes;
-    unit->spec = (struct job_spec){
-        .series = unit->series.samples,
-        .samples = unit->series.count,
-        .padded = sizes->padded,
-        .first_bin = sizes->edge,
-        /* Back ends are spared an empty range; no template is searched then. */
-        .fundamentals = MAX(sizes->fundamentals, sizes->edge + 1),
-        .harmonics = MAX(sizes->harmonics, sizes->edge + 1),
-        .resampler = unit->series.count <= COMPATIBLE_SAMPLE_LIMIT ? RESAMPLER_COMPATIBLE : RESAMPLER_EXACT,
-    };
+    note_input(unit, "series", series->count, series->digest);
+    unit->spec = sizes_spec(&unit->sizes, series, &unit->sampling);
     return true;
 }
 
 static bool load_bank(struct workunit *unit, const struct options *options, GError **error)
 {
-    struct orbit_sampling sampling;
-    orbit_sampling_init(&sampling, unit->spec.resampler, unit->series.count, unit->series.interval_us * 1e-6);
-    unit->spec.step = sampling.step;
-    unit->spec.rate = sampling.rate;
-    if (!bank_read(&unit->bank, unit->paths[BANK], &sampling, error))
+    if (unit->paths[BANK]
+            ? !bank_read(&unit->bank, unit->paths[BANK], options->bank_kind, &unit->sampling, error)
+            : !bank_make(&unit->bank, &BANK_ISOLATED, 1, &unit->sampling, error))
         return false;
     note_input(unit, "bank", unit->bank.count, unit->bank.digest);
     if (unit->bank.count == 0)
         log_warning("%s holds no template, so the result will be empty", unit->paths[BANK]);
     if (unit->sizes.fundamentals <= unit->sizes.edge) {
-        log_warning("%s: nothing to search, since -B %u leaves out all under %g Hz and -f is %g", unit->name,
-                    options->box, unit->sizes.edge / unit->sizes.duration, options->f0);
+        log_warning("%s: nothing to search, since %s out all under %g Hz and -f is %g", unit->name,
+                    formats_is_einstein(unit->series.format) && options->fmin == 0
+                        ? "-B leaves"
+                        : "its length and --fmin leave",
+                    unit->sizes.edge / unit->sizes.duration, options->f0);
         bank_clear(&unit->bank);
     }
     return true;
@@ -117,19 +117,21 @@ static bool load_bank(struct workunit *unit, const struct options *options, GErr
 
 static bool load_whitening(struct workunit *unit, const struct options *options, GError **error)
 {
-    g_autoptr(GArray) bands = zap_read(unit->paths[ZAP_LIST], error);
+    const char *path = unit->paths[ZAP_LIST];
+    g_autoptr(GArray) bands = path ? zap_read(path, options, &unit->series, error)
+                                   : g_array_new(FALSE, FALSE, sizeof(struct zap_band));
     if (!bands)
         return false;
-    unit->zaps = zap_draw(bands, &unit->sizes, options->padding, unit->series.samples[0], error);
+    unit->zaps = zap_draw(bands, &unit->sizes, &unit->series, error);
     if (!unit->zaps) {
-        g_prefix_error(error, "%s: ", unit->paths[ZAP_LIST]);
+        g_prefix_error(error, "%s: ", path);
         return false;
     }
     note_input(unit, "zap_list", bands->len,
                (uint32_t)crc32_z(0, (const Bytef *)bands->data, bands->len * sizeof(struct zap_band)));
-    unit->zone = (struct median_zone){unit->sizes.edge, unit->sizes.bins - unit->sizes.edge, options->box};
-    unit->spec.zones = &unit->zone;
-    unit->spec.zone_count = 1;
+    unit->zones = sizes_zones(&unit->sizes, unit->series.format, options->box);
+    unit->spec.zones = (const void *)unit->zones->data;
+    unit->spec.zone_count = unit->zones->len;
     unit->spec.zaps = (const void *)unit->zaps->data;
     unit->spec.zap_count = unit->zaps->len;
     return true;
@@ -183,7 +185,7 @@ static void describe(const struct workunit *unit)
     const struct series *series = &unit->series;
     const struct sizes *sizes = &unit->sizes;
     log_debug("%s: source %s, RA %.4f, Dec %.4f, MJD %.8f, %.3f MHz, DM %g", unit->name, series->source,
-              series->right_ascension, series->declination, series->start_mjd, series->centre_mhz,
+              series->right_ascension, series->declination, (double)series->start_mjd, series->centre_mhz,
               series->dispersion_measure);
     log_debug("%s: %u samples of %.9g microseconds, scale %.9g; %u templates; %u bins zapped", unit->name,
               series->count, series->interval_us, series->scale, unit->bank.count, unit->spec.zap_count);
@@ -193,13 +195,19 @@ static void describe(const struct workunit *unit)
               unit->lists[1].floor, unit->lists[2].floor, unit->lists[3].floor, unit->lists[4].floor);
 }
 
-static bool load(struct workunit *unit, const struct options *options, unsigned pair, const char *dir,
+static bool load(struct workunit *unit, const struct options *typed, unsigned pair, const char *dir,
                  GError **error)
 {
-    if (!resolve_paths(unit, options, pair, dir, error) || !load_series(unit, options, pair, dir, error) ||
-        !load_bank(unit, options, error) || (options->whiten && !load_whitening(unit, options, error)))
+    if (!resolve_paths(unit, typed, pair, dir, error) ||
+        !series_read(&unit->series, dir, typed->inputs->pdata[pair], typed->signedness, error) ||
+        !options_suit_format(typed, unit->series.format, error))
         return false;
-    float chance = chance_per_bin(options->false_alarm, unit->sizes.bins);
+    const struct options options = options_for_format(typed, unit->series.format);
+    note_flags(unit, &options);
+    if (!frame_series(unit, &options, error) || !load_bank(unit, &options, error) ||
+        (options.whiten && !load_whitening(unit, &options, error)))
+        return false;
+    float chance = chance_per_bin(options.false_alarm, unit->sizes.trials);
     for (unsigned level = 0; level < BACKEND_LEVELS; level++)
         unit->lists[level].floor = chance_threshold(1u << level, chance);
     describe(unit);
@@ -209,9 +217,6 @@ static bool load(struct workunit *unit, const struct options *options, unsigned 
 struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error)
 {
     struct workunit *unit = g_new0(struct workunit, 1);
-    unit->inputs =
-        json_pack("{sf sf sf si}", "f0", (double)options->f0, "false_alarm", (double)options->false_alarm,
-                  "padding", (double)options->padding, "box", (int)options->box);
     if (!load(unit, options, pair, dir, error))
         g_clear_pointer(&unit, workunit_free);
     return unit;
@@ -227,6 +232,7 @@ void workunit_free(struct workunit *unit)
     json_decref(unit->inputs);
     series_clear(&unit->series);
     bank_clear(&unit->bank);
+    g_clear_pointer(&unit->zones, g_array_unref);
     g_clear_pointer(&unit->zaps, g_array_unref);
     g_free(unit);
 }
@@ -239,6 +245,29 @@ const char *workunit_name(const struct workunit *unit)
 const struct job_spec *workunit_spec(const struct workunit *unit)
 {
     return &unit->spec;
+}
+
+bool workunit_fits(const struct workunit *unit, const struct device_info *device, GError **error)
+{
+    /* Every back end holds the series, the best sums, and two arrays of the padded length. */
+    const struct job_spec *spec = &unit->spec;
+    double least =
+        sizeof(float) * (spec->samples + 2.0 * spec->padded + (double)BACKEND_LEVELS * spec->fundamentals);
+    return device->memory_bytes == 0 || least <= (double)device->memory_bytes ||
+           error_set(
+               error, ERROR_VALUE,
+               "%s: too large for %s: padded to %u samples it needs at least %.0f MiB, of %.0f; " WAY_OUT,
+               unit->paths[INPUT], device->name, spec->padded, least / (1 << 20),
+               (double)device->memory_bytes / (1 << 20));
+}
+
+void workunit_explain(const struct workunit *unit, GError **error)
+{
+    if (!error || (error_kind(*error) != ERROR_DEVICE_MEMORY && error_kind(*error) != ERROR_UNSUPPORTED))
+        return;
+    g_autoptr(GError) cause = g_steal_pointer(error);
+    error_set(error, error_kind(cause), "%s, padded to %u samples: %s; " WAY_OUT, unit->paths[INPUT],
+              unit->spec.padded, cause->message);
 }
 
 void workunit_drop_series(struct workunit *unit)
@@ -304,12 +333,28 @@ bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error
                                                   g_bytes_get_size(snapshot), 0666, error);
 }
 
+/* For the result's "% Search:" line. A volunteer's folders are none of a project's business. */
+static json_t *describe_search(const struct workunit *unit, bool for_project)
+{
+    const struct series *series = &unit->series;
+    g_autofree char *path = for_project ? NULL : realpath(unit->paths[INPUT], NULL);
+    g_autofree char *name = g_utf8_make_valid(path ? path : unit->name, -1);
+    json_t *inputs = json_deep_copy(unit->inputs);
+    json_object_del(inputs, "bank");
+    /* Jansson leaves out what is not finite. */
+    return json_pack("{si ss so* sf si si so* so}", "version", RESULTFILE_VERSION, "series", name, "dm",
+                     json_real(series->dispersion_measure), "duration_s",
+                     series->count * series->interval_us * 1e-6, "templates", (int)unit->bank.count, "trials",
+                     (int)unit->sizes.trials, "threshold",
+                     json_real(chance_true_significance(1, unit->lists[0].floor)), "inputs", inputs);
+}
+
 bool workunit_finish(const struct workunit *unit, const struct result_author *author, GError **error)
 {
-    struct candidate ranked[RESULT_SIZE];
-    uint32_t count = result_rank(unit->lists, ranked);
-    g_autoptr(GString) text = result_format(ranked, count, unit->bank.elements, unit->sizes.duration, author);
-    if (!file_write(unit->paths[OUTPUT], text->str, text->len, 0666, error))
+    json_auto_t *search =
+        formats_is_einstein(unit->series.format) ? NULL : describe_search(unit, author && author->host_id);
+    if (!result_write(unit->paths[OUTPUT], unit->lists, unit->bank.elements, unit->sizes.duration, search,
+                      author, error))
         return false;
     if (unit->paths[CHECKPOINT] && unlink(unit->paths[CHECKPOINT]) != 0 && errno != ENOENT)
         log_warning("cannot remove %s: %s", unit->paths[CHECKPOINT], g_strerror(errno));

@@ -32,6 +32,13 @@ const char *workunit_name(const struct workunit *unit);
 
 const struct job_spec *workunit_spec(const struct workunit *unit);
 
+/* Fails with ERROR_VALUE if the device could not hold the search even when empty, so that nobody waits for
+ * room. */
+bool workunit_fits(const struct workunit *unit, const struct device_info *device, GError **error);
+
+/* Adds the file and the way out to a failure of `job_create` for want of room. */
+void workunit_explain(const struct workunit *unit, GError **error);
+
 /* Frees the samples once `job_create` has copied them; the spec's `series` becomes NULL. */
 void workunit_drop_series(struct workunit *unit);
 

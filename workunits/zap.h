@@ -1,4 +1,4 @@
-/* Zap lists: bands of interference, whose bins are replaced by noise. */
+/* Zap lists: bands of interference, whose bins are replaced. */
 #pragma once
 
 #include "backends/backend.h"
@@ -12,10 +12,13 @@ struct zap_band {
     double low, high; /* Hz */
 };
 
-/* An array of struct zap_band in the file's order, which matters. */
-GArray *zap_read(const char *path, GError **error);
-
-/* An array of struct zap_bin, rising and distinct, without the spectrum's edges. Bands end where the spectrum
- * does. The series' first sample seeds the noise. The caller adds the list's name to an error. */
-GArray *zap_draw(const GArray *bands, const struct sizes *sizes, float padding, float first_sample,
+/* An array of struct zap_band in the file's order, which matters. The list's kind is options->zap_kind, or
+ * what its name and its rows tell. */
+GArray *zap_read(const char *path, const struct options *options, const struct series *series,
                  GError **error);
+
+/* An array of struct zap_bin, rising and distinct, within the bins that whitening keeps. Bands end where the
+ * spectrum does. For Einstein@Home's series they hold noise, which the first sample seeds; for others zeros,
+ * which cannot lift what is left of a line over the threshold. The caller adds the list's name to an error.
+ */
+GArray *zap_draw(const GArray *bands, const struct sizes *sizes, const struct series *series, GError **error);

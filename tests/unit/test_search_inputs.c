@@ -58,9 +58,9 @@ static void bad_flags_are_told_from_unknown_ones(G_GNUC_UNUSED void **state)
     }
 }
 
-static bool print_row(void *text, const double *row, G_GNUC_UNUSED GError **error)
+static bool print_row(void *text, const struct table_row *row, G_GNUC_UNUSED GError **error)
 {
-    g_string_append_printf(text, "(%g %g)", row[0], row[1]);
+    g_string_append_printf(text, "(%g %g)", row->values[0], row->values[1]);
     return true;
 }
 

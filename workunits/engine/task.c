@@ -60,9 +60,13 @@ struct task *task_new(struct engine *engine, struct workunit *unit, GError **err
         .thresholds = unit_thresholds,
         .enter = unit_enter,
     };
+    if (!workunit_fits(unit, engine_device(engine), error))
+        return NULL;
     struct task *task = task_new_for(engine, &work, error);
     if (task)
         workunit_drop_series(unit);
+    else
+        workunit_explain(unit, error);
     return task;
 }
 

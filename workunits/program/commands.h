@@ -2,4 +2,8 @@
 #pragma once
 
 int bench_main(const char *const *args);
+int bank_main(const char *const *args);
 int simulate_main(const char *const *args);
+int inspect_main(const char *const *args);
+int validate_main(const char *const *args);
+int merge_main(const char *const *args);

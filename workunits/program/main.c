@@ -12,13 +12,17 @@ static const struct {
     int (*run)(const char *const *args);
 } commands[] = {
     {"bench", "time the search on each device and back end", bench_main},
+    {"bank", "make a bank of orbits or accelerations", bank_main},
     {"simulate", "write a series with a pulsar in it", simulate_main},
+    {"inspect", "rank and plot the candidates of results", inspect_main},
+    {"validate", "tell whether two results agree", validate_main},
+    {"merge", "join the results of a bank's parts", merge_main},
 };
 
 static int show_help(void)
 {
     g_autofree char *flags = options_help();
-    printf("usage: pulsard-search -i SERIES -o RESULT -t BANK [-W -l ZAPLIST] [FLAGS]\n"
+    printf("usage: pulsard-search -i SERIES -o RESULT [-t BANK] [-l ZAPLIST] [FLAGS]\n"
            "       pulsard-search COMMAND [--help | FLAGS]\n\n"
            "Searches dedispersed time series for pulsars in circular orbits.\n\n%s\nCommands:\n",
            flags);

@@ -1,0 +1,22 @@
+/* Folding a series at a candidate's spin and orbit. */
+#pragma once
+
+#include "workunits/resultfile.h"
+#include "workunits/series.h"
+
+#define FOLD_BIN_LIMIT 64
+#define FOLD_SLICES 32
+
+/* Means are in deviations of what noise would give them, and the pulse is in the middle. */
+struct fold {
+    double frequency; /* the one near the candidate's that gives the strongest profile */
+    unsigned bins;
+    double profile[FOLD_BIN_LIMIT];
+    double slices[FOLD_SLICES][FOLD_BIN_LIMIT]; /* in order of time */
+};
+
+void fold_series(struct fold *fold, const struct series *series, const struct result_line *line);
+
+/* The text of a .par file for TEMPO, TEMPO2, PRESTO or dspsr. The series needs no samples. The caller frees
+ * it. */
+char *fold_parameters(const struct series *series, const struct orbit_elements *orbit, double frequency);

@@ -1,0 +1,192 @@
+#include "workunits/astronomy/sift.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "workunits/chance.h"
+
+#define ARECIBO_DURATION 275.0 /* assumed of Einstein@Home's results whose series is not at hand */
+#define BRIGHT_SUM 100         /* from which a signal's single harmonics make lines of their own */
+#define VERY_BRIGHT_SUM 1000   /* and those beyond its own sum */
+#define HARMONIC_LIMIT 64
+#define USUAL_PADDING 3
+#define TRACK_POINTS 16
+
+static char *series_in(const char *folder, const struct trial *trial)
+{
+    const char *recorded = json_string_value(json_object_get(trial->result.search, "series"));
+    g_autofree char *own = recorded ? g_path_get_basename(recorded) : NULL,
+                    *stem = g_path_get_basename(trial->path);
+    if (strrchr(stem, '.'))
+        *strrchr(stem, '.') = '\0';
+    const char *first = trial->result.search ? ".dat" : ".bin4",
+               *second = trial->result.search ? ".tim" : ".binary";
+    const char *names[][2] = {{own, ""}, {stem, first}, {stem, second}};
+    for (size_t i = own ? 0 : 1; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *path = g_strconcat(folder, "/", names[i][0], names[i][1], NULL);
+        if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            return g_steal_pointer(&path);
+    }
+    return NULL;
+}
+
+static char *find_series(const struct trial *trial, const char *hint)
+{
+    if (hint)
+        return g_file_test(hint, G_FILE_TEST_IS_DIR) ? series_in(hint, trial) : g_strdup(hint);
+    const char *recorded = json_string_value(json_object_get(trial->result.search, "series"));
+    if (recorded && g_path_is_absolute(recorded) && g_file_test(recorded, G_FILE_TEST_IS_REGULAR))
+        return g_strdup(recorded);
+    g_autofree char *folder = g_path_get_dirname(trial->path);
+    return series_in(folder, trial);
+}
+
+/* Einstein@Home's results tell nothing of their series, and cap their significances. */
+static void complete(struct trial *trial)
+{
+    g_auto(Series) series = {0};
+    bool known = trial->series && series_read(&series, NULL, trial->series, NULL, NULL);
+    trial->dispersion_measure = known ? series.dispersion_measure : NAN;
+    trial->duration = known ? series.count * series.interval_us * 1e-6 : ARECIBO_DURATION;
+    for (struct result_line *line = trial->result.lines; line < trial->result.lines + trial->result.count;
+         line++)
+        if (line->significance >= 320)
+            line->significance = chance_true_significance(line->harmonics, resultfile_sum(line));
+}
+
+struct trial *sift_read_trial(const char *path, const char *hint, GError **error)
+{
+    struct trial *trial = g_new0(struct trial, 1);
+    trial->path = g_strdup(path);
+    if (!resultfile_read(&trial->result, path, error)) {
+        sift_free_trial(trial);
+        return NULL;
+    }
+    trial->series = find_series(trial, hint);
+    trial->dispersion_measure = resultfile_number(&trial->result, "dm");
+    trial->duration = resultfile_number(&trial->result, "duration_s");
+    double padding =
+        json_number_value(json_object_get(json_object_get(trial->result.search, "inputs"), "padding"));
+    trial->padding = padding >= 1 ? padding : USUAL_PADDING;
+    if (!trial->result.search)
+        complete(trial);
+    return trial;
+}
+
+void sift_free_trial(void *data)
+{
+    struct trial *trial = data;
+    resultfile_clear(&trial->result);
+    g_free(trial->path);
+    g_free(trial->series);
+    g_free(trial);
+}
+
+struct detection {
+    const struct result_line *line;
+    unsigned trial;
+    double rank;
+    double centre, sweep; /* the middle and half the range of the frequency at the telescope */
+};
+
+static struct detection detect(const GPtrArray *trials, unsigned index, unsigned place)
+{
+    const struct trial *trial = trials->pdata[index];
+    const struct result_line *line = &trial->result.lines[place];
+    double omega = 2 * G_PI / line->orbit.period, low = INFINITY, high = -INFINITY;
+    for (int i = 0; i <= TRACK_POINTS; i++) {
+        double speed =
+            line->orbit.radius * omega * cos(omega * trial->duration * i / TRACK_POINTS + line->orbit.phase);
+        low = fmin(low, speed);
+        high = fmax(high, speed);
+    }
+    /* A fundamental that stands before its stronger harmonic keeps that place. */
+    bool promoted = place == 0 && trial->result.search && trial->result.count > 1;
+    return (struct detection){
+        line, index, promoted ? fmax(line[0].significance, line[1].significance) : line->significance,
+        line->frequency * (1 + (low + high) / 2), line->frequency * (high - low) / 2};
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const struct detection *a = left, *b = right;
+    return (a->rank < b->rank) - (a->rank > b->rank);
+}
+
+/* Whether some harmonic in the weaker line's sum lies on one of the stronger's, or on its sidelobes, whose
+ * power falls as (pi * bins)^-2. The brighter a signal, the more of its harmonics can matter. A listed
+ * frequency is off by up to half a padded bin, and its harmonics by multiples of that. */
+static bool explains(const struct detection *strong, const struct detection *weak, const struct trial *trial)
+{
+    double sum = resultfile_sum(strong->line), harmonics = strong->line->harmonics;
+    bool bright = sum > BRIGHT_SUM;
+    double sidelobes = bright ? sqrt(sum / resultfile_sum(weak->line)) / G_PI : 0;
+    double reach = 1.1 / trial->duration + fmin(sidelobes / trial->duration, 0.02 * strong->centre);
+    double grain = 0.5 / (trial->padding * trial->duration);
+    for (unsigned k = 1; k <= weak->line->harmonics; k++) {
+        double m = round(k * weak->centre / strong->centre);
+        double most = !bright                           ? (k == 1 ? harmonics : 1)
+                      : k == 1 && sum > VERY_BRIGHT_SUM ? HARMONIC_LIMIT
+                                                        : 2 * harmonics;
+        if (m >= 1 && m <= most &&
+            fabs(k * weak->centre - m * strong->centre) <
+                reach + m * (strong->sweep + grain) + k * (weak->sweep + grain))
+            return true;
+    }
+    return false;
+}
+
+static void clear_signal(void *signal)
+{
+    g_free(((struct signal *)signal)->significances);
+}
+
+static double count_chances(const GPtrArray *trials)
+{
+    double count = 0;
+    for (unsigned i = 0; i < trials->len; i++) {
+        const struct resultfile *result = &((const struct trial *)trials->pdata[i])->result;
+        count += resultfile_number(result, "templates") * resultfile_number(result, "trials");
+    }
+    return count;
+}
+
+GArray *sift_signals(const GPtrArray *trials)
+{
+    g_autoptr(GArray) detections = g_array_new(FALSE, FALSE, sizeof(struct detection));
+    for (unsigned i = 0; i < trials->len; i++) {
+        for (unsigned place = 0; place < ((const struct trial *)trials->pdata[i])->result.count; place++) {
+            struct detection detection = detect(trials, i, place);
+            g_array_append_val(detections, detection);
+        }
+    }
+    g_array_sort(detections, by_rank);
+
+    double log_chances = log10(count_chances(trials));
+    const struct detection *leaders[SIFT_SIGNAL_LIMIT];
+    GArray *signals = g_array_new(FALSE, FALSE, sizeof(struct signal));
+    g_array_set_clear_func(signals, clear_signal);
+    unsigned count = 0;
+    for (unsigned i = 0; i < detections->len; i++) {
+        const struct detection *detection = &g_array_index(detections, struct detection, i);
+        const struct trial *trial = trials->pdata[detection->trial];
+        unsigned k = 0;
+        while (k < count && !explains(leaders[k], detection, trial))
+            k++;
+        if (k == SIFT_SIGNAL_LIMIT)
+            continue;
+        if (k == count) {
+            struct signal signal = {trial, *detection->line, .significances = g_new0(float, trials->len),
+                                    .log_chance = log_chances - detection->line->significance};
+            g_array_append_val(signals, signal);
+            leaders[count++] = detection;
+        }
+        struct signal *signal = &g_array_index(signals, struct signal, k);
+        signal->lines++;
+        if (signal->significances[detection->trial] == 0) {
+            signal->trials++;
+            signal->significances[detection->trial] = (float)detection->line->significance;
+        }
+    }
+    return signals;
+}

@@ -1,0 +1,34 @@
+/* From the results of many DM trials to a list of distinct signals. */
+#pragma once
+
+#include "workunits/resultfile.h"
+#include "workunits/series.h"
+
+#define SIFT_TRIAL_LIMIT 100000
+#define SIFT_SIGNAL_LIMIT 1000
+
+struct trial {
+    char *path;
+    char *series; /* where its series is, or NULL if that is not found */
+    struct resultfile result;
+    double dispersion_measure; /* or NAN */
+    double duration;           /* s */
+    double padding;
+};
+
+/* Reads a result, and looks for its series: in `hint`, a file or a folder or NULL; where the result says; and
+ * beside the result, under the same name. */
+struct trial *sift_read_trial(const char *path, const char *hint, GError **error);
+void sift_free_trial(void *trial);
+
+struct signal {
+    const struct trial *trial; /* where it is strongest */
+    struct result_line line;
+    unsigned lines;       /* that were merged into it, its own included */
+    unsigned trials;      /* that have one of those */
+    float *significances; /* its best in each trial, or 0 */
+    double log_chance;    /* decimal logarithm of how many as strong noise would give in all trials; or NAN */
+};
+
+/* An array of struct signal, strongest first, which borrows the trials. The caller unrefs it. */
+GArray *sift_signals(const GPtrArray *trials);

@@ -1,0 +1,210 @@
+#include "workunits/resultfile.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/file.h"
+#include "workunits/table.h"
+
+#define SEARCH_LABEL "% Search: "
+#define END_MARK "%DONE%"
+#define MOST_HARMONICS 16
+#define COMB_SHARE 0.6 /* above the half that a line between two harmonics can collect */
+
+static bool parse_line(struct result_line *line, const char *text)
+{
+    double numbers[7];
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+        char *end;
+        numbers[i] = g_ascii_strtod(text, &end);
+        if (end == text || !(fabs(numbers[i]) <= G_MAXFLOAT) || (*end && !g_ascii_isspace(*end)))
+            return false;
+        text = end;
+    }
+    *line = (struct result_line){numbers[0],
+                                 {numbers[1], numbers[2], numbers[3]},
+                                 numbers[4],
+                                 numbers[5],
+                                 (uint32_t)CLAMP(numbers[6], 1, MOST_HARMONICS)};
+    return !*text && line->frequency >= 0 && line->orbit.period > 0 && line->power > 0 &&
+           line->significance > 0 && line->harmonics == numbers[6] &&
+           (line->harmonics & (line->harmonics - 1)) == 0;
+}
+
+static bool has_frequency(const struct result_line *lines, uint32_t count, double frequency)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (lines[i].frequency == frequency)
+            return true;
+    return false;
+}
+
+static bool take_search(struct resultfile *result, const char *text, GError **error)
+{
+    json_decref(result->search);
+    result->search = json_loads(text, 0, NULL);
+    if (resultfile_number(result, "version") > RESULTFILE_VERSION)
+        return error_set(error, ERROR_FORMAT, "this result is from a newer release of pulsard");
+    double duration = resultfile_number(result, "duration_s");
+    return (duration > 0 && duration < 1e12 && resultfile_number(result, "templates") >= 0) ||
+           error_set(error, ERROR_FORMAT, "the description of the search is damaged");
+}
+
+static bool take_candidate(struct resultfile *result, const char *text, GError **error)
+{
+    if (result->count == RESULT_SIZE)
+        return error_set(error, ERROR_FORMAT, "more than %d candidates", RESULT_SIZE);
+    struct result_line *line = &result->lines[result->count];
+    if (!parse_line(line, text))
+        return error_set(error, ERROR_FORMAT, "not a candidate's seven numbers; is this a search's result?");
+    if (has_frequency(result->lines, result->count, line->frequency))
+        return error_set(error, ERROR_FORMAT, "this frequency is listed twice");
+    /* A fundamental may stand before its stronger harmonic. */
+    if (result->count > (result->search ? 1 : 0) && line->significance > line[-1].significance)
+        return error_set(error, ERROR_FORMAT, "the candidates are not in order of significance");
+    result->count++;
+    return true;
+}
+
+bool resultfile_read(struct resultfile *result, const char *path, GError **error)
+{
+    *result = (struct resultfile){0};
+    g_autoptr(GBytes) bytes = file_read(path, RESULTFILE_SIZE_LIMIT, error);
+    const char *text = bytes ? table_text(bytes, path, ERROR_FORMAT, error) : NULL;
+    if (!text)
+        return false;
+    g_autoptr(GString) header = g_string_new(NULL);
+    bool ended = false;
+    for (size_t number = 1; *text; text = table_next_line(text), number++) {
+        g_autofree char *line = g_strstrip(g_strndup(text, strcspn(text, "\r\n")));
+        bool good = true;
+        if (!*line || *line == '#')
+            continue;
+        if (ended)
+            good = error_set(error, ERROR_FORMAT, "text after %s", END_MARK);
+        else if (g_str_equal(line, END_MARK))
+            ended = true;
+        else if (g_str_has_prefix(line, SEARCH_LABEL))
+            good = take_search(result, line + strlen(SEARCH_LABEL), error);
+        else if (*line == '%')
+            g_string_append_printf(header, "%s\n", line);
+        else
+            good = take_candidate(result, line, error);
+        if (!good) {
+            g_prefix_error(error, "%s, line %zu: ", path, number);
+            return false;
+        }
+    }
+    result->header = g_strdup(header->str);
+    return ended ||
+           error_set(error, ERROR_FORMAT, "%s: there is no %s, so it is not a whole result", path, END_MARK);
+}
+
+bool resultfile_write(const struct resultfile *result, const char *path, GError **error)
+{
+    g_autoptr(GString) text = g_string_new(result->header);
+    if (result->search) {
+        char *json = json_dumps(result->search, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+        g_string_append_printf(text, "%s%s\n", SEARCH_LABEL, json);
+        free(json);
+    }
+    g_string_append_c(text, '\n');
+    /* Ten digits tell all sums apart, so that merging ranks them as the search does. Six are Einstein@Home's.
+     */
+    int digits = result->search ? 10 : 6;
+    for (const struct result_line *line = result->lines; line < result->lines + result->count; line++)
+        g_string_append_printf(text, "%.12f %.12f %.12f %.12f %.*g %.*g %u\n", line->frequency,
+                               line->orbit.period, line->orbit.radius, line->orbit.phase, digits, line->power,
+                               digits, line->significance, line->harmonics);
+    g_string_append(text, END_MARK "\n");
+    return file_write(path, text->str, text->len, 0666, error);
+}
+
+void resultfile_clear(struct resultfile *result)
+{
+    g_clear_pointer(&result->header, g_free);
+    g_clear_pointer(&result->search, json_decref);
+}
+
+double resultfile_number(const struct resultfile *result, const char *key)
+{
+    const json_t *value = json_object_get(result->search, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+double resultfile_sum(const struct result_line *line)
+{
+    return line->power * sqrt(line->harmonics);
+}
+
+/* The line at this frequency that sums all harmonics and is nearly as strong as the first, or 0. */
+static uint32_t find_comb(const struct resultfile *result, double frequency)
+{
+    double reach = 1 / resultfile_number(result, "duration_s");
+    for (uint32_t i = 1; i < result->count; i++) {
+        const struct result_line *line = &result->lines[i];
+        if (line->harmonics == MOST_HARMONICS && fabs(line->frequency - frequency) < reach &&
+            line->power > COMB_SHARE * result->lines[0].power)
+            return i;
+    }
+    return 0;
+}
+
+/* With narrow pulses, or once whitening has levelled a bright pulsar's harmonics, any sixteen of them sum to
+ * about the same. A strong line at f / k does not tell, since it shares harmonics with a true fundamental f.
+ * But one at f + f / k as well shows power between the multiples of f. */
+void resultfile_put_fundamental_first(struct resultfile *result)
+{
+    struct result_line *lines = result->lines;
+    if (!result->search || result->count == 0 || lines[0].harmonics < MOST_HARMONICS)
+        return;
+    for (int k = MOST_HARMONICS; k >= 2; k--) {
+        uint32_t place = find_comb(result, lines[0].frequency / k);
+        if (place && find_comb(result, lines[0].frequency / k * (k + 1))) {
+            struct result_line fundamental = lines[place];
+            memmove(lines + 1, lines, place * sizeof *lines);
+            lines[0] = fundamental;
+            return;
+        }
+    }
+}
+
+bool resultfile_same_search(const struct resultfile *a, const struct resultfile *b)
+{
+    return (!a->search && !b->search) ||
+           json_equal(json_object_get(a->search, "inputs"), json_object_get(b->search, "inputs"));
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const struct result_line *a = left, *b = right;
+    double differences[] = {b->significance - a->significance, b->power - a->power,
+                            b->frequency - a->frequency};
+    for (size_t i = 0; i < G_N_ELEMENTS(differences); i++)
+        if (differences[i] != 0)
+            return differences[i] > 0 ? 1 : -1;
+    return 0;
+}
+
+/* A line of the whole search is also a line of its own part, where it has fewer rivals. GLib's sort is
+ * stable, so of equal sums the earlier template's stays, as in the search. */
+void resultfile_merge(struct resultfile *result, const struct resultfile *part)
+{
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct result_line));
+    g_array_append_vals(all, result->lines, result->count);
+    g_array_append_vals(all, part->lines, part->count);
+    g_array_sort(all, by_rank);
+    result->count = 0;
+    for (unsigned i = 0; i < all->len && result->count < RESULT_SIZE; i++) {
+        const struct result_line *line = &g_array_index(all, struct result_line, i);
+        if (!has_frequency(result->lines, result->count, line->frequency))
+            result->lines[result->count++] = *line;
+    }
+    resultfile_put_fundamental_first(result);
+    if (result->search) {
+        double templates = resultfile_number(result, "templates") + resultfile_number(part, "templates");
+        json_object_set_new(result->search, "templates", json_integer((json_int_t)fmin(templates, 0x1p53)));
+    }
+}
