@@ -155,28 +155,30 @@ static void add_rules(struct rules *rules, const struct containment *containment
     allow(rules, containment->writable, OWN);
 }
 
-bool contain_enter(const struct containment *containment, GError **error)
+int contain_make_rules(const struct containment *containment, GError **error)
+{
+    g_autoptr(GPtrArray) hidden = g_ptr_array_new_with_free_func(free);
+    struct rules rules = {.handled = handled_by(contain_abi(), containment->network), .hidden = hidden};
+    rules.descriptor = (int)syscall(SYS_landlock_create_ruleset, &rules.handled, sizeof rules.handled, 0);
+    if (rules.descriptor >= 0) {
+        add_rules(&rules, containment);
+        if (!rules.failure)
+            return rules.descriptor;
+        close(rules.descriptor);
+        errno = rules.failure;
+    }
+    error_system(error, "cannot make Landlock's rules");
+    return -1;
+}
+
+bool contain_enter(int rules, GError **error)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+    /* The service has no capabilities, and its filter forbids capset. */
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        (geteuid() == 0 && syscall(SYS_capset, &header, none) != 0))
         return error_system(error, "cannot give up privileges");
-    int abi = contain_abi();
-    if (abi == 0)
-        return true;
-
-    g_autoptr(GPtrArray) hidden = g_ptr_array_new_with_free_func(free);
-    struct rules rules = {.handled = handled_by(abi, containment->network), .hidden = hidden};
-    rules.descriptor = (int)syscall(SYS_landlock_create_ruleset, &rules.handled, sizeof rules.handled, 0);
-    if (rules.descriptor < 0)
-        return error_system(error, "cannot make Landlock's rules");
-    add_rules(&rules, containment);
-    if (!rules.failure && syscall(SYS_landlock_restrict_self, rules.descriptor, 0) != 0)
-        rules.failure = errno;
-    close(rules.descriptor);
-    /* A service has none, and its filter may forbid the call. */
-    if (!rules.failure && geteuid() == 0 && syscall(SYS_capset, &header, none) != 0)
-        rules.failure = errno;
-    errno = rules.failure;
-    return !rules.failure || error_system(error, "cannot apply Landlock's rules");
+    return syscall(SYS_landlock_restrict_self, rules, 0) == 0 ||
+           error_system(error, "cannot apply Landlock's rules");
 }

@@ -18,6 +18,9 @@ int contain_abi(void);
 /* One line on what this kernel can enforce. The caller frees it. */
 char *contain_describe(void);
 
-/* Confines the calling thread as far as the kernel can, which may be not at all, and drops its capabilities.
- * A second call, in a child, also puts the parent out of that child's reach. */
-bool contain_enter(const struct containment *containment, GError **error);
+/* The kernel must have Landlock. Returns a descriptor that no program inherits, or -1. */
+int contain_make_rules(const struct containment *containment, GError **error);
+
+/* Confines the calling thread, and drops its privileges. A second call, in a child, also puts the parent out
+ * of that child's reach. */
+bool contain_enter(int rules, GError **error);

@@ -237,7 +237,8 @@ static struct verdict conclude(struct keeper *keeper)
 static struct verdict keep(struct keeper *keeper)
 {
     g_autoptr(GError) error = NULL;
-    if (!launch_enter(keeper->order, &error) || !folder_read_memo(&keeper->memo, &error))
+    struct launch launch;
+    if (!launch_enter(&launch, keeper->order, &error) || !folder_read_memo(&keeper->memo, &error))
         return verdict_of_error(error);
     if (keeper->memo.finished)
         return (struct verdict){VERDICT_DONE};
@@ -251,7 +252,7 @@ static struct verdict keep(struct keeper *keeper)
     if (keeper->cause.kind)
         return keeper->cause;
     keeper->log_start = folder_file_bytes(FOLDER_LOG);
-    keeper->pid = launch_application(keeper->order, &error);
+    keeper->pid = launch_application(&launch, &error);
     if (keeper->pid < 0)
         return verdict_of_error(error);
     tell(keeper, "started", json_pack("{si}", "pid", keeper->pid));

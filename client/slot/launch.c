@@ -16,20 +16,22 @@
 
 enum { CANNOT_CONFINE = 126 };
 
-static bool confine(const json_t *order, GError **error)
+static bool confine(struct launch *launch, GError **error)
 {
-    const json_t *rules = json_object_get(order, "containment");
-    if (!json_is_object(rules))
+    const json_t *rules = json_object_get(launch->order, "containment");
+    if (!json_is_object(rules) || contain_abi() == 0)
         return true;
     g_auto(GStrv) writable = values_to_strv(json_object_get(rules, "writable"));
     g_auto(GStrv) readable = values_to_strv(json_object_get(rules, "readable"));
     g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
     bool network = json_is_true(json_object_get(rules, "network"));
-    return contain_enter(&(struct containment){writable, readable, hidden, network}, error);
+    launch->rules = contain_make_rules(&(struct containment){writable, readable, hidden, network}, error);
+    return launch->rules >= 0 && contain_enter(launch->rules, error);
 }
 
-bool launch_enter(const json_t *order, GError **error)
+bool launch_enter(struct launch *launch, const json_t *order, GError **error)
 {
+    *launch = (struct launch){order, -1};
     const char *dir = values_get_text(order, "dir", "");
     bool used_before = g_file_test(dir, G_FILE_TEST_EXISTS);
     if (g_mkdir_with_parents(dir, 0700) != 0 || chdir(dir) != 0)
@@ -39,29 +41,29 @@ bool launch_enter(const json_t *order, GError **error)
         return error_system(error, "cannot lock %s", dir);
     if (used_before)
         tree_sweep(dir);
-    return confine(order, error);
+    return confine(launch, error);
 }
 
 /* Between fork and exec. A keeper has one thread, so anything may be called here. */
 static void become_application(void *data)
 {
-    const json_t *order = data;
+    const struct launch *launch = data;
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    setpriority(PRIO_PROCESS, 0, (int)values_get_real(order, "nice"));
+    setpriority(PRIO_PROCESS, 0, (int)values_get_real(launch->order, "nice"));
     g_autoptr(GError) error = NULL;
-    if (!confine(order, &error)) {
+    if (launch->rules >= 0 && !contain_enter(launch->rules, &error)) {
         fprintf(stderr, "%s\n", error->message);
         _exit(CANNOT_CONFINE);
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-pid_t launch_application(const json_t *order, GError **error)
+pid_t launch_application(struct launch *launch, GError **error)
 {
-    g_auto(GStrv) argv = values_to_strv(json_object_get(order, "argv"));
-    g_auto(GStrv) environment = values_to_strv(json_object_get(order, "environment"));
+    g_auto(GStrv) argv = values_to_strv(json_object_get(launch->order, "argv"));
+    g_auto(GStrv) environment = values_to_strv(json_object_get(launch->order, "environment"));
     int log = open(FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
     if (log < 0) {
         error_system(error, "cannot write " FOLDER_LOG);
@@ -70,7 +72,7 @@ pid_t launch_application(const json_t *order, GError **error)
     pid_t pid = -1;
     if (!g_spawn_async_with_fds(NULL, argv, environment,
                                 G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, become_application,
-                                (void *)order, &pid, -1, -1, log, error))
+                                launch, &pid, -1, -1, log, error))
         pid = -1;
     close(log);
     return pid;

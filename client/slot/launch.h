@@ -6,9 +6,14 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+struct launch {
+    const json_t *order;
+    int rules; /* Landlock's, or -1 for none. They are made once, since a confined process cannot list /dev */
+};
+
 /* Makes the slot the working folder, once the keeper before has gone with all its processes. This process is
  * then confined as the application will be, so no link that the application plants can lead it outside. */
-bool launch_enter(const json_t *order, GError **error);
+bool launch_enter(struct launch *launch, const json_t *order, GError **error);
 
 /* Returns the application's pid, or -1. */
-pid_t launch_application(const json_t *order, GError **error);
+pid_t launch_application(struct launch *launch, GError **error);
