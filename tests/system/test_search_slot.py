@@ -9,6 +9,7 @@ import time
 
 import pytest
 import samples
+from mocks import Card, Machine
 from searching import command, read_checkpoint, wait_for, with_failing_card
 
 CONTROL, STATUS, CHANNEL_SIZE = 0, 5120, 1024
@@ -141,3 +142,21 @@ def test_falls_back_within_the_slot(slot, tmp_path):
     assert "resuming after" in (slot.path / "stderr.txt").read_text()
     assert json.loads((slot.path / "times").read_text())["backend"] == "cpu"
     samples.assert_pulsar_found(samples.read_result(slot.project / "result"))
+
+
+@pytest.mark.parametrize(("number", "index", "card"), [(0, 0, 1), (1, 1, 2), (1, -1, 2), (2, 2, None)])
+def test_the_clients_card_is_counted_among_its_vendors(
+    slot, build, tmp_path, monkeypatch, number, index, card
+):
+    amd = [Card(vendor="Advanced Micro Devices, Inc.", cuda=False, platforms=(1,)) for _ in range(2)]
+    machine = Machine(build, tmp_path, [Card(cuda=False), *amd], cuda=None)
+    for name, value in machine.env.items():
+        monkeypatch.setenv(name, value)
+    slot.fill()
+    chosen = (
+        f"<gpu_device_num>{number}</gpu_device_num>\n<gpu_opencl_dev_index>{index}</gpu_opencl_dev_index>\n"
+    )
+    slot.start(None, f"<gpu_type>ATI</gpu_type>\n{chosen}")
+    wait_for(lambda: machine.contexts() or slot.process.poll() is not None, "a card to be opened")
+    assert machine.contexts()[:1] == ([] if card is None else [(card, "opencl")])
+    assert (slot.path / "boinc_temporary_exit").exists() == (card is None)

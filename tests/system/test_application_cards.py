@@ -1,0 +1,102 @@
+"""Which card a project's application gets, on machines of mock cards."""
+
+import pytest
+from applications import SUCCESS, on_machine, open_gate, processes, running, said, serve, wait_for_checkpoint
+from daemon import wait_for
+from mocks import Card, Machine, cuda_build
+
+AMD = "Advanced Micro Devices, Inc."
+ON_OPENCL = ("--backend", "opencl")
+
+
+def amd(name, **more):
+    return Card(name, AMD, cuda=False, **more)
+
+
+def ran_on(pulsard):
+    return {row["task"].removesuffix("_0"): row["device_id"] for row in pulsard.report()}
+
+
+def test_each_of_sixteen_cards_has_its_number_in_each_api(pulsard, project, build, tmp_path):
+    cuda_build(build)
+    # CUDA does not list the first, and OpenCL not the next two.
+    cards = [Card(cuda=number > 0, platforms=() if number in (1, 2) else (0,)) for number in range(16)]
+    machine = Machine(build, tmp_path, cards)
+    machine.faults = {"cuModuleLoadData": "hang", "clBuildProgram": "hang"}  # spares sixteen self-tests
+    machine.save()
+    on_machine(pulsard, machine)
+    serve(
+        pulsard, project, gpu="NVIDIA", plan_class="cuda", extra={"avg_ncpus": 0.01, "api_version": "7.4.0"}
+    )
+    for number in range(15):
+        project.add_job(f"t{number}", "app", "--gate 0")
+    pulsard.start()
+    wait_for(lambda: len(running(pulsard)) == 15)
+    open_gate(pulsard, project)
+    wait_for(lambda: len(project.reported) == 15)
+
+    placed = ran_on(pulsard)
+    assert set(placed.values()) == {card.uuid for card in cards[1:]}
+    by_cuda = [card.uuid for card in cards if card.cuda]
+    by_opencl = [card.uuid for card in cards if card.platforms]
+    for job, uuid in placed.items():
+        number = by_cuda.index(uuid)
+        assert said(project, job, "gpu_device_num") == [str(number)]
+        assert said(project, job, "args") == [f"--gate|0|--device|{number}"]
+        index = by_opencl.index(uuid) if uuid in by_opencl else -1
+        assert said(project, job, "gpu_opencl_dev_index") == [str(index)]
+
+
+def test_boincs_library_finds_the_assigned_opencl_card(pulsard, project, build, tmp_path):
+    cards = [Card("Green", cuda=False), amd("Small", platforms=(1,), memory_bytes=1 << 30)]
+    machine = Machine(build, tmp_path, [*cards, amd("Large", platforms=(1,))], cuda=None)
+    on_machine(pulsard, machine)
+    serve(pulsard, project, "opencl_app", gpu="ATI", plan_class="opencl_ati", extra={"gpu_ram": 2 << 30})
+    project.add_job("a", "app")
+    (record,) = pulsard.run_until_idle()
+    assert project.outcomes() == {"a_0": SUCCESS}, project.log_of("a_0")
+    assert said(project, "a", "gpu_opencl_dev_index") == ["1"]
+    assert said(project, "a", "device") == [record["device"]] == ["Large"]
+    assert said(project, "a", "answer") == ["144"]
+
+
+@pytest.mark.parametrize("replacement", ["itself", "twin"])
+def test_a_started_task_never_moves_to_another_model(pulsard, project, build, tmp_path, replacement):
+    own, twin, other = amd("Old"), amd("Old", present=False), amd("New", present=False)
+    machine = Machine(build, tmp_path, [other, twin, own], cuda=None)
+    on_machine(pulsard, machine, "probe_seconds = 0.5")
+    serve(pulsard, project, gpu="ATI", extra={"avg_ncpus": 0.1})
+    project.add_job("a", "app", "--steps 4 --gate 2")
+    pulsard.start()
+    wait_for_checkpoint(pulsard, 0.5)
+    pulsard.stop()
+    wait_for(lambda: not processes(pulsard))
+    open_gate(pulsard, project)
+
+    own.present, other.present = False, True
+    machine.save()
+    pulsard.start()
+    wait_for(
+        lambda: any("another model" in (card["idle_reason"] or "") for card in pulsard.status()["devices"])
+    )
+    assert not processes(pulsard)
+    twin.present, own.present = True, replacement == "itself"
+    machine.save()
+    wait_for(lambda: project.reported)
+    assert project.outcomes() == {"a_0": SUCCESS}
+    assert ran_on(pulsard) == {"a": own.uuid if replacement == "itself" else twin.uuid}
+    assert said(project, "a", "start") == ["0", "2"]
+
+
+def test_the_slower_of_two_cards_gets_more_time(pulsard, project, build, tmp_path):
+    fast, slow = amd("Fast", units=64), amd("Slow", units=2)
+    machine = Machine(build, tmp_path, [fast, slow], cuda=None)
+    on_machine(pulsard, machine)
+    serve(pulsard, project, gpu="ATI", flops=1e9, extra={"avg_ncpus": 0.1})
+    for name in "ab":
+        project.add_job(name, "app", "--gate 0", bounds={"rsc_fpops_bound": 2e9})
+    pulsard.start()
+    wait_for(lambda: pulsard.report() and [task for task in running(pulsard) if task["elapsed_s"] > 4])
+    open_gate(pulsard, project)
+    wait_for(lambda: len(pulsard.report()) == 2)
+    assert {row["device"]: row["state"] for row in pulsard.report()} == {"Fast": "failed", "Slow": "done"}
