@@ -33,6 +33,8 @@ include client/xml/local.mk
 include client/local.mk
 include client/policy/local.mk
 include client/sensors/local.mk
+include client/watch/local.mk
+include client/compare/local.mk
 include client/sources/boinc/local.mk
 include client/slot/local.mk
 include client/import/local.mk

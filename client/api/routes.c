@@ -4,6 +4,7 @@
 #include "client/api/attach.h"
 #include "client/api/control.h"
 #include "client/api/views.h"
+#include "client/compare/compare.h"
 #include "client/dashboard/pages.h"
 #include "client/monitor/candidates.h"
 #include "client/monitor/timeline.h"
@@ -26,6 +27,7 @@ const struct api_route api_routes[] = {
     {"POST", "/api/pause", policy_route_pause, .offline = true},
     {"POST", "/api/drain", policy_route_drain, .offline = true},
     {"POST", "/api/resume", policy_route_resume, .offline = true},
+    {"GET", "/api/compare", compare_route, .offline = true},
     {"POST", "/api/submit", local_route_submit, .offline = true},
     {"POST", "/api/spool/put", spool_route_put, .offline = true},
     {"POST", "/api/spool/list", spool_route_list, .offline = true},

@@ -6,8 +6,10 @@
 #include "client/devices/devices.h"
 #include "client/policy/routes.h"
 #include "client/scheduler/dispatch.h"
+#include "client/sensors/sensors.h"
 #include "client/sources/source.h"
 #include "client/store/store.h"
+#include "client/watch/watch.h"
 
 #define WAITING_TASKS_SHOWN 20
 #define REPORT_PAGE 500
@@ -15,6 +17,8 @@
 static json_t *describe_devices(const struct services *services)
 {
     json_t *described = json_array();
+    if (services->sensors)
+        sensors_refresh(services->sensors); /* for the next look */
     const GPtrArray *devices = devices_all(services->devices);
     for (unsigned i = 0; i < devices->len; i++)
         json_array_append_new(described, device_to_json(devices->pdata[i]));
@@ -70,6 +74,7 @@ void views_route_status(struct api_request *request)
                   describe_tasks(services));
     json_object_update_new(status, describe_devices(services));
     policy_describe(services, status);
+    watch_describe(services->watch, status);
     api_reply(request, status);
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "client/core/values.h"
 #include "common/log.h"
 
 void output_line(const char *format, ...)
@@ -95,4 +96,15 @@ void output_csv(const json_t *cells)
             printf("%.15g", json_number_value(cell));
     }
     putchar('\n');
+}
+
+void output_unknown_times(const json_t *tasks)
+{
+    g_autoptr(GHashTable) said = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < json_array_size(tasks); i++) {
+        const char *reason = values_get_text(json_array_get(tasks, i), "gpu_unknown", NULL);
+        if (reason && g_hash_table_add(said, (char *)reason))
+            output_line("GPU time is unavailable for %s and any like it: %s",
+                        values_get_text(json_array_get(tasks, i), "task", ""), reason);
+    }
 }

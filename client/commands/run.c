@@ -1,3 +1,4 @@
+/* The commands `run` and `watch`. */
 #include <unistd.h>
 
 #include "client/commands/command.h"
@@ -19,12 +20,19 @@ static const struct flag flags[] = {
     {NULL},
 };
 
+static const struct flag watch_flags[] = {
+    {"boinc", "ADDR:PORT", "The stock client's GUI RPC (127.0.0.1:31416)", "watch_boinc"},
+    {"http", "ADDR:PORT|off", "Where to serve the dashboard and the JSON API", "http"},
+    {"verbose", NULL, "Log more"},
+    {NULL},
+};
+
 static bool is_default(const struct invocation *invocation, const char *setting)
 {
     return g_str_equal(settings_origin(invocation->settings, setting, NULL), SETTINGS_DEFAULT_ORIGIN);
 }
 
-static bool run(const struct invocation *invocation, GError **error)
+static bool serve(const struct invocation *invocation, bool watch_only, GError **error)
 {
     log_configure(g_getenv("JOURNAL_STREAM") && !isatty(STDERR_FILENO) ? LOG_STYLE_JOURNAL : LOG_STYLE_DATED,
                   command_flag(invocation, "verbose") ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
@@ -38,8 +46,24 @@ static bool run(const struct invocation *invocation, GError **error)
     struct services services = {.settings = invocation->settings,
                                 .state_dir = invocation->state_dir,
                                 .trace_path = trace_path,
+                                .watch_only = watch_only,
                                 .until_idle = command_flag(invocation, "until-idle") != NULL};
     return daemon_run(&services, error);
 }
 
+static bool run(const struct invocation *invocation, GError **error)
+{
+    return serve(invocation, false, error);
+}
+
+static bool watch(const struct invocation *invocation, GError **error)
+{
+    return settings_override(invocation->settings, "watch", "true", "pulsard watch", error) &&
+           settings_override(invocation->settings, "gui_rpc", ADDRESS_OFF, "pulsard watch", error) &&
+           serve(invocation, true, error);
+}
+
+const struct command watch_command = {
+    "watch",           NULL,        "Measure a stock BOINC client's tasks, and run none", watch_flags,
+    .is_daemon = true, .run = watch};
 const struct command run_command = {"run", NULL, "Run the daemon", flags, .is_daemon = true, .run = run};

@@ -17,6 +17,30 @@ static const struct flag status_flags[] = {
     {NULL},
 };
 
+static void print_sensors(const json_t *sensors)
+{
+    static const struct {
+        const char *key, *unit;
+        double scale;
+    } shown[] = {{"utilization", "% busy", 100},
+                 {"temperature_c", "°C", 1},
+                 {"power_w", "W", 1},
+                 {"clock_mhz", "MHz", 1}};
+    g_autoptr(GString) line = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(shown); i++)
+        if (json_object_get(sensors, shown[i].key))
+            g_string_append_printf(line, ", %.0f %s", values_get_real(sensors, shown[i].key) * shown[i].scale,
+                                   shown[i].unit);
+    const json_t *others = json_object_get(sensors, "others");
+    for (size_t i = 0; i < json_array_size(others); i++)
+        if (values_get_real(json_array_get(others, i), "share") >= 0.01)
+            g_string_append_printf(line, "; %s has %.0f %%",
+                                   values_get_text(json_array_get(others, i), "name", "an unknown process"),
+                                   100 * values_get_real(json_array_get(others, i), "share"));
+    if (line->len)
+        output_line("  %s", line->str + 2);
+}
+
 static void print_device(const json_t *device)
 {
     const char *idle = values_get_text(device, "idle_reason", NULL);
@@ -25,6 +49,7 @@ static void print_device(const json_t *device)
                 values_get_text(device, "id", ""), values_get_real(device, "memory_bytes") / (1 << 30),
                 usable ? values_get_text(device, "backend", "") : "not used",
                 idle ? (usable ? ", idle: " : ": ") : "", idle ? idle : "");
+    print_sensors(json_object_get(device, "sensors"));
 }
 
 static void print_backends(const json_t *device)
@@ -70,6 +95,14 @@ static void print_project(json_t *project)
     account_print(project);
 }
 
+static void print_watch(const json_t *watch)
+{
+    const char *note = values_get_text(watch, "note", NULL);
+    if (json_is_object(watch))
+        output_line("%s BOINC client at %s%s%s", note ? "Waiting for a" : "Watching the",
+                    values_get_text(watch, "address", ""), note ? ": " : "", note ? note : "");
+}
+
 static void print_status(const json_t *status)
 {
     static const struct column columns[] = {
@@ -94,11 +127,13 @@ static void print_status(const json_t *status)
     for (size_t i = 0; i < json_array_size(devices); i++)
         print_device(json_array_get(devices, i));
     pause_print_status(status);
+    print_watch(json_object_get(status, "watch"));
     output_line("Projects:");
     for (size_t i = 0; i < json_array_size(projects); i++)
         print_project(json_array_get(projects, i));
     if (json_array_size(json_object_get(status, "tasks")))
         output_table(columns, json_object_get(status, "tasks"));
+    output_unknown_times(json_object_get(status, "tasks"));
 }
 
 static bool show(const struct invocation *invocation, const char *path, void (*print)(const json_t *reply),

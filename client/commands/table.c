@@ -2,6 +2,7 @@
 #include "client/commands/command.h"
 
 extern const struct command run_command;
+extern const struct command watch_command;
 extern const struct command submit_command;
 extern const struct command collect_command;
 extern const struct command attach_command;
@@ -18,10 +19,12 @@ extern const struct command status_command;
 extern const struct command dashboard_command;
 extern const struct command devices_command;
 extern const struct command report_command;
+extern const struct command compare_command;
 extern const struct command doctor_command;
 
 const struct command *const commands_table[] = {
     &run_command,
+    &watch_command,
     &submit_command,
     &collect_command,
     &attach_command,
@@ -38,6 +41,7 @@ const struct command *const commands_table[] = {
     &dashboard_command,
     &devices_command,
     &report_command,
+    &compare_command,
     &doctor_command,
     &(const struct command){"bench", .summary = "Measure the search on this machine"},
     &(const struct command){"bank", .summary = "Make a template bank"},

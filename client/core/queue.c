@@ -272,6 +272,22 @@ static void on_recorded(void *data)
         queue_announce(ending->queue, task, TASK_EVENT_RECORDED);
 }
 
+static void write_record(struct queue *queue, struct task *task)
+{
+    queue_save(queue, task);
+    store_write(queue->store,
+                "INSERT OR REPLACE INTO records (task, project, name, ended, record) VALUES (?, ?, ?, ?, ?)",
+                json_pack("[Ioofo]", (json_int_t)task->id, values_text(task->project->url),
+                          values_text(task->name), task->ended, task_record(task)));
+}
+
+void queue_record_outsider(struct queue *queue, struct task *task)
+{
+    task->id = ++queue->last_id;
+    write_record(queue, task); /* its moment in the table of tasks uses the id up for good */
+    store_write(queue->store, "DELETE FROM tasks WHERE id = ?", json_pack("[I]", (json_int_t)task->id));
+}
+
 void queue_end(struct queue *queue, struct task *task, enum task_outcome outcome, const char *error)
 {
     if (task->outcome)
@@ -287,11 +303,7 @@ void queue_end(struct queue *queue, struct task *task, enum task_outcome outcome
     enter_phase(task, TASK_ENDED);
     queue_announce(queue, task, TASK_EVENT_ENDING);
 
-    queue_save(queue, task);
-    store_write(queue->store,
-                "INSERT OR REPLACE INTO records (task, project, name, ended, record) VALUES (?, ?, ?, ?, ?)",
-                json_pack("[Ioofo]", (json_int_t)task->id, values_text(task->project->url),
-                          values_text(task->name), task->ended, task_record(task)));
+    write_record(queue, task);
     store_then(queue->store, on_recorded,
                g_memdup2(&(struct ending){queue, task->id}, sizeof(struct ending)));
     queue_announce(queue, task, TASK_EVENT_MOVED);

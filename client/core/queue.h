@@ -20,6 +20,9 @@ struct project *queue_add_project(struct queue *queue, const char *url, const ch
 void queue_save_project(struct queue *queue, const struct project *project);
 void queue_suspend_project(struct queue *queue, struct project *project, bool suspended);
 
+/* Gives an id to an ended task that was never in the queue, and writes its record. The caller keeps it. */
+void queue_record_outsider(struct queue *queue, struct task *task);
+
 /* Forgets and frees a project that has no live tasks and is not open. Its records stay. */
 void queue_remove_project(struct queue *queue, struct project *project);
 

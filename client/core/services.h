@@ -17,11 +17,12 @@ struct services {
     struct dispatch *dispatch; /* NULL when offline */
     struct sensors *sensors;   /* NULL when offline */
     struct usage *usage;       /* likewise */
-    struct watch *watch;       /* NULL unless a stock client is watched */
+    struct watch *watch;       /* likewise */
     struct monitor *monitor;   /* NULL when offline */
     const char *http_address;  /* where the dashboard is being served, or NULL */
     const char *state_dir;     /* absolute */
     const char *trace_path;    /* run --trace, or NULL */
     bool until_idle;           /* run --until-idle */
+    bool watch_only;           /* `pulsard watch`: no card is used, and no source is opened */
     bool offline; /* a command holds the state for a moment: nothing runs, and no source is opened */
 };

@@ -10,6 +10,7 @@
 #include "client/sensors/sensors.h"
 #include "client/sensors/usage.h"
 #include "client/sources/source.h"
+#include "client/watch/watch.h"
 
 // clang-format off
 const struct module modules_table[] = {
@@ -20,6 +21,7 @@ const struct module modules_table[] = {
     {usage_start, usage_stop},
     {heat_start, heat_stop},
     {monitor_start, monitor_stop},
+    {watch_start, watch_stop},
     {sources_start, sources_stop},
     {server_start, server_stop},
     {notify_start, notify_stop},

@@ -66,6 +66,8 @@ static void apply_settings(const struct devices *devices, struct device *device)
     }
     bool excluded = device->is_cpu && !settings_bool(settings, "allow_cpu", NULL);
     values_replace(&device->exclusion, excluded ? "the processor is used only with --allow-cpu" : NULL);
+    if (devices->services->watch_only)
+        values_replace(&device->exclusion, "pulsard watch runs no tasks");
 }
 
 static void log_device(const struct device *device)
@@ -92,7 +94,7 @@ static void take_device(struct devices *devices, json_t *entry, GPtrArray *seen)
                 !json_equal(json_object_get(entry, "backends"), json_object_get(device->listing, "backends"));
     device_update(device, entry);
     apply_settings(devices, device);
-    if (news)
+    if (news && !devices->services->watch_only)
         log_device(device);
 }
 
@@ -163,7 +165,7 @@ static void give_another_chance(struct devices *devices)
 static void on_look(void *data)
 {
     struct devices *devices = data;
-    bool have_card = false;
+    bool have_card = devices->services->watch_only;
     for (unsigned i = 0; i < devices->all->len; i++) {
         const struct device *device = devices->all->pdata[i];
         have_card |= !device->is_cpu && !device_defect(device);

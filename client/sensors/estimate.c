@@ -4,10 +4,6 @@
 
 #define Z_95 1.96
 
-/* Samples count the switching between processes as work. This is its part of a shared card's time on an H100;
- * other cards may need less, so the whole correction is also taken as doubt. */
-#define SWITCHING 0.09
-
 /* Shares come as whole percents. */
 #define ROUNDING 0.005
 
@@ -28,7 +24,7 @@ struct estimate estimate_from_samples(double own_s, double others_s, double seen
     /* Who gets a sample is a draw. Two more on each side keep the bound true for few (Agresti and Coull). */
     double own = own_s + 2 * ESTIMATE_SAMPLE_S, others = others_s + 2 * ESTIMATE_SAMPLE_S;
     double chance = Z_95 * sqrt(ESTIMATE_SAMPLE_S * own * others / (own + others));
-    double switching = SWITCHING * fmin(own_s, others_s);
+    double switching = ESTIMATE_SWITCHING * fmin(own_s, others_s);
     double edges = hypot(ROUNDING * seen_s, last_moments(own_s, seen_s));
     return (struct estimate){own_s - switching, hypot(hypot(chance, switching), edges)};
 }

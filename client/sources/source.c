@@ -27,7 +27,7 @@ const struct source *source_find(const char *kind)
 
 void source_open(struct services *services, struct project *project)
 {
-    if (project->source || services->offline)
+    if (project->source || services->offline || services->watch_only)
         return;
     project->source = source_find(project->kind);
     if (project->source)

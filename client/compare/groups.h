@@ -1,0 +1,61 @@
+/* Ended tasks, sorted into sets whose work can be compared, and each set into groups. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "client/compare/interval.h"
+
+enum grouping { BY_VERSION, BY_BACKEND, BY_SYNC, BY_DEVICE, BY_DRIVER, BY_NEIGHBOURS, GROUPINGS };
+
+/* As users write them; ends with NULL. */
+extern const char *const groups_names[GROUPINGS + 1];
+
+/* A task that is done. Its text belongs to its record, or to the sets. */
+struct run {
+    const json_t *record;
+    const char *traits[GROUPINGS];
+    const char *device_id;
+    double size; /* its work, in typical tasks of its set */
+    double elapsed_s, ended;
+};
+
+struct group {
+    const char *name;
+    GPtrArray *runs;
+    struct sample gpu, elapsed, energy, cpu; /* for a typical task */
+    struct sample share, waiting;            /* gpu_s and wait_s as parts of elapsed_s */
+    struct sample sharers, clock;
+    double switching; /* the part of its GPU time that rests on the estimate of switching between processes */
+};
+
+/* One application's tasks on one card (on all, if grouped by device), with one measure of work. */
+struct set {
+    const char *project, *project_url, *app;
+    const char *device, *device_id; /* NULL if grouped by device */
+    const char *unit;               /* "work", "fpops_est" or "family" */
+    const char *family;             /* or NULL */
+    double typical_work;            /* the median, in that unit */
+    GPtrArray *runs;
+    GPtrArray *groups; /* versions and drivers in their order; the others as they first appeared */
+};
+
+struct sets {
+    GPtrArray *all;
+    GPtrArray *runs;
+    GStringChunk *text;
+};
+
+/* `records` is an array as `report` prints it, oldest first, and must outlive the sets. */
+struct sets *groups_make(const json_t *records, enum grouping by);
+void groups_free(struct sets *sets);
+
+/* The value of a trait that all of a group's tasks share, or NULL. */
+const char *groups_common_trait(const struct group *group, enum grouping trait);
+
+/* Whether the task shared its card with that version of that application. */
+bool groups_ran_beside(const struct run *run, const char *app, const char *version);
+
+/* The start of a task's name, up to its first separator and less its last digits. The caller frees it. */
+char *groups_family(const char *task);

@@ -1,0 +1,195 @@
+#include "client/compare/verdict.h"
+
+#include <math.h>
+
+#include "client/core/values.h"
+
+/* Smaller differences between groups explain nothing. */
+#define NOTABLE_CLOCK 0.02
+#define NOTABLE_SHARERS 0.25
+
+enum verdict { FASTER, SLOWER, SAME, TOO_FEW, UNKNOWN };
+static const char *const verdict_names[] = {"faster", "slower", "same", "too_few", "unknown"};
+
+/* A difference counts only if the whole interval is beyond the margin, and likeness only if it is all within.
+ */
+static enum verdict judge(struct interval ratio, double margin)
+{
+    if (isnan(ratio.value))
+        return UNKNOWN;
+    if (ratio.low > 1 + margin)
+        return SLOWER;
+    if (ratio.high < 1 / (1 + margin))
+        return FASTER;
+    return ratio.low >= 1 / (1 + margin) && ratio.high <= 1 + margin ? SAME : TOO_FEW;
+}
+
+static bool is_decided(enum verdict verdict)
+{
+    return verdict == FASTER || verdict == SLOWER;
+}
+
+static double percent(double ratio)
+{
+    return 100 * (ratio - 1);
+}
+
+static void note(json_t *notes, const char *format, ...) G_GNUC_PRINTF(2, 3);
+static void note(json_t *notes, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    json_array_append_new(notes, json_vsprintf(format, arguments));
+    va_end(arguments);
+}
+
+static json_t *say_verdict(const struct contest *contest, enum verdict verdict, struct interval ratio,
+                           double margin)
+{
+    const struct group *group = contest->group, *baseline = contest->baseline;
+    if (verdict == UNKNOWN)
+        return json_sprintf("The GPU time of %s is unknown, so %s cannot be called faster or slower than %s.",
+                            (group->gpu.mean > 0 ? baseline : group)->name, group->name, baseline->name);
+    if (isnan(ratio.low))
+        return json_sprintf(
+            "Too few tasks to say how %s compares with %s: they have %d and %d with a GPU time, "
+            "and each needs %d.",
+            group->name, baseline->name, group->gpu.count, baseline->gpu.count, INTERVAL_LEAST_COUNT);
+    g_autofree char *range =
+        g_strdup_printf("95 %% interval: %+.1f to %+.1f %%", percent(ratio.low), percent(ratio.high));
+    if (verdict == TOO_FEW)
+        return json_sprintf(
+            "Too few tasks to say how %s compares with %s: its GPU time for the same work differs "
+            "by %+.1f %% (%s).",
+            group->name, baseline->name, percent(ratio.value), range);
+    if (verdict == SAME)
+        return json_sprintf("%s is as fast as %s: their GPU times for the same work are within %.0f %% (%s).",
+                            group->name, baseline->name, 100 * margin, range);
+    return json_sprintf("%s is %s than %s: it needs %.1f %% %s GPU time for the same work (%s).", group->name,
+                        verdict_names[verdict], baseline->name, fabs(percent(ratio.value)),
+                        verdict == SLOWER ? "more" : "less", range);
+}
+
+static double idle_part(const struct group *group)
+{
+    return 1 - group->share.mean - group->waiting.mean;
+}
+
+/* Elapsed time is GPU time, plus waiting for others, plus time in which the card was not asked for anything.
+ */
+static char *explain_elapsed(const struct group *group, const struct group *baseline)
+{
+    if (group->sharers.count && baseline->sharers.count &&
+        fabs(group->sharers.mean - baseline->sharers.mean) > NOTABLE_SHARERS)
+        return g_strdup_printf("it ran %.1f at once on the card, against %.1f", group->sharers.mean,
+                               baseline->sharers.mean);
+    if (!group->waiting.count || !baseline->waiting.count)
+        return NULL;
+    double waited_s =
+        group->waiting.mean * group->elapsed.mean - baseline->waiting.mean * baseline->elapsed.mean;
+    double idled_s = idle_part(group) * group->elapsed.mean - idle_part(baseline) * baseline->elapsed.mean;
+    if (fabs(idled_s) > fabs(waited_s))
+        return g_strdup_printf("it left the card idle for %.0f %% of its run, against %.0f %%",
+                               100 * fmax(0, idle_part(group)), 100 * fmax(0, idle_part(baseline)));
+    return g_strdup_printf("it got %.0f %% of the card, against %.0f %%, and its neighbours the rest",
+                           100 * group->share.mean, 100 * baseline->share.mean);
+}
+
+static bool note_elapsed(const struct contest *contest, enum verdict verdict, struct interval gpu,
+                         json_t *notes)
+{
+    struct interval elapsed = interval_of_ratio(&contest->group->elapsed, &contest->baseline->elapsed);
+    enum verdict seeming = judge(elapsed, contest->margin);
+    bool apart =
+        elapsed.low > gpu.high * (1 + contest->margin) || elapsed.high * (1 + contest->margin) < gpu.low;
+    bool outside = elapsed.value > gpu.high || elapsed.value < gpu.low;
+    bool differs = apart || (outside && seeming != verdict && (is_decided(seeming) || seeming == SAME));
+    if (!differs && !(is_decided(seeming) && !is_decided(verdict)))
+        return false;
+    g_autofree char *why = explain_elapsed(contest->group, contest->baseline);
+    const char *lead =
+        differs ? "Elapsed time tells a different story" : "Elapsed time alone cannot settle it";
+    note(notes, "%s: %s takes %.1f %% %s than %s%s%s.", lead, contest->group->name,
+         fabs(percent(elapsed.value)), elapsed.value > 1 ? "longer" : "less time", contest->baseline->name,
+         why ? "; " : "", why ? why : "");
+    return differs;
+}
+
+static void note_other_differences(const struct contest *contest, json_t *notes)
+{
+    const struct group *group = contest->group, *baseline = contest->baseline;
+    static const enum grouping traits[] = {BY_VERSION, BY_BACKEND, BY_SYNC, BY_DRIVER};
+    for (size_t i = 0; i < G_N_ELEMENTS(traits); i++) {
+        const char *own = groups_common_trait(group, traits[i]),
+                   *other = groups_common_trait(baseline, traits[i]);
+        if (traits[i] != contest->by && g_strcmp0(own, other) != 0)
+            note(notes, "The %s differs too: %s against %s.", groups_names[traits[i]], own ? own : "several",
+                 other ? other : "several");
+    }
+    if (contest->by != BY_DEVICE && group->clock.count && baseline->clock.count &&
+        fabs(group->clock.mean / baseline->clock.mean - 1) > NOTABLE_CLOCK)
+        note(notes, "The card's clock differs too: %.0f against %.0f MHz.", group->clock.mean,
+             baseline->clock.mean);
+}
+
+/* How another set's tasks fared beside each of the two versions. NULL unless they met both. */
+static json_t *find_effect(const struct contest *contest, const struct set *other, json_t *notes)
+{
+    struct sample beside[2] = {0};
+    for (unsigned i = 0; i < other->runs->len; i++) {
+        const struct run *run = other->runs->pdata[i];
+        bool met = groups_ran_beside(run, contest->set->app, contest->group->name);
+        if (met != groups_ran_beside(run, contest->set->app, contest->baseline->name))
+            interval_add(&beside[met], run->elapsed_s / run->size, 0);
+    }
+    struct interval ratio = interval_of_ratio(&beside[1], &beside[0]);
+    enum verdict verdict = judge(ratio, contest->margin);
+    if (verdict == UNKNOWN)
+        return NULL;
+    if (is_decided(verdict))
+        note(notes, "Its neighbour %s takes %.1f %% %s beside %s than beside %s.", other->app,
+             fabs(percent(ratio.value)), verdict == SLOWER ? "longer" : "less time", contest->group->name,
+             contest->baseline->name);
+    else
+        note(notes,
+             verdict == SAME ? "Its neighbour %s takes as long beside either."
+                             : "Too few tasks of its neighbour %s to say how they are affected.",
+             other->app);
+    return json_pack("{ss ss ss so so so}", "project", other->project, "app", other->app, "verdict",
+                     verdict_names[verdict], "elapsed_ratio", values_real(ratio.value), "low",
+                     values_real(ratio.low), "high", values_real(ratio.high));
+}
+
+static json_t *find_effects(const struct contest *contest, json_t *notes)
+{
+    json_t *effects = json_array();
+    const struct set *set = contest->set;
+    for (unsigned i = 0; contest->by == BY_VERSION && i < contest->sets->all->len; i++) {
+        const struct set *other = contest->sets->all->pdata[i];
+        if (g_str_equal(other->device_id, set->device_id) && !g_str_equal(other->app, set->app))
+            json_array_append_new(effects, find_effect(contest, other, notes));
+    }
+    return effects;
+}
+
+json_t *verdict_give(const struct contest *contest)
+{
+    const struct group *group = contest->group, *baseline = contest->baseline;
+    /* An error that all of a group's tasks share does not average out. */
+    double margin = contest->margin + fabs(group->switching - baseline->switching);
+    struct interval ratio = interval_of_ratio(&group->gpu, &baseline->gpu);
+    enum verdict verdict = judge(ratio, margin);
+    json_t *notes = json_array();
+    bool misleads = note_elapsed(contest, verdict, ratio, notes);
+    json_t *effects = find_effects(contest, notes);
+    if (fabs(contest->rate / contest->baseline_rate - 1) > contest->margin || verdict == UNKNOWN)
+        note(notes, "The card finished %.1f of these tasks an hour with %s, and %.1f with %s.", contest->rate,
+             group->name, contest->baseline_rate, baseline->name);
+    note_other_differences(contest, notes);
+    return json_pack("{ss ss ss so so so sf so sb so so so}", "group", group->name, "baseline",
+                     baseline->name, "verdict", verdict_names[verdict], "ratio", values_real(ratio.value),
+                     "low", values_real(ratio.low), "high", values_real(ratio.high), "margin", margin,
+                     "elapsed_ratio", values_real(group->elapsed.mean / baseline->elapsed.mean),
+                     "elapsed_misleads", misleads, "neighbours", effects, "sentence",
+                     say_verdict(contest, verdict, ratio, margin), "notes", notes);
+}

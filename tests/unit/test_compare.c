@@ -1,0 +1,184 @@
+#include <gsl/gsl_cdf.h>
+#include <gsl/gsl_randist.h>
+#include <math.h>
+
+#include "client/compare/compare.h"
+#include "client/core/values.h"
+#include "tests/unit/unit.h"
+
+/* Adds a task that starts when the one before has ended, and returns it. */
+static json_t *add(json_t *records, const char *version, double gpu_s, double elapsed_s)
+{
+    double start = values_get_real(json_array_get(records, json_array_size(records) - 1), "ended");
+    json_t *record =
+        json_pack("{ss ss ss ss ss ss ss so so sf sf sf}", "task", "wu_1_0", "state", "done", "project", "P",
+                  "app", "app", "app_version", version, "device", "Card", "device_id", "GPU-1", "gpu_s",
+                  values_real(gpu_s), "wait_s", values_real(elapsed_s - gpu_s), "elapsed_s", elapsed_s,
+                  "ended", start + elapsed_s, "fpops_est", 1e12);
+    json_array_append_new(records, record);
+    return record;
+}
+
+static void add_several(json_t *records, const char *version, int count, double gpu_s, double elapsed_s)
+{
+    for (int i = 0; i < count; i++)
+        add(records, version, gpu_s * (1 + 0.002 * i), elapsed_s * (1 + 0.002 * i));
+}
+
+static json_t *compare(const json_t *records, enum grouping by)
+{
+    json_auto_t *answer = compare_records(records, &(struct comparison_request){by, 0.02});
+    return json_incref(json_object_get(answer, "comparisons"));
+}
+
+static json_t *first_verdict(const json_t *records)
+{
+    json_auto_t *comparisons = compare(records, BY_VERSION);
+    return json_incref(json_array_get(json_object_get(json_array_get(comparisons, 0), "verdicts"), 0));
+}
+
+static bool gives(const json_t *records, const char *word)
+{
+    json_auto_t *verdict = first_verdict(records);
+    return g_str_equal(values_get_text(verdict, "verdict", ""), word);
+}
+
+static bool notes(const json_t *records, const char *words)
+{
+    json_auto_t *verdict = first_verdict(records);
+    g_auto(GStrv) lines = values_to_strv(json_object_get(verdict, "notes"));
+    g_autofree char *text = g_strjoinv("\n", lines);
+    return strstr(text, words) != NULL;
+}
+
+static void t_agrees_with_gsl(void **state G_GNUC_UNUSED)
+{
+    for (int degrees = 1; degrees < 200; degrees++)
+        assert_true(fabs(interval_t(degrees) / gsl_cdf_tdist_Pinv(0.975, degrees) - 1) < 0.002);
+}
+
+static void intervals_cover_the_true_ratio(void **state G_GNUC_UNUSED)
+{
+    gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
+    int within = 0;
+    for (int trial = 0; trial < 4000; trial++) {
+        struct sample a = {0}, b = {0};
+        for (int i = 0; i < 12; i++) {
+            interval_add(&a, i < 5 ? 120 + gsl_ran_gaussian(random, 15) : NAN, 0);
+            interval_add(&b, 100 + gsl_ran_gaussian(random, 5), 0);
+        }
+        struct interval ratio = interval_of_ratio(&a, &b);
+        within += ratio.low <= 1.2 && 1.2 <= ratio.high;
+    }
+    gsl_rng_free(random);
+    assert_in_range(within, 3750, 3880);
+}
+
+static void a_smaller_share_is_not_slower(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    add_several(records, "1.9", 5, 1.67, 2.15);
+    add_several(records, "1.10", 5, 1.67, 4.04);
+    assert_true(gives(records, "same"));
+    assert_true(
+        notes(records, "different story: 1.10 takes 87.9 % longer than 1.9; it got 41 % of the card"));
+}
+
+static void more_gpu_time_is_slower_whatever_the_clock_says(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    add_several(records, "1", 3, 10, 30);
+    add_several(records, "2", 2, 12, 15);
+    assert_true(gives(records, "too_few"));
+    add(records, "2", 12, 15);
+    assert_true(gives(records, "slower"));
+    assert_true(notes(records, "different story"));
+}
+
+static void agreement_is_no_story(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    add_several(records, "1", 4, 10, 10);
+    add_several(records, "2", 4, 8, 8);
+    json_object_set_new(add(records, "2", 500, 500), "state", json_string("failed"));
+    assert_true(gives(records, "faster"));
+    assert_false(notes(records, "Elapsed"));
+}
+
+static void wide_error_bounds_prevent_a_verdict(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    for (int i = 0; i < 6; i++)
+        json_object_set_new(add(records, i % 2 ? "2" : "1", i % 2 ? 11 : 10, 30), "gpu_error_s",
+                            json_real(2.5));
+    assert_true(gives(records, "too_few"));
+}
+
+static void work_is_divided_out(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    add_several(records, "1", 4, 10, 10);
+    for (int i = 2; i < 6; i++)
+        json_object_set_new(add(records, "2", 10.03 * i, 10.03 * i), "fpops_est", json_real(1e12 * i));
+    assert_true(gives(records, "same"));
+}
+
+static void anonymous_versions_are_compared_within_a_family(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    add_several(records, "1", 3, 10, 10);
+    for (int i = 0; i < 6; i++) {
+        json_t *record = add(records, "2", i < 3 ? 8 : 80, 80);
+        json_object_del(record, "fpops_est");
+        json_object_set_new(record, "task", json_sprintf(i < 3 ? "wu%d_0" : "Ter5_%d_1", i));
+    }
+    json_auto_t *comparisons = compare(records, BY_VERSION);
+    assert_int_equal(json_array_size(comparisons), 2);
+    assert_string_equal(values_get_text(json_array_get(comparisons, 1), "family", ""), "Ter*");
+    assert_true(gives(records, "faster"));
+}
+
+static void throughput_outlives_gpu_time(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    for (int i = 0; i < 3; i++)
+        add(records, "1", NAN, 60);
+    for (int i = 0; i < 3; i++) {
+        json_t *twin = json_deep_copy(add(records, "2", NAN, 90));
+        json_array_append_new(records, twin);
+    }
+    assert_true(gives(records, "unknown"));
+    assert_true(notes(records, "finished 80.0 of these tasks an hour with 2, and 60.0 with 1"));
+}
+
+static void neighbours_are_heard(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    add_several(records, "1", 3, 10, 20);
+    add_several(records, "2", 3, 10, 13);
+    for (int i = 0; i < 6; i++)
+        json_object_update_new(add(records, "7", 10, i < 3 ? 20 : 30),
+                               json_pack("{ss s[{ss ss}]}", "app", "other", "shared_with", "app", "app",
+                                         "app_version", i < 3 ? "1" : "2"));
+    assert_true(notes(records, "Its neighbour other takes 50.0 % longer beside 2 than beside 1."));
+    json_auto_t *comparisons = compare(records, BY_NEIGHBOURS);
+    const json_t *groups = json_object_get(json_array_get(comparisons, 1), "groups");
+    assert_string_equal(values_get_text(json_array_get(groups, 1), "name", ""), "beside app 2, 1 at once");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(t_agrees_with_gsl),
+        cmocka_unit_test(intervals_cover_the_true_ratio),
+        cmocka_unit_test(a_smaller_share_is_not_slower),
+        cmocka_unit_test(more_gpu_time_is_slower_whatever_the_clock_says),
+        cmocka_unit_test(agreement_is_no_story),
+        cmocka_unit_test(wide_error_bounds_prevent_a_verdict),
+        cmocka_unit_test(work_is_divided_out),
+        cmocka_unit_test(anonymous_versions_are_compared_within_a_family),
+        cmocka_unit_test(throughput_outlives_gpu_time),
+        cmocka_unit_test(neighbours_are_heard),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
