@@ -4,6 +4,8 @@
 
 #include "client/core/queue.h"
 #include "client/core/values.h"
+#include "client/devices/devices.h"
+#include "client/monitor/monitor.h"
 #include "client/sensors/estimate.h"
 #include "client/sensors/meter.h"
 #include "client/sensors/sensors.h"
@@ -92,6 +94,7 @@ struct watched *watched_load(struct services *services, const char *key, const j
     watched->task = task_from_json(&watched->project, json_object_get(stored, "task"));
     watched->task->phase = TASK_READY;
     watched->task->outcome = TASK_OPEN;
+    g_clear_pointer(&watched->task->error, g_free);
     watched->pid = (pid_t)json_integer_value(json_object_get(stored, "pid"));
     watched->earlier = measured_from_json(json_object_get(stored, "earlier"));
     watched->latest = measured_from_json(json_object_get(stored, "latest"));
@@ -133,6 +136,7 @@ struct watched *watched_create(struct services *services, const struct xml *proj
     task->started = clock_wall() - seconds_in(active, "elapsed_time");
     task->backend = g_strdup(backend_of(plan_class));
     task->times.energy_j = NAN;
+    values_replace(&task->runner, "stock client");
     task_set_extra(task, "watched", json_true());
     if (!xml_flag(project, "anonymous_platform") && xml_real(workunit, "rsc_fpops_est", 0) > 0)
         task_set_extra(task, "fpops_est", values_real(xml_real(workunit, "rsc_fpops_est", 0)));
@@ -145,6 +149,9 @@ static void leave_card(struct watched *watched)
     usage_leave(watched->services->usage, watched->task);
     watched->on_card = false;
     watched->task->shared_at = 0;
+    monitor_note(watched->task, TASK_EVENT_PROGRESS, watched->services->monitor);
+    watched->task->device = NULL;
+    monitor_note(watched->task, TASK_EVENT_MOVED, watched->services->monitor);
 }
 
 void watched_destroy(struct watched *watched)
@@ -249,6 +256,10 @@ void watched_measure(struct watched *watched)
     count_sharing(watched);
     follow_card(watched, reading.card);
     add_up(watched);
+    if (watched->on_card) {
+        watched->task->device = devices_find(watched->services->devices, watched->task->device_id);
+        monitor_note(watched->task, TASK_EVENT_PROGRESS, watched->services->monitor);
+    }
 }
 
 static void follow_process(struct watched *watched, pid_t pid)
@@ -338,6 +349,7 @@ static void record(void *data)
         log_info("%s: ended after %.1f s, with %.1f ± %.1f s of GPU time", task->name, task->times.elapsed_s,
                  task->times.gpu_s, task->times.gpu_error_s);
     queue_record_outsider(watched->services->queue, task);
+    monitor_note(task, TASK_EVENT_ENDING, watched->services->monitor);
     store_write(watched->services->store, "DELETE FROM watched WHERE key = ?",
                 json_pack("[o]", values_text(watched->key)));
     watched->recorded = true;

@@ -82,12 +82,12 @@ class Pulsard:
         path = self.folder / "daemon.log"
         return path.read_text(errors="replace") if path.exists() else ""
 
-    def start(self, *flags):
-        """Starts `run`, and returns when it serves or has exited."""
+    def start(self, *flags, command="run"):
+        """Starts the daemon, and returns when it serves or has exited."""
         starts = self.log().count(" is running on ")
         with open(self.folder / "daemon.log", "ab") as log:
             self.process = subprocess.Popen(
-                self.argv("run", *flags), cwd=self.folder, env=os.environ | self.env, stdout=log, stderr=log
+                self.argv(command, *flags), cwd=self.folder, env=os.environ | self.env, stdout=log, stderr=log
             )
         wait_for(
             lambda: self.log().count(" is running on ") > starts or self.process.poll() is not None,

@@ -1,3 +1,4 @@
+#include <glib.h>
 #include <math.h>
 
 #include "client/sensors/estimate.h"

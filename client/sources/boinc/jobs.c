@@ -222,6 +222,8 @@ static bool prepare_to_run(struct task *task, struct boinc_job *job, const struc
     if (version->origin != BOINC_BUILT_IN) {
         values_replace(&task->runner, BOINC_RUNNER_SLOT);
         task->memory_bytes = version->gpu_ram;
+        if (version->origin == BOINC_FROM_PROJECT) /* for any other, the server rescales it */
+            task_set_extra(task, "fpops_est", values_real(job->rsc_fpops_est));
         return true;
     }
     char **args = builtin_arguments(job, error);

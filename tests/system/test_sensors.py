@@ -1,0 +1,140 @@
+"""The cards' readings, each task's energy, and the limits on duty and temperature."""
+
+import time
+from pathlib import Path
+
+import pytest
+from cards import DrmMachine, NvidiaMachine
+from daemon import ON_CPU, wait_for
+from samples import make_unit
+
+ON_MOCKS = ("--backend", "opencl")
+
+
+def sensors(pulsard, card, condition=bool):
+    def find():
+        found = next((d["sensors"] for d in pulsard.json("devices")["devices"] if d["id"] == card), {})
+        return found if found and condition(found) else None
+
+    return wait_for(find, "the readings")
+
+
+def submit(pulsard, count, templates):
+    units = [make_unit(pulsard.folder, name=f"u{n}", templates=templates) for n in range(count)]
+    pulsard.command("submit", *units[0].flags, *(unit.series for unit in units))
+
+
+@pytest.fixture
+def machine(build, tmp_path, pulsard):
+    machine = NvidiaMachine(build, tmp_path, count=2, computes=True)
+    pulsard.env = machine.env
+    return machine
+
+
+def test_readings_reach_their_card_and_nonsense_is_dropped(pulsard, machine):
+    machine.set(card=1, temperature=71, throttle=0x44)
+    pulsard.start(*ON_MOCKS)
+    assert sensors(pulsard, machine.cards[0].uuid)["temperature_c"] == 60
+    found = sensors(pulsard, machine.cards[1].uuid)
+    wanted = {"temperature_c": 71, "power_w": 200, "clock_mhz": 1500, "memory_clock_max_mhz": 7000}
+    wanted |= {"pcie_width": 8, "memory_free_bytes": 7 << 30, "throttle": ["power", "thermal"], "mig": False}
+    assert {key: found[key] for key in wanted} == wanted
+    machine.set(card=1, temperature=2**32 - 1, power_mw=2900000, sm_clock=0, utilization=250)
+    found = sensors(pulsard, machine.cards[1].uuid, lambda found: "temperature_c" not in found)
+    assert not {"power_w", "clock_mhz", "utilization"} & set(found) and found["memory_clock_mhz"] == 6800
+
+
+def test_amd_readings_come_from_sysfs(pulsard, machine, tmp_path):
+    amd = DrmMachine(tmp_path, "amdgpu")
+    files = {"temp1_input": 55000, "power1_average": 123000000, "freq1_input": 2100000000}
+    for name, value in files.items():
+        amd.sense(f"device/hwmon/hwmon3/{name}", value)
+    amd.sense("device/pp_dpm_sclk", "0: 500Mhz\n1: 2100Mhz *\n2: 2600Mhz")
+    amd.sense("device/current_link_speed", "16.0 GT/s PCIe")
+    amd.sense("device/max_link_speed", "Unknown")
+    machine.cards[0].pci, machine.faults = amd.PCI, {"nvmlInit": 9}
+    machine.save()
+    pulsard.env = machine.env | amd.env
+    pulsard.start(*ON_MOCKS)
+    wanted = {"temperature_c": 55, "power_w": 123, "clock_mhz": 2100, "clock_max_mhz": 2600, "pcie_generation": 4}
+    assert sensors(pulsard, machine.cards[0].uuid) == wanted | {"others": []}
+
+
+def test_a_driver_that_hangs_stops_nothing(pulsard, machine):
+    pulsard.start(*ON_MOCKS)
+    sensors(pulsard, machine.cards[0].uuid)
+    machine.set(nvml="hang")
+    wait_for(lambda: not any(device["sensors"] for device in pulsard.status()["devices"]))
+    machine.set(nvml="")
+    sensors(pulsard, machine.cards[0].uuid)
+    assert "the driver does not answer" in pulsard.log() and pulsard.stop() == 0
+
+
+def test_short_tasks_share_out_the_energy_and_the_time(pulsard, machine):
+    machine.cards.pop()
+    machine.set(counted_w=150, power_mw=150000)
+    submit(pulsard, 8, templates=10)
+    records = pulsard.run_until_idle(*ON_MOCKS, "--tasks-per-gpu", "4")
+    wall_s = max(r["ended"] for r in records) - min(r["started"] for r in records)
+    gpu_s = sum(record["gpu_s"] for record in records)
+    assert all(r["state"] == "done" and r["energy_j"] > 0 and r["clock_mhz"] == 1500 for r in records)
+    assert all(record["gpu_method"] and record["cpu_s"] > 0 for record in records)
+    assert gpu_s <= wall_s and 0.9 * gpu_s <= sum(r["energy_j"] for r in records) / 150 <= 1.05 * wall_s
+
+
+def test_energy_is_null_without_a_sensor(pulsard):
+    submit(pulsard, 1, templates=2)
+    assert pulsard.run_until_idle(*ON_CPU)[0]["energy_j"] is None
+
+
+def test_a_hot_card_rests_alone_until_it_has_cooled(pulsard, machine):
+    pulsard.configure("temperature_limit = 80\ntemperature_hysteresis = 10\n")
+    submit(pulsard, 2, templates=20000)
+    pulsard.start(*ON_MOCKS)
+    hot, cool = (card.uuid for card in machine.cards)
+
+    def working():
+        return {task["device_id"] for task in pulsard.status()["tasks"] if task["state"] == "running"}
+
+    wait_for(lambda: working() == {hot, cool})
+    machine.set(temperature=81)
+    wait_for(lambda: working() == {cool})
+    assert "reached 81 °C" in pulsard.command("status").stdout
+    machine.set(temperature=71)
+    sensors(pulsard, hot, lambda found: found.get("temperature_c") == 71)
+    machine.set(temperature=0)
+    sensors(pulsard, hot, lambda found: "temperature_c" not in found)
+    assert working() == {cool}
+    machine.set(temperature=70)
+    wait_for(lambda: working() == {hot, cool})
+
+
+def test_a_duty_limit_of_half_gives_half_the_time(pulsard):
+    pulsard.configure("duty_limit = 50\n")
+    submit(pulsard, 1, templates=20000)
+    pulsard.start(*ON_CPU)
+
+    def times(after_s):
+        return wait_for(lambda: next((t for t in pulsard.status()["tasks"] if t["elapsed_s"] > after_s), None))
+
+    first = times(0.5)
+    last = times(first["elapsed_s"] + 4)
+    share = (last["gpu_s"] - first["gpu_s"]) / (last["elapsed_s"] - first["elapsed_s"])
+    waited = (last["wait_s"] - first["wait_s"]) / (last["elapsed_s"] - first["elapsed_s"])
+    assert share <= 0.55 and share + waited >= 0.45  # on a busy machine, others take some of the processor
+
+
+def test_sensors_let_an_idle_daemon_sleep(pulsard, build, tmp_path):
+    pulsard.env = NvidiaMachine(build, tmp_path).env
+    pulsard.start().json("devices")
+
+    def wake_ups():
+        lines = Path(f"/proc/{pulsard.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith("voluntary_ctxt_switches"))
+
+    def is_quiet_for_a_while():
+        before = wake_ups()
+        time.sleep(3)
+        return wake_ups() - before < 3
+
+    wait_for(is_quiet_for_a_while, timeout=20)
