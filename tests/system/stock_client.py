@@ -95,11 +95,11 @@ class StockClient:
         path = self.folder / "client.log"
         return path.read_text(errors="replace") if path.exists() else ""
 
-    def start(self, *flags):
+    def start(self, *flags, port=None):
         """Returns when it answers on `port`."""
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+            self.port = port or probe.getsockname()[1]
         starts = self.log().count("Initialization completed")
         argv = [self.program, "--dir", self.folder, "--no_info_fetch", "--gui_rpc_port", str(self.port)]
         with open(self.folder / "client.log", "ab") as log:
