@@ -108,6 +108,8 @@ static bool check_least(const struct settings *settings, const struct setting_va
 /* The cards that a value names. The caller frees them. */
 static char **cards_named(const struct setting_value *value)
 {
+    if (is_rule(value, "use_gpus") && g_str_equal(value->text, "none"))
+        return g_new0(char *, 1);
     return setting_split(is_rule(value, "use_gpus") ? value->text : (value->gpu ? value->gpu : ""));
 }
 
@@ -115,7 +117,7 @@ static bool check_value(const struct settings *settings, const struct setting_va
                         const GArray *cards, GError **error)
 {
     g_auto(GStrv) named = cards_named(value);
-    if (is_rule(value, "use_gpus") && *value->text && !*named)
+    if (is_rule(value, "use_gpus") && *value->text && !*named && !g_str_equal(value->text, "none"))
         return error_set(error, ERROR_VALUE, "%s: use_gpus can never be met: it names no card",
                          value->origin);
     if (is_rule(value, "never_with") && lists(value->text, value->app ? value->app : value->project, NULL))

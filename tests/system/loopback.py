@@ -265,12 +265,13 @@ class Project:
 
     def answer_upload(self, handler):
         head, _, data = handler.body.partition(b"<data>\n")
-        fields = dict(re.findall(r"^<(\w+)>(.*)</\1>$", head.decode(), re.MULTILINE))
+        fields = dict(re.findall(r"^ *<(\w+)>(.*)</\1>$", head.decode(), re.MULTILINE))
         if "get_file_size" in fields:
             held = self.uploads.get(fields["get_file_size"], b"")
             return tags(data_server_reply=tags(status=0, file_size=len(held)))
         name, offset = fields["name"], int(fields["offset"])
-        if f"<xml_signature>{certificate(name, fields['max_nbytes'])}</xml_signature>" not in head.decode():
+        signed = re.search(r"<xml_signature>(.*)</xml_signature>", head.decode(), re.DOTALL)
+        if not signed or signed[1].strip() != certificate(name, int(float(fields["max_nbytes"]))).strip():
             return tags(data_server_reply=tags(status=-1, message="invalid signature"))
         if offset > len(self.uploads.get(name, b"")):
             return tags(data_server_reply=tags(status=1, message="length of file < offset"))

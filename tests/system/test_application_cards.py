@@ -38,7 +38,7 @@ def test_each_of_sixteen_cards_has_its_number_in_each_api(pulsard, project, buil
     placed = ran_on(pulsard)
     assert set(placed.values()) == {card.uuid for card in cards[1:]}
     by_cuda = [card.uuid for card in cards if card.cuda]
-    by_opencl = [card.uuid for card in cards if card.platforms]
+    by_opencl = [card.uuid for card in reversed(cards) if card.platforms]  # as the mock lists them
     for job, uuid in placed.items():
         number = by_cuda.index(uuid)
         assert said(project, job, "gpu_device_num") == [str(number)]
@@ -48,8 +48,8 @@ def test_each_of_sixteen_cards_has_its_number_in_each_api(pulsard, project, buil
 
 
 def test_boincs_library_finds_the_assigned_opencl_card(pulsard, project, build, tmp_path):
-    cards = [Card("Green", cuda=False), amd("Small", platforms=(1,), memory_bytes=1 << 30)]
-    machine = Machine(build, tmp_path, [*cards, amd("Large", platforms=(1,))], cuda=None)
+    cards = [amd("Large", platforms=(1,)), amd("Small", platforms=(1,), memory_bytes=1 << 30)]
+    machine = Machine(build, tmp_path, [Card("Green", cuda=False), *cards], cuda=None)
     on_machine(pulsard, machine)
     serve(pulsard, project, "opencl_app", gpu="ATI", plan_class="opencl_ati", extra={"gpu_ram": 2 << 30})
     project.add_job("a", "app")

@@ -144,12 +144,14 @@ def test_falls_back_within_the_slot(slot, tmp_path):
     samples.assert_pulsar_found(samples.read_result(slot.project / "result"))
 
 
-@pytest.mark.parametrize(("number", "index", "card"), [(0, 0, 1), (1, 1, 2), (1, -1, 2), (2, 2, None)])
+@pytest.mark.parametrize(("number", "index", "card"), [(0, 0, 2), (0, 1, 1), (1, -1, 1), (2, 2, None)])
 def test_the_clients_card_is_counted_among_its_vendors(
     slot, build, tmp_path, monkeypatch, number, index, card
 ):
     amd = [Card(vendor="Advanced Micro Devices, Inc.", cuda=False, platforms=(1,)) for _ in range(2)]
-    machine = Machine(build, tmp_path, [Card(cuda=False), *amd], cuda=None)
+    machine = Machine(
+        build, tmp_path, [Card(cuda=False), *amd], cuda=None
+    )  # a platform lists them last first
     for name, value in machine.env.items():
         monkeypatch.setenv(name, value)
     slot.fill()

@@ -1,14 +1,13 @@
 """Beside the stock client, and under it: `import`, the recipe of the manual, and the kit."""
 
-import json
 import subprocess
 from pathlib import Path
 
 import pytest
 from applications import SUCCESS, on_machine, program, said
 from daemon import ON_CPU, wait_for
-from loopback import APP, KEY, SEARCH_FLAGS, File, Project
-from mocks import Card, Machine, cuda_build
+from loopback import APP, KEY, File, Project
+from mocks import Card, Machine
 from samples import assert_pulsar_found, make_unit, parse_result
 from stock_client import StockClient, folder_name
 from test_volunteer_files import APP_INFO, shares
@@ -131,16 +130,23 @@ def test_the_stock_client_keeps_the_processors_and_pulsard_takes_the_cards(pulsa
     assert len(project.hosts) == 2, "each has a host record of its own"
 
 
-def test_the_kit_completes_a_task_under_the_stock_client(project, build, tmp_path):
+@pytest.mark.parametrize("gpu", ["none", "amd"])
+def test_the_kit_completes_a_task_under_the_stock_client(project, build, tmp_path, gpu):
+    red = Card("Red", "Advanced Micro Devices, Inc.", cuda=False, platforms=(1,))
+    machine = Machine(build, tmp_path, [Card(cuda=False), red], cuda=None)
+    drivers = ("PULSARD_MOCK", "OCL_", "POCL_", "LD_LIBRARY_PATH", "XDG_CACHE_HOME")
+    env = {name: value for name, value in machine.env.items() if name.startswith(drivers)}
     project.add_search("a", make_unit(tmp_path))
-    with StockClient(tmp_path / "stock", "<no_gpus>1</no_gpus>") as stock:
+    with StockClient(tmp_path / "stock", env=env) as stock:
         stock.attach(project.url, KEY)
-        assert install(build, "--gpu", "none", stock.project_dir(project.url), APP).returncode == 0
+        flags = ("--tasks-per-gpu", "3", "--flags", "--fft fused")
+        assert install(build, "--gpu", gpu, *flags, stock.project_dir(project.url), APP).returncode == 0
         stock.start()
-        wait_for(lambda: project.reported)
+        wait_for(lambda: project.reported, "the report", timeout=280)
     assert project.outcomes() == {"a_0": SUCCESS}, project.log_of("a_0")
     assert project.requests[0].findtext("platform_name") == "anonymous"
     assert_pulsar_found(parse_result(project.uploads["a_0_out"].decode()))
+    assert machine.contexts() == ([(1, "opencl")] if gpu == "amd" else [])
 
 
 def test_the_kit_leaves_a_volunteers_own_file(build, tmp_path):
