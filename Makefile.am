@@ -39,6 +39,7 @@ include client/sources/boinc/local.mk
 include client/slot/local.mk
 include client/import/local.mk
 include packaging/boinc-app/local.mk
+include packaging/boinc-project/local.mk
 include client/spool/local.mk
 include client/doctor/local.mk
 include client/monitor/local.mk

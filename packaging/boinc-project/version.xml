@@ -1,0 +1,12 @@
+<version>
+    <api_version>7.20.5</api_version>
+    <file>
+        <physical_name>$launcher</physical_name>
+        <main_program/>
+    </file>
+    <file>
+        <physical_name>$archive</physical_name>
+        <logical_name>pulsard.tar.gz</logical_name>
+        <copy_file/>
+    </file>
+</version>
