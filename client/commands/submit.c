@@ -109,6 +109,18 @@ static void count_record(json_t *record, void *data)
     log_error("%s %s: %s", values_get_text(record, "task", ""), state, values_get_text(record, "error", ""));
 }
 
+/* Another user's state cannot be read while its daemon restarts, which is no reason to stop waiting. */
+static bool count_ended(const struct invocation *invocation, struct call_range *range, struct tally *tally,
+                        GError **error)
+{
+    if (call_records(invocation, range, count_record, tally, error))
+        return true;
+    if (!spool_is_needed(invocation) || call_finds_daemon(invocation))
+        return false;
+    g_clear_error(error);
+    return true;
+}
+
 static bool wait_for(const struct invocation *invocation, const json_t *tasks, GError **error)
 {
     size_t count = json_array_size(tasks);
@@ -116,7 +128,7 @@ static bool wait_for(const struct invocation *invocation, const json_t *tasks, G
     struct call_range range = {0, first, first + (json_int_t)count - 1};
     struct tally tally = {0};
     fflush(stdout);
-    for (bool told = false; call_records(invocation, &range, count_record, &tally, error);) {
+    for (bool told = false; count_ended(invocation, &range, &tally, error);) {
         progress_erase(&tally.bar);
         if (tally.ended >= count)
             return tally.failed == 0;

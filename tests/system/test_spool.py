@@ -34,18 +34,21 @@ class Service(Pulsard):
         os.chown(home, uid, uid)
         return home
 
-    def by(self, uid, *words, status=0):
+    def begin(self, uid, *words):
         home = self.home(uid)
-        result = subprocess.run(
+        return subprocess.Popen(
             as_user(uid) + Pulsard.argv(self, *words),
             cwd=home,
             env={"HOME": str(home), "PATH": os.environ["PATH"]},
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            timeout=PATIENCE_S,
-            check=False,
         )
-        assert result.returncode == status, result.stderr
+
+    def by(self, uid, *words, status=0):
+        process = self.begin(uid, *words)
+        result = subprocess.CompletedProcess(words, status, *process.communicate(timeout=PATIENCE_S))
+        assert process.returncode == status, result.stderr
         return result
 
     def batches(self):
@@ -79,6 +82,21 @@ def test_waiting_writes_the_result_as_the_caller(service):
     assert result.stat().st_uid == ALICE
     assert_pulsar_found(read_result(result))
     assert service.batches() == []
+
+
+def test_waiting_outlasts_a_restart(service):
+    unit = make_unit(service.home(ALICE))
+    service.command("pause")
+    with service.begin(ALICE, "submit", *unit.flags, "--wait", unit.series) as waiting:
+        try:
+            assert "queued" in waiting.stdout.readline()
+            assert service.stop() == 0
+            assert "waiting for a daemon" in waiting.stderr.readline()
+            service.start(*ON_CPU).command("resume")
+            assert waiting.wait(PATIENCE_S) == 0
+        finally:
+            waiting.kill()
+    assert_pulsar_found(read_result(service.home(ALICE) / "sample.cand"))
 
 
 def test_collect_fetches_only_ones_own_and_overwrites_nothing(service):
