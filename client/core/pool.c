@@ -2,16 +2,17 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <ftw.h>
+#include <fcntl.h>
+#include <fts.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "common/log.h"
 
 #define THREADS 4
-#define OPEN_FOLDERS 16
 
 struct pool {
     GThreadPool *threads;
@@ -76,17 +77,17 @@ void pool_run(struct pool *pool, pool_fn *work, pool_fn *done, void *data)
     g_thread_pool_push(pool->threads, job_new(work, done, data), NULL);
 }
 
-static int remove_entry(const char *path, const struct stat *status G_GNUC_UNUSED, int kind G_GNUC_UNUSED,
-                        struct FTW *walk G_GNUC_UNUSED)
-{
-    if (remove(path) != 0 && errno != ENOENT)
-        log_warning("cannot remove %s: %s", path, g_strerror(errno));
-    return 0;
-}
-
 void pool_remove_now(const char *path)
 {
-    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_D) /* applications unpack archives that hold read-only folders */
+            fchmodat(AT_FDCWD, entry->fts_path, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+        else if (remove(entry->fts_path) != 0 && errno != ENOENT)
+            log_warning("cannot remove %s: %s", entry->fts_path, g_strerror(errno));
+    }
+    if (walk)
+        fts_close(walk);
 }
 
 static void remove_tree(void *data)
