@@ -310,6 +310,9 @@ static void *open_slots(struct services *services)
 {
     struct slots *slots = g_new(struct slots, 1);
     *slots = (struct slots){services, g_hash_table_new_full(NULL, NULL, NULL, free_run)};
+    g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, NULL);
+    for (unsigned i = 0; i < tasks->len; i++) /* stored by a daemon that was killed */
+        json_object_del(((struct task *)tasks->pdata[i])->extra, "pid");
     return slots;
 }
 

@@ -2,6 +2,7 @@
 
 import pytest
 from applications import SUCCESS, on_machine, open_gate, processes, running, said, serve, wait_for_checkpoint
+from cards import NvidiaMachine
 from daemon import wait_for
 from mocks import Card, Machine, cuda_build
 
@@ -100,3 +101,43 @@ def test_the_slower_of_two_cards_gets_more_time(pulsard, project, build, tmp_pat
     open_gate(pulsard, project)
     wait_for(lambda: len(pulsard.report()) == 2)
     assert {row["device"]: row["state"] for row in pulsard.report()} == {"Fast": "failed", "Slow": "done"}
+
+
+def test_gpu_time_of_wrappers_children_on_a_shared_card(pulsard, project, build, tmp_path):
+    machine = NvidiaMachine(build, tmp_path, computes=True)
+    on_machine(pulsard, machine)
+    serve(pulsard, project, "wrapper_app", gpu="NVIDIA", gpu_usage=0.25, flops=1e9, extra={"avg_ncpus": 0.1})
+    folder, limit_s = project.folder(pulsard), 4
+    for name in "abcd":
+        script = f"echo $$ > {folder}/{name}.pid; until [ -e {folder}/gate ]; do sleep 0.2; done"
+        project.add_job(name, "app", f"'{script}'", bounds={"rsc_fpops_bound": limit_s * 1e9})
+    pulsard.start()
+    shares = dict(zip("abcd", (0.1, 0.2, 0.3, 0.4), strict=True))
+    wait_for(lambda: sum(bool(path.read_text()) for path in folder.glob("*.pid")) == 4)
+    for name, share in shares.items():
+        machine.use(int((folder / f"{name}.pid").read_text()), share)
+    wait_for(lambda: sum(task["gpu_s"] or 0 for task in running(pulsard)) > 1.5 * limit_s or project.reported)
+    open_gate(pulsard, project)
+    wait_for(lambda: len(project.reported) == 4)
+
+    assert list(project.outcomes().values()) == [SUCCESS] * 4
+    report = pulsard.report()
+    total_s = sum(row["gpu_s"] for row in report)
+    assert limit_s < total_s <= max(row["elapsed_s"] for row in report)
+    for row in report:
+        assert row["gpu_method"] == "nvml-samples"
+        assert row["gpu_s"] / total_s == pytest.approx(shares[row["task"][0]], abs=0.08)
+        assert row["wait_s"] > row["gpu_s"]
+
+
+def test_an_application_on_the_wrong_card_is_reported(pulsard, project, build, tmp_path):
+    machine = NvidiaMachine(build, tmp_path, count=2, computes=True)
+    on_machine(pulsard, machine)
+    serve(pulsard, project, gpu="NVIDIA")
+    project.add_job("a", "app", "--gate 0")
+    pulsard.start()
+    (task,) = wait_for(lambda: running(pulsard))
+    wrong = int(task["device_id"] == machine.cards[0].uuid)
+    machine.use(task["pid"], 1, wrong)
+    wait_for(lambda: f"but runs on {machine.cards[wrong].uuid}" in pulsard.log())
+    assert running(pulsard)[0]["ran_on"] == machine.cards[wrong].uuid

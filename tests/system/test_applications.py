@@ -26,7 +26,8 @@ def test_a_task_gets_its_files_words_and_environment(pulsard, project):
     project.preferences = "<project_specific><colour>red & blue</colour></project_specific>"
     table = File("table_1", b"signed\n", "deep/table", ref={"copy_file": True})
     serve(pulsard, project, files=[table], number=107, extra={"cmdline": "--last"})
-    script = "cat deep/table copied in init_data.xml; env; echo made > made; echo nice $(nice)"
+    script = "cat deep/table copied in init_data.xml; env; echo made > made"
+    script += "; ls -l /proc/$PPID/fd; echo nice $(nice)"
     inputs = [File("a_in", b"linked", "in"), File("a_copy", b"a copy\n", "copied", ref={"copy_file": True})]
     outputs = [File("a_0_out", open_name="out"), File("a_0_made", open_name="made", ref={"copy_file": True})]
     project.add_job("a", "app", f"--shell '{script}' \"two words\" back\\slash #1", inputs, outputs)
@@ -43,6 +44,8 @@ def test_a_task_gets_its_files_words_and_environment(pulsard, project):
     assert {"SWAN_SYNC=1", "GREETING=a b", "CUDA_DEVICE_ORDER=PCI_BUS_ID"} < set(output.splitlines())
     assert "<colour>red & blue</colour>" in output
     assert "secret" not in output
+    assert "stderr.txt" in output
+    assert not re.search("socket:|landlock|signalfd", output), "it inherits no descriptor of its keeper's"
     assert KEY not in output
     assert project.uploads["a_0_made"] == b"made\n"
     assert "called boinc_finish(0)" in project.log_of("a_0")
@@ -55,7 +58,9 @@ def test_a_task_gets_its_files_words_and_environment(pulsard, project):
 def test_each_task_has_a_private_temporary_folder(pulsard, project):
     serve(pulsard, project)
     for name in "ab":
-        project.add_job(name, "app", "--shell 'echo temporary $(mktemp) $(ls $TMPDIR | wc -l)'")
+        project.add_job(
+            name, "app", "--shell 'echo temporary $(mktemp) $(ls $TMPDIR | wc -l); chmod 500 $TMPDIR'"
+        )
     pulsard.run_until_idle(*ON_CPU, "--tasks-per-gpu", "2")
     (first, first_count), (second, second_count) = (
         said(project, job, "temporary")[0].split() for job in "ab"
@@ -182,7 +187,7 @@ def test_a_result_finished_after_the_daemons_death_is_not_computed_again(pulsard
     serve(pulsard, project)
     project.add_job("a", "app")
     pulsard.start(*ON_CPU)
-    wait_for(lambda: pulsard.status()["tasks"] and pulsard.status()["tasks"][0]["state"] == "finishing")
+    wait_for(lambda: any(task["state"] == "finishing" for task in running(pulsard)) or project.reported)
     pulsard.kill()
     pulsard.run_until_idle(*ON_CPU)
     assert project.outcomes() == {"a_0": SUCCESS}

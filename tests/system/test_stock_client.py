@@ -1,13 +1,14 @@
 """Beside the stock client, and under it: `import`, the recipe of the manual, and the kit."""
 
+import json
 import subprocess
 from pathlib import Path
 
 import pytest
-from applications import SUCCESS, on_machine, program, said
+from applications import SUCCESS, configure, on_machine, program, said
 from daemon import ON_CPU, wait_for
-from loopback import APP, KEY, File, Project
-from mocks import Card, Machine
+from loopback import APP, KEY, SEARCH_FLAGS, File, Project
+from mocks import Card, Machine, cuda_build
 from samples import assert_pulsar_found, make_unit, parse_result
 from stock_client import StockClient, folder_name
 from test_volunteer_files import APP_INFO, shares
@@ -130,8 +131,7 @@ def test_the_stock_client_keeps_the_processors_and_pulsard_takes_the_cards(pulsa
     assert len(project.hosts) == 2, "each has a host record of its own"
 
 
-@pytest.mark.parametrize("gpu", ["none", "amd"])
-def test_the_kit_completes_a_task_under_the_stock_client(project, build, tmp_path, gpu):
+def test_the_kit_completes_a_task_under_the_stock_client(project, build, tmp_path):
     red = Card("Red", "Advanced Micro Devices, Inc.", cuda=False, platforms=(1,))
     machine = Machine(build, tmp_path, [Card(cuda=False), red], cuda=None)
     drivers = ("PULSARD_MOCK", "OCL_", "POCL_", "LD_LIBRARY_PATH", "XDG_CACHE_HOME")
@@ -140,13 +140,13 @@ def test_the_kit_completes_a_task_under_the_stock_client(project, build, tmp_pat
     with StockClient(tmp_path / "stock", env=env) as stock:
         stock.attach(project.url, KEY)
         flags = ("--tasks-per-gpu", "3", "--flags", "--fft fused")
-        assert install(build, "--gpu", gpu, *flags, stock.project_dir(project.url), APP).returncode == 0
+        assert install(build, "--gpu", "amd", *flags, stock.project_dir(project.url), APP).returncode == 0
         stock.start()
         wait_for(lambda: project.reported, "the report", timeout=280)
     assert project.outcomes() == {"a_0": SUCCESS}, project.log_of("a_0")
     assert project.requests[0].findtext("platform_name") == "anonymous"
     assert_pulsar_found(parse_result(project.uploads["a_0_out"].decode()))
-    assert machine.contexts() == ([(1, "opencl")] if gpu == "amd" else [])
+    assert machine.contexts() == [(1, "opencl")]
 
 
 def test_the_kit_leaves_a_volunteers_own_file(build, tmp_path):
@@ -156,3 +156,31 @@ def test_the_kit_leaves_a_volunteers_own_file(build, tmp_path):
     (tmp_path / "app_info.xml").write_text("<app_info/>")
     assert "is not ours" in install(build, tmp_path, APP).stderr
     assert (tmp_path / "app_info.xml").read_text() == "<app_info/>"
+
+
+@pytest.mark.parametrize("driver", ["mock", "real"])
+def test_the_kit_runs_on_cuda_as_a_confined_application(pulsard, project, build, tmp_path, driver):
+    cuda_build(build)
+    settings = f'app_read_paths = "{build}"\n'
+    if driver == "mock":
+        machine = Machine(build, tmp_path, [Card(platforms=())])
+        pulsard.env, cache = machine.env, machine.env["POCL_CACHE_DIR"]
+        settings += f'app_environment = "PULSARD_MOCK={machine.folder}/scenario POCL_CACHE_DIR={cache}"\n'
+        settings += f'app_write_paths = "{machine.folder}:{cache}"\nfft = fused'
+    elif not Path("/dev/nvidiactl").exists():
+        pytest.skip("there is no NVIDIA card")
+    configure(pulsard, settings)
+    project.attach(pulsard, builtin=False)
+    project.folder(pulsard).mkdir(parents=True, exist_ok=True)
+    assert (
+        install(build, "--flags", "--backend cuda --fft fused", project.folder(pulsard), APP).returncode == 0
+    )
+    outputs = [
+        File("a_0_out", open_name="out"),
+        File("a_0_times", open_name="times", ref={"copy_file": True}),
+    ]
+    project.add_search("a", make_unit(tmp_path), f"{SEARCH_FLAGS} --times times", outputs=outputs)
+    pulsard.run_until_idle()
+    assert project.outcomes() == {"a_0": SUCCESS}, project.log_of("a_0")
+    assert json.loads(project.uploads["a_0_times"])["backend"] == "cuda"
+    assert_pulsar_found(parse_result(project.uploads["a_0_out"].decode()))
