@@ -76,13 +76,19 @@ class PlayedClient:
         if call == "get_results":
             return element("results", *(task.result() for task in held if task.final_s is None))
         if call == "get_state":
-            units = (element("workunit", name=t.name, app_name=t.app, rsc_fpops_est=t.fpops_est) for t in held)
+            units = (
+                element("workunit", name=t.name, app_name=t.app, rsc_fpops_est=t.fpops_est) for t in held
+            )
             project = element("project", master_url=URL, project_name="Played")
             return element("client_state", project, *units, *(task.result() for task in held))
         if call == "get_old_results":
             old = (
                 element(
-                    "old_result", project_url=URL, result_name=t.name, exit_status=t.exit_status, elapsed_time=t.final_s
+                    "old_result",
+                    project_url=URL,
+                    result_name=t.name,
+                    exit_status=t.exit_status,
+                    elapsed_time=t.final_s,
                 )
                 for t in self.tasks
                 if t.reported

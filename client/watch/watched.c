@@ -40,8 +40,8 @@ struct watched {
     struct meter *meter;
     struct measured earlier, latest; /* before that process, and of it */
     double client_elapsed_s;
-    double present_s; /* for how long it has been counted on a card */
-    char *reason;     /* why its GPU time is unknown */
+    double present_s, counted_at; /* for how long we have seen it run, up to that clock_now() */
+    char *reason;                 /* why its GPU time is unknown */
     bool uses_gpu, on_card, recorded;
 };
 
@@ -191,6 +191,7 @@ static void add_up(struct watched *watched)
         reason = g_strdup(watched->reason ? watched->reason : "the sensors have given no reading yet");
     else if (isnan(whole.gpu_s))
         reason = g_strdup_printf("it was measured for only %.0f of its %.0f s", sum.seen_s, times->elapsed_s);
+    whole.gpu_s = MIN(whole.gpu_s, times->elapsed_s);
     times->gpu_s = reason ? NAN : whole.gpu_s;
     times->gpu_error_s = reason ? NAN : whole.error_s;
     times->wait_s = reason ? NAN
@@ -203,13 +204,15 @@ static void add_up(struct watched *watched)
 static void count_sharing(struct watched *watched)
 {
     struct task *task = watched->task;
+    if (task->phase == TASK_RUNNING)
+        watched->present_s += clock_now() - watched->counted_at;
+    watched->counted_at = clock_now();
     if (!watched->on_card)
         return;
     double seconds = clock_now() - task->shared_at;
     task->shared_at += seconds;
     task->shared_span_s += seconds;
     task->sharer_seconds += seconds * usage_count(watched->services->usage, task->device_id);
-    watched->present_s += seconds;
 }
 
 /* The client does not tell which card is which, but with one card there is no doubt. */
@@ -269,6 +272,10 @@ static void follow_process(struct watched *watched, pid_t pid)
     /* After our own restart, a new meter reads the same counters from their start. */
     if (pid != watched->pid || !g_str_equal(watched->latest.times.gpu_method, METER_COUNTERS))
         close_process(watched);
+    if (pid != watched->pid) { /* the client did not tell of the last moments of the process before */
+        struct times *times = &watched->task->times;
+        times->elapsed_s = MAX(times->elapsed_s, MIN(watched->present_s, watched->earlier.seen_s));
+    }
     meter_destroy(watched->meter);
     watched->meter = meter_start(watched->services->sensors, pid, NULL);
     watched->pid = pid;
@@ -278,10 +285,8 @@ static void follow_process(struct watched *watched, pid_t pid)
 static void take_times(struct watched *watched, double elapsed_s, double cpu_s)
 {
     struct times *times = &watched->task->times;
-    if (elapsed_s > 0) {
-        times->elapsed_s += MAX(0, elapsed_s - watched->client_elapsed_s);
-        watched->client_elapsed_s = elapsed_s;
-    }
+    times->elapsed_s += MAX(0, elapsed_s - watched->client_elapsed_s);
+    watched->client_elapsed_s = elapsed_s;
     times->cpu_s = MAX(times->cpu_s, cpu_s);
 }
 
@@ -304,9 +309,10 @@ void watched_update(struct watched *watched, const struct xml *result)
         leave_card(watched);
     if (has_process)
         follow_process(watched, (pid_t)pid);
-    if (active)
+    if (has_process || phase == TASK_RUNNING) {
         task->fraction = CLAMP(xml_real(active, "fraction_done", 0), 0, 1);
-    take_times(watched, seconds_in(active, "elapsed_time"), seconds_in(active, "current_cpu_time"));
+        take_times(watched, seconds_in(active, "elapsed_time"), seconds_in(active, "current_cpu_time"));
+    }
     watched_measure(watched);
     add_up(watched);
     if (moved || (phase == TASK_RUNNING && clock_now() - task->saved_at >= SAVE_INTERVAL_S))
@@ -323,7 +329,7 @@ bool watched_is_over(const struct xml *result)
     return xml_integer(result, "state", 0) >= RESULT_ERROR;
 }
 
-/* Energy is counted only while we see the task on its card; the rest is bridged as GPU time is. */
+/* Energy is counted only while we see the task run; the rest is bridged as GPU time is. */
 static void complete_energy(const struct watched *watched)
 {
     struct times *times = &watched->task->times;

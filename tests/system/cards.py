@@ -115,8 +115,13 @@ class DrmMachine:
             now = time.monotonic()
             replace(self.root / "proc/uptime", f"{now:.2f} 0\n")
             for pid, descriptor, client, share, since in self.clients:
-                head = f"pos:\t0\ndrm-driver:\t{self.driver}\ndrm-client-id:\t{client}\ndrm-pdev:\t{self.PCI}\n"
-                replace(self.root / f"proc/{pid}/fdinfo/{descriptor}", head + self.counters(share * (now - since), now))
+                head = (
+                    f"pos:\t0\ndrm-driver:\t{self.driver}\ndrm-client-id:\t{client}\ndrm-pdev:\t{self.PCI}\n"
+                )
+                replace(
+                    self.root / f"proc/{pid}/fdinfo/{descriptor}",
+                    head + self.counters(share * (now - since), now),
+                )
 
     def run(self):
         while not self.closing.wait(0.05):

@@ -8,8 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-
-
 TEMPLATE_S = 45e-6
 SWITCHING = 0.1
 

@@ -56,7 +56,13 @@ def test_amd_readings_come_from_sysfs(pulsard, machine, tmp_path):
     machine.save()
     pulsard.env = machine.env | amd.env
     pulsard.start(*ON_MOCKS)
-    wanted = {"temperature_c": 55, "power_w": 123, "clock_mhz": 2100, "clock_max_mhz": 2600, "pcie_generation": 4}
+    wanted = {
+        "temperature_c": 55,
+        "power_w": 123,
+        "clock_mhz": 2100,
+        "clock_max_mhz": 2600,
+        "pcie_generation": 4,
+    }
     assert sensors(pulsard, machine.cards[0].uuid) == wanted | {"others": []}
 
 
@@ -115,7 +121,9 @@ def test_a_duty_limit_of_half_gives_half_the_time(pulsard):
     pulsard.start(*ON_CPU)
 
     def times(after_s):
-        return wait_for(lambda: next((t for t in pulsard.status()["tasks"] if t["elapsed_s"] > after_s), None))
+        return wait_for(
+            lambda: next((t for t in pulsard.status()["tasks"] if t["elapsed_s"] > after_s), None)
+        )
 
     first = times(0.5)
     last = times(first["elapsed_s"] + 4)

@@ -82,7 +82,9 @@ def test_it_measures_each_tree_on_the_card_that_it_uses(pulsard, machine, client
         record = found[name]
         assert (record["state"], record["device_id"]) == (state, machine.cards[1].uuid)
         assert record["gpu_method"].startswith("nvml-samples") and record["watched"]
-        assert abs(record["gpu_s"] - share * record["elapsed_s"]) < record["gpu_error_s"] < record["elapsed_s"]
+        assert (
+            abs(record["gpu_s"] - share * record["elapsed_s"]) < record["gpu_error_s"] < record["elapsed_s"]
+        )
         assert record["energy_j"] == pytest.approx(200 * share * record["elapsed_s"], rel=0.3)
         assert record["sharers"] == pytest.approx(2, abs=0.3) and record["clock_mhz"] == 1500
         assert {"app": "cat", "app_version": None} in record["shared_with"]
@@ -153,7 +155,12 @@ def test_it_reads_the_counters_of_drm_clients(pulsard, client, tmp_path, driver)
         for pid, name, parent in ((100, "wrapper", 1), (101, "a) b", 100), (200, "game", 1), (300, "hip", 1)):
             machine.spawn(pid, name, parent)
         client.tasks += [Task("counted", 100), Task("rocm", 300)]
-        for pid, descriptor, number, share in ((100, 3, 1, 0.3), (101, 3, 1, 0.3), (101, 4, 1, 0.3), (101, 5, 2, 0.2)):
+        for pid, descriptor, number, share in (
+            (100, 3, 1, 0.3),
+            (101, 3, 1, 0.3),
+            (101, 4, 1, 0.3),
+            (101, 5, 2, 0.2),
+        ):
             machine.open(pid, descriptor, number, share)
         machine.open(200, 3, 3, 0.4)
         machine.open(300, 3, 4, 0)
@@ -195,23 +202,27 @@ def test_the_service_follows_the_stock_client_through_its_restart(pulsard, machi
 
         def put_on_card():
             pids = wait_for(lambda: [w for w in stock.boinccmd("--get_tasks").split("\n") if " PID: " in w])
-            machine.use(int(pids[0].split()[-1]), 0.5)
+            machine.use(pid := int(pids[0].split()[-1]), 0.5)
+            return pid
 
-        put_on_card()
+        pid = put_on_card()
         before = shown(pulsard, "wu_0", has_gpu_s(1))
         assert (before["app"], before["app_version"], before["state"]) == ("plain", "1.00", "running")
+        machine.use(pid, None)
         stock.stop()
         wait_for(lambda: not pulsard.status()["watch"]["connected"])
-        for stale in machine.cards[0].faults["users"].iterdir():
-            stale.unlink()
         stock.start(port=stock.port)
         shown(pulsard, "wu_0", lambda task: task["elapsed_s"] > before["elapsed_s"] + 2)
         put_on_card()
         shown(pulsard, "wu_0", has_gpu_s(before["gpu_s"] + 2))
+        assert pulsard.stop() == 0  # the client will have reported and forgotten the task when it is back
         (stock.project_dir(project.url) / "gate").touch()
+        wait_for(lambda: project.reported and "wu_0" not in stock.boinccmd("--get_tasks"))
+        pulsard.start()
         record = records(pulsard, 1)["wu_0"]
     assert (record["state"], record["project_url"]) == ("done", project.url)
-    assert before["gpu_s"] + 2 <= record["gpu_s"] < 0.6 * record["elapsed_s"] + 1 and record["fpops_est"] > 0
+    assert before["gpu_s"] + 2 <= record["gpu_s"] < 0.5 * record["elapsed_s"] + record["gpu_error_s"] + 1
+    assert record["fpops_est"] > 0
     assert "Too few" not in (text := pulsard.command("compare").stdout) and "only one group" in text
 
 
