@@ -11,8 +11,6 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-/* Compiling from PTX, with an empty cache, takes minutes on a slow host. */
-#define START_PATIENCE_S 600
 #define START_LIMIT 3
 #define RESTART_DELAY_S 0.2
 #define MEMORY_RETRY_S 15
@@ -41,7 +39,7 @@ struct worker {
     json_t *configuration; /* the latest `configure` message */
     GPtrArray *guests;
     struct timer *limit; /* for the start, the exit, or the pause between two processes */
-    struct timer *stop_limit, *memory_retry;
+    struct timer *stop_limit, *plan_limit, *memory_retry;
     int failed_starts;
 
     /* A back end that was refused only because it cannot run this task. */
@@ -132,6 +130,35 @@ static void give_up_backend(struct worker *worker, const char *reason)
     devices_refuse(worker->services->devices, worker->device, worker->backend, reason);
 }
 
+static double startup_patience(const struct worker *worker)
+{
+    struct setting_scope scope = device_scope(worker->device);
+    return settings_real(worker->services->settings, "startup_seconds", &scope);
+}
+
+static void give_up_waiting(struct worker *worker, const char *what)
+{
+    g_autofree char *reason =
+        g_strdup_printf("%s within %g s (startup_seconds)", what, startup_patience(worker));
+    give_up_backend(worker, reason);
+}
+
+static bool is_planning(const struct worker *worker)
+{
+    for (unsigned i = 0; i < worker->guests->len; i++)
+        if (!((const struct guest *)worker->guests->pdata[i])->prepared)
+            return true;
+    return false;
+}
+
+/* An FFT library's planning has been known never to return. */
+static void on_plan_limit(void *data)
+{
+    struct worker *worker = data;
+    if (worker->state == WORKER_READY && is_planning(worker))
+        give_up_waiting(worker, "no task was read and planned");
+}
+
 static void on_ready(struct worker *worker, const json_t *message)
 {
     if (worker->state != WORKER_STARTING)
@@ -173,6 +200,7 @@ static void on_progress(struct worker *worker, struct guest *guest, const json_t
 static void on_prepared(struct worker *worker, struct guest *guest, const json_t *message)
 {
     guest->prepared = true;
+    timer_set(worker->plan_limit, startup_patience(worker)); /* for the next in line */
     guest->task->work = values_get_real(message, "work");
     on_progress(worker, guest, message);
     begin_if_admitted(worker, guest);
@@ -298,14 +326,14 @@ static void start(struct worker *worker, const struct device_backend *backend)
         return;
     }
     worker->state = WORKER_STARTING;
-    timer_set(worker->limit, START_PATIENCE_S);
+    timer_set(worker->limit, startup_patience(worker));
 }
 
 static void on_limit(void *data)
 {
     struct worker *worker = data;
     if (worker->state == WORKER_STARTING) {
-        give_up_backend(worker, "the worker was not ready within " G_STRINGIFY(START_PATIENCE_S) " s");
+        give_up_waiting(worker, "the worker was not ready");
     } else if (worker->state == WORKER_QUITTING) {
         log_warning("%s: the worker did not stop in time, so it is killed", worker->device->name);
         channel_kill(worker->channel);
@@ -365,6 +393,8 @@ void worker_review(struct worker *worker)
 
 void worker_prepare(struct worker *worker, struct task *task)
 {
+    if (!is_planning(worker))
+        timer_set(worker->plan_limit, startup_patience(worker));
     struct guest *guest = g_new0(struct guest, 1);
     guest->task = task;
     g_ptr_array_add(worker->guests, guest);
@@ -413,6 +443,7 @@ struct worker *worker_create(struct services *services, struct device *device, u
                               .number = number,
                               .guests = g_ptr_array_new_with_free_func(free_guest),
                               .limit = timer_new(services->base, on_limit, worker),
+                              .plan_limit = timer_new(services->base, on_plan_limit, worker),
                               .memory_retry = timer_new(services->base, on_memory_retry, worker),
                               .stop_limit = timer_new(services->base, on_stop_limit, worker)};
     return worker;
@@ -423,6 +454,7 @@ void worker_destroy(struct worker *worker)
     g_clear_pointer(&worker->channel, channel_destroy);
     timer_destroy(worker->limit);
     timer_destroy(worker->stop_limit);
+    timer_destroy(worker->plan_limit);
     timer_destroy(worker->memory_retry);
     g_ptr_array_unref(worker->guests);
     json_decref(worker->configuration);

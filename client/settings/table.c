@@ -46,6 +46,8 @@ const struct setting settings_table[] = {
     {"watch", SETTING_BOOL, SETTING_GLOBAL, "false", "Measure a stock BOINC client's tasks too"},
     {"watch_boinc", SETTING_TEXT, SETTING_GLOBAL, "127.0.0.1:31416", "ADDR:PORT of that client's GUI RPC",
      .check = address_check_local},
+    {"startup_seconds", SETTING_REAL, SETTING_GPU, "600",
+     "A back end is given up if opening the card, or planning a task, takes longer", 0.1, 86400},
     {"probe_seconds", SETTING_REAL, SETTING_GLOBAL, "20", "Seconds between looks for new cards", 0.1, 86400},
     {"http", SETTING_TEXT, SETTING_GLOBAL, "127.0.0.1:31480", "ADDR:PORT of the JSON API, or off",
      .check = address_check},

@@ -109,3 +109,23 @@ def test_a_slow_start_is_no_tasks_time(build, pulsard, capability):
     assert record["backend"] == "cuda"
     assert record["gpu_s"] <= record["elapsed_s"] <= time.monotonic() - released
     assert (pulsard.state / "cache/cuda").is_dir(), "the driver's own cache is kept with the state"
+
+
+@pytest.mark.parametrize(("call", "reason"), [("cuModuleLoadData", "not ready"), ("cufftPlan1d", "planned")])
+def test_a_start_that_never_ends_costs_the_back_end_but_not_the_task(
+    build, pulsard, capability, call, reason
+):
+    machine = install(build, pulsard, [Card(capability=capability, platforms=())])
+    machine.faults[call] = "hang"
+    machine.save()
+    if call == "cufftPlan1d":
+        pulsard.start()
+        wait_for(lambda: " is ready" in pulsard.log(), "the worker", timeout=600)
+    pulsard.command("set", "startup_seconds", "1")
+    unit = make_unit(pulsard.folder, samples=50000)
+    pulsard.command("submit", *unit.flags, unit.series)
+    if not pulsard.process:
+        pulsard.start()
+    assert reason in wait_for(lambda: gpus(pulsard)[0]["backends"][0]["refusal"], "the refusal")
+    wait_for(lambda: not pulsard.workers(), "the worker to go")
+    assert pulsard.status()["counts"]["ready"] == 1
