@@ -1,6 +1,7 @@
 """What is asked of a project for which cards, and what deadlines do, with scripted cards."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -147,6 +148,29 @@ def test_deadlines_are_read_on_the_servers_clock(rig, project):
     project.attach(rig)
     rig.run_until_idle()
     assert project.outcomes() == {"done-1_0": (5, 0)}
+
+
+@pytest.mark.parametrize("days", [400, -400])
+def test_a_clock_that_jumps_costs_no_work(rig, project, build, days):
+    jump = rig.folder / "jump"
+    rig.env |= {"LD_PRELOAD": str(build / "tests/mocks/jumping_clock.so"), "CLOCK_JUMP": str(jump)}
+    rig.env["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    for name in "endless", "done-1":
+        add(project, name)
+    project.attach(rig)
+    rig.start()
+    wait_for(lambda: running(rig) == {"endless_0"}, "the first task")
+    jump.symlink_to(str(days))
+    rig.command("task", "endless_0", "cancel")
+    wait_for(lambda: len(project.outcomes()) == 2, "both reports")
+    assert project.outcomes() == {"endless_0": (6, 203), "done-1_0": (5, 0)}
+    assert round((rig.report()[-1]["ended"] - project.now()) / (24 * HOUR)) == days
+
+    rig.stop()
+    jump.unlink()
+    add(project, "done-2")
+    rig.run_until_idle()
+    assert project.outcomes()["done-2_0"] == (5, 0)
 
 
 def test_measured_times_give_back_what_cannot_be_done(rig, project):

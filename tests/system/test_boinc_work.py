@@ -1,7 +1,9 @@
 """Work from a project: fetched, searched by the built-in search, uploaded and reported."""
 
+import random
 import subprocess
 import threading
+import time
 
 import faults
 import pytest
@@ -10,6 +12,7 @@ from loopback import APP, SEARCH_FLAGS, File, Project, demand, md5
 from samples import assert_pulsar_found, make_unit, parse_result, read_result
 
 SUCCESS = (5, 0)
+TASKS_UNDER_KILLS = 10
 
 
 @pytest.fixture
@@ -144,3 +147,29 @@ def test_a_kill_at_each_step_loses_nothing(pulsard, project, unit, kind, passed)
     numbers = [int(request.findtext("rpc_seqno")) for request in project.requests[1:]]
     assert numbers == sorted(set(numbers))
     assert (len(project.hosts), project.too_soon) == (1, 0)
+
+
+def test_kills_at_random_moments_lose_and_double_nothing(pulsard, project, unit):
+    project.delay_s, project.per_reply = 0, 2
+    names = [f"t{number}" for number in range(TASKS_UNDER_KILLS)]
+    for name in names:
+        project.add_search(name, unit)
+    project.attach(pulsard)
+    moments = random.Random(1)
+    for _ in names:
+        calls = len(project.calls) + moments.randint(1, 6)
+        pulsard.start("--until-idle", *ON_CPU)
+        wait_for(
+            lambda calls=calls: len(project.calls) >= calls or pulsard.process.poll() is not None, "traffic"
+        )
+        time.sleep(moments.uniform(0, 0.1))
+        pulsard.kill()
+    report = pulsard.run_until_idle(*ON_CPU)
+    assert sorted((row["task"], row["state"]) for row in report) == sorted(
+        (f"{name}_0", "done") for name in names
+    )
+    assert set(project.outcomes().values()) == {SUCCESS}
+    for name in names:
+        result = project.uploads[f"{name}_0_out"]
+        assert_pulsar_found(parse_result(result.decode()))
+        assert project.reported[f"{name}_0"].findtext("file_info/md5_cksum") == md5(result)

@@ -18,6 +18,8 @@ struct attach {
     json_t *request;
     source_attached_fn *done;
     void *data;
+    json_t *members; /* the outcome, or else the error */
+    GError *error;
 };
 
 char *attach_password_hash(const char *email, const char *password)
@@ -32,14 +34,14 @@ static bool is_word(const char *text)
     return strlen(text) <= 200 && g_regex_match_simple("\\A[A-Za-z0-9_.+-]+\\z", text, G_REGEX_RAW, 0);
 }
 
-static void attach_free(void *data)
+static void conclude(void *data)
 {
-    struct attach *attach = data;
-    if (attach->http)
-        http_destroy(attach->http);
+    g_autofree struct attach *attach = data;
+    g_clear_pointer(&attach->http, http_destroy);
+    attach->done(attach->error ? NULL : attach->url, attach->members, attach->error, attach->data);
+    g_clear_error(&attach->error);
     json_decref(attach->request);
     g_free(attach->url);
-    g_free(attach);
 }
 
 /* Takes the error. */
@@ -49,15 +51,15 @@ static void finish(struct attach *attach, const char *key, GError *error)
         error_set(&error, ERROR_VALUE,
                   "--key: an account key is one word of letters, digits and underscores");
     g_auto(GStrv) builtin = values_to_strv(json_object_get(attach->request, "builtin"));
-    json_t *members =
-        error ? NULL
-              : json_pack("{ss so sb}", "key", key, "builtin", values_from_strv(builtin), "detaching", false);
-    attach->done(error ? NULL : attach->url, members, error, attach->data);
-    g_clear_error(&error);
+    attach->error = error;
+    if (!error)
+        attach->members =
+            json_pack("{ss so sb}", "key", key, "builtin", values_from_strv(builtin), "detaching", false);
     if (attach->http)
-        pool_post(attach->services->pool, attach_free, attach); /* not from within its callback */
+        pool_post(attach->services->pool, conclude,
+                  attach); /* the client cannot go within its own callback */
     else
-        attach_free(attach);
+        conclude(attach);
 }
 
 static void get(struct attach *attach, const char *url, http_done_fn *done)

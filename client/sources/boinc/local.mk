@@ -50,3 +50,7 @@ tests_unit_test_boinc_recorded_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
 check_PROGRAMS += tests/unit/test_boinc_week
 TESTS += tests/unit/test_boinc_week
 tests_unit_test_boinc_week_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
+
+check_PROGRAMS += tests/mocks/jumping_clock.so
+tests_mocks_jumping_clock_so_SOURCES = tests/mocks/jumping_clock.c
+tests_mocks_jumping_clock_so_LDFLAGS = $(AM_LDFLAGS) -shared
