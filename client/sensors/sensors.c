@@ -1,4 +1,5 @@
 #include <math.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "client/core/observers.h"
@@ -38,6 +39,7 @@ struct sensors {
     json_t *cards, *history;
     GPtrArray *meters;
     GArray *observers;
+    GArray *killed; /* pids of readers that have not been seen to exit */
 };
 
 static void plan(struct sensors *sensors)
@@ -183,7 +185,19 @@ static void on_exited(int status G_GNUC_UNUSED, void *data)
 
 static void on_limit(void *data)
 {
-    give_up(data, "the driver does not answer");
+    struct sensors *sensors = data;
+    pid_t pid = channel_pid(sensors->channel);
+    g_array_append_val(sensors->killed, pid);
+    give_up(sensors, "the driver does not answer");
+}
+
+/* One that is stuck inside the driver cannot die, and another would only join it there. */
+static bool reap_killed(struct sensors *sensors)
+{
+    for (unsigned i = sensors->killed->len; i-- > 0;)
+        if (waitpid(g_array_index(sensors->killed, pid_t, i), NULL, WNOHANG) != 0)
+            g_array_remove_index(sensors->killed, i);
+    return sensors->killed->len == 0;
 }
 
 static void ask(void *data)
@@ -192,7 +206,7 @@ static void ask(void *data)
     struct sensors *sensors = data;
     sensors->asked_at = clock_now();
     sensors->hurried = false;
-    bool with_nvml = sensors->asked_at >= sensors->nvml_again_at;
+    bool with_nvml = reap_killed(sensors) && sensors->asked_at >= sensors->nvml_again_at;
     bool fresh = !sensors->channel;
     g_autoptr(GError) error = NULL;
     g_auto(GStrv) argv = fresh ? sampler_command() : NULL;
@@ -217,6 +231,7 @@ void *sensors_start(struct services *services, GError **error G_GNUC_UNUSED)
                                 .cards = json_array(),
                                 .history = json_array(),
                                 .meters = g_ptr_array_new(),
+                                .killed = g_array_new(FALSE, FALSE, sizeof(pid_t)),
                                 .observers = observers_create()};
     devices_observe(services->devices, match_devices, sensors);
     timer_set(sensors->next, 0);
@@ -237,6 +252,7 @@ void sensors_stop(void *module)
     json_decref(sensors->history);
     g_ptr_array_unref(sensors->meters);
     g_array_unref(sensors->observers);
+    g_array_unref(sensors->killed);
     g_free(sensors);
 }
 

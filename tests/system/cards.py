@@ -1,6 +1,6 @@
 """Sensors for tests: a mock NVML for the cards of a mocks.Machine, and a made-up /proc and /sys.
 
-A card's NVML readings are keys among its `faults`, as in READINGS. It lacks any that is missing. Further keys:
+A card's NVML readings are keys among its `faults`, as in READINGS. It lacks any that is missing. Others:
 counted_w (the rate of an energy counter), mig, lag_s (of the driver's clock), draw (give each sample to one
 process, by chance), and nvml (a fault for every call).
 """
