@@ -33,8 +33,16 @@ GArray *plan_close(struct plan *plan)
     return plan->decisions;
 }
 
+void plan_withdraw_promise(struct plan *plan, const struct schedule_task *task)
+{
+    for (int card = 0; card < plan->schedule->card_count; card++)
+        if (plan->loads[card].waits_for == task)
+            plan->loads[card] = (struct load){plan->loads[card].tasks};
+}
+
 void plan_decide(struct plan *plan, struct schedule_task *task, enum task_phase phase, int card)
 {
+    plan_withdraw_promise(plan, task);
     if (task->phase == TASK_READY)
         g_ptr_array_add(plan->loads[card].tasks, task);
     task->phase = phase;
@@ -99,7 +107,7 @@ struct census plan_census(const struct plan *plan, const struct schedule_task *t
     return census;
 }
 
-static const char *bars_anyway(const struct plan *plan, const struct schedule_task *task, int card)
+const char *plan_bars_anyway(const struct plan *plan, const struct schedule_task *task, int card)
 {
     const struct schedule_card *spec = &plan->schedule->cards[card];
     if (spec->obstacle || spec->closed)
@@ -129,14 +137,15 @@ static const char *bars_coming(const struct plan *plan, const struct schedule_ta
         return load->frozen ? "the card is being cleared for a task that goes first"
                             : "a task that must run alone is next";
     for (int other = 0; other < plan->schedule->card_count; other++)
-        if (other != card && plan->loads[other].waits_for == task)
+        if (other != card && plan->loads[other].waits_for == task &&
+            (plan->loads[other].frozen || census.held))
             return "the ready tasks are promised to other cards";
     return NULL;
 }
 
 const char *plan_bars_entry(const struct plan *plan, const struct schedule_task *task, int card)
 {
-    const char *reason = bars_anyway(plan, task, card);
+    const char *reason = plan_bars_anyway(plan, task, card);
     return reason ? reason : bars_coming(plan, task, card);
 }
 
@@ -182,7 +191,7 @@ const char *plan_bars_company(const struct plan *plan, const struct schedule_tas
 const char *plan_bars_start(const struct plan *plan, const struct schedule_task *task, int card)
 {
     const struct load *load = &plan->loads[card];
-    const char *reason = bars_anyway(plan, task, card);
+    const char *reason = plan_bars_anyway(plan, task, card);
     if (!reason)
         reason = plan_bars_company(plan, task, card);
     bool is_in = task->phase == TASK_PREPARED && task->card == card;

@@ -24,6 +24,10 @@ void plan_open(struct plan *plan, struct schedule *schedule);
 GArray *plan_close(struct plan *plan);
 
 void plan_decide(struct plan *plan, struct schedule_task *task, enum task_phase phase, int card);
+
+/* No card waits for the task any more. */
+void plan_withdraw_promise(struct plan *plan, const struct schedule_task *task);
+
 void plan_set_away(const struct plan *plan, const struct schedule_task *task, bool away);
 
 const struct schedule_terms *plan_terms(const struct schedule_task *task, int card);
@@ -39,8 +43,10 @@ struct census {
 
 struct census plan_census(const struct plan *plan, const struct schedule_task *task, int card);
 
-/* These give a reason, or NULL. Why a task may not come to a card, to be prepared or to run; why the rules
- * keep it from running beside the tasks that run now; and why it may not start, for any cause. */
+/* These give a reason, or NULL. Why a task may not come to a card, even an empty one; why not as it is loaded
+ * now, to be prepared or to run; why the rules keep it from running beside the tasks that run now; and why it
+ * may not start, for any cause. */
+const char *plan_bars_anyway(const struct plan *plan, const struct schedule_task *task, int card);
 const char *plan_bars_entry(const struct plan *plan, const struct schedule_task *task, int card);
 const char *plan_bars_company(const struct plan *plan, const struct schedule_task *task, int card);
 const char *plan_bars_start(const struct plan *plan, const struct schedule_task *task, int card);

@@ -24,7 +24,7 @@ static enum rank rank(const struct plan *plan, const struct schedule_task *task)
 /* A task's claim to enter a phase on a card. Figures are compared in order, and the least goes first. */
 struct claim {
     struct schedule_task *task;
-    double figures[11];
+    double figures[12];
 };
 
 static struct claim claim_of(const struct plan *plan, struct schedule_task *task, int card,
@@ -38,6 +38,7 @@ static struct claim claim_of(const struct plan *plan, struct schedule_task *task
                           {
                               rank(plan, task),
                               rank(plan, task) == RANK_AT_RISK ? due : 0,
+                              !task->alone,
                               kin.app >= least.app && kin.project >= least.project,
                               isinf(task->priority),       /* a backup project only fills in */
                               task->weighed ? kin.app : 0, /* weights divide turns only among those present */
@@ -72,7 +73,7 @@ static bool can_start(const struct plan *plan, const struct schedule_task *task,
 static bool is_expected_home(const struct plan *plan, const struct schedule_task *task, int card)
 {
     return task->phase == TASK_READY && task->home != SCHEDULE_NO_CARD && task->home != card &&
-           can_start(plan, task, task->home);
+           (task->alone ? !plan_bars_anyway(plan, task, task->home) : can_start(plan, task, task->home));
 }
 
 static bool may_run(const struct plan *plan, const struct schedule_task *task, int card)
@@ -85,7 +86,7 @@ static bool may_run(const struct plan *plan, const struct schedule_task *task, i
 static bool may_be_prepared(const struct plan *plan, const struct schedule_task *task, int card)
 {
     if (task->phase != TASK_READY || !task->preparable || plan->loads[card].waits_for ||
-        plan_bars_entry(plan, task, card))
+        plan_bars_entry(plan, task, card) || is_expected_home(plan, task, card))
         return false;
     struct schedule_quota most = plan_terms(task, card)->most,
                           kin = plan_census(plan, task, card).kin_prepared;
@@ -187,12 +188,16 @@ static void evict(struct plan *plan)
 }
 
 /* A task at risk displaces those with more time to spare. Any task displaces those of a lower rank when one
- * more of them would otherwise start before it, which could go on for ever. */
+ * more of them would otherwise start before it, which could go on for ever. And one that must be alone
+ * displaces its peers, who would else keep the card nearly empty until they ended. */
 static bool yields(const struct plan *plan, const struct schedule_task *task,
                    const struct schedule_task *urgent)
 {
     if (task->phase != TASK_RUNNING)
         return task != urgent;
+    if (urgent->alone && !task->alone && rank(plan, task) != RANK_AT_RISK &&
+        rank(plan, task) >= rank(plan, urgent))
+        return true;
     if (rank(plan, task) > rank(plan, urgent))
         return urgent->at_risk || plan->loads[task->card].overtaken;
     return urgent->at_risk && task->deadline > urgent->deadline;
@@ -208,6 +213,8 @@ static void set_yielders_away(const struct plan *plan, const struct schedule_tas
 
 static bool could_displace(const struct plan *plan, const struct schedule_task *task, int card)
 {
+    if (task->alone && is_expected_home(plan, task, card))
+        return false;
     set_yielders_away(plan, task, card, true);
     bool fits = can_start(plan, task, card);
     set_yielders_away(plan, task, card, false);
@@ -216,15 +223,9 @@ static bool could_displace(const struct plan *plan, const struct schedule_task *
 
 /* Stops the fewest tasks that keep the next one off a card, and holds the card for it until they have left.
  */
-static void make_room(struct plan *plan, int card, enum rank lowest)
+static void clear_for(struct plan *plan, const struct schedule_task *urgent, int card)
 {
     struct load *load = &plan->loads[card];
-    if (load->frozen)
-        return;
-    load->overtaken = next_task(plan, card, TASK_RUNNING, RANK_PROJECT, may_run) != NULL;
-    struct schedule_task *urgent = next_task(plan, card, TASK_RUNNING, lowest, could_displace);
-    if (!urgent || (urgent->alone && !urgent->at_risk))
-        return;
     g_autoptr(GArray) claims = g_array_new(FALSE, FALSE, sizeof(struct claim));
     for (unsigned i = 0; i < load->tasks->len; i++) {
         struct claim claim = claim_of(plan, load->tasks->pdata[i], card, TASK_RUNNING);
@@ -244,8 +245,61 @@ static void make_room(struct plan *plan, int card, enum rank lowest)
             plan_decide(plan, task, TASK_STOPPING, card);
     }
     set_all_away(plan, false);
+    plan_withdraw_promise(plan, urgent);
     load->waits_for = urgent;
     load->frozen = true;
+}
+
+/* Where a task can start at once: at home, else on `card`, else anywhere; or SCHEDULE_NO_CARD. */
+static int place_for(const struct plan *plan, const struct schedule_task *task, int card)
+{
+    for (int i = -2; i < plan->schedule->card_count; i++) {
+        int other = i == -2 ? task->home : (i == -1 ? card : i);
+        if (other != SCHEDULE_NO_CARD && is_candidate(task, other) && can_start(plan, task, other))
+            return other;
+    }
+    return SCHEDULE_NO_CARD;
+}
+
+static bool is_pressing(const struct plan *plan, const struct schedule_task *task, int card)
+{
+    return (task->at_risk || task->alone) && !plan->loads[card].frozen && could_displace(plan, task, card);
+}
+
+/* Tasks that can displace others are served first, and in order over all cards, or those others would start
+ * only to be stopped, again and again. */
+static bool serve_one(struct plan *plan, enum rank lowest)
+{
+    struct claim best = {0};
+    int best_card = 0;
+    for (int card = 0; card < plan->schedule->card_count; card++) {
+        struct schedule_task *task = next_task(plan, card, TASK_RUNNING, lowest, is_pressing);
+        struct claim claim = task ? claim_of(plan, task, card, TASK_RUNNING) : best;
+        if (!best.task || compare_claims(&claim, &best) < 0) {
+            best = claim;
+            best_card = card;
+        }
+    }
+    if (!best.task)
+        return false;
+    int place = place_for(plan, best.task, best_card);
+    if (place == SCHEDULE_NO_CARD)
+        clear_for(plan, best.task, best_card);
+    else
+        plan_decide(plan, best.task, TASK_RUNNING, place);
+    return true;
+}
+
+static void make_room(struct plan *plan, int card, enum rank lowest)
+{
+    struct load *load = &plan->loads[card];
+    if (load->frozen)
+        return;
+    load->overtaken = next_task(plan, card, TASK_RUNNING, RANK_PROJECT, may_run) != NULL;
+    const struct schedule_task *next = next_task(plan, card, TASK_RUNNING, lowest, could_displace);
+    if (next)
+        clear_for(plan, next, card);
+    load->overtaken = false;
 }
 
 /* When the queue runs dry, a task prepared on a full card is let go for a card with a free place. One at a
@@ -259,7 +313,7 @@ static void rebalance(struct plan *plan)
     for (int card = 0; card < plan->schedule->card_count; card++) {
         for (struct schedule_task *task = plan->first; task < plan->end; task++) {
             if (task->phase == TASK_PREPARED && task->card != card && !plan->schedule->cards[card].slow &&
-                can_start(plan, task, card)) {
+                could_displace(plan, task, card)) {
                 plan_decide(plan, task, TASK_STOPPING, task->card);
                 return;
             }
@@ -312,6 +366,8 @@ GArray *scheduler_decide(struct schedule *schedule)
     plan_open(&plan, schedule);
     evict(&plan);
     for (enum rank lowest = 0; lowest < RANKS; lowest++) {
+        while (serve_one(&plan, lowest))
+            continue;
         deal(&plan, start_one, lowest);
         for (int card = 0; card < schedule->card_count; card++)
             make_room(&plan, card, lowest);

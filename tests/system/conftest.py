@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from daemon import Pulsard
 from loopback import Project
+from sharing import Host
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -37,3 +38,10 @@ def project():
     """A BOINC project on loopback."""
     with Project() as served:
         yield served
+
+
+@pytest.fixture
+def host(build, tmp_path):
+    """The daemon on scripted cards, whose tasks run until told to end."""
+    with Host(build, tmp_path) as instance:
+        yield instance

@@ -5,6 +5,8 @@
 #define NOW 1e9
 #define DAY 86400
 
+static const struct schedule_terms quarter[] = {{.share = 0.25}};
+
 struct scene {
     struct schedule_card cards[4];
     struct schedule_task tasks[16];
@@ -91,7 +93,11 @@ static void a_task_that_must_be_alone_is(void **state G_GNUC_UNUSED)
     set_up(&scene, 1, 3, 3);
     put(&scene, 0, TASK_RUNNING, 0);
     scene.tasks[1].alone = true;
-    expect(&scene, "");
+    expect(&scene, "stop 0@0");
+    put(&scene, 0, TASK_READY, SCHEDULE_NO_CARD);
+    expect(&scene, "run 1@0");
+    scene.tasks[1].alone = false;
+    expect(&scene, "run 0@0, run 2@0");
 }
 
 static void a_started_task_returns_to_its_card(void **state G_GNUC_UNUSED)
@@ -132,6 +138,79 @@ static void tasks_wait_for_memory(void **state G_GNUC_UNUSED)
     expect(&scene, "run 0@0, run 1@0");
 }
 
+static void a_share_of_a_quarter_runs_exactly_four(void **state G_GNUC_UNUSED)
+{
+    struct scene scene;
+    set_up(&scene, 1, 1, 6);
+    for (int i = 0; i < 6; i++) {
+        scene.tasks[i].terms = quarter;
+        scene.tasks[i].preparable = false;
+    }
+    expect(&scene, "run 0@0, run 1@0, run 2@0, run 3@0");
+}
+
+static void the_processors_tasks_make_way_for_reserved_cores(void **state G_GNUC_UNUSED)
+{
+    static const struct schedule_terms spinning[] = {{.cpus = 1}, {.exclusion = "for the card"}};
+    static const struct schedule_terms plain[] = {{.exclusion = "for the processor"}, {0}};
+    struct scene scene;
+    set_up(&scene, 2, 2, 3);
+    scene.schedule.cores = 2;
+    scene.cards[1].slow = true;
+    scene.tasks[0].terms = scene.tasks[1].terms = plain;
+    scene.tasks[2].terms = spinning;
+    put(&scene, 0, TASK_RUNNING, 1);
+    put(&scene, 1, TASK_RUNNING, 1);
+    expect(&scene, "run 2@0");
+    expect(&scene, "stop 1@1");
+}
+
+static void a_lower_count_waits_for_unsaved_work(void **state G_GNUC_UNUSED)
+{
+    struct scene scene;
+    set_up(&scene, 1, 1, 2);
+    for (int i = 0; i < 2; i++) {
+        put(&scene, i, TASK_RUNNING, 0);
+        scene.tasks[i].unsaved = true;
+    }
+    expect(&scene, "");
+    scene.tasks[1].unsaved = false;
+    expect(&scene, "stop 1@0");
+}
+
+static void small_tasks_cannot_starve_a_large_one_that_goes_first(void **state G_GNUC_UNUSED)
+{
+    struct scene scene;
+    set_up(&scene, 1, 1, 4);
+    for (int i = 0; i < 4; i++) {
+        scene.tasks[i].terms = i < 3 ? quarter : NULL;
+        scene.tasks[i].preparable = false;
+    }
+    scene.tasks[3].local = true;
+    put(&scene, 0, TASK_RUNNING, 0);
+    put(&scene, 1, TASK_RUNNING, 0);
+    expect(&scene, "stop 0@0, stop 1@0");
+    put(&scene, 0, TASK_READY, SCHEDULE_NO_CARD);
+    expect(&scene, "");
+    put(&scene, 1, TASK_READY, SCHEDULE_NO_CARD);
+    expect(&scene, "run 3@0");
+}
+
+static void a_task_at_risk_displaces_the_one_with_most_time(void **state G_GNUC_UNUSED)
+{
+    struct scene scene;
+    set_up(&scene, 1, 2, 3);
+    for (int i = 0; i < 3; i++) {
+        scene.tasks[i].deadline = NOW + (9 - i) * DAY;
+        scene.tasks[i].preparable = false;
+    }
+    put(&scene, 0, TASK_RUNNING, 0);
+    put(&scene, 1, TASK_RUNNING, 0);
+    scene.tasks[2].at_risk = true;
+    expect(&scene, "stop 0@0");
+    expect(&scene, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -143,6 +222,11 @@ int main(void)
         cmocka_unit_test(a_held_card_is_cleared),
         cmocka_unit_test(an_idle_card_gets_a_task_prepared_elsewhere),
         cmocka_unit_test(tasks_wait_for_memory),
+        cmocka_unit_test(a_share_of_a_quarter_runs_exactly_four),
+        cmocka_unit_test(the_processors_tasks_make_way_for_reserved_cores),
+        cmocka_unit_test(a_lower_count_waits_for_unsaved_work),
+        cmocka_unit_test(small_tasks_cannot_starve_a_large_one_that_goes_first),
+        cmocka_unit_test(a_task_at_risk_displaces_the_one_with_most_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
