@@ -1,5 +1,4 @@
 /* Every route of the JSON API. Each also has an entry in docs/api.md. */
-#include "client/policy/routes.h"
 #include "client/api/api.h"
 #include "client/api/attach.h"
 #include "client/api/control.h"
@@ -9,6 +8,7 @@
 #include "client/monitor/candidates.h"
 #include "client/monitor/timeline.h"
 #include "client/policy/reload.h"
+#include "client/policy/requests.h"
 #include "client/sources/boinc/network.h"
 #include "client/sources/local.h"
 #include "client/spool/spool.h"

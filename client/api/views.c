@@ -4,7 +4,7 @@
 
 #include "client/core/values.h"
 #include "client/devices/devices.h"
-#include "client/policy/routes.h"
+#include "client/policy/requests.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sensors/sensors.h"
 #include "client/sources/source.h"

@@ -14,6 +14,10 @@
 static const char *const read_at_start[] = {
     "http", "gui_rpc", "backend", "allow_cpu", "min_cuda_capability", "fft", "watch", "watch_boinc", NULL};
 
+/* They say what projects' code may reach, and who sees the account keys: more than the token allows. */
+static const char *const for_the_file[] = {
+    "containment", "app_read_paths", "app_write_paths", "app_environment", "proxy", "ca_file", NULL};
+
 static struct setting_scope scope_of(const struct setting_value *value)
 {
     return (struct setting_scope){.gpu = value->gpu, .project = value->project, .app = value->app};
@@ -154,6 +158,8 @@ bool changes_set(struct services *services, const char *name, const char *text, 
     if (g_strv_contains(read_at_start, name))
         return error_set(error, ERROR_VALUE, "%s is read only at the start; put it in the configuration file",
                          name);
+    if (g_strv_contains(for_the_file, name))
+        return error_set(error, ERROR_VALUE, "%s can be set only in the configuration file", name);
     if (!text)
         return unset(services, setting, scope, error);
     struct setting_value *value = make_value(setting, text, scope, LAYER_SET, error);

@@ -6,7 +6,7 @@ client_libclient_a_SOURCES += client/policy/desktop.c client/policy/desktop.h
 client_libclient_a_SOURCES += client/policy/courtesy.c client/policy/courtesy.h
 client_libclient_a_SOURCES += client/policy/orders.c client/policy/orders.h
 client_libclient_a_SOURCES += client/policy/reload.c client/policy/reload.h
-client_libclient_a_SOURCES += client/policy/routes.c client/policy/routes.h
+client_libclient_a_SOURCES += client/policy/requests.c client/policy/requests.h
 
 check_PROGRAMS += tests/unit/test_scheduler_properties
 TESTS += tests/unit/test_scheduler_properties

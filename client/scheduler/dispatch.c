@@ -11,6 +11,7 @@
 #include "client/scheduler/fairness.h"
 #include "client/scheduler/survey.h"
 #include "client/scheduler/tuning.h"
+#include "client/sensors/sensors.h"
 #include "client/sources/source.h"
 #include "common/clock.h"
 
@@ -141,8 +142,10 @@ static void review_cards(struct dispatch *dispatch, const struct schedule_card *
 {
     const GPtrArray *devices = devices_all(dispatch->services->devices);
     for (unsigned i = 0; i < devices->len; i++) {
-        if (cards[i].out_of_memory)
+        if (cards[i].out_of_memory) {
+            sensors_refresh(dispatch->services->sensors);
             is_awaited(dispatch, clock_now() + MEMORY_LOOK_S);
+        }
         if (tuning_review(dispatch->tuning, devices->pdata[i], dispatch->held, cards[i].out_of_memory))
             dispatch_wake(dispatch);
     }

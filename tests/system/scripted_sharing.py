@@ -1,7 +1,7 @@
 """Stands in for pulsard-search, with CARD_COUNT cards on which one task uses only a quarter of the time.
 
-A task runs until its input file is removed. A card has memory for ROOM tasks. Each `run` message is appended to
-the file RUNS.
+A task runs until its input file is removed. A card has memory for ROOM tasks. Each `run` message is
+appended to the file RUNS.
 """
 
 import json

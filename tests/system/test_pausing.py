@@ -1,7 +1,9 @@
 """`pause`, `drain` and `resume`, and pausing for the sake of the machine's user."""
 
+import os
 import time
 
+from cards import NvidiaMachine
 from daemon import wait_for
 from logind import Logind
 
@@ -122,3 +124,22 @@ def test_work_keeps_to_its_hours(host):
     assert host.mix() == [""]
     host.command("set", "work_hours", f"{hour}:00-{(hour + 2) % 24}:00")
     host.expect("a")
+
+
+def test_another_program_gets_its_card_but_a_desktop_does_not(pulsard, build, tmp_path):
+    machine = NvidiaMachine(build, tmp_path, count=2, computes=True)
+    pulsard.env = machine.env
+    pulsard.configure("pause_when_gpu_in_use = true\nquiet_seconds = 1\ngpu_in_use_percent = 30\n")
+    machine.use(os.getpid(), 0.8, card=0)
+    machine.use(os.getpid(), 0.02, card=1)
+    pulsard.start("--backend", "opencl")
+
+    def held():
+        devices = pulsard.status()["devices"]
+        return {each["id"]: each["idle_reason"] for each in devices if "neighbour" in each["holds"]}
+
+    ((card, reason),) = wait_for(held, "a pause").items()
+    assert card == machine.cards[0].uuid
+    assert "uses the card" in reason
+    machine.use(os.getpid(), None, card=0)
+    wait_for(lambda: not held(), "the pause to end")

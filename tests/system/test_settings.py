@@ -53,6 +53,7 @@ def test_a_bad_set_is_refused_and_changes_nothing(host, running):
         ("use_gpus GPU-0,GPU-7 --app b", "'GPU-7'"),
         ("quiet_seconds 1 --app b", "cannot be set for one app"),
         ("backend cpu", "only at the start"),
+        ("containment off", "only in the configuration file"),
         ("sync --unset", "was set"),
         ("sync", "VALUE"),
     ]:

@@ -1,4 +1,4 @@
-#include "client/policy/routes.h"
+#include "client/policy/requests.h"
 
 #include "client/core/values.h"
 #include "client/devices/devices.h"
