@@ -144,14 +144,34 @@ static bool prepare_one(struct plan *plan, int card, enum rank lowest)
     return false;
 }
 
-/* A card at a time, so that a short queue is spread over all of them. */
+/* The card with the least to do, of those not passed over; or SCHEDULE_NO_CARD. */
+static int emptiest(const struct plan *plan, const bool *passed)
+{
+    int best = SCHEDULE_NO_CARD;
+    double least = INFINITY;
+    for (int card = 0; card < plan->schedule->card_count; card++) {
+        struct census census = plan_census(plan, NULL, card);
+        double load = census.share + (double)census.prepared / plan->schedule->cards[card].places;
+        if (!passed[card] && load < least) {
+            least = load;
+            best = card;
+        }
+    }
+    return best;
+}
+
+/* A task at a time to the emptiest card, so that a short queue is spread over all, however slowly it comes.
+ */
 static void deal(struct plan *plan, bool (*step)(struct plan *plan, int card, enum rank lowest),
                  enum rank lowest)
 {
     for (bool moved = true; moved;) {
+        g_autofree bool *passed = g_new0(bool, plan->schedule->card_count + 1);
         moved = false;
-        for (int card = 0; card < plan->schedule->card_count; card++)
-            moved |= step(plan, card, lowest);
+        for (int card; (card = emptiest(plan, passed)) != SCHEDULE_NO_CARD;) {
+            passed[card] = !step(plan, card, lowest);
+            moved |= !passed[card];
+        }
     }
 }
 

@@ -43,8 +43,10 @@ def test_three_cards_fill_up_with_never_two_of_one_application(pulsard, project,
     project.add_version("other", [File("other_app", program(pulsard))], **terms)
     serve(pulsard, project, **terms)
     add_jobs(project, "other", 5)
-    add_jobs(project, "app", 9)
     pulsard.start()
+    wait_for(lambda: len(running(pulsard)) == 3 and pulsard.status()["counts"]["ready"] == 2, "one on each")
+    add_jobs(project, "app", 9)
+    pulsard.command("project", project.url, "update")
     tasks = wait_for(lambda: len(found := running(pulsard)) == 9 and found, "every place to be taken")
     assert set(Counter(task["device_id"] for task in tasks).values()) == {3}
     assert set(Counter(task["device_id"] for task in tasks if task["app"] == "other").values()) == {1}

@@ -68,6 +68,10 @@ static void spreads_a_short_queue_and_explains_idle_cards(void **state G_GNUC_UN
     assert_string_equal(scene.cards[0].idle_reason, "paused");
     assert_null(scene.cards[1].idle_reason);
     assert_string_equal(scene.cards[3].idle_reason, "no task is ready");
+
+    set_up(&scene, 2, 3, 2);
+    put(&scene, 0, TASK_RUNNING, 0);
+    expect(&scene, "run 1@1");
 }
 
 static void local_tasks_go_first_unless_a_deadline_is_at_risk(void **state G_GNUC_UNUSED)
