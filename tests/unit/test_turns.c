@@ -87,6 +87,21 @@ static void a_stream_of_short_tasks_gets_only_its_share(void **state)
     assert_float_equal(long_one.used_s, 3 * 100 * 0.02, 0.1);
 }
 
+static void turns_missed_between_two_tasks_are_made_up(void **state)
+{
+    struct player steady, changing;
+    double used_s = 0;
+    join(*state, &steady, "steady", 1, 0.02);
+    for (unsigned i = 0; i < 100; i++) {
+        join(*state, &changing, "changing", 1, 0.02);
+        play(*state, 12);
+        used_s += changing.used_s;
+        turns_leave(*state, &changing.seat);
+        play(*state, 3);
+    }
+    assert_float_equal(used_s / steady.used_s, 1, 0.02);
+}
+
 static void a_new_weight_holds_at_once(void **state)
 {
     struct player a, b;
@@ -107,6 +122,7 @@ int main(void)
                                         free_turns),
         cmocka_unit_test_setup_teardown(a_newcomer_starts_level, make_turns, free_turns),
         cmocka_unit_test_setup_teardown(a_stream_of_short_tasks_gets_only_its_share, make_turns, free_turns),
+        cmocka_unit_test_setup_teardown(turns_missed_between_two_tasks_are_made_up, make_turns, free_turns),
         cmocka_unit_test_setup_teardown(a_new_weight_holds_at_once, make_turns, free_turns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

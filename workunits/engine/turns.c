@@ -3,6 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Between one task's end and its successor's start, a group misses some turns. It may make up this much. */
+#define CREDIT_S 0.25
+
 struct turn_group {
     char *name;
     double weight;
@@ -48,6 +51,12 @@ static double least_time(const struct turns *turns)
     return least;
 }
 
+/* In weighted time. A new group, which has no weight yet, has none. */
+static double credit_of(const struct turn_group *group)
+{
+    return group->weight > 0 ? CREDIT_S / group->weight : 0;
+}
+
 static struct turn_group *find_group(struct turns *turns, const char *name)
 {
     for (unsigned i = 0; i < turns->groups->len; i++) {
@@ -68,7 +77,7 @@ void turns_join(struct turns *turns, struct seat *seat, const char *group, doubl
     if (!seat->group) {
         seat->group = find_group(turns, group);
         if (seat->group->seats++ == 0 && turns->seats->len > 0)
-            seat->group->time = fmax(seat->group->time, least_time(turns));
+            seat->group->time = fmax(seat->group->time, least_time(turns) - credit_of(seat->group));
         seat->last_turn = ++turns->given;
         g_ptr_array_add(turns->seats, seat);
     }
@@ -87,11 +96,12 @@ void turns_leave(struct turns *turns, struct seat *seat)
     seat->group->seats--;
     seat->group = NULL;
 
-    /* An empty group is remembered while it is ahead, or a stream of short tasks would escape its weight. */
+    /* An empty group is remembered until it is far behind, or a stream of short tasks would escape its
+     * weight. */
     double least = least_time(turns);
     for (unsigned i = turns->groups->len; i-- > 0;) {
         const struct turn_group *group = turns->groups->pdata[i];
-        if (group->seats == 0 && group->time <= least)
+        if (group->seats == 0 && group->time <= least - credit_of(group))
             g_ptr_array_remove_index_fast(turns->groups, i);
     }
 }

@@ -18,7 +18,8 @@ struct turns *turns_new(void);
 void turns_free(struct turns *turns);
 
 /* Seats it, or moves it. The weight, above 0, becomes the whole group's. A group that had no seats starts at
- * the least weighted time of those that have, unless it is ahead of that already. */
+ * the least weighted time of those that have, unless it is ahead of that already; one that has just left
+ * keeps a little credit. */
 void turns_join(struct turns *turns, struct seat *seat, const char *group, double weight);
 void turns_leave(struct turns *turns, struct seat *seat);
 
