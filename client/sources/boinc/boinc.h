@@ -23,8 +23,8 @@ enum { BOINC_MAJOR = 7, BOINC_MINOR = 20, BOINC_RELEASE = 5 };
 extern const struct source boinc_source;
 
 /* These return NULL for a project, or a task of a project, that is not an open one of this source. */
-const struct boinc_account *boinc_account(const struct project *project);
-const char *boinc_project_dir(const struct project *project);
+const struct boinc_account *boinc_account(const struct project *row);
+const char *boinc_project_dir(const struct project *row);
 const struct boinc_job *boinc_task_job(const struct task *task);
 
 /* The version that runs it; NULL if there is none. A volunteer's is matched by application and plan class, so
@@ -42,23 +42,23 @@ void boinc_task_set_log(struct task *task, const char *text);
 
 /* Takes the versions of app_info.xml, an array of struct boinc_version that frees its elements, or NULL if
  * there is no such file. With them, the project is asked as an anonymous platform. */
-void boinc_set_volunteer_versions(struct project *project, GPtrArray *versions);
+void boinc_set_volunteer_versions(struct project *row, GPtrArray *versions);
 
 /* While there is a reason, which `status` shows, the project's scheduler is not contacted. NULL ends it. */
-void boinc_hold(struct project *project, const char *reason);
+void boinc_hold(struct project *row, const char *reason);
 
 /* An array of {name, direction, bytes, done_bytes, active, failures, retry_s, problem}, at most `limit` each
  * way. The caller owns it. */
-json_t *boinc_transfers(const struct project *project, size_t limit);
+json_t *boinc_transfers(const struct project *row, size_t limit);
 
 /* Ends the wait of the named transfer, or of all. False if there is none. */
-bool boinc_retry_transfer(struct project *project, const char *name);
+bool boinc_retry_transfer(struct project *row, const char *name);
 
 /* The kind of processor that BOINC takes a device for. A card of an unknown vendor counts as BOINC_CPU. */
 enum boinc_resource boinc_device_resource(const struct device *device);
 
 /* A <host_info> element, as the scheduler gets it. With a NULL project it has no id and no disk. */
-void boinc_write_host_info(GString *out, const struct project *project);
+void boinc_write_host_info(GString *out, const struct project *row);
 
 /* The stock client's figure, or a modest one if the driver's clock or count of units is nonsense. */
 double boinc_device_flops(const struct device *device);

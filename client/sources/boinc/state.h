@@ -202,7 +202,7 @@ void jobs_abort(struct held *held, enum boinc_code status, const char *reason);
 void jobs_save(struct held *held);
 
 /* Frees what is in memory only. */
-void jobs_forget(void *held);
+void jobs_forget(void *data);
 
 /* outcome.c */
 
