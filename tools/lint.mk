@@ -24,10 +24,13 @@ lint-python:
 		mypy --no-error-summary --cache-dir $(abs_builddir)/tidy/mypy $$file || exit; done
 lint-shell:
 	@cd $(srcdir) && shellcheck $(call with_shebang,[/ ](ba)?sh)
-lint: lint-format lint-python lint-shell lint-tidy
-	@echo "lint: clang-format, clang-tidy, ruff, mypy and shellcheck found nothing"
+# Debian's ESLint needs to be shown its modules when Node is not Debian's.
+lint-javascript:
+	@cd $(srcdir) && NODE_PATH=/usr/share/nodejs eslint --format unix $(call tracked,'*.js')
+lint: lint-format lint-python lint-shell lint-javascript lint-tidy
+	@echo "lint: clang-format, clang-tidy, ruff, mypy, shellcheck and ESLint found nothing"
 
 clean-local:
 	rm -rf tidy
 
-.PHONY: lint lint-format lint-python lint-shell lint-tidy
+.PHONY: lint lint-format lint-python lint-shell lint-javascript lint-tidy
