@@ -23,13 +23,20 @@ void log_configure(enum log_style style, enum log_level least)
     least_urgent = least;
 }
 
+/* These would turn round the rest of the line. */
+static gboolean reorders(gunichar character)
+{
+    return (character >= 0x202A && character <= 0x202E) || (character >= 0x2066 && character <= 0x2069);
+}
+
 char *log_printable(const char *text)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     GString *printable = g_string_new(NULL);
     for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
         gunichar character = g_utf8_get_char(at);
-        g_string_append_unichar(printable, g_unichar_iscntrl(character) ? '?' : character);
+        g_string_append_unichar(printable,
+                                g_unichar_iscntrl(character) || reorders(character) ? '?' : character);
     }
     return g_string_free(printable, FALSE);
 }

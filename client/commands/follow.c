@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "client/commands/call.h"
+#include "client/commands/output.h"
 #include "client/core/values.h"
 #include "common/error.h"
 #include "common/log.h"
@@ -20,7 +21,7 @@
 #define WAITING_TASKS 3
 #define BAR_WIDTH 16
 
-/* The alternate screen, with no cursor, and with long lines cut at the edge. */
+/* The alternate screen, with no cursor and no wrapping. */
 #define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE_SCREEN "\033[?7h\033[?25h\033[?1049l"
 
@@ -230,15 +231,28 @@ static GPtrArray *make_frame(const struct invocation *invocation, int width, uns
     return frame.lines;
 }
 
+static char *cut_to_width(char *line, int width)
+{
+    for (char *at = line; *at; at = g_utf8_next_char(at)) {
+        width -= output_width(g_utf8_get_char(at));
+        if (width < 0) {
+            *at = '\0';
+            break;
+        }
+    }
+    return line;
+}
+
 static void show_frame(const struct invocation *invocation, bool on_terminal)
 {
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    int width = size.ws_col ? size.ws_col : 80;
     unsigned height = size.ws_row ? size.ws_row : G_MAXSHORT;
-    g_autoptr(GPtrArray) lines = make_frame(invocation, size.ws_col ? MAX(size.ws_col, 20) : 80, height);
+    g_autoptr(GPtrArray) lines = make_frame(invocation, MAX(width, 20), height);
     for (unsigned i = 0; i < MIN(lines->len, height); i++) {
         if (on_terminal)
-            printf("\033[%u;1H\033[K%s", i + 1, (char *)lines->pdata[i]);
+            printf("\033[%u;1H\033[K%s", i + 1, cut_to_width(lines->pdata[i], width));
         else
             puts(lines->pdata[i]);
     }

@@ -34,13 +34,16 @@ static char *format_cell(const struct column *column, const json_t *row)
     return g_strdup_printf("%.*f", column->style == COLUMN_FIGURE ? 2 : 0, json_number_value(value));
 }
 
+int output_width(gunichar character)
+{
+    return g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
+}
+
 static int width_of(const char *text)
 {
     int width = 0;
-    for (; *text; text = g_utf8_next_char(text)) {
-        gunichar character = g_utf8_get_char(text);
-        width += g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
-    }
+    for (; *text; text = g_utf8_next_char(text))
+        width += output_width(g_utf8_get_char(text));
     return width;
 }
 

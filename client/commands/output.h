@@ -9,6 +9,9 @@ void output_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 void output_json(const json_t *value);
 
+/* The cells of a terminal that it takes. */
+int output_width(gunichar character);
+
 enum column_style { COLUMN_TEXT, COLUMN_COUNT, COLUMN_FIGURE, COLUMN_PERCENT };
 
 struct column {

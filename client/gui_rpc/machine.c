@@ -44,6 +44,12 @@ void machine_write_preferences(GString *out, const struct services *services)
     const struct settings *settings = services->settings;
     double buffer_days = settings_real(settings, "work_buffer_hours", NULL) / 24;
     xml_open(out, "global_preferences");
+    bool guest = settings_bool(settings, "pause_when_active", NULL);
+    xml_put_integer(out, "run_on_batteries", !settings_bool(settings, "pause_on_battery", NULL));
+    xml_put_integer(out, "run_if_user_active", !guest);
+    xml_put_integer(out, "run_gpu_if_user_active", !guest);
+    xml_put_real(out, "idle_time_to_run", settings_real(settings, "quiet_seconds", NULL) / 60);
+    xml_put_real(out, "suspend_cpu_usage", 0);
     xml_put_real(out, "work_buf_min_days", buffer_days / 2);
     xml_put_real(out, "work_buf_additional_days", buffer_days / 2);
     xml_put_real(out, "disk_interval", settings_real(settings, "checkpoint_seconds", NULL));

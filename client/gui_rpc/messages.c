@@ -54,35 +54,30 @@ void messages_destroy(struct messages *messages)
     g_free(messages);
 }
 
-/* The project whose name, and then `joint`, start the text; or NULL. */
-static const char *subject_of(const struct call *call, const char *text, const char *joint)
+/* If the text starts with a project and then `joint`, gives the project's name and moves past both. The log
+ * has a project's URL until its name is known. */
+static const char *take_subject(const struct call *call, const char **text, const char *joint)
 {
     const GPtrArray *projects = queue_projects(call->services->queue);
-    for (unsigned i = 0; i < projects->len; i++) {
-        const char *name = ((const struct project *)projects->pdata[i])->name;
-        if (g_str_has_prefix(text, name) && g_str_has_prefix(text + strlen(name), joint))
-            return name;
+    for (unsigned i = 0; i < 2 * projects->len; i++) {
+        const struct project *project = projects->pdata[i / 2];
+        const char *subject = i % 2 ? project->url : project->name;
+        if (g_str_has_prefix(*text, subject) && g_str_has_prefix(*text + strlen(subject), joint)) {
+            *text += strlen(subject) + strlen(joint);
+            return project->name;
+        }
     }
     return NULL;
 }
 
-/* On lines of its own, as the tools expect it. */
-static void put_section(GString *out, const char *name, const char *text)
-{
-    g_string_append_printf(out, "<%s><![CDATA[\n", name);
-    xml_append_cdata(out, text);
-    g_string_append_printf(out, "\n]]></%s>\n", name);
-}
-
 static void write_message(struct call *call, const struct message *message)
 {
-    const char *project = subject_of(call, message->text, ": ");
-    const char *text = project ? message->text + strlen(project) + strlen(": ") : message->text;
+    const char *text = message->text, *project = take_subject(call, &text, ": ");
     xml_open(call->out, "msg");
-    xml_put(call->out, "project", project ? project : subject_of(call, text, " says: "));
+    xml_put(call->out, "project", project ? project : take_subject(call, &text, " says: "));
     xml_put_integer(call->out, "pri", message->urgent ? PRIORITY_ALERT : PRIORITY_INFO);
     xml_put_integer(call->out, "seqno", message->number);
-    put_section(call->out, "body", text);
+    xml_put_lines(call->out, "body", text); /* not CDATA, where a "&" makes boinctui drop all that follows */
     xml_put_integer(call->out, "time", (int64_t)message->time);
     xml_close(call->out, "msg");
 }
@@ -90,14 +85,14 @@ static void write_message(struct call *call, const struct message *message)
 /* The Manager shows a notice as HTML, so its texts are escaped for that as well. */
 static void write_notice(struct call *call, const struct message *message)
 {
-    const char *project = subject_of(call, message->text, " says: ");
+    const char *said = message->text, *project = take_subject(call, &said, " says: ");
     if (!project || !message->urgent)
         return;
     g_autofree char *name = g_markup_escape_text(project, -1);
-    g_autofree char *text = g_markup_escape_text(message->text + strlen(project) + strlen(" says: "), -1);
+    g_autofree char *text = g_markup_escape_text(said, -1);
     xml_open(call->out, "notice");
     xml_put(call->out, "title", "");
-    put_section(call->out, "description", text);
+    xml_put_lines(call->out, "description", text);
     xml_put_real(call->out, "create_time", message->time);
     xml_put_real(call->out, "arrival_time", message->time);
     xml_put(call->out, "project_name", name);
@@ -112,6 +107,8 @@ static void write_newer(struct call *call, const char *element,
     struct messages *messages = call->rpc->messages;
     int64_t seen = MAX(xml_integer(call->arguments, "seqno", 0), 0);
     xml_open(call->out, element);
+    if (seen == 0 && write == write_notice) /* the Manager then forgets those that it has */
+        g_string_append(call->out, "<notice>\n<seqno>-1</seqno>\n</notice>\n");
     g_mutex_lock(&messages->lock);
     for (int64_t i = MAX(seen, messages->count - KEPT_MESSAGES); i < messages->count; i++)
         write(call, &messages->ring[i % KEPT_MESSAGES]);

@@ -156,7 +156,8 @@ static void write_result(GString *out, const struct task *task, const struct lin
     xml_put_real(out, "final_elapsed_time", task->outcome ? task->times.elapsed_s : 0);
     xml_put_integer(out, "exit_status", lineage->job ? lineage->job->exit_status : task->exit_code);
     xml_put_integer(out, "state", state);
-    xml_put_real(out, "report_deadline", task->deadline);
+    if (task->deadline > 0)
+        xml_put_real(out, "report_deadline", task->deadline);
     xml_put_real(out, "received_time", task->received);
     xml_put_real(out, "estimated_cpu_time_remaining", remaining_s(task));
     xml_put_flag(out, "ready_to_report", task->outcome && state != BOINC_STATE_UPLOADING);

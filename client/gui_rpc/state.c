@@ -150,14 +150,14 @@ void state_get_statistics(struct call *call)
     for (size_t i = 0; i < json_array_size(projects); i++) {
         const json_t *project = json_array_get(projects, i);
         double contact = values_get_real(project, "last_contact");
+        if (contact <= 0)
+            continue;
         xml_open(call->out, "project_statistics");
         xml_put(call->out, "master_url", values_get_text(project, "url", ""));
-        if (contact > 0) {
-            xml_open(call->out, "daily_statistics");
-            xml_put_real(call->out, "day", floor(contact / DAY_S) * DAY_S);
-            write_credit(call->out, project);
-            xml_close(call->out, "daily_statistics");
-        }
+        xml_open(call->out, "daily_statistics");
+        xml_put_real(call->out, "day", floor(contact / DAY_S) * DAY_S);
+        write_credit(call->out, project);
+        xml_close(call->out, "daily_statistics");
         xml_close(call->out, "project_statistics");
     }
     xml_close(call->out, "statistics");

@@ -40,6 +40,7 @@ function readings(device) {
   const sensors = device.sensors || {};
   const used = known(sensors.memory_used_bytes) ? `${size(sensors.memory_used_bytes)} of ` : "";
   return facts([
+    ["Bus", device.pci && foreign(device.pci)],
     ["Driver", device.driver && foreign(device.driver)],
     ["Memory", device.memory_bytes && used + size(device.memory_bytes)],
     ["Load", percent(sensors.utilization)],

@@ -1,4 +1,4 @@
-// `pulsard compare` as a plot: for each group, the GPU and elapsed time of a typical task, with 95 % intervals.
+// `pulsard compare` as a plot: each group's typical GPU and elapsed time, with 95 % intervals.
 
 import {choice, foreign, h, heading, legend, share} from "./dom.js";
 import {count, duration, figure} from "./format.js";
@@ -39,7 +39,8 @@ function plot(groups) {
   const reach = estimates.map(({mean, high}) => Math.min(high || mean, 2 * mean));
   const ticks = axisTicks(Math.max(...reach, 0.001));
   const end = ticks[ticks.length - 1].seconds;
-  const describe = (group) => [count(group.tasks, "task"), group.sharers && `${figure(group.sharers, 1)} at once`];
+  const describe = (group) =>
+    [count(group.tasks, "task"), group.sharers && `${figure(group.sharers, 1)} at once`];
   return h("div.plot", {style: {"--step": share(1 / (ticks.length - 1))}},
     groups.map((group) => h("div.series", {key: group.name},
       h("div", {}, foreign(group.name), h("small", {}, describe(group).filter(Boolean).join(", "))),
@@ -62,7 +63,7 @@ export function compare(page) {
   const {comparisons = [], error = "Nothing to compare until some tasks are done."} = page.comparison;
   return [
     heading("compare", "Compare",
-      legend([["gpu", "GPU time of a typical task"], ["rest", "its elapsed time"], ["interval", "95 % interval"]]),
+      legend([["gpu", "GPU time of a typical task"], ["rest", "elapsed"], ["interval", "95 % interval"]]),
       choice("By", GROUPINGS, {value: page.by, change: (by) => page.set({by, comparedAt: -Infinity})})),
     comparisons.length > 0 ? comparisons.map(panel) : h("p.panel.empty", {}, foreign(error)),
   ];

@@ -7,9 +7,9 @@ const drawn = new WeakMap(); // an element -> its latest description
 // is an object, and `click` and `change` are handlers. Children may be nested arrays, with gaps.
 export function h(name, properties, ...children) {
   const [tag, ...classes] = name.split(".");
-  const {key, style = {}, click, change, value, ...attributes} = properties || {};
+  const {key, style = {}, click, change, ...attributes} = properties || {};
   attributes.class = [...classes, attributes.class].filter(Boolean).join(" ") || false;
-  return {tag, key, style, click, change, value, attributes, children};
+  return {tag, key, style, click, change, attributes, children};
 }
 
 function create(view) {
@@ -29,16 +29,18 @@ function update(node, view) {
   const before = drawn.get(node) || {attributes: {}, style: {}};
   drawn.set(node, view);
   for (const name of Object.keys({...before.attributes, ...view.attributes})) {
-    const value = view.attributes[name];
-    if (value === before.attributes[name]) continue;
-    if (value === false || value === null || value === undefined) node.removeAttribute(name);
-    else node.setAttribute(name, value === true ? "" : value);
+    const wanted = view.attributes[name];
+    if (wanted === before.attributes[name]) continue;
+    if (wanted === false || wanted === null || wanted === undefined) node.removeAttribute(name);
+    else node.setAttribute(name, wanted === true ? "" : wanted);
   }
   for (const name of Object.keys({...before.style, ...view.style})) {
     if (view.style[name] !== before.style[name]) node.style.setProperty(name, view.style[name] || "");
   }
   render(node, view.children);
-  if (view.value !== undefined && node.value !== String(view.value)) node.value = view.value;
+  // A menu shows what is true, not what was asked for and refused.
+  const {value} = view.attributes;
+  if (view.tag === "select" && node.value !== String(value)) node.value = value;
 }
 
 function identity(view) {

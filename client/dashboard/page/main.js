@@ -54,6 +54,7 @@ function notices() {
       page.silence),
     page.refusal && notice("refusal", "bad", "That was not changed: ", foreign(page.refusal)),
     status && status.trouble && notice("trouble", "bad", foreign(status.trouble)),
+    status && status.settings_trouble && notice("settings", "warn", foreign(status.settings_trouble)),
     status && status.watch && status.watch.note &&
       notice("watch", "plain", `BOINC client at ${status.watch.address}: `, foreign(status.watch.note)),
     !page.unlocked && notice("locked", "plain", "To use the controls, open the link that ",
@@ -65,7 +66,7 @@ function controls() {
   const usable = page.status.devices.filter((device) => device.backend);
   const paused = usable.length > 0 && usable.every(isPaused);
   return [
-    choice("Pauses last", PAUSES, {
+    choice("Pause length", PAUSES, {
       value: page.pauseSeconds,
       disabled: !page.unlocked,
       change: (pauseSeconds) => page.set({pauseSeconds}),

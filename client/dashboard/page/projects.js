@@ -37,7 +37,8 @@ function controls(page, project) {
   const remote = project.url !== "local";
   return h("div.controls", {},
     remote && button("Update", "update"),
-    remote && (project.no_new_work ? button("Allow work", "allow-work") : button("No new work", "no-new-work")),
+    remote && (project.no_new_work
+      ? button("Allow work", "allow-work") : button("No new work", "no-new-work")),
     project.suspended ? button("Resume", "resume") : button("Suspend", "suspend"));
 }
 
@@ -50,6 +51,7 @@ function panel(page, project) {
   const note = fetching.length === 0 && project.note && h("li", {}, foreign(sentence(project.note)));
   const message = (item) => h("li", {class: item.priority !== "low" && "urgent"},
     foreign(item.text), h("small", {}, ` ${moment(item.time, now)}`));
+  const account = [project.user_name, project.team_name].filter(Boolean).join(", ");
   const local = project.url === "local";
   return h("article.panel.project", {key: project.url},
     h("div.title", {}, h("h3", {}, local ? "Your own files" : foreign(project.name)), state(project)),
@@ -57,7 +59,7 @@ function panel(page, project) {
     project.problem && h("p.problem", {}, foreign(project.problem)),
     facts([
       ["Tasks", counts.map(([phase, number]) => `${figure(number)} ${phase}`).join(", ") || "none"],
-      ["Account", project.user_name && foreign([project.user_name, project.team_name].filter(Boolean).join(", "))],
+      ["Account", account && foreign(account)],
       ["Your credit", credit(project.user_credit, project.user_recent_credit)],
       ["This host's", credit(project.host_credit, project.host_recent_credit)],
       ["Share", figure(project.resource_share)],

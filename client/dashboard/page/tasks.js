@@ -21,7 +21,8 @@ const CANDIDATE_COLUMNS = [
 function timeBar(task, longest) {
   if (!(task.elapsed_s > 0)) return h("span.note", {}, task.waiting && foreign(sentence(task.waiting)));
   const part = (kind, seconds) => h(`i.${kind}`, {style: {width: share(seconds / task.elapsed_s)}});
-  const value = (label, seconds) => h("span", {}, h("b", {}, duration(seconds) || "unknown"), ` ${label}`);
+  const value = (label, seconds) =>
+    h("span", {}, known(seconds) ? [h("b", {}, duration(seconds)), ` ${label}`] : `${label} time unknown`);
   return [
     h("div.bar", {"aria-hidden": "true", "class": !known(task.gpu_s) && "unknown",
       "style": {width: share(task.elapsed_s / longest)}}, part("gpu", task.gpu_s), part("wait", task.wait_s)),
@@ -35,13 +36,13 @@ function candidateTable(page, task) {
   if (task.state !== "done") return !task.ended && h("p.note", {}, "Candidates appear when it is done.");
   if (!task.best) return h("p.note", {}, "No candidates are kept for this task.");
   if (!found) return h("p.note", {}, "Reading its candidates…");
-  const row = (candidate) =>
+  const line = (candidate) =>
     h("tr", {}, CANDIDATE_COLUMNS.map(([, key, digits]) => h("td", {}, figure(candidate[key], digits))));
   return h("div.scroll", {"tabindex": 0, "role": "group", "aria-label": "Candidates"},
     h("table.candidates", {},
       h("caption", {}, `Its best ${count(found.length, "candidate")}`),
       h("thead", {}, h("tr", {}, CANDIDATE_COLUMNS.map(([title]) => h("th", {scope: "col"}, title)))),
-      h("tbody", {}, found.map(row))));
+      h("tbody", {}, found.map(line))));
 }
 
 function details(page, task) {
@@ -106,7 +107,7 @@ export function tasks(page) {
   ].filter(Boolean);
   return [
     heading("tasks", "Tasks",
-      legend([["gpu", "GPU"], ["wait", "waiting for other tasks"], ["rest", "the rest of its elapsed time"]])),
+      legend([["gpu", "GPU"], ["wait", "waiting for other tasks"], ["rest", "other elapsed time"]])),
     groups.length > 0 ? h("div.panel.list", {}, groups) : h("p.panel.empty", {}, "No task yet. ",
       h("code", {}, "pulsard attach"), " joins a project, and ", h("code", {}, "pulsard submit"),
       " searches your own files."),
