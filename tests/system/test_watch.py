@@ -1,6 +1,9 @@
 """pulsard watch, and what compare makes of its records."""
 
+import contextlib
+import json
 import os
+import sqlite3
 import subprocess
 import sys
 import time
@@ -226,7 +229,7 @@ def test_the_service_follows_the_stock_client_through_its_restart(pulsard, machi
     assert "Too few" not in (text := pulsard.command("compare").stdout) and "only one group" in text
 
 
-def test_the_benchmark_runs_and_compare_tells_the_story(build, pulsard, tmp_path):
+def test_the_benchmark_runs_on_a_mock_card(build, tmp_path):
     machine = NvidiaMachine(build, tmp_path)
     for name in ("a.bin4", "a.bank", "a.zap"):
         (tmp_path / name).write_text("1000 0 0\n")
@@ -241,6 +244,39 @@ def test_the_benchmark_runs_and_compare_tells_the_story(build, pulsard, tmp_path
         check=False,
     )
     assert done.returncode == 0 and "waits: passed" in done.stdout, done.stdout + done.stderr
+
+
+def test_compare_calls_a_version_slower_in_words_and_in_json(pulsard):
+    assert "Too few tasks" in pulsard.command("compare").stdout
+    with contextlib.closing(sqlite3.connect(pulsard.state / "state.db")) as state, state:
+        for number in range(8):
+            gpu_s, elapsed_s = (100 + number / 10, 300) if number < 4 else (120 + number / 10, 150)
+            record = {
+                "task": f"wu_{number}",
+                "state": "done",
+                "project": "P",
+                "app": "a\x1b[2J",
+                "device": "Card",
+            }
+            record |= {"app_version": f"1.0{number // 4}", "gpu_s": gpu_s, "wait_s": elapsed_s - gpu_s}
+            record |= {
+                "device_id": "GPU-1",
+                "elapsed_s": elapsed_s,
+                "ended": time.time() + 300 * (number - 9),
+            }
+            row = (number, record["task"], record["ended"], json.dumps(record))
+            state.execute(
+                "INSERT INTO records (task, project, name, ended, record) VALUES (?, '', ?, ?, ?)", row
+            )
+    text = pulsard.command("compare").stdout
+    assert "1.01 is slower than 1.00: it needs 20.4 % more" in text and "\x1b" not in text
+    assert "different story: 1.01 takes 50.0 % less time" in text
+    (comparison,) = pulsard.json("compare")["comparisons"]
+    assert [group["card_tasks_per_hour"] for group in comparison["groups"]] == pytest.approx(
+        [12, 24], rel=0.01
+    )
+    assert pulsard.json("compare", "--margin", "25")["comparisons"][0]["verdicts"][0]["verdict"] == "same"
+    assert not pulsard.json("compare", "--days", "0.001")["comparisons"]
 
 
 @pytest.mark.parametrize("flags", [("--by", "colour"), ("--margin", "-1"), ("--days", "soon")])
