@@ -3,8 +3,6 @@
 #include <glib.h>
 #include <math.h>
 
-#define OFF_THE_SCALE 320
-
 double chance_log(unsigned terms, double sum)
 {
     long double series = 1; /* a double could not hold the 15th power of a large sum */

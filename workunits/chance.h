@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define OFF_THE_SCALE 320 /* Einstein@Home's significances mean nothing from here on */
+
 /* The natural logarithm of the chance that `terms` powers, at most 16, add up to more than `sum`. It is
  * finite for every sum that a float can hold. */
 double chance_log(unsigned terms, double sum);

@@ -155,20 +155,48 @@ static uint32_t find_comb(const struct resultfile *result, double frequency)
 /* With narrow pulses, or once whitening has levelled a bright pulsar's harmonics, any sixteen of them sum to
  * about the same. A strong line at f / k does not tell, since it shares harmonics with a true fundamental f.
  * But one at f + f / k as well shows power between the multiples of f. */
-void resultfile_put_fundamental_first(struct resultfile *result)
+static uint32_t find_fundamental_below(const struct resultfile *result)
 {
-    struct result_line *lines = result->lines;
-    if (!result->search || result->count == 0 || lines[0].harmonics < MOST_HARMONICS)
-        return;
-    for (int k = MOST_HARMONICS; k >= 2; k--) {
-        uint32_t place = find_comb(result, lines[0].frequency / k);
-        if (place && find_comb(result, lines[0].frequency / k * (k + 1))) {
-            struct result_line fundamental = lines[place];
-            memmove(lines + 1, lines, place * sizeof *lines);
-            lines[0] = fundamental;
-            return;
+    const struct result_line *first = result->lines;
+    for (int k = MOST_HARMONICS; k >= 2 && first->harmonics == MOST_HARMONICS; k--) {
+        uint32_t place = find_comb(result, first->frequency / k);
+        if (place && find_comb(result, first->frequency / k * (k + 1)))
+            return place;
+    }
+    return 0;
+}
+
+/* A line at f / k has every k-th term on a harmonic of f, and can beat f by a little: near the Nyquist
+ * frequency it may reach five harmonics where f sums four, and unless k is a power of two it rounds to other
+ * bins. Then the line at f has nearly its whole share of the power. */
+static uint32_t find_fundamental_above(const struct resultfile *result)
+{
+    const struct result_line *first = result->lines;
+    double duration = resultfile_number(result, "duration_s");
+    for (uint32_t k = first->harmonics; k >= 2; k--) {
+        uint32_t reached = first->harmonics / k;
+        for (uint32_t i = 1; i < result->count; i++) {
+            const struct result_line *line = &result->lines[i];
+            double share = (k & (k - 1) ? 0.93 : 0.995) * fmin((double)line->harmonics / reached, 1);
+            if (fabs(line->frequency - k * first->frequency) < (1 + k / 2.0) / duration &&
+                line->harmonics < 2 * reached && 2 * line->harmonics > reached &&
+                resultfile_sum(line) - line->harmonics > share * (resultfile_sum(first) - first->harmonics))
+                return i;
         }
     }
+    return 0;
+}
+
+void resultfile_put_fundamental_first(struct resultfile *result)
+{
+    if (!result->search || result->count == 0)
+        return;
+    uint32_t place = find_fundamental_below(result);
+    if (place == 0)
+        place = find_fundamental_above(result);
+    struct result_line fundamental = result->lines[place];
+    memmove(result->lines + 1, result->lines, place * sizeof fundamental);
+    result->lines[0] = fundamental;
 }
 
 bool resultfile_same_search(const struct resultfile *a, const struct resultfile *b)

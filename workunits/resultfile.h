@@ -36,8 +36,8 @@ double resultfile_number(const struct resultfile *result, const char *key);
 /* The sum of the line's powers. */
 double resultfile_sum(const struct result_line *line);
 
-/* The lines must be in order of significance. If the first is a harmonic of a later one, that moves before
- * it. */
+/* The lines must be in order of significance. If the first is a harmonic or subharmonic of a later one, that
+ * moves before it. */
 void resultfile_put_fundamental_first(struct resultfile *result);
 
 /* Whether both tell of one series and the same flags, with whichever templates. */

@@ -50,7 +50,7 @@ static void complete(struct trial *trial)
     trial->duration = known ? series.count * series.interval_us * 1e-6 : ARECIBO_DURATION;
     for (struct result_line *line = trial->result.lines; line < trial->result.lines + trial->result.count;
          line++)
-        if (line->significance >= 320)
+        if (line->significance >= OFF_THE_SCALE)
             line->significance = chance_true_significance(line->harmonics, resultfile_sum(line));
 }
 
@@ -89,6 +89,17 @@ struct detection {
     double centre, sweep; /* the middle and half the range of the frequency at the telescope */
 };
 
+/* A fundamental that stands before its stronger harmonic keeps that place. Off Einstein@Home's scale a bin is
+ * listed with its largest power, not its largest sum, so powers must rank it. */
+static double rank_of(const struct resultfile *result, unsigned place)
+{
+    const struct result_line *line = &result->lines[place];
+    if (!result->search)
+        return line->significance >= OFF_THE_SCALE ? OFF_THE_SCALE + line->power : line->significance;
+    return place == 0 && result->count > 1 ? fmax(line[0].significance, line[1].significance)
+                                           : line->significance;
+}
+
 static struct detection detect(const GPtrArray *trials, unsigned index, unsigned place)
 {
     const struct trial *trial = trials->pdata[index];
@@ -100,11 +111,8 @@ static struct detection detect(const GPtrArray *trials, unsigned index, unsigned
         low = fmin(low, speed);
         high = fmax(high, speed);
     }
-    /* A fundamental that stands before its stronger harmonic keeps that place. */
-    bool promoted = place == 0 && trial->result.search && trial->result.count > 1;
-    return (struct detection){
-        line, index, promoted ? fmax(line[0].significance, line[1].significance) : line->significance,
-        line->frequency * (1 + (low + high) / 2), line->frequency * (high - low) / 2};
+    return (struct detection){line, index, rank_of(&trial->result, place),
+                              line->frequency * (1 + (low + high) / 2), line->frequency * (high - low) / 2};
 }
 
 static int by_rank(const void *left, const void *right)

@@ -3,11 +3,11 @@
 #include <stdio.h>
 
 #include "workunits/astronomy/command.h"
+#include "workunits/chance.h"
 #include "workunits/program/commands.h"
 #include "workunits/resultfile.h"
 
 #define NEAR_TIE_LIMIT 2
-#define OFF_THE_SCALE 320 /* Einstein@Home's significances mean nothing from here on */
 #define ORBIT_TOLERANCE 1e-9
 
 struct settings {
