@@ -15,10 +15,10 @@
 /* The numbers of an .inf; NAN where it has none. */
 enum field { COUNT, INTERVAL, BARYCENTRED, DISPERSION, LOW_CHANNEL, BANDWIDTH, CHANNEL_WIDTH, FIELDS };
 
-static const char *const labels[FIELDS] = {"Number of bins",     "Width of each time series bin",
-                                           "Barycent",           "Dispersion measure",
-                                           "Central freq of low", "Total bandwidth",
-                                           "Channel bandwidth"};
+static const char *const labels[FIELDS] = {
+    "Number of bins",     "Width of each time series bin", "Barycent",
+    "Dispersion measure", "Central freq of low",           "Total bandwidth",
+    "Channel bandwidth"};
 
 struct stretch {
     double first, last; /* of real data, inclusive */
@@ -70,7 +70,8 @@ static void take_description(struct series *series, const char *line, const char
 
 static bool take_line(struct series *series, struct inf *inf, char *line, GError **error)
 {
-    static const struct table_format pair = {.columns = 2, .description = "", .row_limit = 1, .bad_row = ERROR_VALUE, .take = take_stretch};
+    static const struct table_format pair = {
+        .columns = 2, .description = "", .row_limit = 1, .bad_row = ERROR_VALUE, .take = take_stretch};
     char *value = find_value(line);
     if (!value)
         return true;
@@ -102,7 +103,7 @@ static bool read_inf(struct series *series, struct inf *inf, const char *path, G
     if (!text)
         return false;
     for (size_t number = 1; *text; text = table_next_line(text), number++) {
-        g_autofree char *line = g_strstrip(g_strndup(text, strcspn(text, "\r\n")));
+        g_autofree char *line = g_strstrip(g_strdelimit(g_strndup(text, strcspn(text, "\r\n")), "\t", ' '));
         if (starts_with(line, "Any additional notes"))
             break;
         if (!take_line(series, inf, line, error)) {
@@ -112,8 +113,9 @@ static bool read_inf(struct series *series, struct inf *inf, const char *path, G
     }
     for (int field = COUNT; field <= INTERVAL; field++)
         if (isnan(inf->numbers[field]))
-            return error_set(error, ERROR_VALUE, "%s: there is no line \"%s ... = NUMBER\"; is it PRESTO's .inf?",
-                             path, labels[field]);
+            return error_set(error, ERROR_VALUE,
+                             "%s: there is no line \"%s ... = NUMBER\"; is it PRESTO's .inf?", path,
+                             labels[field]);
     double centre = inf->numbers[LOW_CHANNEL] + (inf->numbers[BANDWIDTH] - inf->numbers[CHANNEL_WIDTH]) / 2;
     series->centre_mhz = isfinite(centre) ? centre : 0;
     series->dispersion_measure = inf->numbers[DISPERSION];
@@ -158,7 +160,8 @@ bool presto_read(struct series *series, const char *path, const char *inf_path, 
     if (!file)
         return false;
     if (!g_file_test(inf_path, G_FILE_TEST_EXISTS))
-        return error_set(error, ERROR_IO, "%s: %s is missing; a .dat needs its .inf beside it", path, inf_path);
+        return error_set(error, ERROR_IO, "%s: %s is missing; a .dat needs its .inf beside it", path,
+                         inf_path);
     g_autoptr(GArray) stretches = g_array_new(FALSE, FALSE, sizeof(struct stretch));
     struct inf inf = {.stretches = stretches};
     for (int field = 0; field < FIELDS; field++)
@@ -168,9 +171,10 @@ bool presto_read(struct series *series, const char *path, const char *inf_path, 
 
     double claimed = inf.numbers[COUNT], held = floor((double)size / sizeof(float));
     if (held < claimed)
-        return error_set(error, ERROR_IO,
-                         "%s: it holds %.0f samples, but its .inf says %.0f; copy it again, or correct \"%s\" in %s",
-                         path, held, claimed, labels[COUNT], inf_path);
+        return error_set(
+            error, ERROR_IO,
+            "%s: it holds %.0f samples, but its .inf says %.0f; copy it again, or correct \"%s\" in %s", path,
+            held, claimed, labels[COUNT], inf_path);
     if (!readers_prepare(series, claimed, inf.numbers[INTERVAL] * 1e6, inf_path, error) ||
         !readers_fill(series, file, sizeof(float), path, error))
         return false;
@@ -195,7 +199,8 @@ G_GNUC_PRINTF(3, 4) static void add_line(GString *text, const char *label, const
 static GString *format_inf(const struct series *series, const char *path)
 {
     g_autofree char *name = g_path_get_basename(path);
-    g_autofree char *ascension = sky_format(series->right_ascension), *declination = sky_format(series->declination);
+    g_autofree char *ascension = sky_format(series->right_ascension),
+                    *declination = sky_format(series->declination);
     GString *text = g_string_new(NULL);
     add_line(text, "Data file name without suffix", "%.*s", (int)(strlen(name) - strlen(".dat")), name);
     add_line(text, "Telescope used", "%s", series->telescope);
@@ -211,7 +216,8 @@ static GString *format_inf(const struct series *series, const char *path)
     add_line(text, "Any breaks in the data? (1 yes, 0 no)", "0");
     add_line(text, "Type of observation (EM band)", "Radio");
     add_line(text, "Beam diameter (arcsec)", "0");
-    add_line(text, "Dispersion measure (cm-3 pc)", "%.12g", isnan(series->dispersion_measure) ? 0 : series->dispersion_measure);
+    add_line(text, "Dispersion measure (cm-3 pc)", "%.12g",
+             isnan(series->dispersion_measure) ? 0 : series->dispersion_measure);
     add_line(text, "Central freq of low channel (MHz)", "%.12g", series->centre_mhz);
     add_line(text, "Total bandwidth (MHz)", "1");
     add_line(text, "Number of channels", "1");

@@ -1,6 +1,7 @@
 """An astronomer's series, zap lists and banks, and the defaults that go with them."""
 
 import contextlib
+import json
 import math
 import os
 import pty
@@ -20,7 +21,7 @@ SAVINGS = {
     "no last newline": str.rstrip,
     "comments": lambda text: "# by hand\n\n" + text.replace("\n", "\n\n# note\n"),
     "title": lambda text: "B1804-08, Parkes\n" + text,
-    "tabs": lambda text: re.sub(r" +(?=[=\d])", "\t", text),
+    "tabs": lambda text: re.sub(r" +", "\t", text),
 }
 
 
@@ -39,7 +40,8 @@ def refusal(build, series, *flags, code, backend="cpu"):
 @pytest.mark.parametrize(
     ("dtype", "offset", "keys"),
     [("<f4", 4e5, {}), (">f4", 0, {}), ("<u2", 40000, {}), (">u2", 40000, {}), ("<u1", 0, {"nsamples": 5}),
-     ("<u1", 0, {"signed": 0}), ("<u1", 0, {"signed": 1}), ("<i1", -128, {"signed": 1}), ("<i1", -128, {"signed": -1})],
+     ("<u1", 0, {"signed": 0}), ("<u1", 0, {"signed": 1}),
+     ("<i1", -128, {"signed": 1}), ("<i1", -128, {"signed": -1})],
 )  # fmt: skip
 def test_every_kind_of_tim_gives_the_dats_result(build, tmp_path, dtype, offset, keys):
     expected = search(build, write_dat(tmp_path / "a.dat", BYTES))
@@ -108,11 +110,15 @@ def test_noise_seldom_gives_a_candidate(build, tmp_path):
     assert 1 <= sum(bool(samples.read_result(path.with_suffix(".cand"))) for path in paths) <= 9
 
 
-def test_opencl_agrees_with_the_processor(build, series, tmp_path):
+@pytest.mark.parametrize(("count", "fused"), [(20011, False), (330_007, True)])
+def test_opencl_agrees_with_the_processor(build, tmp_path, count, fused):
+    series = write_dat(tmp_path / "a.dat", signal(count, 0.1))
     (tmp_path / "bank").write_text("1000 0 0\n20 0.004 1\n")
     (tmp_path / "z.birds").write_text("50 0.5 3\n")
     flags = ["-t", tmp_path / "bank", "-l", tmp_path / "z.birds", "-A", 1]
+    flags += ["--times", tmp_path / "times"]
     samples.assert_same_candidates(*(search(build, series, *flags, backend=each) for each in BACKENDS))
+    assert (json.loads((tmp_path / "times").read_text())["fft"] == "fused") == fused
 
 
 @pytest.mark.parametrize(

@@ -242,7 +242,7 @@ static bool make_bank(void *data, unsigned given, GError **error)
         return rewrite(settings, given, error);
     if (given & GIVEN_ACCELERATION && given & GIVEN_ORBITS)
         return error_set(error, ERROR_USAGE, "--accel goes with no flag for periods, masses or coverage");
-    struct series series;
+    struct series series = {0};
     if ((!settings->estimate && !command_check_output(settings->output, error)) ||
         !find_sampling(settings, given, &series, error))
         return false;

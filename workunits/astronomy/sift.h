@@ -19,7 +19,7 @@ struct trial {
 /* Reads a result, and looks for its series: in `hint`, a file or a folder or NULL; where the result says; and
  * beside the result, under the same name. */
 struct trial *sift_read_trial(const char *path, const char *hint, GError **error);
-void sift_free_trial(void *trial);
+void sift_free_trial(void *data);
 
 struct signal {
     const struct trial *trial; /* where it is strongest */
