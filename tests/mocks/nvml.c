@@ -1,6 +1,6 @@
 /* NVIDIA's management library, for the cards of the scenario. tests/system/cards.py describes its keys. */
 #include <math.h>
-#include <stdio.h>
+#include <sys/stat.h>
 
 #include "client/sensors/nvml_api.h"
 #include "tests/mocks/scenario.h"
@@ -145,24 +145,29 @@ struct users {
     double shares[USER_LIMIT], total;
 };
 
-static struct users read_users(nvml_handle card)
+/* Mean shares over the last so many seconds: a process has had its share since its file was written. */
+static struct users read_users(nvml_handle card, double span_s)
 {
     struct users users = {0};
     const char *path = scenario_text(number_of(card), "users");
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *name; folder && users.count < USER_LIMIT && (name = g_dir_read_name(folder));) {
         g_autofree char *file = g_build_filename(path, name, NULL), *text = NULL;
-        if (!g_ascii_isdigit(*name) || !g_file_get_contents(file, &text, NULL, NULL))
+        struct stat status;
+        if (!g_ascii_isdigit(*name) || stat(file, &status) != 0 ||
+            !g_file_get_contents(file, &text, NULL, NULL))
             continue;
+        double age_s = (double)g_get_real_time() * 1e-6 - (double)status.st_mtime -
+                       (double)status.st_mtim.tv_nsec * 1e-9;
         users.pids[users.count] = (unsigned)g_ascii_strtoull(name, NULL, 10);
-        users.total += users.shares[users.count++] = g_ascii_strtod(text, NULL);
+        users.total += users.shares[users.count++] = g_ascii_strtod(text, NULL) * fmin(1, age_s / span_s);
     }
     return users;
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v2(nvml_handle card, unsigned *count, struct nvml_process *processes)
 {
-    struct users users = read_users(card);
+    struct users users = read_users(card, 1);
     bool fits = users.count <= *count;
     *count = users.count;
     for (unsigned i = 0; fits && i < users.count; i++)
@@ -192,7 +197,7 @@ int nvmlDeviceGetProcessUtilization(nvml_handle card, struct nvml_sample *sample
     int64_t newest =
         (g_get_real_time() - G_USEC_PER_SEC * scenario_number(number_of(card), "lag_s")) / SAMPLE_US;
     int64_t fresh = MIN(newest - (int64_t)since_us / SAMPLE_US, SAMPLES_KEPT);
-    struct users users = read_users(card);
+    struct users users = read_users(card, (double)fresh * SAMPLE_US * 1e-6);
     if (scenario_number(number_of(card), "draw"))
         draw(&users, fresh);
     unsigned room = *count;

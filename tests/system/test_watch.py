@@ -224,7 +224,7 @@ def test_the_service_follows_the_stock_client_through_its_restart(pulsard, machi
         pulsard.start()
         record = records(pulsard, 1)["wu_0"]
     assert (record["state"], record["project_url"]) == ("done", project.url)
-    assert before["gpu_s"] + 2 <= record["gpu_s"] < 0.5 * record["elapsed_s"] + record["gpu_error_s"] + 1
+    assert before["gpu_s"] + 2 <= record["gpu_s"] < 0.5 * record["elapsed_s"] + record["gpu_error_s"] + 0.5
     assert record["fpops_est"] > 0
     assert "Too few" not in (text := pulsard.command("compare").stdout) and "only one group" in text
 
