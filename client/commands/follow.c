@@ -176,16 +176,23 @@ static void draw_task(struct frame *frame, const json_t *task)
              100 * values_get_real(task, "fraction"), text->str);
 }
 
+static bool is_waiting(const json_t *task)
+{
+    return g_strv_contains((const char *const[]){"ready", "prepared", NULL},
+                           values_get_text(task, "state", ""));
+}
+
 static void draw_tasks(struct frame *frame)
 {
     const json_t *live = json_object_get(frame->status, "tasks"),
                  *ended = json_object_get(frame->recent, "records");
     add_line(frame, "%-36s %7s %7s %7s", "TASKS              # GPU, - waiting", "GPU s", "WAIT s", "ELAPSED");
-    for (size_t i = 0, waiting = 0; i < json_array_size(live); i++) {
-        const json_t *task = json_array_get(live, i);
-        if (!g_str_equal(values_get_text(task, "state", ""), "ready") || waiting++ < WAITING_TASKS)
-            draw_task(frame, task);
-    }
+    for (size_t i = 0; i < json_array_size(live); i++)
+        if (!is_waiting(json_array_get(live, i)))
+            draw_task(frame, json_array_get(live, i));
+    for (size_t i = 0, shown = 0; i < json_array_size(live); i++)
+        if (is_waiting(json_array_get(live, i)) && shown++ < WAITING_TASKS)
+            draw_task(frame, json_array_get(live, i));
     for (size_t i = 0; i < json_array_size(ended); i++)
         draw_task(frame, json_array_get(ended, i));
 }

@@ -46,7 +46,7 @@ static const struct metric device_descriptions[] = {
 static const struct metric device_metrics[] = {
     {"device_present", "present", "Whether the latest probe found the device."},
     {"device_usable", "usable", "Whether tasks may run on the device just now."},
-    {"device_held", "held", "1 for each cause that keeps tasks off the device.", "cause"},
+    {"device_held", "causes", "1 for each cause that keeps tasks off the device.", "cause"},
     {"device_running_tasks", "running", "Tasks that have a place on the device."},
     {"device_memory_bytes", "memory_bytes", "The device's memory."},
     {"device_memory_used_bytes", "memory_used_bytes", "Device memory in use by all processes."},
@@ -171,7 +171,7 @@ static void complete_device(json_t *device, const json_t *tasks)
     for (char **cause = causes; *cause; cause++)
         json_object_set_new(throttled, *cause, json_true());
     json_object_update_new(device, json_pack("{ss si si so so}", "device", id, "one", 1, "running", running,
-                                             "held", held, "throttled", throttled));
+                                             "causes", held, "throttled", throttled));
 }
 
 static json_t *directions(void)

@@ -122,7 +122,7 @@ function controls(page, device, label) {
 }
 
 function card(page, device) {
-  const {devices, tasks, orders = []} = page.status;
+  const {devices, tasks, orders} = page.status;
   const label = cardLabel(devices, device.id);
   const running = tasks.filter((task) => task.device_id === device.id && task.state === "running").length;
   const order = orders.find((item) => item.gpu === device.id) || orders.find((item) => !item.gpu) || {};

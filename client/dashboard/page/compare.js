@@ -11,6 +11,7 @@ const GROUPINGS = [
   ["driver", "driver"],
   ["neighbours", "neighbours"],
 ];
+const PLOTS_SHOWN = 3; // a rig has one for each card
 const TONES = {faster: "good", slower: "bad"};
 
 // The axis starts at zero and ends on a round number, with at most five steps.
@@ -56,15 +57,19 @@ function panel(comparison) {
   return h("article.panel.comparison", {},
     h("div.title", {}, h("h3", {}, foreign(comparison.app)), h("span.note", {}, foreign(place))),
     plot(comparison.groups),
-    h("ul", {}, comparison.verdicts.map(verdict)));
+    comparison.verdicts.length > 0 && h("ul", {}, comparison.verdicts.map(verdict)));
 }
 
 export function compare(page) {
   const {comparisons = [], error = "Nothing to compare until some tasks are done."} = page.comparison;
+  const sorted = [...comparisons].sort((a, b) => b.groups.length - a.groups.length);
+  const shown = page.comparesAll ? sorted : sorted.slice(0, PLOTS_SHOWN);
   return [
     heading("compare", "Compare",
       legend([["gpu", "GPU time of a typical task"], ["rest", "elapsed"], ["interval", "95 % interval"]]),
       choice("By", GROUPINGS, {value: page.by, change: (by) => page.set({by, comparedAt: -Infinity})})),
-    comparisons.length > 0 ? comparisons.map(panel) : h("p.panel.empty", {}, foreign(error)),
+    shown.length > 0 ? shown.map(panel) : h("p.panel.empty", {}, foreign(error)),
+    shown.length < sorted.length &&
+      h("button.more", {click: () => page.set({comparesAll: true})}, `Show all ${sorted.length}`),
   ];
 }

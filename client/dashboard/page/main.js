@@ -23,6 +23,7 @@ const page = {
   recentCount: 8,
   by: "version",
   comparedAt: -Infinity,
+  comparesAll: false,
   theme: localStorage.getItem("theme") || "auto",
   unlocked: false,
   silence: null, // why the daemon cannot be heard
