@@ -107,7 +107,7 @@ export function tasks(page) {
   ].filter(Boolean);
   return [
     heading("tasks", "Tasks",
-      legend([["gpu", "GPU"], ["wait", "waiting for other tasks"], ["rest", "other elapsed time"]])),
+      legend([["gpu", "GPU"], ["wait", "waiting for others"], ["rest", "other elapsed time"]])),
     groups.length > 0 ? h("div.panel.list", {}, groups) : h("p.panel.empty", {}, "No task yet. ",
       h("code", {}, "pulsard attach"), " joins a project, and ", h("code", {}, "pulsard submit"),
       " searches your own files."),
