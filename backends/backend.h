@@ -153,6 +153,8 @@ struct backend {
     /* For checks, with nothing in flight: the N samples after the set-up, and one orbit's first H powers. */
     bool (*read_series)(struct job *job, float *series, GError **error);
     bool (*read_power)(struct job *job, const struct orbit *orbit, float *power, GError **error);
+    /* The same powers as the screen sees them, for a job that screens. */
+    bool (*read_screened_power)(struct job *job, const struct orbit *orbit, float *power, GError **error);
 };
 
 #define BACKEND_EXPORT __attribute__((visibility("default")))

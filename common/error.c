@@ -35,3 +35,10 @@ enum error_kind error_kind(const GError *error)
                    g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_ROFS);
     return storage ? ERROR_STORAGE : ERROR_IO;
 }
+
+/* GLib's number parsers judge by errno, and make their C locale on first use, under a lock. If another thread
+ * holds that lock just then, errno is left set and a good number is refused. So the first use is here. */
+__attribute__((constructor)) static void prime_number_parsers(void)
+{
+    (void)g_ascii_strtoll("0", NULL, 10);
+}

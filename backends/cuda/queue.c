@@ -168,7 +168,7 @@ static bool seconds_since_begun(struct gpu *gpu, const struct slot *slot, CUeven
 }
 
 bool gpu_wait(struct gpu *gpu, uint32_t slot_index, enum sync_mode sync, double expected_end G_GNUC_UNUSED,
-              bool alone G_GNUC_UNUSED, struct gpu_ending *ending, GError **error)
+              double slack G_GNUC_UNUSED, struct gpu_ending *ending, GError **error)
 {
     const struct slot *slot = &gpu->slots[slot_index];
     CUresult result = gpu->driver.cuEventQuery(slot->ended);

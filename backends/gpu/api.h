@@ -89,6 +89,7 @@ void gpu_await(struct gpu *gpu, uint32_t waiter, uint32_t awaited);
 /* Ends the batch by fetching the first `bytes` of the reply. */
 bool gpu_submit(struct gpu *gpu, struct gpu_buffer *reply, size_t bytes, GError **error);
 
-/* `expected_end` is a guess on clock_now()'s scale, or 0; `alone` says that no batch is queued behind. */
-bool gpu_wait(struct gpu *gpu, uint32_t slot, enum sync_mode sync, double expected_end, bool alone,
+/* `expected_end` is a guess on clock_now()'s scale, or 0; `slack` is for how many seconds the batch
+ * behind, if there is one, should keep the device busy. */
+bool gpu_wait(struct gpu *gpu, uint32_t slot, enum sync_mode sync, double expected_end, double slack,
               struct gpu_ending *ending, GError **error);

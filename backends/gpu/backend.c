@@ -261,16 +261,23 @@ static void trace(const struct device *device, const struct gpu_ending *ending, 
     options->trace(options->trace_context, "wait", "wait", 0, wait_start, clock_now());
 }
 
+/* On the low side, and zero where nothing is known. */
+static double expected_seconds(const struct flight *flight)
+{
+    return flight->count * flight->job->template_seconds[flight->kind];
+}
+
 static bool finish(struct device *device, enum sync_mode sync, struct outcome *outcome, GError **error)
 {
     uint32_t slot = device->finished++ % BACKEND_QUEUE_DEPTH;
     const struct flight *flight = &device->flights[slot];
-    double *template_seconds = &flight->job->template_seconds[flight->kind == BATCH_SCREEN];
+    const struct flight *behind = device->finished < device->submitted
+                                      ? &device->flights[device->finished % BACKEND_QUEUE_DEPTH]
+                                      : NULL;
     double earliest = MAX(flight->queued, device->last_end), wait_start = clock_now();
-    double expected_end = has_templates(flight->kind) ? earliest + flight->count * *template_seconds : 0;
     struct gpu_ending ending = {0};
-    if (!gpu_wait(device->gpu, slot, sync, expected_end, device->finished == device->submitted, &ending,
-                  error))
+    if (!gpu_wait(device->gpu, slot, sync, earliest + expected_seconds(flight),
+                  behind ? expected_seconds(behind) : 0, &ending, error))
         return false;
 
     device->last_end = MIN(MAX(earliest + ending.duration, ending.last_seen_running), clock_now());
@@ -282,7 +289,9 @@ static bool finish(struct device *device, enum sync_mode sync, struct outcome *o
         trace(device, &ending, outcome->start, wait_start);
     if (!has_templates(flight->kind))
         return true;
-    *template_seconds = reply->overflowed ? 0 : outcome->gpu_s / (flight->count + 1);
+    /* A few templates take longer each than many, and so do those that overflow. */
+    flight->job->template_seconds[flight->kind] =
+        reply->overflowed ? 0 : outcome->gpu_s / (flight->count + 8);
     return collect_hits(device, flight, reply, outcome, error);
 }
 
@@ -291,14 +300,15 @@ static bool read_series(struct job *job, float *series, GError **error)
     return gpu_read(job->device->gpu, job->memory.series, series, sizeof *series * job->args.samples, error);
 }
 
-static bool read_power(struct job *job, const struct orbit *orbit, float *power, GError **error)
+static bool read_power_of(struct job *job, enum batch_kind kind, const struct orbit *orbit, float *power,
+                          GError **error)
 {
-    struct batch batch = {BATCH_SEARCH, 0, 1, orbit, {INFINITY, INFINITY, INFINITY, INFINITY, INFINITY}};
+    struct batch batch = {kind, 0, 1, orbit, {INFINITY, INFINITY, INFINITY, INFINITY, INFINITY}};
     struct outcome outcome;
     if (!enqueue(job, &batch, error) || !finish(job->device, SYNC_BLOCK, &outcome, error))
         return false;
     struct script script = job_script(job->device->pool, job);
-    struct gpu_buffer *ordered = script_ordered_power(&script);
+    struct gpu_buffer *ordered = script_ordered_power(&script, kind == BATCH_SCREEN);
     g_autoptr(GArray) launches = script.launches;
     if (script.error) {
         g_propagate_error(error, script.error);
@@ -306,6 +316,16 @@ static bool read_power(struct job *job, const struct orbit *orbit, float *power,
     }
     return gpu_run_aside(job->device->gpu, (struct launch *)launches->data, launches->len, error) &&
            gpu_read(job->device->gpu, ordered, power, sizeof *power * job->args.harmonics, error);
+}
+
+static bool read_power(struct job *job, const struct orbit *orbit, float *power, GError **error)
+{
+    return read_power_of(job, BATCH_SEARCH, orbit, power, error);
+}
+
+static bool read_screened_power(struct job *job, const struct orbit *orbit, float *power, GError **error)
+{
+    return read_power_of(job, BATCH_SCREEN, orbit, power, error);
 }
 
 BACKEND_EXPORT const struct backend pulsard_backend = {
@@ -323,4 +343,5 @@ BACKEND_EXPORT const struct backend pulsard_backend = {
     .finish = finish,
     .read_series = read_series,
     .read_power = read_power,
+    .read_screened_power = read_screened_power,
 };

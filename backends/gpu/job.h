@@ -13,7 +13,7 @@ struct job {
     GArray *brackets, *setup, *step_ends;
     struct gpu_chain *chains[2][LANE_LIMIT]; /* [screen][lane]: a full round */
     struct clipper *clippers[BATCH_KINDS];
-    double template_seconds[2]; /* [screen]: as last seen, or 0 */
+    double template_seconds[BATCH_KINDS]; /* as last seen, or 0 */
 };
 
 struct job_pool;

@@ -152,7 +152,7 @@ void script_setup(struct script *script, const struct job_spec *spec, GArray *st
 
 uint32_t script_round_size(const struct shape *shape, bool screen)
 {
-    return screen ? 2 * shape->screen_units : shape->units;
+    return screen ? 2 * shape->units : shape->units;
 }
 
 static void add_library_round(struct script *script)
@@ -189,10 +189,12 @@ static void add_fused_round(struct script *script, bool screen, const struct lan
               THREADS, BUFFERS(lane->middle, lane->work, lane->peaks));
     add_sized(script, "order", variant,
               GRID(args->used_columns / TILE_COLUMNS, 1U << args->groups_log, pairs), THREADS,
-              BUFFERS(lane->work, lane->peaks, lane->cells, lane->notes));
-    add_sized(script, "sums", variant,
+              BUFFERS(lane->work, lane->peaks, lane->middle, lane->notes));
+    add_sized(script, "suspect", PLAIN,
               GRID(blocks_for(args->harmonics, BOUND_THREADS * BOUND_SPAN), 1, pairs), BOUND_THREADS,
-              BUFFERS(lane->cells, lane->work, script->memory->best));
+              BUFFERS(lane->middle, lane->peaks, lane->notes));
+    add_sized(script, "examine", variant, GRID(script->compute_units), THREADS,
+              BUFFERS(lane->work, lane->peaks, script->memory->best, lane->notes));
 }
 
 void script_round(struct script *script, bool screen, uint32_t lane, uint32_t templates, uint32_t advance)
@@ -210,12 +212,13 @@ void script_round(struct script *script, bool screen, uint32_t lane, uint32_t te
     script->args = saved;
 }
 
-struct gpu_buffer *script_ordered_power(struct script *script)
+struct gpu_buffer *script_ordered_power(struct script *script, bool screen)
 {
     const struct lane *lane = &script->workspace->lanes[0];
     if (!script->workspace->shape.fused)
         return lane->work;
-    add(script, "unscramble", script->args.harmonics, BUFFERS(lane->work, lane->middle));
+    add_sized(script, "unscramble", (struct variant){screen},
+              GRID(blocks_for(script->args.harmonics, THREADS)), THREADS, BUFFERS(lane->work, lane->middle));
     return lane->middle;
 }
 

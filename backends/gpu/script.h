@@ -34,8 +34,8 @@ uint32_t script_round_size(const struct shape *shape, bool screen);
 /* One round of at most that many templates, from the lane's cursor on, which it then moves by `advance`. */
 void script_round(struct script *script, bool screen, uint32_t lane, uint32_t templates, uint32_t advance);
 
-/* After a round in float32 on lane 0: returns the buffer that will hold its first template's power. */
-struct gpu_buffer *script_ordered_power(struct script *script);
+/* After a round on lane 0: returns the buffer that will hold its first template's power. */
+struct gpu_buffer *script_ordered_power(struct script *script, bool screen);
 
 /* Copies M floats from one work buffer to another. */
 void script_copy(struct script *script);

@@ -1,7 +1,5 @@
 #include "backends/gpu/shape.h"
 
-#include <stdlib.h>
-
 #include "backends/kernels/layout.h"
 
 /* Every padded length of 2^n and 3 * 2^n from 2^20 to 2^25. */
@@ -17,7 +15,8 @@ static uint32_t round_up(uint32_t value, uint32_t step)
     return (value + step - 1) / step * step;
 }
 
-/* Two lanes fill each other's gaps, and several transforms in a launch save launches. Both cost memory. */
+/* Two lanes fill each other's gaps, and several transforms in a launch save launches. Both cost memory, so
+ * where launches are costly it all goes to the latter. */
 static void choose_rounds(struct shape *shape, const struct gpu_facts *facts)
 {
     bool roomy = facts->memory_bytes / 128 > shape->padded && !facts->is_cpu;
@@ -27,13 +26,6 @@ static void choose_rounds(struct shape *shape, const struct gpu_facts *facts)
                                                     : 2 * UNIT_LIMIT;
     shape->lanes = roomy && !facts->costly_launches ? LANE_LIMIT : 1;
     shape->units = MIN(in_flight / shape->lanes, UNIT_LIMIT);
-    if (getenv("T_LANES"))
-        shape->lanes = atoi(getenv("T_LANES"));
-    if (getenv("T_UNITS"))
-        shape->units = atoi(getenv("T_UNITS"));
-    shape->screen_units = shape->units;
-    if (getenv("T_SUNITS"))
-        shape->screen_units = atoi(getenv("T_SUNITS"));
 }
 
 struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,

@@ -11,7 +11,7 @@ struct shape {
     uint32_t filled_rows;           /* fused: rows that hold samples, rounded up to radix^2 */
     uint32_t used_columns;          /* fused: columns that hold harmonics */
     uint32_t lanes;
-    uint32_t units, screen_units; /* transforms in a round */
+    uint32_t units; /* transforms in a round */
 };
 
 struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,

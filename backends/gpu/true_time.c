@@ -19,31 +19,36 @@ struct true_time true_time_of_turn(double duration)
 
 struct true_time true_time_from_stamps(const struct reply *reply, double duration)
 {
-    /* The ring holds the end of a batch that was stretched beyond it, and that stands for the whole. */
-    double ring = 1e-9 * TICK * (STAMP_LIMIT - 2);
-    uint32_t span =
-        duration < ring ? MIN(reply->ended - reply->began, (uint32_t)(1e9 * ring)) : (uint32_t)(1e9 * ring);
-    uint32_t start = reply->ended - span, last = 0, gaps = 0;
-    double away = 0;
-    for (uint32_t tick = 0; tick <= span / TICK + 2; tick++) {
-        uint32_t stamp = reply->stamps[((start >> STAMP_SHIFT) + tick) % STAMP_LIMIT] - start;
-        if (tick == span / TICK + 2)
-            stamp = span;
+    uint32_t whole = reply->ended - reply->began; /* wraps after four seconds */
+    if (whole == 0)
+        return true_time_of_turn(duration);
+    /* The ring holds only the end of a batch that was stretched beyond it, and that stands for the whole. */
+    uint32_t span = MIN(duration < 4 ? whole : UINT32_MAX, TICK * (STAMP_LIMIT - 2));
+    double kernels = duration < 4 ? 1e-9 * whole : duration, stretch = kernels / (1e-9 * span), away = 0,
+           gaps = 0;
+    uint32_t start = reply->ended - span, last = 0, ticks = span / TICK + 2;
+    for (uint32_t tick = 0; tick <= ticks; tick++) {
+        uint32_t stamp =
+            tick < ticks ? reply->stamps[((start >> STAMP_SHIFT) + tick) % STAMP_LIMIT] - start : span;
         if (stamp < last || stamp > span)
             continue; /* left by an earlier batch */
-        double gap = 1e-9 * (stamp - last);
-        if (gap > LONGEST_OWN_GAP) {
-            away +=
-                gap - 1e-9 * TICK; /* a stamp is its tick's last, so it comes that much after the return */
-            gaps++;
+        /* A gap includes the last moments of the blocks before it, and that makes up for cold caches after.
+         */
+        if (1e-9 * (stamp - last) > LONGEST_OWN_GAP) {
+            away += 1e-9 * (stamp - last) * stretch;
+            gaps += stretch;
         }
         last = stamp;
     }
+    /* The transfers at either end may each have waited for another process's slice. */
+    if (duration - kernels > 2 * LONGEST_OWN_GAP) {
+        away += duration - kernels - LONGEST_OWN_GAP / 2;
+        gaps++;
+    }
     if (gaps == 0)
         return true_time_of_turn(duration);
-    double stretch = duration < ring ? 1 : duration / ring, own = MAX(duration - away * stretch, 0);
-    /* Each return finds cold caches, and where the gap began is known only to a block's life. */
-    double error = gaps * stretch * 0.5 * LONGEST_OWN_GAP + (stretch > 1 ? 0.05 * own : 0);
+    double own = MAX(duration - away, 0),
+           error = gaps * LONGEST_OWN_GAP / 2 + (stretch > 1.001 ? own / sqrt(gaps / stretch + 1) / 2 : 0);
     return (struct true_time){own, MIN(error, duration), "stamps"};
 }
 

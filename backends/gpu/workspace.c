@@ -8,17 +8,20 @@ static bool allocate(struct gpu *gpu, struct gpu_buffer **buffer, size_t bytes, 
     return *buffer != NULL;
 }
 
-static bool allocate_fused(struct gpu *gpu, struct lane *lane, const struct shape *shape,
+/* Lane 0 also takes whitening's way back, which has no padding. */
+static bool allocate_fused(struct gpu *gpu, struct workspace *workspace, uint32_t index,
                            const struct arguments *args, GError **error)
 {
-    size_t units = shape->units, whole = sizeof(float) * shape->padded;
-    size_t pairs = shape->screens ? MAX(shape->screen_units, units / 2) : units / 2;
-    size_t unit_words = MAX(2 * (size_t)args->columns * args->filled_rows, power_size(*args));
+    const struct shape *shape = &workspace->shape;
+    struct lane *lane = &workspace->lanes[index];
+    size_t units = shape->units, pairs = shape->screens ? units : units / 2;
+    size_t work = units * MAX(2 * (size_t)args->columns * args->filled_rows, power_size(*args));
+    size_t suspects = 2 * pairs * args->used_columns * row_count(*args) / SUSPECT_SPAN;
     size_t partials = MAX(2 * pairs * tile_count(*args), PLAIN_BLOCKS);
-    return allocate(gpu, &lane->work, MAX(sizeof(float) * units * unit_words, whole), error) &&
-           allocate(gpu, &lane->middle, units * whole, error) &&
-           allocate(gpu, &lane->peaks, sizeof(uint32_t) * peak_index(*args, pairs, 0, 0), error) &&
-           allocate(gpu, &lane->cells, sizeof(uint32_t) * pairs * cell_count(*args), error) &&
+    return allocate(gpu, &lane->work, sizeof(float) * MAX(work, index ? 0 : shape->padded), error) &&
+           allocate(gpu, &lane->middle, sizeof(float) * units * shape->padded, error) &&
+           allocate(gpu, &lane->peaks, sizeof(uint32_t) * MAX(peak_index(*args, pairs, 0, 0), suspects),
+                    error) &&
            allocate(gpu, &lane->notes, sizeof(struct notes) + sizeof(float) * partials, error);
 }
 
@@ -42,7 +45,7 @@ struct workspace *workspace_create(struct gpu *gpu, const struct shape *shape, c
     bool made = allocate(gpu, &workspace->request, sizeof(struct request), error) &&
                 allocate(gpu, &workspace->reply, sizeof(struct reply), error);
     for (uint32_t i = 0; made && i < shape->lanes; i++)
-        made = shape->fused ? allocate_fused(gpu, &workspace->lanes[i], shape, args, error)
+        made = shape->fused ? allocate_fused(gpu, workspace, i, args, error)
                             : allocate_library(gpu, workspace, error);
     if (made && shape->whitens)
         made = allocate(gpu, &workspace->spectrum, 2 * sizeof(float) * bins, error) &&
@@ -62,7 +65,6 @@ void workspace_destroy(struct gpu *gpu, struct workspace *workspace)
         gpu_free(gpu, lane->work);
         gpu_free(gpu, lane->middle);
         gpu_free(gpu, lane->peaks);
-        gpu_free(gpu, lane->cells);
         gpu_free(gpu, lane->notes);
     }
     gpu_free(gpu, workspace->request);

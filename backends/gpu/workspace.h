@@ -8,9 +8,10 @@
 struct lane {
     /* Fused: the resampled series, later the power. Library: the power. */
     struct gpu_buffer *work;
-    /* Fused: the data between the two passes. Library: what is transformed. */
+    /* Fused: the data between the two passes, later the cells. Library: what is transformed. */
     struct gpu_buffer *middle;
-    struct gpu_buffer *peaks, *cells, *notes;
+    struct gpu_buffer *peaks; /* later the suspects */
+    struct gpu_buffer *notes;
 };
 
 struct workspace {

@@ -8,7 +8,9 @@
 #define STRIDE (GROUP + !(TIGHT && GROUP == 256))
 #define twisted_fft(v, turns) (RADIX == 32 ? twisted_fft32(v, turns, 1.0f) : twisted_fft16(v, turns, 1.0f))
 
-KERNEL(columns, GROUP, COLUMN_THREADS / GROUP < 16 ? COLUMN_THREADS / GROUP : 16)
+#define BLOCKS (GROUP > 36 ? 576 / GROUP : 16) /* on a multiprocessor; more would leave too few registers */
+
+KERNEL(columns, GROUP, BLOCKS)
 (COMMON, GLOBAL const uint2 *RESTRICT in, GLOBAL uint2 *RESTRICT middle, GLOBAL const struct notes *notes)
 {
     SHARED real shared[RADIX * STRIDE];
@@ -57,6 +59,7 @@ KERNEL(columns, GROUP, COLUMN_THREADS / GROUP < 16 ? COLUMN_THREADS / GROUP : 16
 #undef RADIX
 #undef RESIDUES
 #undef GROUP
+#undef BLOCKS
 #undef CHUNK
 #undef STRIDE
 #undef twisted_fft

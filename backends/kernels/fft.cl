@@ -61,7 +61,7 @@ INLINE float2 small_root(float turns)
 /* exp(-2 pi i k / n), for k below n */
 INLINE float2 root(uint32_t k, uint32_t n)
 {
-    float turns = (float)k / (float)n, quarters = rintf(4 * turns);
+    float turns = (float)k * (1.0f / (float)n), quarters = rintf(4 * turns);
     float2 w = small_root(fmaf(-0.25f, quarters, turns));
     if ((int)quarters & 1)
         w = make_float2(w.y, -w.x);
@@ -147,11 +147,3 @@ INLINE void twisted_fft16(point *v, float turns, float sign)
             v[i].im = shared[read_at];                                                                       \
         }                                                                                                    \
     }
-
-/* How many threads of the column pass, and blocks of the row pass, a multiprocessor should hold at once. */
-#ifndef COLUMN_THREADS
-#define COLUMN_THREADS 512
-#endif
-#ifndef ROW_BLOCKS
-#define ROW_BLOCKS (SCREEN ? 2 : 3)
-#endif

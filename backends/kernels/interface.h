@@ -70,7 +70,8 @@ struct reply {
 /* A lane's small results, handed from one kernel to the next. */
 struct notes {
     float offsets[UNIT_LIMIT][2 * RESIDUE_LIMIT]; /* what the padding value adds to each residue's fold */
-    float partials[1];                            /* sums of samples, for each block of the resampling */
+    uint32_t suspect_count;
+    float partials[1]; /* sums of samples, for each block of the resampling */
 };
 
 #endif

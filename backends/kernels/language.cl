@@ -19,8 +19,6 @@
 #define popcount __popc
 #define as_float __uint_as_float
 #define as_uint __float_as_uint
-#define load_once __ldcs /* marks the line as first to leave the cache */
-#define store_once __stcs
 #define HAVE_PTX 1
 #else
 #define KERNEL(name, threads, blocks)                                                                        \
@@ -43,11 +41,23 @@
 #define ceilf ceil
 #define rintf rint
 #define sqrtf sqrt
-#define load_once(from) (*(from))
-#define store_once(to, value) (*(to) = (value))
 #ifdef __NV_CL_C_VERSION
 #define HAVE_PTX 1
 #endif
+#endif
+
+/* These mark a line as first to leave the cache. The screen's smaller buffers do better without. */
+#if defined(__CUDACC__) && !SCREEN
+#define load_once __ldcs
+#define store_once __stcs
+#else
+#define load_once(from) (*(from))
+#define store_once(to, value) (*(to) = (value))
+#endif
+
+/* NO_STAMPS is for measuring what the stamps cost. */
+#if defined(HAVE_PTX) && !defined(NO_STAMPS)
+#define HAVE_CLOCK 1
 #endif
 
 /* TIGHT gives up the padding against bank conflicts, for devices with only 32 KB of shared memory. */
@@ -66,7 +76,7 @@
 INLINE uint32_t device_clock(void)
 {
     uint32_t nanoseconds = 0;
-#ifdef HAVE_PTX
+#ifdef HAVE_CLOCK
     asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(nanoseconds));
 #endif
     return nanoseconds;
@@ -76,8 +86,8 @@ INLINE uint32_t device_clock(void)
  * time that went to another process. It is one store, which nothing waits for. */
 INLINE void stamp(GLOBAL struct reply *reply)
 {
-#if defined(HAVE_PTX) && !defined(NO_STAMPS) /* which is for measuring what they cost */
-    if (THREAD == 0) {
+#ifdef HAVE_CLOCK
+    if (THREAD == 0 && BLOCK_X % 4 == 0) {
         uint32_t now = device_clock();
         reply->stamps[(now >> STAMP_SHIFT) % STAMP_LIMIT] = now;
     }

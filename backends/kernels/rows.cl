@@ -10,7 +10,7 @@
 #define GAP (16 * !TIGHT) /* after every 512 columns of powers, against bank conflicts */
 #define FALLING (4 * ROW_LENGTH + GAP)
 
-KERNEL(rows, THREADS, ROW_BLOCKS)
+KERNEL(rows, THREADS, SCREEN ? 2 : 3)
 (COMMON, GLOBAL const uint2 *RESTRICT middle, GLOBAL uint4 *RESTRICT out, GLOBAL peak *RESTRICT peaks)
 {
     SHARED real shared[32 * STRIDE];

@@ -31,7 +31,7 @@ INLINE uint32_t cell_peak(const struct arguments args, GLOBAL const uint32_t *RE
  * for the pair of templates BLOCK_Z. args.end is the number of templates in this round. */
 KERNEL(order, THREADS, 4)
 (COMMON, GLOBAL const uint32_t *RESTRICT power, GLOBAL const peak *RESTRICT peaks,
- GLOBAL uint32_t *RESTRICT cells, GLOBAL const struct notes *notes)
+ GLOBAL uint32_t *RESTRICT cells, GLOBAL struct notes *notes)
 {
     SHARED uint32_t tile[CELL_TILE][THREADS / 4 + 1];
     stamp(reply);
@@ -60,8 +60,10 @@ KERNEL(order, THREADS, 4)
     if (cell < width) {
         UNROLL for (int n = 0; n < CELL_TILE; n += 4) cells[(first + n) * stride] = tile[first + n][cell];
     }
-    if (BLOCK_X + BLOCK_Y + BLOCK_Z + THREAD == 0)
+    if (BLOCK_X + BLOCK_Y + BLOCK_Z + THREAD == 0) {
         request->current[args.lane] = request->cursor[args.lane];
+        notes->suspect_count = 0;
+    }
 #if SCREEN
     /* The screen pads with the series' mean, not the template's own, and must know how far off that is. */
     SHARED float scratch[THREADS + 16];
@@ -75,6 +77,7 @@ KERNEL(order, THREADS, 4)
 #endif
 }
 
+#if !SCREEN
 /* A thread takes BOUND_SPAN values of r, so its term n runs over n cells, or n + 1 for n up to 8, and changes
  * cell at places that the compiler knows. steps[r] gathers by how much the sum changes at r. */
 #define ADD_TERM(n, from)                                                                                    \
@@ -113,27 +116,13 @@ KERNEL(order, THREADS, 4)
         }                                                                                                    \
     }
 
-/* The true sums of one r, for template `which` of the round. */
-INLINE void examine(COMMON, GLOBAL const real *RESTRICT power, GLOBAL uint32_t *best, uint32_t r,
-                    uint32_t which)
+/* A suspect is the number of its span of r, and in its low bits the template's place in the round. */
+KERNEL(suspect, BOUND_THREADS, 6)
+(COMMON, GLOBAL const uint32_t *RESTRICT cells, GLOBAL uint32_t *RESTRICT suspects,
+ GLOBAL struct notes *notes)
 {
-    if (r < args.first_bin || r >= args.harmonics)
-        return;
-    power += which / TEMPLATES_IN_REAL * power_size(args);
-    float q[17];
-    UNROLL for (int n = 1; n <= 16; n++) q[n] =
-        real_part(power[power_index(args, term_bin(r, n))], which % 2);
-    record_hits(args, request, reply, best, q, r, request->current[args.lane] + which);
-}
-
-KERNEL(sums, BOUND_THREADS, 6)
-(COMMON, GLOBAL const uint32_t *RESTRICT cells, GLOBAL const real *RESTRICT power, GLOBAL uint32_t *best)
-{
-    SHARED uint32_t shared[TERM_START(16)], suspects[2 * BOUND_THREADS * BOUND_SPAN / SUSPECT_SPAN],
-        suspect_count;
+    SHARED uint32_t shared[TERM_START(16)];
     stamp(reply);
-    if (THREAD == 0)
-        suspect_count = 0;
     if (BLOCK_X + BLOCK_Z + THREAD == 0)
         request->cursor[args.lane] += args.advance;
     uint32_t thread = BOUND_THREADS * BLOCK_X + THREAD;
@@ -171,26 +160,40 @@ KERNEL(sums, BOUND_THREADS, 6)
         /* clang-format on */
 
         if (2 * BLOCK_Z + 1 >= args.end) flags &= 0xffffu;
-    /* A suspect is its first r, plus 1 for the second template. */
-    for (; flags && BOUND_SPAN * thread < args.harmonics; flags &= flags - 1) {
-        uint32_t bit = popcount(~flags & (flags - 1));
-        suspects[atomic_add(&suspect_count, 1u)] = BOUND_SPAN * thread + SUSPECT_SPAN * (bit % 16) + bit / 16;
+    if (flags == 0 || BOUND_SPAN * thread >= args.harmonics)
+        return;
+    for (uint32_t place = atomic_add(&notes->suspect_count, (uint32_t)popcount(flags)); flags;
+         flags &= flags - 1) {
+        uint32_t bit = popcount(~flags & (flags - 1)), span = BOUND_SPAN / SUSPECT_SPAN * thread + bit % 16;
+        suspects[place++] = 2 * UNIT_LIMIT * span + 2 * BLOCK_Z + bit / 16;
     }
-    BARRIER();
-    for (uint32_t i = THREAD; i < SUSPECT_SPAN * suspect_count && !overflowed(reply); i += BOUND_THREADS) {
-        uint32_t suspect = suspects[i / SUSPECT_SPAN];
-        examine(args, request, reply, power, best, suspect / 2 * 2 + i % SUSPECT_SPAN,
-                2 * BLOCK_Z + suspect % 2);
-        if (i >= BOUND_THREADS)
-            stamp(reply);
+}
+#endif
+
+/* A kernel of its own, since suspects crowd into a few stretches of the spectrum. */
+KERNEL(examine, THREADS, 2)
+(COMMON, GLOBAL const real *RESTRICT power, GLOBAL const uint32_t *RESTRICT suspects, GLOBAL uint32_t *best,
+ GLOBAL const struct notes *notes)
+{
+    for (uint32_t i = GLOBAL_THREAD; i < SUSPECT_SPAN * notes->suspect_count && !overflowed(reply);
+         i += BLOCKS_X * THREADS) {
+        stamp(reply);
+        uint32_t suspect = suspects[i / SUSPECT_SPAN], which = suspect % (2 * UNIT_LIMIT);
+        uint32_t r = suspect / (2 * UNIT_LIMIT) * SUSPECT_SPAN + i % SUSPECT_SPAN;
+        if (r < args.first_bin || r >= args.harmonics)
+            continue;
+        GLOBAL const real *own = power + which / TEMPLATES_IN_REAL * power_size(args);
+        float q[17];
+        UNROLL for (int n = 1; n <= 16; n++) q[n] =
+            real_part(own[power_index(args, term_bin(r, n))], which % 2);
+        record_hits(args, request, reply, best, q, r, request->current[args.lane] + which);
     }
 }
 
-#if !SCREEN
 /* For checks: the first template's power in the order of its bins. */
-KERNEL(unscramble, THREADS, 4)(COMMON, GLOBAL const float *power, GLOBAL float *out)
+KERNEL(unscramble, THREADS, 4)(COMMON, GLOBAL const real *power, GLOBAL float *out)
 {
-    if (GLOBAL_THREAD < args.harmonics)
-        out[GLOBAL_THREAD] = GLOBAL_THREAD ? power[power_index(args, GLOBAL_THREAD)] : 0;
+    uint32_t bin = GLOBAL_THREAD;
+    if (bin < args.harmonics)
+        out[bin] = bin ? real_part(power[power_index(args, bin)], 0) / (SCREEN ? SCREEN_GAIN : 1) : 0;
 }
-#endif

@@ -54,8 +54,8 @@ static cl_program compile(struct gpu *gpu, const char *text, const char *name, G
 static cl_program find_program(struct gpu *gpu, const char *name, GError **error)
 {
     g_autofree char *source = source_of_kernel(name);
-    g_autofree char *text = g_strconcat(gpu->shared_bytes < ROOMY_SHARED_BYTES ? "#define TIGHT 1\n" : "",
-                                        getenv("T_CL") ? getenv("T_CL") : "", "\n", source, NULL);
+    g_autofree char *text =
+        g_strconcat(gpu->shared_bytes < ROOMY_SHARED_BYTES ? "#define TIGHT 1\n" : "", source, NULL);
     g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
     cl_program program = g_hash_table_lookup(gpu->programs, key);
     if (program)

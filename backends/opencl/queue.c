@@ -30,20 +30,20 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, const str
     return clEnqueueNDRangeKernel(queue, kernel, 3, NULL, whole, group, 0, NULL, event);
 }
 
-/* Sleeps through most of the expected time, then looks ever less often, up to `longest_nap`. */
-static cl_int await_event(cl_event event, enum sync_mode sync, double expected_end, double longest_nap,
+/* Sleeps through the expected time, and then looks the more seldom, the more `slack` there is. */
+static cl_int await_event(cl_event event, enum sync_mode sync, double expected_end, double slack,
                           double *last_seen_running)
 {
-    double start = clock_now();
+    double start = clock_now(), longest_nap = CLAMP(slack / 8, 2e-4, 2e-3);
     for (;;) {
         cl_int state = CL_COMPLETE;
         cl_int status = clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
         if (status != CL_SUCCESS || state <= CL_COMPLETE)
             return status != CL_SUCCESS ? status : state;
-        double now = *last_seen_running = clock_now(), waited = now - MAX(start, expected_end);
+        double now = *last_seen_running = clock_now(), overdue = now - MAX(start, expected_end);
+        double nap = CLAMP(overdue / 2, longest_nap / 2, MAX(longest_nap, overdue / 50));
         if (sync == SYNC_BLOCK)
-            clock_sleep(
-                MAX(0.9 * (expected_end - now), CLAMP(waited / 2, 1e-4, MAX(longest_nap, waited / 50))));
+            clock_sleep(nap + 0.97 * MAX(expected_end - now, 0));
     }
 }
 
@@ -55,7 +55,7 @@ bool queue_drain_aside(struct gpu *gpu, const char *action, GError **error)
     if (status == CL_SUCCESS)
         status = clFlush(gpu->aside);
     if (status == CL_SUCCESS)
-        status = await_event(done, SYNC_BLOCK, 0, 2e-3, &seen);
+        status = await_event(done, SYNC_BLOCK, 0, 8e-3, &seen);
     if (done)
         clReleaseEvent(done);
     return context_check(status, action, error);
@@ -205,13 +205,12 @@ static double moment(cl_event event, cl_profiling_info which, cl_ulong origin, c
     return nanoseconds > origin ? 1e-9 * (double)(nanoseconds - origin) : 0;
 }
 
-bool gpu_wait(struct gpu *gpu, uint32_t slot_index, enum sync_mode sync, double expected_end, bool alone,
+bool gpu_wait(struct gpu *gpu, uint32_t slot_index, enum sync_mode sync, double expected_end, double slack,
               struct gpu_ending *ending, GError **error)
 {
     const struct slot *slot = &gpu->slots[slot_index];
     cl_ulong origin = 0;
-    cl_int status =
-        await_event(slot->ended, sync, expected_end, alone ? 2e-4 : 2e-3, &ending->last_seen_running);
+    cl_int status = await_event(slot->ended, sync, expected_end, slack, &ending->last_seen_running);
     if (status == CL_SUCCESS)
         status =
             clGetEventProfilingInfo(slot->begun, CL_PROFILING_COMMAND_START, sizeof origin, &origin, NULL);

@@ -25,7 +25,7 @@ EMBED(median_text, "backends/kernels/median.cl");
 /* Each program is compiled only when one of its kernels is needed. */
 static char *own_text(const char *entry)
 {
-    static const char *const summing[] = {"pad", "order", "sums", "unscramble", NULL};
+    static const char *const summing[] = {"pad", "order", "suspect", "examine", "unscramble", NULL};
     if (strcmp(entry, "resample") == 0)
         return g_strdup(resample_text);
     if (strcmp(entry, "columns") == 0)

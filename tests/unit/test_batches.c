@@ -37,7 +37,7 @@ static void batches_grow_to_a_turn(void **state)
         double seconds_each;
         uint32_t counts[5];
     } cases[] = {
-        {70e-6, {4, 32, 256, 286, 286}},
+        {70e-6, {4, 32, 256, 256, 256}},
         {1e-7, {4, 32, 256, BACKEND_BATCH_LIMIT, BACKEND_BATCH_LIMIT}},
         {0, {4, 32, 256, BACKEND_BATCH_LIMIT, BACKEND_BATCH_LIMIT}},
         {0.004, {4, 4, 4, 4, 4}},

@@ -15,6 +15,8 @@
 #define TEMPLATES 3
 #define EDGE 50
 #define INTERVAL 6.4e-5
+#define SCREEN_RELATIVE_ERROR 0.002
+#define SCREEN_ABSOLUTE_ERROR 0.02
 
 struct scene {
     const char *name;
@@ -23,6 +25,7 @@ struct scene {
     uint32_t box; /* 0: no whitening */
     float pulsar; /* amplitude, in units of the noise */
     bool screen;
+    float hum; /* the power of a pure tone */
 };
 
 struct side {
@@ -91,6 +94,9 @@ static float *make_series(const struct scene *scene, const struct orbit *orbit,
             series[orbit_source(orbit, i, scene->resampler, scene->samples, sampling->step, sampling->rate,
                                 sampling->table)] += scene->pulsar;
     }
+    double amplitude = 2 * sqrt(scene->hum / scene->samples), turns = 12345.0 / scene->padded;
+    for (uint32_t i = 0; scene->hum > 0 && i < scene->samples; i++)
+        series[i] += (float)(amplitude * sin(2 * G_PI * turns * i));
     return series;
 }
 
@@ -155,6 +161,28 @@ static void compare_searches(const struct scene *scene, const struct side *sides
         compare_hits(rough, expected, &batch, spec->fundamentals, BACKEND_SCREEN_MARGIN * 0.7F);
 }
 
+/* The screen's margin rests on this bound for every bin's amplitude, beside the brightest tone that it
+ * accepts. */
+static void compare_screened_power(const struct side *side, const struct job_spec *spec,
+                                   const struct orbit *orbit)
+{
+    g_autofree float *rough = g_new(float, spec->harmonics), *exact = g_new(float, spec->harmonics);
+    GError *error = NULL;
+    check(side->backend->read_screened_power(side->job, orbit, rough, &error) &&
+              side->backend->read_power(side->job, orbit, exact, &error),
+          &error);
+    double worst = 0, squares = 0, brightest = 0;
+    for (uint32_t bin = spec->first_bin; bin < spec->harmonics; bin++) {
+        double off = fabs(sqrt(rough[bin]) - sqrt(exact[bin]));
+        worst = fmax(worst, off - SCREEN_RELATIVE_ERROR * sqrt(exact[bin]));
+        squares += off * off;
+        brightest = fmax(brightest, exact[bin]);
+    }
+    print_message("  screen beside a power of %.0f: amplitudes off by %.4f rms, at most %.4f\n", brightest,
+                  sqrt(squares / spec->harmonics), worst);
+    assert_true(worst < SCREEN_ABSOLUTE_ERROR);
+}
+
 static void agrees_with_the_reference(void **state)
 {
     const struct scene *scene = *state;
@@ -205,13 +233,15 @@ static void agrees_with_the_reference(void **state)
         print_message("  power error %.1e\n", worst);
         assert_true(worst < 5e-5);
     }
+    if (scene->hum > 0)
+        compare_screened_power(&sides[0], &spec, &orbits[1]);
     compare_searches(scene, sides, &spec, orbits);
     close_side(&sides[0]);
     close_side(&sides[1]);
 }
 
 static const struct scene quick[] = {
-    {"2^20, whitened and screened", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, 0.05F, true},
+    {"2^20, whitened and screened", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, 0.05F, true, 200},
     {"2^20, a pulsar too bright to screen", 1U << 20, 1U << 20, RESAMPLER_COMPATIBLE, 3001, 3, true},
     {"3 * 2^19, odd length, exact resampler", 3U << 19, 1000003, RESAMPLER_EXACT, 0, 0, false},
     {"3 * 2^21, radix 32", 3U << 21, 1U << 21, RESAMPLER_COMPATIBLE, 0, 0, false},
@@ -226,7 +256,7 @@ static struct scene *every_length(size_t *count)
          padded = padded % 3 ? padded / 2 * 3 : padded / 3 * 4) {
         struct scene both[] = {
             {g_strdup_printf("%u, padded", padded), padded, padded / 3, RESAMPLER_COMPATIBLE, 1000, 0.02F,
-             true},
+             true, 200},
             {g_strdup_printf("%u, full", padded), padded, padded - 7, RESAMPLER_EXACT, 0, 0, false},
         };
         g_array_append_vals(scenes, both, G_N_ELEMENTS(both));

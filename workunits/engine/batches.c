@@ -68,7 +68,7 @@ double batches_next(struct batches *batches, struct batch *batch)
     if (batch->kind == BATCH_SCREEN)
         count = MAX(count, 2);
     if (!setup && count > 1)
-        count -= count % 2; /* back ends search templates in pairs */
+        count -= count % (count < 256 ? 2 : 32); /* back ends search in pairs, and best in whole rounds */
 
     batch->first = *next;
     batch->count = MIN(count, (setup ? batches->steps : batches->templates) - *next);

@@ -39,3 +39,8 @@ check_PROGRAMS += tests/unit/test_turns
 TESTS += tests/unit/test_turns
 tests_unit_test_turns_SOURCES = tests/unit/test_turns.c
 tests_unit_test_turns_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)
+
+check_PROGRAMS += tests/unit/test_sieve
+TESTS += tests/unit/test_sieve
+tests_unit_test_sieve_SOURCES = tests/unit/test_sieve.c
+tests_unit_test_sieve_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)

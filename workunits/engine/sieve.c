@@ -25,7 +25,7 @@ struct sieve {
     float cut[BACKEND_LEVELS];
     GArray *contenders; /* by template */
     double waited_s;
-    uint32_t screened, screen_from, take_limit;
+    uint32_t screened, screen_from, take_limit, unranked;
 };
 
 struct sieve *sieve_new(void)
@@ -86,6 +86,7 @@ static double last_chance(const struct sieve *sieve)
 
 static void raise_cut(struct sieve *sieve)
 {
+    sieve->unranked = 0;
     double chance = fmax(1.01 * last_chance(sieve), LEAST_CHANCE); /* a little more, for ties and rounding */
     for (uint32_t level = 0; level < BACKEND_LEVELS; level++) {
         float common = chance < 1 ? chance_threshold(1U << level, (float)chance) : 0;
@@ -151,7 +152,9 @@ void sieve_enter(struct sieve *sieve, const struct batch *batch, const struct ou
         if (!screened || !doubtful[hit.template_index - batch->first])
             toplist_enter(&sieve->least[hit.level], &hit);
     }
-    if (outcome->hit_count)
+    /* A few more hits hardly move the cut, and ranking them all costs more than anything else here. */
+    sieve->unranked += outcome->hit_count;
+    if (sieve->unranked >= RESULT_SIZE / 2 || outcome->overflowed)
         raise_cut(sieve);
     uint32_t open = prune(sieve, thresholds);
     if (screened) {

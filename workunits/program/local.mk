@@ -19,6 +19,8 @@ pulsard_search_SOURCES += workunits/program/stop.c workunits/program/stop.h
 pulsard_search_SOURCES += workunits/program/terminal.c
 pulsard_search_SOURCES += workunits/bench/bench.c workunits/bench/measure.c workunits/bench/measure.h
 pulsard_search_SOURCES += workunits/bench/sample.c workunits/bench/sample.h
+pulsard_search_SOURCES += workunits/engine/yield.c
+pulsard_search_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=sched_yield
 pulsard_search_LDADD = $(SEARCH_LDADD) $(BOINC_LIBS)
 
 check_PROGRAMS += tests/unit/test_orbit_prepare

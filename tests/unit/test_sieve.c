@@ -1,0 +1,217 @@
+/* The screen may be wrong by its whole margin, in either direction, and the result must not change. */
+
+#include <math.h>
+#include <string.h>
+
+#include "tests/unit/unit.h"
+#include "workunits/chance.h"
+#include "workunits/engine/internal.h"
+#include "workunits/result.h"
+
+enum { TEMPLATES = 3000, HITS_EACH = 4, ROOM = 2048 };
+
+/* A device whose every sum is in a table. An orbit's `spare` says which template it is. */
+static struct device {
+    struct hit sums[TEMPLATES][HITS_EACH];
+    bool doubtful[TEMPLATES];
+    GRand *random;
+    struct {
+        struct batch batch;
+        uint32_t templates[BACKEND_BATCH_LIMIT];
+    } queue[BACKEND_QUEUE_DEPTH];
+    unsigned given, ended, searched, screened;
+    struct hit hits[BACKEND_BATCH_LIMIT * (HITS_EACH + 1)];
+} device;
+
+static struct device *fake_open(uint32_t index, const struct device_options *options, GError **error)
+{
+    (void)index, (void)options, (void)error;
+    return &device;
+}
+
+static void fake_close(struct device *closed)
+{
+    (void)closed;
+}
+
+static struct job *fake_job_create(struct device *on, const struct job_spec *spec, GError **error)
+{
+    (void)spec, (void)error;
+    return (struct job *)on;
+}
+
+static void fake_job_destroy(struct job *job)
+{
+    (void)job;
+}
+
+static uint32_t one_step(const struct job *job)
+{
+    return job != NULL;
+}
+
+static bool screens(const struct job *job)
+{
+    return job != NULL;
+}
+
+static bool fake_enqueue(struct job *job, const struct batch *batch, GError **error)
+{
+    (void)job, (void)error;
+    unsigned slot = device.given++ % BACKEND_QUEUE_DEPTH;
+    device.queue[slot].batch = *batch;
+    for (uint32_t i = 0; batch->orbits && i < batch->count; i++)
+        device.queue[slot].templates[i] = batch->orbits[i].spare;
+    return true;
+}
+
+static float screened_sum(float sum, bool doubtful)
+{
+    if (doubtful)
+        return sum * (float)g_rand_double_range(device.random, 0.3, 3);
+    return sum * (1 + 0.999F * BACKEND_SCREEN_MARGIN * (float)g_rand_int_range(device.random, -1, 2));
+}
+
+static bool fake_finish(struct device *on, enum sync_mode sync, struct outcome *outcome, GError **error)
+{
+    (void)on, (void)sync, (void)error;
+    unsigned slot = device.ended++ % BACKEND_QUEUE_DEPTH;
+    const struct batch *batch = &device.queue[slot].batch;
+    bool screen = batch->kind == BATCH_SCREEN;
+    *outcome = (struct outcome){.hits = device.hits, .gpu_s = batch->count * (screen ? 3e-4 : 6e-4)};
+    for (uint32_t i = 0; batch->kind != BATCH_SETUP && i < batch->count; i++) {
+        uint32_t template = device.queue[slot].templates[i];
+        ++*(screen ? &device.screened : &device.searched);
+        if (screen && device.doubtful[template])
+            device.hits[outcome->hit_count++] =
+                (struct hit){.template_index = batch->first + i, .sum = INFINITY};
+        for (unsigned n = 0; n < HITS_EACH; n++) {
+            struct hit hit = device.sums[template][n];
+            hit.template_index = batch->first + i;
+            hit.sum = screen ? screened_sum(hit.sum, device.doubtful[template]) : hit.sum;
+            if (hit.sum > batch->thresholds[hit.level] && outcome->hit_count >= ROOM)
+                outcome->overflowed = true;
+            else if (hit.sum > batch->thresholds[hit.level])
+                device.hits[outcome->hit_count++] = hit;
+        }
+    }
+    return true;
+}
+
+static const struct backend fake = {
+    .name = "fake",
+    .open = fake_open,
+    .close = fake_close,
+    .job_create = fake_job_create,
+    .job_destroy = fake_job_destroy,
+    .job_setup_steps = one_step,
+    .job_screens = screens,
+    .enqueue = fake_enqueue,
+    .finish = fake_finish,
+};
+
+static void give_thresholds(void *lists, float thresholds[BACKEND_LEVELS])
+{
+    for (unsigned level = 0; level < BACKEND_LEVELS; level++)
+        thresholds[level] = toplist_threshold((struct toplist *)lists + level);
+}
+
+static bool enter(void *lists, const struct hit *hits, uint32_t count, GError **error)
+{
+    (void)error;
+    for (uint32_t i = 0; i < count; i++)
+        toplist_enter((struct toplist *)lists + hits[i].level, &hits[i]);
+    return true;
+}
+
+/* Sums fall off as noise does. Few `bins` make templates compete for one, and a coarse `grain` makes ties. */
+static void search_and_compare(uint32_t seed, int bins, double grain, double doubtful_share)
+{
+    device = (struct device){.random = g_rand_new_with_seed(seed)};
+    static struct orbit orbits[TEMPLATES];
+    struct toplist expected[BACKEND_LEVELS] = {0}, got[BACKEND_LEVELS] = {0};
+    for (unsigned level = 0; level < BACKEND_LEVELS; level++)
+        expected[level].floor = got[level].floor = chance_threshold(1U << level, 1e-7F);
+    for (uint32_t template = 0; template <TEMPLATES; template ++) {
+        orbits[template].spare = template;
+        device.doubtful[template] = g_rand_double(device.random) < doubtful_share;
+        for (struct hit *hit = device.sums[template]; hit < device.sums[template] + HITS_EACH; hit++) {
+            *hit = (struct hit){g_rand_int_range(device.random, 0, BACKEND_LEVELS),
+                                g_rand_int_range(device.random, 1, bins), template};
+            hit->sum = expected[hit->level].floor - 1 +
+                       (float)(grain * round(-log(g_rand_double_range(device.random, 1e-9, 1)) / grain));
+        }
+        enter(expected, device.sums[template], HITS_EACH, NULL);
+    }
+
+    struct engine *engine =
+        engine_start(&fake, &(struct device_info){0}, (struct device_options){0}, NULL, NULL);
+    struct work work = {"task", &(struct job_spec){.padded = 64}, orbits, TEMPLATES, 0, got, give_thresholds,
+                        enter};
+    struct task *task = task_new_for(engine, &work, NULL);
+    task_run(task, &(struct task_settings){0});
+    assert_int_equal(task_wait(task, INFINITY).state, TASK_SEARCHED);
+    task_free(task);
+    engine_close(engine);
+    g_rand_free(device.random);
+
+    struct candidate wanted[RESULT_SIZE], found[RESULT_SIZE];
+    uint32_t count = result_rank(expected, wanted);
+    assert_int_equal(result_rank(got, found), count);
+    for (uint32_t i = 0; i < count; i++)
+        assert_true(found[i].bin == wanted[i].bin && found[i].template_index == wanted[i].template_index &&
+                    found[i].harmonics == wanted[i].harmonics && found[i].power == wanted[i].power);
+}
+
+static void noise_needs_few_templates_confirmed(void **state)
+{
+    (void)state;
+    for (uint32_t seed = 0; seed < 10; seed++) {
+        search_and_compare(seed, 1000000, 1e-6, 0);
+        assert_true(device.screened > 0.9 * TEMPLATES && device.searched < 0.25 * TEMPLATES);
+    }
+}
+
+static void ties_and_crowded_bins_change_nothing(void **state)
+{
+    (void)state;
+    for (uint32_t seed = 0; seed < 30; seed++)
+        search_and_compare(seed, seed % 3 ? 150 : 40, seed % 2 ? 0.5 : 1e-3, 0.02);
+}
+
+static void a_bright_signal_turns_the_screen_off(void **state)
+{
+    (void)state;
+    search_and_compare(1, 1000000, 1e-6, 1);
+    assert_true(device.screened < 0.3 * TEMPLATES);
+}
+
+static void a_checkpoint_claims_no_template_that_awaits_confirming(void **state)
+{
+    (void)state;
+    struct sieve *sieve = sieve_new();
+    const float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
+    struct hit hits[] = {{0, 700, 9, 19.9F}, {0, 800, 5, 19}, {4, 900, 12, 70}};
+    sieve_enter(sieve, &(struct batch){BATCH_SCREEN, 4, 10}, &(struct outcome){.hits = hits, .hit_count = 3},
+                thresholds);
+    assert_int_equal(sieve_first_open(sieve), 9);
+    assert_true(!sieve_confirms(sieve, false) && sieve_confirms(sieve, true));
+    g_autoptr(GArray) first = sieve_take(sieve, 1);
+    sieve_return(sieve, first, true);
+    assert_int_equal(sieve_first_open(sieve), 9);
+    g_autoptr(GArray) again = sieve_take(sieve, 1);
+    sieve_return(sieve, again, false);
+    assert_int_equal(sieve_first_open(sieve), 12);
+    sieve_free(sieve);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(noise_needs_few_templates_confirmed),
+        cmocka_unit_test(ties_and_crowded_bins_change_nothing),
+        cmocka_unit_test(a_bright_signal_turns_the_screen_off),
+        cmocka_unit_test(a_checkpoint_claims_no_template_that_awaits_confirming),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

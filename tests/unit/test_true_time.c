@@ -1,0 +1,87 @@
+/* GPU time from made-up timelines, in which the truth is known. */
+
+#include <math.h>
+
+#include "backends/gpu/true_time.h"
+#include "tests/unit/unit.h"
+
+#define OWN_S 0.020
+#define SLICE_S 0.002
+
+/* Blocks start every 7 microseconds while the device is ours; after each slice it is away for `away_s`. The
+ * clock starts just short of wrapping, and the ring is full of an earlier batch's stamps. */
+static struct true_time stamped(double away_s, double before_s)
+{
+    g_autofree struct reply *reply = g_new0(struct reply, 1);
+    uint32_t began = UINT32_MAX - 5000000;
+    for (uint32_t tick = 1; tick <= STAMP_LIMIT; tick++) {
+        uint32_t earlier = began - (tick << STAMP_SHIFT);
+        reply->stamps[(earlier >> STAMP_SHIFT) % STAMP_LIMIT] = earlier;
+    }
+    double elapsed = 0;
+    for (uint32_t block = 0; block * 7e-6 < OWN_S; block++) {
+        elapsed = block * 7e-6 + floor(block * 7e-6 / SLICE_S) * away_s;
+        reply->ended = began + (uint32_t)(1e9 * elapsed);
+        reply->stamps[(reply->ended >> STAMP_SHIFT) % STAMP_LIMIT] = reply->ended;
+    }
+    reply->began = began;
+    return true_time_from_stamps(reply, before_s + elapsed);
+}
+
+static void assert_true_time(struct true_time time, const char *method, double tolerance)
+{
+    assert_string_equal(time.method, method);
+    assert_true(fabs(time.seconds - OWN_S) <= MIN(tolerance * OWN_S, time.error + 1e-5));
+}
+
+static void stamps_leave_out_what_other_processes_took(void **state)
+{
+    (void)state;
+    assert_true_time(stamped(0, 0), "turns", 0.001);
+    assert_true_time(stamped(0.004, 0), "stamps", 0.02);
+    assert_true_time(stamped(0, 0.006), "stamps", 0.01);
+}
+
+static void a_batch_stretched_beyond_the_ring_says_how_unsure_it_is(void **state)
+{
+    (void)state;
+    assert_true_time(stamped(0.030, 0), "stamps", 0.25);
+}
+
+static struct true_time clipped(double kernel_s, double away_s)
+{
+    uint32_t count = (uint32_t)lround(OWN_S / kernel_s);
+    g_autofree struct gpu_span *spans = g_new(struct gpu_span, count);
+    for (uint32_t i = 0; i < count; i++)
+        spans[i] = (struct gpu_span){"kernel", false, i ? spans[i - 1].end : 0,
+                                     (i + 1) * kernel_s + floor((i + 1) * kernel_s / SLICE_S) * away_s};
+    struct clipper *clipper = clipper_create();
+    struct true_time time = clipper_measure(clipper, spans, count, spans[count - 1].end);
+    clipper_destroy(clipper);
+    return time;
+}
+
+static void clipping_mends_short_kernels(void **state)
+{
+    (void)state;
+    assert_true_time(clipped(2e-4, 0), "turns", 0.001);
+    assert_true_time(clipped(2e-4, 0.004), "clipped", 0.001);
+}
+
+static void kernels_longer_than_a_slice_get_a_bound_that_holds(void **state)
+{
+    (void)state;
+    struct true_time time = clipped(4e-3, 0.002);
+    assert_true(fabs(time.seconds - OWN_S) <= time.error);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stamps_leave_out_what_other_processes_took),
+        cmocka_unit_test(a_batch_stretched_beyond_the_ring_says_how_unsure_it_is),
+        cmocka_unit_test(clipping_mends_short_kernels),
+        cmocka_unit_test(kernels_longer_than_a_slice_get_a_bound_that_holds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
