@@ -8,6 +8,7 @@
 
 #include "client/core/pool.h"
 #include "client/core/values.h"
+#include "client/spool/spool.h"
 #include "common/error.h"
 #include "workunits/options.h"
 
@@ -73,6 +74,9 @@ static bool check_flags(const struct submission *submission, GError **error)
     g_autoptr(Options) options = options_parse((const char *const *)arguments, NULL, error);
     if (options && (options->mode != OPTIONS_SEARCH || options->inputs->len != 1))
         return error_set(error, ERROR_USAGE, "the flags must describe one search");
+    if (options &&
+        (g_strcmp0(options->bank, submission->bank) || g_strcmp0(options->zap_list, submission->zap)))
+        return error_set(error, ERROR_USAGE, "the bank and the zap list cannot be among the flags");
     return options != NULL;
 }
 
@@ -129,8 +133,8 @@ static void check_off_loop(void *data)
     struct submission *submission = data;
     GError **error = &submission->error;
     if (check_flags(submission, error) && check_absolute(submission->out_dir, error) &&
-        check_files(submission, error))
-        make_out_dir(submission, error);
+        check_files(submission, error) && make_out_dir(submission, error))
+        spool_check_submission(submission->request->services->state_dir, submission->request->body, error);
 }
 
 static bool check_unclaimed(const struct submission *submission, const GPtrArray *live, GError **error)

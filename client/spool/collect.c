@@ -5,6 +5,7 @@
 #include "client/core/values.h"
 #include "client/spool/caller.h"
 #include "client/spool/receipts.h"
+#include "client/spool/spool.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -65,7 +66,8 @@ static void tell_failure(json_t *record, void *data)
 {
     struct collection *collection = data;
     const char *state = values_get_text(record, "state", "");
-    if (g_str_equal(state, "done") || !strstr(values_get_text(record, "output", ""), collection->batch))
+    g_autofree char *folder_name = spool_folder_name(collection->batch);
+    if (g_str_equal(state, "done") || !strstr(values_get_text(record, "output", ""), folder_name))
         return;
     collection->faults++;
     log_error("%s %s: %s", values_get_text(record, "task", ""), state, values_get_text(record, "error", ""));

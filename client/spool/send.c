@@ -146,6 +146,7 @@ json_t *spool_submit(const struct invocation *invocation, json_t *body, GError *
 {
     g_autofree char *batch = g_uuid_string_random();
     struct sending sending = {invocation, batch, body};
+    json_object_set_new(body, "batch", json_string(batch));
     json_t *reply = NULL;
     if (plan_outputs(&sending, error)) {
         if (send_files(&sending, error))

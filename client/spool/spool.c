@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/file.h"
 
+#define SPOOL "spool"
 #define OUT "out"
 #define RESULT_LIMIT (64 << 20)
 /* Uploads leave this much for the state and the checkpoints. */
@@ -32,6 +33,39 @@ struct errand {
     GError *error;
 };
 
+char *spool_folder_name(const char *batch)
+{
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, batch, -1);
+}
+
+/* Both folders are real paths, and end with a slash. */
+static bool check_reach(const char *spool, const char *own, const json_t *path, GError **error)
+{
+    char real[PATH_MAX];
+    if (!json_is_string(path) || !realpath(json_string_value(path), real))
+        return true;
+    g_autofree char *whole = g_strconcat(real, "/", NULL);
+    return !g_str_has_prefix(whole, spool) || g_str_has_prefix(whole, own) ||
+           error_set(error, ERROR_VALUE, "%s belongs to another submission", json_string_value(path));
+}
+
+bool spool_check_submission(const char *state_dir, const json_t *body, GError **error)
+{
+    g_autofree char *named = g_build_filename(state_dir, SPOOL, NULL);
+    char real[PATH_MAX];
+    if (!realpath(named, real))
+        return true;
+    g_autofree char *name = spool_folder_name(values_get_text(body, "batch", ""));
+    g_autofree char *spool = g_strconcat(real, "/", NULL), *own = g_strconcat(spool, name, "/", NULL);
+    const json_t *files = json_object_get(body, "files");
+    for (size_t i = 0; i < json_array_size(files); i++)
+        if (!check_reach(spool, own, json_array_get(files, i), error))
+            return false;
+    return check_reach(spool, own, json_object_get(body, "bank"), error) &&
+           check_reach(spool, own, json_object_get(body, "zap"), error) &&
+           check_reach(spool, own, json_object_get(body, "out_dir"), error);
+}
+
 static bool is_plain_name(const char *name)
 {
     return *name && !strchr(name, '/') && !g_str_equal(name, ".") && !g_str_equal(name, "..");
@@ -47,7 +81,8 @@ static struct errand *errand_new(struct api_request *request, bool needs_name)
         return NULL;
     }
     struct errand *errand = g_new(struct errand, 1);
-    char *folder = g_build_filename(request->services->state_dir, "spool", batch, NULL);
+    g_autofree char *folder_name = spool_folder_name(batch);
+    char *folder = g_build_filename(request->services->state_dir, SPOOL, folder_name, NULL);
     *errand = (struct errand){.request = request,
                               .body = request->body,
                               .folder = folder,
@@ -148,7 +183,8 @@ void spool_route_put(struct api_request *request)
 static json_t *pending_results(const struct api_request *request)
 {
     const struct queue *queue = request->services->queue;
-    g_autofree char *ending = g_strconcat("/", values_get_text(request->body, "batch", ""), "/" OUT, NULL);
+    g_autofree char *folder_name = spool_folder_name(values_get_text(request->body, "batch", ""));
+    g_autofree char *ending = g_strconcat("/", folder_name, "/" OUT, NULL);
     g_autoptr(GPtrArray) live = queue_tasks(queue, queue_find_project(queue, PROJECT_LOCAL));
     json_t *names = json_array();
     for (unsigned i = 0; i < live->len; i++) {

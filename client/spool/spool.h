@@ -1,11 +1,17 @@
 /* The spool holds the inputs and results of users whose files the daemon cannot reach. A batch is one
- * `submit`: a folder STATE/spool/BATCH, named by a UUID that only its submitter keeps. The submitter puts its
- * files there, submits those paths like any others, and fetches what appears in the batch's "out". */
+ * `submit`: a folder in STATE/spool, opened by a UUID that only its submitter keeps. The submitter puts its
+ * files there, submits those paths with the UUID, and fetches what appears in the batch's "out". */
 #pragma once
 
 #include "client/api/api.h"
 
 #define SPOOL_PIECE_BYTES (512 << 10)
+
+/* A digest of the UUID, since anyone may see a task's paths. The caller frees it. */
+char *spool_folder_name(const char *batch);
+
+/* Refuses a submission whose paths lead into any batch but the one that it names. It asks the disk. */
+bool spool_check_submission(const char *state_dir, const json_t *body, GError **error);
 
 /* {batch, kind: series|bank|zap, name, offset, data, last} -> {path, out_dir, next_id}. Data is base64; a
  * file is durable once its last piece is answered. */

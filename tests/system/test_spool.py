@@ -142,15 +142,43 @@ def test_a_stranger_may_look_but_not_change(service):
 
 def post(pulsard, route, body, token):
     command = ["curl", "-s", "--noproxy", "*", "--unix-socket", "api.sock", "-d", json.dumps(body)]
-    command += ["--oauth2-bearer", token, f"http://localhost/api/spool/{route}"]
+    command += ["--oauth2-bearer", token, f"http://localhost/api/{route}"]
     return json.loads(subprocess.check_output(command, cwd=pulsard.state))
+
+
+def test_what_anyone_may_see_does_not_open_a_batch(service):
+    unit = make_unit(service.home(ALICE))
+    service.by(ALICE, "submit", *unit.flags, unit.series)
+    (record,) = wait_for(service.report)
+    (receipt,) = service.home(ALICE).rglob("*.json")
+    shown = json.dumps([record, service.status()]) + service.log()
+    assert json.loads(receipt.read_text())["batch"] not in shown
+
+    token, out = (service.state / "token").read_text(), Path(record["output"]).parent
+    assert "error" in post(service, "spool/get", {"batch": out.parent.name, "name": "sample.cand"}, token)
+    (series,), (bank,) = out.parent.glob("series/*"), out.parent.glob("bank/*")
+    piece = {"batch": str(uuid.uuid4()), "kind": "series", "name": "b.bin4", "offset": 0, "data": "AAAA"}
+    own = post(service, "spool/put", piece, token)
+    body = {"batch": piece["batch"], "files": [own["path"]], "bank": own["path"], "out_dir": own["out_dir"]}
+    link = service.folder / "link.bin4"
+    link.symlink_to(series)
+    for reach in (
+        {"files": [str(series)]},
+        {"files": [str(link)]},
+        {"bank": str(bank)},
+        {"out_dir": str(out)},
+    ):
+        assert "another submission" in post(service, "submit", body | reach, token)["error"]
+    assert "flags" in post(service, "submit", body | {"flags": ["-t", str(bank)]}, token)["error"]
+    assert "tasks" in post(service, "submit", body, token)
+    assert "1 collected" in service.by(ALICE, "collect").stdout
 
 
 def test_the_spool_needs_the_token_and_keeps_to_its_folder(pulsard):
     pulsard.start(*ON_CPU)
     token = (pulsard.state / "token").read_text()
     piece = {"batch": str(uuid.uuid4()), "kind": "series", "name": "a", "offset": 0, "data": "AAAA"}
-    assert "token" in post(pulsard, "put", piece, "wrong")["error"]
+    assert "token" in post(pulsard, "spool/put", piece, "wrong")["error"]
     for mistake in (
         {"batch": ".."},
         {"name": "../../../token"},
@@ -158,11 +186,11 @@ def test_the_spool_needs_the_token_and_keeps_to_its_folder(pulsard):
         {"kind": "out"},
         {"offset": 1},
     ):
-        assert "error" in post(pulsard, "put", piece | mistake, token)
-    assert "error" in post(pulsard, "get", piece | {"name": "../../../state.db"}, token)
+        assert "error" in post(pulsard, "spool/put", piece | mistake, token)
+    assert "error" in post(pulsard, "spool/get", piece | {"name": "../../../state.db"}, token)
 
-    abandoned = Path(post(pulsard, "put", piece, token)["path"]).parents[1]
+    abandoned = Path(post(pulsard, "spool/put", piece, token)["path"]).parents[1]
     os.utime(abandoned, (0, 0))
-    fresh = Path(post(pulsard, "put", piece | {"batch": str(uuid.uuid4())}, token)["path"])
+    fresh = Path(post(pulsard, "spool/put", piece | {"batch": str(uuid.uuid4())}, token)["path"])
     assert fresh.read_bytes() == bytes(3)
     assert not abandoned.exists()
