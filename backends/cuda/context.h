@@ -38,4 +38,4 @@ static inline bool context_enter(struct gpu *gpu, GError **error)
 }
 
 /* In a timed batch, ends a span for what was just queued. */
-void queue_mark(struct gpu *gpu, const char *stage, bool transfer);
+void queue_mark(struct gpu *gpu, const char *stage, uint64_t size, bool transfer);

@@ -76,5 +76,5 @@ void gpu_fft_run(struct gpu *gpu, struct gpu_fft *fft)
 {
     if (!gpu->failure && check(fft->execute(fft->handle, fft->points, fft->points, CUFFT_FORWARD),
                                "transforming", &gpu->failure))
-        queue_mark(gpu, gpu_library_name, false);
+        queue_mark(gpu, gpu_library_name, 0, false);
 }

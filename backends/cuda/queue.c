@@ -100,7 +100,7 @@ const struct reply *gpu_reply(struct gpu *gpu, uint32_t slot)
     return gpu->slots[slot].reply;
 }
 
-void queue_mark(struct gpu *gpu, const char *stage, bool transfer)
+void queue_mark(struct gpu *gpu, const char *stage, uint64_t size, bool transfer)
 {
     struct slot *slot = gpu->filling;
     if (!slot->timed || gpu->failure)
@@ -112,7 +112,8 @@ void queue_mark(struct gpu *gpu, const char *stage, bool transfer)
         g_ptr_array_add(slot->marks, event);
     }
     QUEUE(gpu, cuEventRecord(slot->marks->pdata[slot->spans->len], gpu->lanes[0]), "timing a kernel");
-    g_array_append_vals(slot->spans, &(struct gpu_span){.stage = stage, .transfer = transfer}, 1);
+    g_array_append_vals(slot->spans, &(struct gpu_span){.stage = stage, .transfer = transfer, .size = size},
+                        1);
 }
 
 void gpu_begin(struct gpu *gpu, uint32_t slot, struct gpu_buffer *request, size_t bytes, bool timed)
@@ -124,13 +125,13 @@ void gpu_begin(struct gpu *gpu, uint32_t slot, struct gpu_buffer *request, size_
     QUEUE(gpu, cuCtxSetCurrent(gpu->context), action);
     QUEUE(gpu, cuEventRecord(gpu->filling->begun, gpu->lanes[0]), action);
     QUEUE(gpu, cuMemcpyHtoDAsync(ADDRESS(request), gpu->filling->request, bytes, gpu->lanes[0]), action);
-    queue_mark(gpu, "request", true);
+    queue_mark(gpu, "request", 0, true);
 }
 
 void gpu_launch(struct gpu *gpu, uint32_t lane, const struct launch *launch)
 {
     if (!gpu->failure && launch_on(gpu, gpu->lanes[lane], launch, &gpu->failure))
-        queue_mark(gpu, launch->stage, false);
+        queue_mark(gpu, launch->stage, launch_size(launch), false);
 }
 
 void gpu_chain_run(struct gpu *gpu, uint32_t lane, struct gpu_chain *chain, uint32_t times)
@@ -151,7 +152,7 @@ bool gpu_submit(struct gpu *gpu, struct gpu_buffer *reply, size_t bytes, GError 
 {
     QUEUE(gpu, cuMemcpyDtoHAsync(gpu->filling->reply, ADDRESS(reply), bytes, gpu->lanes[0]),
           "ending a batch");
-    queue_mark(gpu, "reply", true);
+    queue_mark(gpu, "reply", 0, true);
     QUEUE(gpu, cuEventRecord(gpu->filling->ended, gpu->lanes[0]), "ending a batch");
     if (gpu->failure)
         g_propagate_error(error, g_error_copy(gpu->failure));

@@ -38,7 +38,15 @@ struct gpu_span {
     const char *stage;
     bool transfer;
     double start, end;
+    uint64_t size; /* a kernel's launch_size(), or 0 */
 };
+
+/* Launches of one kernel take equally long only if this is equal: a round may be short, a window narrow. */
+static inline uint64_t launch_size(const struct launch *launch)
+{
+    return (uint64_t)launch->blocks[0] * launch->blocks[1] * launch->blocks[2] *
+           (launch->args.filled_rows + launch->args.box);
+}
 
 struct gpu_ending {
     double duration;

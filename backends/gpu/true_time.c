@@ -54,7 +54,8 @@ struct true_time true_time_from_stamps(const struct reply *reply, double duratio
 
 struct stage {
     const char *name;
-    uint32_t seen;
+    uint64_t size;
+    uint32_t seen, ranked;
     double recent[HISTORY], usual;
 };
 
@@ -75,14 +76,14 @@ void clipper_destroy(struct clipper *clipper)
     g_free(clipper);
 }
 
-static struct stage *find_stage(struct clipper *clipper, const char *name)
+static struct stage *find_stage(struct clipper *clipper, const struct gpu_span *span)
 {
     for (guint i = 0; i < clipper->stages->len; i++) {
         struct stage *stage = &g_array_index(clipper->stages, struct stage, i);
-        if (strcmp(stage->name, name) == 0)
+        if (stage->size == span->size && strcmp(stage->name, span->stage) == 0)
             return stage;
     }
-    g_array_append_vals(clipper->stages, &(struct stage){.name = name}, 1);
+    g_array_append_vals(clipper->stages, &(struct stage){.name = span->stage, .size = span->size}, 1);
     return &g_array_index(clipper->stages, struct stage, clipper->stages->len - 1);
 }
 
@@ -95,11 +96,14 @@ static int compare_doubles(const void *a, const void *b)
 static void learn(struct clipper *clipper, const struct gpu_span *spans, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
-        struct stage *stage = find_stage(clipper, spans[i].stage);
+        struct stage *stage = find_stage(clipper, &spans[i]);
         stage->recent[stage->seen++ % HISTORY] = spans[i].end - spans[i].start;
     }
     for (guint i = 0; i < clipper->stages->len; i++) {
         struct stage *stage = &g_array_index(clipper->stages, struct stage, i);
+        if (stage->ranked == stage->seen)
+            continue;
+        stage->ranked = stage->seen;
         double sorted[HISTORY];
         uint32_t known = MIN(stage->seen, HISTORY);
         memcpy(sorted, stage->recent, sizeof sorted);
@@ -114,7 +118,7 @@ struct true_time clipper_measure(struct clipper *clipper, const struct gpu_span 
     learn(clipper, spans, count);
     double away = 0, error = TIMER_ERROR, last_end = 0;
     for (uint32_t i = 0; i < count; i++) {
-        double usual = find_stage(clipper, spans[i].stage)->usual, taken = spans[i].end - spans[i].start;
+        double usual = find_stage(clipper, &spans[i])->usual, taken = spans[i].end - spans[i].start;
         if (spans[i].start - last_end > LONGEST_OWN_GAP)
             away += spans[i].start - last_end;
         if (taken > 1.5 * usual + LONGEST_OWN_GAP) {

@@ -50,7 +50,7 @@ GArray *list_devices(GError **error);
 char *list_device_text(cl_device_id device, cl_device_info which);
 
 /* In a timed batch, adds a span for the event, which may be NULL. */
-void queue_mark(struct gpu *gpu, const char *stage, bool transfer, cl_event event);
+void queue_mark(struct gpu *gpu, const char *stage, uint64_t size, bool transfer, cl_event event);
 /* Sleeps until all that is on the aside queue has run. */
 bool queue_drain_aside(struct gpu *gpu, const char *action, GError **error);
 /* Releases a slot's events. */

@@ -117,7 +117,7 @@ const struct reply *gpu_reply(struct gpu *gpu, uint32_t slot)
     return gpu->slots[slot].reply;
 }
 
-void queue_mark(struct gpu *gpu, const char *stage, bool transfer, cl_event event)
+void queue_mark(struct gpu *gpu, const char *stage, uint64_t size, bool transfer, cl_event event)
 {
     struct slot *slot = gpu->filling;
     if (!slot->timed || gpu->failure)
@@ -125,7 +125,8 @@ void queue_mark(struct gpu *gpu, const char *stage, bool transfer, cl_event even
     if (event)
         clRetainEvent(event);
     g_ptr_array_add(slot->marks, event);
-    g_array_append_vals(slot->spans, &(struct gpu_span){.stage = stage, .transfer = transfer}, 1);
+    g_array_append_vals(slot->spans, &(struct gpu_span){.stage = stage, .transfer = transfer, .size = size},
+                        1);
 }
 
 void queue_forget(struct slot *slot)
@@ -149,7 +150,7 @@ void gpu_begin(struct gpu *gpu, uint32_t slot_index, struct gpu_buffer *request,
           clEnqueueWriteBuffer(gpu->lanes[0], (cl_mem)request, CL_FALSE, 0, bytes, slot->request, 0, NULL,
                                &slot->begun),
           "starting a batch");
-    queue_mark(gpu, "request", true, slot->begun);
+    queue_mark(gpu, "request", 0, true, slot->begun);
 }
 
 void gpu_launch(struct gpu *gpu, uint32_t lane, const struct launch *launch)
@@ -160,7 +161,7 @@ void gpu_launch(struct gpu *gpu, uint32_t lane, const struct launch *launch)
     QUEUE(gpu, enqueue_kernel(gpu->lanes[lane], kernel, launch, gpu->filling->timed ? &event : NULL),
           launch->stage);
     if (event) {
-        queue_mark(gpu, launch->stage, false, event);
+        queue_mark(gpu, launch->stage, launch_size(launch), false, event);
         clReleaseEvent(event);
     }
 }
@@ -188,7 +189,7 @@ bool gpu_submit(struct gpu *gpu, struct gpu_buffer *reply, size_t bytes, GError 
           clEnqueueReadBuffer(gpu->lanes[0], (cl_mem)reply, CL_FALSE, 0, bytes, slot->reply, 0, NULL,
                               &slot->ended),
           "ending a batch");
-    queue_mark(gpu, "reply", true, slot->ended);
+    queue_mark(gpu, "reply", 0, true, slot->ended);
     QUEUE(gpu, clFlush(gpu->lanes[0]), "ending a batch");
     if (gpu->failure)
         g_propagate_error(error, g_error_copy(gpu->failure));

@@ -64,5 +64,5 @@ void gpu_fft_destroy(struct gpu *gpu G_GNUC_UNUSED, struct gpu_fft *fft)
 void gpu_fft_run(struct gpu *gpu, struct gpu_fft *fft)
 {
     if (!gpu->failure && transform(fft, &gpu->lanes[0], &gpu->failure))
-        queue_mark(gpu, gpu_library_name, false, NULL);
+        queue_mark(gpu, gpu_library_name, 0, false, NULL);
 }

@@ -54,7 +54,7 @@ static struct true_time clipped(double kernel_s, double away_s)
     g_autofree struct gpu_span *spans = g_new(struct gpu_span, count);
     for (uint32_t i = 0; i < count; i++)
         spans[i] = (struct gpu_span){"kernel", false, i ? spans[i - 1].end : 0,
-                                     (i + 1) * kernel_s + floor((i + 1) * kernel_s / SLICE_S) * away_s};
+                                     (i + 1) * kernel_s + floor((i + 1) * kernel_s / SLICE_S) * away_s, 0};
     struct clipper *clipper = clipper_create();
     struct true_time time = clipper_measure(clipper, spans, count, spans[count - 1].end);
     clipper_destroy(clipper);
@@ -75,6 +75,19 @@ static void kernels_longer_than_a_slice_get_a_bound_that_holds(void **state)
     assert_true(fabs(time.seconds - OWN_S) <= time.error);
 }
 
+/* On a slow card a turn is one full round and a short one, which must not make the full one look stretched.
+ */
+static void short_rounds_are_no_measure_of_full_ones(void **state)
+{
+    (void)state;
+    const struct gpu_span spans[] = {{"rows", false, 0, 0.8 * OWN_S, 4},
+                                     {"rows", false, 0.8 * OWN_S, OWN_S, 1}};
+    struct clipper *clipper = clipper_create();
+    for (int turn = 0; turn < 3; turn++)
+        assert_true_time(clipper_measure(clipper, spans, G_N_ELEMENTS(spans), OWN_S), "turns", 0.001);
+    clipper_destroy(clipper);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -82,6 +95,7 @@ int main(void)
         cmocka_unit_test(a_batch_stretched_beyond_the_ring_says_how_unsure_it_is),
         cmocka_unit_test(clipping_mends_short_kernels),
         cmocka_unit_test(kernels_longer_than_a_slice_get_a_bound_that_holds),
+        cmocka_unit_test(short_rounds_are_no_measure_of_full_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
