@@ -324,7 +324,10 @@ char *xml_raw(const struct xml *element)
 
 const char *xml_string(const struct xml *parent, const char *name, const char *otherwise)
 {
-    const char *text = xml_text(xml_child(parent, name));
+    const struct xml *last = NULL;
+    XML_EACH (child, parent, name)
+        last = child;
+    const char *text = xml_text(last);
     return text ? text : otherwise;
 }
 

@@ -47,7 +47,8 @@ const char *xml_text(const struct xml *element);
 /* The content byte for byte. The caller frees it. */
 char *xml_raw(const struct xml *element);
 
-/* The value of the first child of that name, or `otherwise` if there is none or it is not a finite number. */
+/* The value of the child of that name, or `otherwise` if there is none or it is not a finite number. Of
+ * several the last counts, as in BOINC: create_work puts an empty command_line before a template's. */
 const char *xml_string(const struct xml *parent, const char *name, const char *otherwise);
 double xml_real(const struct xml *parent, const char *name, double otherwise);
 int64_t xml_integer(const struct xml *parent, const char *name, int64_t otherwise);

@@ -36,6 +36,16 @@ static void reads_values(void **state G_GNUC_UNUSED)
     assert_null(xml_attribute(xml_child(root, "m"), "q"));
 }
 
+static void the_last_value_counts(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(XmlDocument) root =
+        parse("<r><command_line>\n\n</command_line><n>1</n><on/><command_line>\n-i a\n</command_line>"
+              "<n>2</n><on>0</on></r>");
+    assert_string_equal(xml_string(root, "command_line", NULL), "-i a");
+    assert_int_equal(xml_integer(root, "n", 0), 2);
+    assert_false(xml_flag(root, "on"));
+}
+
 static void unescaped_text_hides_nothing(void **state G_GNUC_UNUSED)
 {
     g_autoptr(XmlDocument) root = parse("<r><command_line>-x <r> </r> <!-- a<b</command_line>"
@@ -88,8 +98,11 @@ static void writes_safe_lines(void **state G_GNUC_UNUSED)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(reads_values),         cmocka_unit_test(unescaped_text_hides_nothing),
-        cmocka_unit_test(every_cut_is_refused), cmocka_unit_test(limits_hold),
+        cmocka_unit_test(reads_values),
+        cmocka_unit_test(the_last_value_counts),
+        cmocka_unit_test(unescaped_text_hides_nothing),
+        cmocka_unit_test(every_cut_is_refused),
+        cmocka_unit_test(limits_hold),
         cmocka_unit_test(writes_safe_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
