@@ -12,7 +12,7 @@ import pytest
 import samples
 from astronomy import search, signal, write_dat, write_tim
 
-STAGE_FILE = '#!/bin/sh\ncp -L "$2"/* download/\n'
+STAGE_FILE = '#!/bin/sh\ncp -L "$2" download/\n'
 CREATE_WORK = '#!/bin/sh\necho "$@" >>created\n'
 
 
@@ -29,7 +29,7 @@ def project(build, tmp_path, pytestconfig):
         (folder / name).mkdir(parents=True)
     (folder / "config.xml").write_text("<boinc>\n<daemons>\n</daemons>\n</boinc>\n")
     (folder / "project.xml").write_text("<boinc>\n</boinc>\n")
-    for name, text in (("stage_file", STAGE_FILE), ("create_work", CREATE_WORK)):
+    for name, text in (("stage_file_native", STAGE_FILE), ("create_work", CREATE_WORK)):
         (folder / "bin" / name).write_text(text)
         (folder / "bin" / name).chmod(0o755)
     with tarfile.open(tmp_path / "pulsard.tar.gz", "w:gz", compresslevel=1) as archive:
@@ -76,6 +76,7 @@ def test_a_folder_goes_in_and_the_merged_results_equal_local_ones(build, project
     flags = ["-t", tmp_path / "bank", "-l", tmp_path / "site.birds", "-A", 1, "-f", 300]
     said = kit(project, "submit", "one", data, *flags, "--templates", 3, code=1)
     assert "lonely.inf is missing" in said and "queued 6 work units" in said
+    assert "one_result_per_user_per_wu" in said
 
     hooks = project / "tmp"
     first, *others = created(project)
