@@ -49,4 +49,5 @@ include packaging/local.mk
 include tests/local.mk
 include tests/mocks/local.mk
 include tests/apps/local.mk
+include tests/fuzz/local.mk
 include tools/lint.mk

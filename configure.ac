@@ -15,6 +15,10 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warni
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan, and the fuzz targets; needs clang])])
+AM_CONDITIONAL([SANITIZE], [test "$enable_sanitizers" = yes])
+
 PKG_CHECK_MODULES([COMMON], [glib-2.0 >= 2.72 jansson zlib])
 PKG_CHECK_MODULES([DAEMON], [libcurl libevent sqlite3 libconfuse libcrypto libsystemd])
 PKG_CHECK_MODULES([FFTW], [fftw3f])

@@ -1,0 +1,183 @@
+/* The targets for those of the daemon's parsers that need no daemon. */
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/import/stock.h"
+#include "client/sensors/fdinfo.h"
+#include "client/settings/file.h"
+#include "client/settings/hours.h"
+#include "client/settings/rules.h"
+#include "client/slot/mailbox.h"
+#include "client/slot/verdict.h"
+#include "client/sources/boinc/app_config.h"
+#include "client/sources/boinc/signature.h"
+#include "client/sources/boinc/url.h"
+#include "client/sources/boinc/volunteer_files.h"
+#include "client/xml/writer.h"
+#include "tests/fuzz/fuzz.h"
+
+#define PROJECT "projects/project.invalid"
+#define STATUS_CHANNEL 5120
+
+static void walk(const struct xml *root)
+{
+    g_autoptr(GPtrArray) left = g_ptr_array_new();
+    g_ptr_array_add(left, (void *)root);
+    while (left->len > 0) {
+        const struct xml *element = g_ptr_array_steal_index_fast(left, left->len - 1);
+        g_assert_true(g_utf8_validate(xml_text(element), -1, NULL));
+        xml_attribute(element, "name");
+        xml_free(xml_parse_content(element));
+        XML_EACH (child, element, NULL)
+            g_ptr_array_add(left, (void *)child);
+        g_assert_true(isfinite(xml_real(element, "n", 0)));
+        xml_integer(element, "n", xml_flag(element, "n"));
+    }
+}
+
+/* No text can add an element to what we write, or end one. */
+static void write_and_read(const char *text)
+{
+    g_autoptr(GString) out = g_string_new("<r>");
+    xml_put(out, "a", text);
+    xml_put_short(out, "a", text);
+    xml_put_lines(out, "a", text);
+    g_string_append(out, "<a><![CDATA[");
+    xml_append_cdata(out, text);
+    g_string_append(out, "]]></a></r>");
+    g_assert_true(g_utf8_validate(out->str, (gssize)out->len, NULL));
+    g_autoptr(XmlDocument) root = xml_parse(out->str, out->len, "r", NULL);
+    int count = 0;
+    XML_EACH (child, root, NULL) {
+        g_assert_null(xml_child(child, NULL));
+        count++;
+    }
+    g_assert_cmpint(count, ==, 4);
+}
+
+static void read_url(const char *text)
+{
+    GError *error = NULL;
+    g_autofree char *url = url_canonical(text, &error);
+    if (!fuzz_check(url, &error, NULL))
+        return;
+    g_autofree char *again = url_canonical(url, NULL), *folder = url_folder_name(url);
+    g_assert_cmpstr(again, ==, url);
+    g_assert_true(*folder && *folder != '.' && !strchr(folder, '/'));
+}
+
+void fuzz_xml(const GArray *parts)
+{
+    const struct part *key = fuzz_find(parts, "key");
+    FUZZ_EACH (part, parts) {
+        if (g_str_equal(part->label, "page")) {
+            g_strfreev(url_schedulers(part->data));
+        } else if (g_str_equal(part->label, "url")) {
+            read_url(part->data);
+        } else if (g_str_equal(part->label, "signature")) {
+            if (key && signature_key_is_valid(key->data))
+                signature_vouches_for_key(key->data, part->data, "new");
+        } else if (g_str_equal(part->label, "text")) {
+            write_and_read(part->data);
+        } else {
+            GError *error = NULL;
+            g_autoptr(XmlDocument) root = xml_parse(part->data, part->size, "r", &error);
+            if (fuzz_check(root, &error, NULL))
+                walk(root);
+        }
+    }
+}
+
+static void read_volunteers(void)
+{
+    GError *error = NULL;
+    g_autoptr(GPtrArray) versions = volunteer_read_app_info(PROJECT, &error);
+    fuzz_check(!error, &error, VOLUNTEER_APP_INFO);
+    g_autoptr(XmlDocument) config = volunteer_read_app_config(PROJECT, &error);
+    fuzz_check(!error, &error, VOLUNTEER_APP_CONFIG);
+    app_config_reports_at_once(config);
+    g_assert_true(app_config_limit(config, NULL) >= 0);
+    for (unsigned i = 0; versions && i < versions->len; i++) {
+        const struct boinc_version *version = versions->pdata[i];
+        g_assert_true(app_config_choices(config, version).gpu_usage >= 0);
+        g_assert_true(app_config_limit(config, version->app_name) >= 0);
+    }
+}
+
+static void read_status(const struct part *part)
+{
+    struct mailbox *mailbox = mailbox_create(NULL);
+    int file = open("boinc_mmap_file", O_WRONLY);
+    g_assert_true(pwrite(file, part->data, part->size, STATUS_CHANNEL) >= 0);
+    close(file);
+    struct mailbox_status status;
+    if (mailbox_read_status(mailbox, &status))
+        g_assert_true(!isinf(status.fraction) && !isinf(status.checkpoint_cpu_s));
+    mailbox_destroy(mailbox);
+}
+
+/* The working folder is both a stock client's and an application's slot. */
+void fuzz_folders(const GArray *parts)
+{
+    fuzz_write_files(parts, (const char *[]){"account_a.xml", "account_b.xml", "cc_config.xml",
+                                             PROJECT "/" VOLUNTEER_APP_INFO, PROJECT "/" VOLUNTEER_APP_CONFIG,
+                                             PROJECT "/program", ".pulsard.json", FOLDER_FINISHED,
+                                             FOLDER_LATER, NULL});
+    GError *error = NULL;
+    g_autoptr(Stock) stock = stock_read(fuzz_folder(), &error);
+    fuzz_check(stock, &error, fuzz_folder());
+    read_volunteers();
+    if (fuzz_find(parts, "status"))
+        read_status(fuzz_find(parts, "status"));
+    struct folder_memo memo;
+    folder_read_memo(&memo, NULL);
+    struct verdict verdict = verdict_reach(0, &(struct verdict){0}, &memo);
+    g_assert_true(verdict.delay_s >= 0 && g_utf8_validate(verdict.reason, -1, NULL));
+}
+
+static void read_configuration(const struct part *part)
+{
+    GError *error = NULL;
+    fuzz_write("pulsard.conf", part->data, part->size);
+    GPtrArray *values = settings_file_read("pulsard.conf", &error);
+    if (!fuzz_check(values, &error, "pulsard.conf"))
+        return;
+    g_autoptr(Settings) settings = settings_create();
+    settings_put_file(settings, values);
+    struct setting_scope scopes[] = {{"a", NULL, "http://project.invalid/", "one"}, {"b", .app = "two"}};
+    g_autoptr(GArray) cards = g_array_new(FALSE, FALSE, sizeof *scopes);
+    g_array_append_vals(cards, (struct setting_scope[]){{"a"}, {"b"}}, part->size % 3);
+    fuzz_check(rules_check(settings, cards, &error), &error, NULL);
+    fuzz_check(rules_check_cards(settings, NULL, cards, &error), &error, NULL);
+    rules_exclusion(settings, scopes);
+    rules_keep_apart(settings, &scopes[0], &scopes[1]);
+    hours_include(settings_text(settings, "work_hours", scopes), 6, 23 * 60);
+}
+
+static void read_fdinfo(const char *text)
+{
+    struct fdinfo info;
+    fdinfo_parse(text, &info);
+    g_assert_true(info.busy[FDINFO_RENDER] >= 0 && info.busy[FDINFO_COMPUTE] >= 0 && info.memory_bytes >= 0);
+}
+
+/* Any other label is a setting's name. */
+void fuzz_settings(const GArray *parts)
+{
+    FUZZ_EACH (part, parts) {
+        if (g_str_equal(part->label, "file")) {
+            read_configuration(part);
+        } else if (g_str_equal(part->label, "fdinfo")) {
+            read_fdinfo(part->data);
+        } else {
+            GError *error = NULL;
+            const struct setting *setting = setting_find(part->label, &error);
+            struct setting_value *value =
+                setting ? setting_value_create(setting, part->data, "set", &error) : NULL;
+            if (fuzz_check(value, &error, NULL))
+                setting_value_unref(value);
+        }
+    }
+}

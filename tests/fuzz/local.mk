@@ -1,0 +1,26 @@
+EXTRA_DIST += tests/fuzz/run tests/fuzz/seeds
+
+if SANITIZE
+# One build serves the tests and the fuzz targets, so all that parses also counts its coverage.
+CHECKS = -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZERS = $(CHECKS) -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
+AM_CFLAGS += $(SANITIZERS) -Wno-unused-variable -Wno-string-concatenation
+AM_CXXFLAGS += $(SANITIZERS)
+# Arithmetic needs no coverage, and would take too long without the optimiser.
+backends/%.o: SANITIZERS = $(CHECKS)
+backends/cpu/%.o: override CFLAGS += -O1
+# VkFFT is not ours, and the tests' applications and preloaded libraries stand for other people's.
+backends/opencl/libvkfft_a-vkfft.o tests/apps/% tests/mocks/jumping_clock%: SANITIZERS =
+# A module finds the sanitizers' library in the program that loads it.
+%.so: override LDFLAGS += -Wl,-z,undefs
+
+check_PROGRAMS += tests/fuzz/fuzz
+tests_fuzz_fuzz_SOURCES = tests/fuzz/main.c tests/fuzz/fuzz.h tests/fuzz/wrap.h tests/fuzz/world.c tests/fuzz/world.h
+tests_fuzz_fuzz_SOURCES += tests/fuzz/client.c tests/fuzz/daemon.c tests/fuzz/flags.c tests/fuzz/search.c
+tests_fuzz_fuzz_LDADD = client/libclient.a $(SEARCH_LDADD) $(CLIENT_LDADD)
+tests_fuzz_fuzz_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer $(FUZZ_STAND_INS:%=-Wl,--wrap=%)
+FUZZ_STAND_INS = commands_table settings_read pool_run pool_post pool_remove timer_set fsync kill \
+	store_open store_close store_write store_then store_query desktop_user_is_active \
+	http_start http_cancel http_position child_spawn child_destroy child_abandon child_kill child_pid \
+	link_create link_call evconnlistener_new_bind
+endif
