@@ -45,8 +45,10 @@ static void print_device(const json_t *device)
 {
     const char *idle = values_get_text(device, "idle_reason", NULL);
     bool usable = json_is_true(json_object_get(device, "usable"));
-    output_line("%s (%s), %.1f GiB: %s%s%s", values_get_text(device, "name", ""),
-                values_get_text(device, "id", ""), values_get_real(device, "memory_bytes") / (1 << 30),
+    const char *id = values_get_text(device, "id", ""), *pci = values_get_text(device, "pci", id);
+    g_autofree char *names = g_str_equal(id, pci) ? g_strdup(id) : g_strconcat(id, ", ", pci, NULL);
+    output_line("%s (%s), %.1f GiB: %s%s%s", values_get_text(device, "name", ""), names,
+                values_get_real(device, "memory_bytes") / (1 << 30),
                 usable ? values_get_text(device, "backend", "") : "not used",
                 idle ? (usable ? ", idle: " : ": ") : "", idle ? idle : "");
     print_sensors(json_object_get(device, "sensors"));
@@ -66,19 +68,25 @@ static void print_backends(const json_t *device)
     }
 }
 
+static void print_problems(const json_t *reply)
+{
+    const json_t *problems = json_object_get(reply, "problems");
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        output_line("No devices from %s: %s",
+                    values_get_text(json_array_get(problems, i), "backend", "any API"),
+                    values_get_text(json_array_get(problems, i), "reason", ""));
+}
+
 static void print_devices(const json_t *reply)
 {
-    const json_t *devices = json_object_get(reply, "devices"), *problems = json_object_get(reply, "problems");
+    const json_t *devices = json_object_get(reply, "devices");
     if (!json_array_size(devices))
         output_line("No device was found.");
     for (size_t i = 0; i < json_array_size(devices); i++) {
         print_device(json_array_get(devices, i));
         print_backends(json_array_get(devices, i));
     }
-    for (size_t i = 0; i < json_array_size(problems); i++)
-        output_line("No devices from %s: %s",
-                    values_get_text(json_array_get(problems, i), "backend", "any API"),
-                    values_get_text(json_array_get(problems, i), "reason", ""));
+    print_problems(reply);
 }
 
 static void print_project(json_t *project)
@@ -103,7 +111,30 @@ static void print_watch(const json_t *watch)
                     values_get_text(watch, "address", ""), note ? ": " : "", note ? note : "");
 }
 
-static void print_status(const json_t *status)
+static size_t count_cards(const json_t *status)
+{
+    const json_t *devices = json_object_get(status, "devices");
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        count += !json_is_true(json_object_get(json_array_get(devices, i), "is_cpu"));
+    return count;
+}
+
+/* A model's name does not tell a host's cards apart. */
+static void add_addresses(json_t *tasks, const json_t *devices)
+{
+    for (size_t i = 0; i < json_array_size(tasks); i++) {
+        json_t *task = json_array_get(tasks, i);
+        const json_t *device = values_find(devices, "id", values_get_text(task, "device_id", ""));
+        if (device)
+            json_object_set_new(
+                task, "device",
+                json_sprintf("%s (%s)", values_get_text(device, "name", ""),
+                             values_get_text(device, "pci", values_get_text(device, "id", ""))));
+    }
+}
+
+static void print_tasks(const json_t *status)
 {
     static const struct column columns[] = {
         {"TASK", "task"},
@@ -117,23 +148,35 @@ static void print_status(const json_t *status)
         {"WAIT s", "wait_s", COLUMN_FIGURE},
         {NULL},
     };
+    json_auto_t *tasks = json_deep_copy(json_object_get(status, "tasks"));
+    if (count_cards(status) > 1)
+        add_addresses(tasks, json_object_get(status, "devices"));
+    if (json_array_size(tasks))
+        output_table(columns, tasks);
+    output_unknown_times(tasks);
+}
+
+static void print_status(const json_t *status)
+{
+    bool running = json_is_true(json_object_get(status, "running"));
     output_line("pulsard %s is %s on %s", values_get_text(status, "version", ""),
-                json_is_true(json_object_get(status, "running")) ? "running" : "not running",
-                values_get_text(status, "state_dir", ""));
+                running ? "running" : "not running", values_get_text(status, "state_dir", ""));
     if (values_get_text(status, "trouble", NULL))
         output_line("Trouble: %s", values_get_text(status, "trouble", ""));
     const json_t *devices = json_object_get(status, "devices"),
                  *projects = json_object_get(status, "projects");
     for (size_t i = 0; i < json_array_size(devices); i++)
         print_device(json_array_get(devices, i));
+    if (running && count_cards(status) == 0) {
+        print_problems(status);
+        output_line("No card has been found yet; see 'pulsard doctor'");
+    }
     pause_print_status(status);
     print_watch(json_object_get(status, "watch"));
     output_line("Projects:");
     for (size_t i = 0; i < json_array_size(projects); i++)
         print_project(json_array_get(projects, i));
-    if (json_array_size(json_object_get(status, "tasks")))
-        output_table(columns, json_object_get(status, "tasks"));
-    output_unknown_times(json_object_get(status, "tasks"));
+    print_tasks(status);
 }
 
 static bool show(const struct invocation *invocation, const char *path, void (*print)(const json_t *reply),

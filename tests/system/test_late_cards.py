@@ -46,6 +46,7 @@ def test_twenty_tasks_wait_for_a_card_that_comes_late(build, pulsard, capability
     assert pulsard.stop() == 0
     assert gpus(pulsard.start()) == []
     assert pulsard.status()["counts"]["ready"] == 20
+    assert "No card has been found yet" in pulsard.command("status").stdout
     machine.cards[0].present = True
     machine.save()
     assert {record["device_id"] for record in ended(pulsard, 20)} == {machine.cards[0].uuid}

@@ -12,6 +12,8 @@ def test_one_card_or_all_stay_paused_over_a_restart(host):
     host.env["CARD_COUNT"] = "2"
     host.submit("a", 6)
     host.start().expect("a", "a")
+    assert "(GPU-1, 0000:01:00.0)" in host.command("devices").stdout
+    assert "Scripted card (0000:01:00.0)" in host.command("status").stdout
     host.command("pause", "--gpu", "0000:01:00.0", "--wait")
     assert host.mix() == ["a", ""]
     assert "paused by the user" in host.reasons()[1]
