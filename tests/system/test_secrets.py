@@ -6,7 +6,7 @@ from pathlib import Path
 
 import faults
 from daemon import ON_CPU, wait_for
-from loopback import APP, KEY
+from loopback import APP, KEY, message
 from samples import make_unit
 
 ROUTES = Path(__file__).resolve().parents[2] / "client/api/routes.c"
@@ -20,6 +20,7 @@ def fetch(pulsard, path):
 def test_the_key_is_shown_nowhere(pulsard, project):
     project.add_search("wu", make_unit(pulsard.folder))
     project.misbehave("scheduler", faults.reply(f"bad request: {KEY}".encode(), status=500))
+    project.extra = message(f"Your key {KEY} is old", "high")
     pulsard.configure("retry_seconds = 0.05\n")
     pulsard.start(*ON_CPU, "--verbose")
     shown = [pulsard.command("attach", project.url, "--key", "-", "--builtin", APP, stdin=KEY).stdout]
@@ -36,6 +37,7 @@ def test_the_key_is_shown_nowhere(pulsard, project):
     mistakes = (("attach", project.url, f"--kye={KEY}"), ("attach", project.url, KEY))
     shown += [pulsard.command(*words, check=False).stderr for words in mistakes]
     assert [text for text in (*shown, pulsard.log()) if KEY in text] == []
+    assert "Your key (account key) is old" in pulsard.log()
     assert pulsard.state.stat().st_mode & 0o077 == 0
 
 

@@ -195,9 +195,15 @@ struct http_call *project_call(struct boinc_project *project, struct http_reques
     return http_start(project->hub->http, request, done, data);
 }
 
+/* Real keys have 32 digits or more. A much shorter one would be found inside ordinary words. */
+enum { SHORTEST_KEY = 8 };
+
 void project_add_message(struct boinc_project *project, const char *priority, const char *text)
 {
-    g_autoptr(GString) plain = g_string_new_len(text, (gssize)strnlen(text, BOINC_MAX_FIELD_BYTES));
+    g_autoptr(GString) plain = g_string_new(text);
+    if (strlen(project->account->key) >= SHORTEST_KEY) /* anyone on the host may read the messages */
+        g_string_replace(plain, project->account->key, "(account key)", 0);
+    g_string_truncate(plain, BOINC_MAX_FIELD_BYTES);
     if (g_string_replace(plain, "_(\"", "", 0) > 0) /* marks for translators */
         g_string_replace(plain, "\")", "", 0);
     g_autofree char *line = log_printable(g_strdelimit(plain->str, "\r\n\t", ' '));
