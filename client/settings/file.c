@@ -33,12 +33,18 @@ static void on_error(cfg_t *section, const char *format, va_list arguments)
         const char *name = va_arg(arguments, const char *);
         if (strstr("gpu project app version", name) && strlen(name) > 2)
             error_set(&reading->error, ERROR_VALUE, "'%s' cannot stand inside %s", name, cfg_name(section));
+        else if (g_regex_match_simple("^\\[|^(gpus?|projects?|apps?)$", name, G_REGEX_CASELESS | G_REGEX_RAW,
+                                      0))
+            error_set(&reading->error, ERROR_VALUE,
+                      "a section is gpu, project or app, as in: gpu \"ID\" { ... }");
         else
             setting_find(name, &reading->error);
     }
     if (!reading->error) {
         g_autofree char *message = g_strdup_vprintf(format, arguments);
-        error_set(&reading->error, ERROR_VALUE, "%s", message);
+        error_set(&reading->error, ERROR_VALUE, "%s%s", message,
+                  g_str_has_suffix(message, "token ','") ? "; a list needs quotes, and a fraction a point"
+                                                         : "");
     }
     g_prefix_error(&reading->error, "%s:%d: ", reading->path, section->line);
 }
