@@ -25,6 +25,7 @@
 #define SOCKET_BODY_LIMIT (32 << 20)
 #define TCP_BODY_LIMIT (1 << 20)
 #define SILENCE_LIMIT_S 300
+#define MAPPED "::ffff:"
 
 struct server {
     struct services *services;
@@ -113,7 +114,9 @@ static bool is_our_host(struct evhttp_request *request, const char *host)
     char reached[NI_MAXHOST] = "localhost";
     if (getsockname(bufferevent_getfd(stream), (struct sockaddr *)&local, &length) == 0)
         getnameinfo((struct sockaddr *)&local, length, reached, sizeof reached, NULL, 0, NI_NUMERICHOST);
-    const char *const ours[] = {"localhost", "127.0.0.1", "::1", reached, NULL};
+    /* An IPv4 caller reaches a socket on [::] at a mapped address. */
+    const char *plain = g_str_has_prefix(reached, MAPPED) ? reached + strlen(MAPPED) : reached;
+    const char *const ours[] = {"localhost", "127.0.0.1", "::1", plain, NULL};
     g_autofree char *url = g_strconcat("http://", host, NULL);
     g_autofree char *name = NULL;
     return g_uri_split_network(url, G_URI_FLAGS_NONE, NULL, &name, NULL, NULL) && g_strv_contains(ours, name);
@@ -124,7 +127,7 @@ static void on_tcp_request(struct evhttp_request *request, void *data)
     const char *host = header(request, "Host"), *origin = header(request, "Origin");
     g_autofree char *own_origin = g_strconcat("http://", host, NULL);
     if (!host || !is_our_host(request, host))
-        refuse(request, API_FORBIDDEN, "foreign Host");
+        refuse(request, API_FORBIDDEN, "foreign Host; use localhost or the numeric address");
     else if (origin && !g_str_equal(origin, own_origin))
         refuse(request, API_FORBIDDEN, "foreign Origin");
     else

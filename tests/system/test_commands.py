@@ -88,6 +88,21 @@ def test_the_api_on_tcp_guards_changes(pulsard):
     assert ask("POST", "/api/submit", Authorization="Bearer " + token) == 400
 
 
+def test_an_ipv4_caller_of_an_ipv6_socket_is_not_foreign(pulsard):
+    try:
+        with socket.create_server(
+            ("::ffff:127.0.0.2", 0), family=socket.AF_INET6, dualstack_ipv6=True
+        ) as probe:
+            port = probe.getsockname()[1]
+    except (OSError, ValueError):
+        pytest.skip("this host has no IPv6")
+    pulsard.start(*ON_CPU, "--http", f"[::ffff:127.0.0.2]:{port}")
+    connection = http.client.HTTPConnection("127.0.0.2", port, timeout=60)
+    connection.request("GET", "/api/status")
+    assert connection.getresponse().status == 200
+    connection.close()
+
+
 def test_a_port_that_is_taken_is_a_warning(pulsard):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         pulsard.start(*ON_CPU, "--http", f"127.0.0.1:{taken.getsockname()[1]}")
