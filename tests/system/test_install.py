@@ -18,6 +18,7 @@ def test_install(build, tmp_path):
     (config,) = root.glob("**/etc/pulsard/pulsard.conf")
     assert f"ExecStart=/{program.relative_to(root)} run" in unit_file.read_text()
     assert list(root.glob("**/sysusers.d/pulsard.conf"))
+    assert list(root.glob("**/doc/pulsard/SECURITY.md"))
 
     config.write_text(config.read_text() + "sync = spin\n")
     subprocess.run(install, check=True)
