@@ -23,10 +23,12 @@
 /* Longer than a worker gets: an application that is killed in mid-checkpoint may lose all its work. */
 #define STOP_PATIENCE_S 5.0
 #define NO_KEEPER_DELAY_S 10.0
+#define BAD_FILE_DELAY_S 1.0
 
 struct slots {
     struct services *services;
-    GHashTable *runs; /* struct task -> struct run */
+    GHashTable *runs;    /* struct task -> struct run */
+    GHashTable *checked; /* see version_key() -> the latest mark of signed_check() */
     bool warned;
 };
 
@@ -121,12 +123,19 @@ static void check_time_limit(struct run *run)
     ask_to_stop(run, true, STOP_PATIENCE_S);
 }
 
+static char *version_key(const struct task *task)
+{
+    return g_strjoin(" ", task->project->url, task->app, task->app_version, NULL);
+}
+
 static void begin(struct run *run, const json_t *message)
 {
     struct services *services = run->slots->services;
     struct task *task = run->task;
     const struct device_backend *backend = device_backend(task->device);
     run->began = clock_now();
+    g_hash_table_insert(run->slots->checked, version_key(task),
+                        g_strdup(values_get_text(message, "checked", "")));
     run->meter = meter_start(services->sensors, channel_pid(run->channel), task->device->id);
     task_set_extra(task, "pid", json_integer((json_int_t)values_get_real(message, "pid")));
     stint_begin(services, task, "application", backend ? backend->driver : NULL, NULL);
@@ -177,6 +186,11 @@ static enum stint_outcome outcome_of(struct task *task, const struct verdict *ve
         task->not_before = clock_now() + verdict->delay_s;
         task->deferral = "the ready tasks' applications are to be started again later";
         return STINT_STOPPED;
+    case VERDICT_BAD_FILE:
+        log_warning("%s: %s; it is fetched again", task->name, verdict->reason);
+        task->not_before = clock_now() + BAD_FILE_DELAY_S;
+        task->deferral = "the ready tasks' programs have just been fetched again";
+        return STINT_STOPPED;
     case VERDICT_NONE:
         return STINT_CRASHED;
     default:
@@ -195,6 +209,8 @@ static void conclude(void *data)
     json_object_del(task->extra, "pid");
     g_hash_table_remove(slots->runs, task);
     stint_end(slots->services, task, outcome_of(task, &verdict), verdict.reason);
+    if (verdict.kind == VERDICT_BAD_FILE)
+        boinc_task_fetch_again(task);
     dispatch_wake(slots->services->dispatch);
 }
 
@@ -270,7 +286,10 @@ static void run_task(void *state, struct task *task)
         return;
     }
     boinc_task_take_version(task);
-    channel_send(run->channel, order_make(slots->services, task));
+    json_t *order = order_make(slots->services, task);
+    g_autofree char *version = version_key(task);
+    json_object_set_new(order, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
+    channel_send(run->channel, order);
     send_duty(run);
 }
 
@@ -309,7 +328,8 @@ static bool has_children(void *state)
 static void *open_slots(struct services *services)
 {
     struct slots *slots = g_new(struct slots, 1);
-    *slots = (struct slots){services, g_hash_table_new_full(NULL, NULL, NULL, free_run)};
+    *slots = (struct slots){services, g_hash_table_new_full(NULL, NULL, NULL, free_run),
+                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, NULL);
     for (unsigned i = 0; i < tasks->len; i++) /* stored by a daemon that was killed */
         json_object_del(((struct task *)tasks->pdata[i])->extra, "pid");
@@ -320,6 +340,7 @@ static void close_slots(void *state)
 {
     struct slots *slots = state;
     g_hash_table_unref(slots->runs);
+    g_hash_table_unref(slots->checked);
     g_free(slots);
 }
 

@@ -12,6 +12,7 @@
 #include "client/slot/launch.h"
 #include "client/slot/line.h"
 #include "client/slot/mailbox.h"
+#include "client/slot/signed.h"
 #include "client/slot/tree.h"
 #include "client/slot/verdict.h"
 #include "common/clock.h"
@@ -243,6 +244,9 @@ static struct verdict keep(struct keeper *keeper)
     if (keeper->memo.finished)
         return (struct verdict){VERDICT_DONE};
     keeper->fraction = keeper->best_fraction = keeper->memo.checkpoint_fraction;
+    g_autofree char *checked = signed_check(keeper->order, &error);
+    if (!checked)
+        return verdict_make(VERDICT_BAD_FILE, 0, "%s", error->message);
     if (!folder_stage(keeper->order, &keeper->memo, &error))
         return verdict_of_error(error);
     keeper->mailbox = mailbox_create(&error);
@@ -255,7 +259,7 @@ static struct verdict keep(struct keeper *keeper)
     keeper->pid = launch_application(&launch, &error);
     if (keeper->pid < 0)
         return verdict_of_error(error);
-    tell(keeper, "started", json_pack("{si}", "pid", keeper->pid));
+    tell(keeper, "started", json_pack("{si ss}", "pid", keeper->pid, "checked", checked));
     watch(keeper);
     return conclude(keeper);
 }

@@ -8,5 +8,6 @@ client_libclient_a_SOURCES += client/slot/launch.c client/slot/launch.h
 client_libclient_a_SOURCES += client/slot/line.c client/slot/line.h
 client_libclient_a_SOURCES += client/slot/mailbox.c client/slot/mailbox.h
 client_libclient_a_SOURCES += client/slot/order.c client/slot/order.h
+client_libclient_a_SOURCES += client/slot/signed.c client/slot/signed.h
 client_libclient_a_SOURCES += client/slot/tree.c client/slot/tree.h
 client_libclient_a_SOURCES += client/slot/verdict.c client/slot/verdict.h

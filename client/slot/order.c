@@ -179,16 +179,18 @@ json_t *order_make(const struct services *services, const struct task *task)
     const struct boinc_version *version = boinc_task_version(task);
     const struct boinc_job *job = boinc_task_job(task);
     json_t *files = json_array();
-    add_files(files, version->files, false, version->origin == BOINC_FROM_VOLUNTEER);
     add_files(files, job->inputs, false, false);
     add_files(files, job->outputs, true, false);
+    /* Last, so that no input can take a program's name in the slot. */
+    add_files(files, version->files, false, version->origin == BOINC_FROM_VOLUNTEER);
     g_auto(GStrv) environment = make_environment(services, task);
     g_autofree char *init_data = init_data_make(services, task);
-    return json_pack("{so so so so si so so so sf sf sf}", "dir", values_text(task->dir), "project_dir",
+    return json_pack("{so so so so si so so so sf sf sf so so}", "dir", values_text(task->dir), "project_dir",
                      values_text(boinc_project_dir(task->project)), "argv", make_argv(task), "environment",
                      values_from_strv(environment), "nice", (int)number(services, task, "app_nice"), "files",
                      files, "init_data", values_text(init_data), "containment",
                      make_containment(services, task, environment), "disk_bytes", job->rsc_disk_bound,
                      "memory_bytes", memory_limit(services, task), "stall_s",
-                     number(services, task, "app_stall_seconds"));
+                     number(services, task, "app_stall_seconds"), "signatures", boinc_task_signatures(task),
+                     "code_sign_key", values_text(boinc_account(task->project)->code_sign_key));
 }

@@ -20,6 +20,7 @@ enum verdict_kind {
     VERDICT_AGAIN,   /* from its checkpoint, after a delay */
     VERDICT_FAILED,
     VERDICT_NO_STORAGE,
+    VERDICT_BAD_FILE, /* a signed file must be fetched again */
 };
 
 struct verdict {

@@ -36,6 +36,13 @@ const struct boinc_version *boinc_task_version(const struct task *task);
 const char *boinc_task_cmdline(const struct task *task);
 void boinc_task_take_version(struct task *task);
 
+/* The signature of each file that the project must have signed for a task, by the file's name.
+ * The caller owns the object. */
+json_t *boinc_task_signatures(const struct task *task);
+
+/* Has those files of a ready task checked, and any bad one downloaded again, before it goes on. */
+void boinc_task_fetch_again(struct task *task);
+
 /* Keeps the end of the application's log for the report. Call it before the task ends. The report's exit
  * status is task->exit_code. */
 void boinc_task_set_log(struct task *task, const char *text);

@@ -11,6 +11,7 @@
 struct file_entry {
     struct boinc_project *project;
     struct boinc_file *file;
+    struct boinc_file *displaced; /* the download that a volunteer's file stands in for, or NULL */
     enum file_role role;
     int holders;
     bool sticky; /* it is in the account's list, which is no holder */
@@ -38,6 +39,7 @@ static void entry_free(void *data)
     reserve(entry, 0);
     transfer_cancel(entry->download);
     boinc_file_free(entry->file);
+    boinc_file_free(entry->displaced);
     g_tree_unref(entry->waiters);
     g_free(entry);
 }
@@ -168,6 +170,8 @@ struct file_entry *files_hold(struct boinc_project *project, const struct boinc_
         g_clear_pointer(&entry->download, transfer_cancel);
         entry->present = false;
     }
+    if (role == FILE_VOLUNTEER && entry->role == FILE_DOWNLOAD && entry->holders > 0)
+        entry->displaced = g_steal_pointer(&entry->file);
     boinc_file_free(entry->file); /* the latest addresses are the best */
     entry->file = boinc_file_copy(file);
     entry->role = role;
@@ -210,6 +214,24 @@ bool files_need(struct held *held, const char *name)
     return false;
 }
 
+void files_doubt(struct boinc_project *project, const char *name)
+{
+    ((struct file_entry *)g_hash_table_lookup(project->files, name))->present = false;
+}
+
+void files_reclaim(struct boinc_project *project)
+{
+    GHashTableIter walk;
+    g_hash_table_iter_init(&walk, project->files);
+    for (struct file_entry *entry; g_hash_table_iter_next(&walk, NULL, (void **)&entry);) {
+        if (!entry->displaced)
+            continue;
+        boinc_file_free(entry->file);
+        entry->file = g_steal_pointer(&entry->displaced);
+        entry->role = FILE_DOWNLOAD;
+    }
+}
+
 const struct boinc_file *files_describe(const struct boinc_project *project, const char *name)
 {
     const struct file_entry *entry = g_hash_table_lookup(project->files, name);
@@ -228,6 +250,9 @@ bool files_reserve(struct boinc_project *project, const char *name, double room)
 void files_unstick(struct boinc_project *project, const char *name)
 {
     GPtrArray *sticky = project->account->sticky;
+    const struct file_entry *named = name ? g_hash_table_lookup(project->files, name) : NULL;
+    if (name && !(named && named->sticky))
+        return; /* a reply may name any number of files that we do not have */
     for (unsigned i = sticky->len; i-- > 0;) {
         const struct boinc_file *file = sticky->pdata[i];
         bool expired = file->sticky_until > 0 && file->sticky_until < project_server_time(project);

@@ -136,6 +136,10 @@ void jobs_advance(struct held *held)
     ready &= !version || need_all(held, version->files);
     if (!ready)
         return;
+    if (held->task->started > 0) { /* its folder and its outputs hold work */
+        queue_move(held->project->services->queue, held->task, TASK_READY);
+        return;
+    }
     g_autoptr(GStrvBuilder) outputs = g_strv_builder_new();
     for (unsigned i = 0; i < job->outputs->len; i++)
         g_strv_builder_add(outputs, ((struct boinc_file *)job->outputs->pdata[i])->name);
@@ -153,6 +157,12 @@ void jobs_advance(struct held *held)
     pool_run(held->project->services->pool, stage, staged, staging);
 }
 
+/* Applications look for their libraries in the project's folder and in the slot. */
+static bool names_library(const char *name)
+{
+    return strstr(name, ".so") && g_regex_match_simple("\\.so(\\.[0-9].*)?$", name, G_REGEX_RAW, 0);
+}
+
 static bool hold_files(struct held *held, const GPtrArray *files, enum file_role role, GError **error)
 {
     if (files->len > BOINC_MAX_FILES)
@@ -161,7 +171,8 @@ static bool hold_files(struct held *held, const GPtrArray *files, enum file_role
         struct boinc_file *file = files->pdata[i];
         if (!boinc_file_check(file, error))
             return false;
-        if (role == FILE_DOWNLOAD && file->executable && !*file->file_signature)
+        bool is_code = file->executable || names_library(file->name) || names_library(file->open_name);
+        if (role == FILE_DOWNLOAD && is_code && !*file->file_signature)
             return error_set(error, ERROR_VALUE, "%s is a program, and is not signed (error %d)", file->name,
                              BOINC_UNSIGNED);
         if (!files_hold(held->project, file, role, held->task->phase != TASK_FETCHING, error))

@@ -224,6 +224,39 @@ const struct boinc_version *boinc_task_version(const struct task *task)
     return held_of(task) ? versions_find(held_of(task)) : NULL;
 }
 
+static void add_signatures(json_t *signatures, const struct boinc_project *project, const GPtrArray *files)
+{
+    for (unsigned i = 0; i < files->len; i++) {
+        const struct boinc_file *file = files_describe(project, ((struct boinc_file *)files->pdata[i])->name);
+        if (file && *file->file_signature)
+            json_object_set_new(signatures, file->name, values_text(file->file_signature));
+    }
+}
+
+json_t *boinc_task_signatures(const struct task *task)
+{
+    const struct held *held = held_of(task);
+    const struct boinc_version *version = versions_find(held);
+    json_t *signatures = json_object();
+    add_signatures(signatures, held->project, held->job->inputs);
+    if (version)
+        add_signatures(signatures, held->project, version->files);
+    return signatures;
+}
+
+void boinc_task_fetch_again(struct task *task)
+{
+    struct held *held = held_of(task);
+    if (task->phase != TASK_READY)
+        return;
+    json_auto_t *signatures = boinc_task_signatures(task);
+    for (void *at = json_object_iter(signatures); at; at = json_object_iter_next(signatures, at))
+        files_doubt(held->project, json_object_iter_key(at));
+    held->staging = STAGING_NOT_YET;
+    queue_move(held->project->services->queue, task, TASK_FETCHING);
+    jobs_advance(held);
+}
+
 void boinc_task_set_log(struct task *task, const char *text)
 {
     struct boinc_job *job = held_of(task)->job;

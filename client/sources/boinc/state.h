@@ -178,6 +178,12 @@ void files_release(struct boinc_project *project, const char *name);
 /* Whether it is here and checked. If not it is fetched, and jobs_advance() or jobs_lose_file() follows. */
 bool files_need(struct held *held, const char *name);
 
+/* Has a held download checked again when it is next needed. */
+void files_doubt(struct boinc_project *project, const char *name);
+
+/* Once the volunteer holds no file, gives the names that are still held back to the project's files. */
+void files_reclaim(struct boinc_project *project);
+
 /* What an earlier reply said of a download that is still held, or NULL. */
 const struct boinc_file *files_describe(const struct boinc_project *project, const char *name);
 

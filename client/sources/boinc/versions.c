@@ -201,13 +201,14 @@ void boinc_set_volunteer_versions(struct project *row, GPtrArray *versions)
     struct boinc_project *project = project_of(row);
     g_autoptr(GPtrArray) old = project->volunteer_versions;
     project->volunteer_versions = versions;
+    for (unsigned i = 0; old && i < old->len; i++)
+        release_files(project, old->pdata[i], ((struct boinc_version *)old->pdata[i])->files->len);
+    files_reclaim(project);
     for (unsigned i = 0; versions && i < versions->len; i++) {
         const struct boinc_version *version = versions->pdata[i];
         for (unsigned j = 0; j < version->files->len; j++)
             files_hold(project, version->files->pdata[j], FILE_VOLUNTEER, true, NULL);
     }
-    for (unsigned i = 0; old && i < old->len; i++)
-        release_files(project, old->pdata[i], ((struct boinc_version *)old->pdata[i])->files->len);
     hub_wake(project->hub);
 }
 
