@@ -82,7 +82,8 @@ struct job_spec {
 enum batch_kind {
     /* Steps [first, first + count) of the job's set-up, which is mostly whitening. They run once, in order,
      * before any search. They share the device's scratch memory, so between one job's first and last step
-     * no other job may take a step, though it may search. */
+     * no other job may take a step, though it may search. A job that has yet to take its last step may give
+     * the memory up, and begin again at step 0. */
     BATCH_SETUP,
     /* Templates [first, first + count), whose orbits are given. */
     BATCH_SEARCH,
@@ -150,8 +151,9 @@ struct backend {
     /* Waits for the oldest batch in flight. */
     bool (*finish)(struct device *device, enum sync_mode sync, struct outcome *outcome, GError **error);
 
-    /* For checks, with nothing in flight: the N samples after the set-up, and one orbit's first H powers. */
+    /* The N samples after the set-up. From any thread, once the job's own batches have ended. */
     bool (*read_series)(struct job *job, float *series, GError **error);
+    /* For tests, with nothing in flight: one orbit's first H powers. */
     bool (*read_power)(struct job *job, const struct orbit *orbit, float *power, GError **error);
     /* The same powers as the screen sees them, for a job that screens. */
     bool (*read_screened_power)(struct job *job, const struct orbit *orbit, float *power, GError **error);

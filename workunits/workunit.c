@@ -327,6 +327,19 @@ GBytes *workunit_snapshot(const struct workunit *unit, uint32_t done, const stru
     return checkpoint_encode(&checkpoint, unit->inputs, unit->name);
 }
 
+GBytes *workunit_blank_snapshot(const struct workunit *unit, const struct times *times)
+{
+    return checkpoint_encode(&(struct checkpoint){.times = *times}, unit->inputs, unit->name);
+}
+
+GArray *workunit_hits(const struct workunit *unit)
+{
+    GArray *hits = g_array_new(FALSE, FALSE, sizeof(struct hit));
+    for (int level = 0; level < BACKEND_LEVELS; level++)
+        g_array_append_vals(hits, unit->lists[level].entries, unit->lists[level].count);
+    return hits;
+}
+
 bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error)
 {
     return !unit->paths[CHECKPOINT] || file_write(unit->paths[CHECKPOINT], g_bytes_get_data(snapshot, NULL),
@@ -356,7 +369,12 @@ bool workunit_finish(const struct workunit *unit, const struct result_author *au
     if (!result_write(unit->paths[OUTPUT], unit->lists, unit->bank.elements, unit->sizes.duration, search,
                       author, error))
         return false;
+    workunit_discard_checkpoint(unit);
+    return true;
+}
+
+void workunit_discard_checkpoint(const struct workunit *unit)
+{
     if (unit->paths[CHECKPOINT] && unlink(unit->paths[CHECKPOINT]) != 0 && errno != ENOENT)
         log_warning("cannot remove %s: %s", unit->paths[CHECKPOINT], g_strerror(errno));
-    return true;
 }

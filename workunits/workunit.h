@@ -64,6 +64,15 @@ bool workunit_enter(struct workunit *unit, const struct hit *hits, uint32_t coun
  * later ones), and `times` covers all stints so far. The caller unrefs it. */
 GBytes *workunit_snapshot(const struct workunit *unit, uint32_t done, const struct times *times);
 
+/* A snapshot with no progress, for when the candidates cannot be trusted. */
+GBytes *workunit_blank_snapshot(const struct workunit *unit, const struct times *times);
+
+/* The candidates so far, as an array of struct hit. */
+GArray *workunit_hits(const struct workunit *unit);
+
+/* Removes the checkpoint. A failure is logged. */
+void workunit_discard_checkpoint(const struct workunit *unit);
+
 /* Writes a snapshot durably. Succeeds without writing if the options named no checkpoint. */
 bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error);
 

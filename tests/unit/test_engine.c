@@ -20,10 +20,11 @@ static struct device {
         struct job *job;
         struct batch batch;
     } queue[BACKEND_QUEUE_DEPTH];
-    unsigned given, ended, left_dry;
+    unsigned given, ended, left_dry, setups_lost;
     struct job *in_setup;
     uint32_t room;         /* larger batches overflow */
     unsigned fail_at;      /* the batch that fails, from 1 */
+    unsigned sleep_at;     /* the batch during which the machine sleeps for an hour */
     double stretch;        /* a turn's length over its GPU time */
     const char *violation; /* cmocka cannot assert on another thread */
 } device;
@@ -71,7 +72,10 @@ static bool fake_enqueue(struct job *job, const struct batch *batch, GError **er
     require(device.given - device.ended < BACKEND_QUEUE_DEPTH, "too many batches in flight");
     device.left_dry += device.given == device.ended;
     if (batch->kind == BATCH_SETUP) {
-        require(!device.in_setup || device.in_setup == job, "two set-ups at once");
+        if (device.in_setup && device.in_setup != job) {
+            device.in_setup->steps_taken = 0;
+            device.setups_lost++;
+        }
         require(batch->first == job->steps_taken, "steps out of order");
         job->steps_taken += batch->count;
         device.in_setup = job->steps_taken < STEPS ? job : NULL;
@@ -99,6 +103,10 @@ static bool fake_finish(struct device *on, enum sync_mode sync, struct outcome *
     if (device.stretch > 1)
         clock_sleep(outcome->gpu_s * device.stretch);
     outcome->end = outcome->start + outcome->gpu_s * device.stretch;
+    if (device.ended == device.sleep_at) {
+        outcome->gpu_s += 3600;
+        outcome->start -= 3600;
+    }
     return true;
 }
 
@@ -170,6 +178,7 @@ static void sharers_get_their_own_time_and_the_queue_never_runs_dry(void **state
         assert_float_equal(status.times.gpu_error_s, status.times.gpu_s / 100, 1e-6);
     }
     assert_int_equal(device.left_dry, 1);
+    assert_int_equal(device.setups_lost, 0);
 }
 
 static void redone_work_counts_as_gpu_time(void **state)
@@ -224,6 +233,28 @@ static void a_held_task_stands_still_and_goes_on(void **state)
     assert_int_equal(end_task(task, TASK_SEARCHED).done, 50);
 }
 
+static void a_task_held_in_its_set_up_blocks_no_other(void **state)
+{
+    engine_set_duty(*state, 1e-4); /* one turn, and then a long rest */
+    struct task *task = start_task(*state, 50);
+    while (task_wait(task, 0.001).times.gpu_s == 0)
+        continue;
+    task_hold(task);
+    assert_int_equal(task_wait(task, 60).state, TASK_HELD);
+    engine_set_duty(*state, 1);
+    end_task(start_task(*state, 50), TASK_SEARCHED);
+    task_run(task, &(struct task_settings){0});
+    assert_int_equal(end_task(task, TASK_SEARCHED).done, 50);
+    assert_int_equal(device.setups_lost, 1);
+}
+
+static void a_sleep_within_a_turn_is_no_gpu_time(void **state)
+{
+    device.sleep_at = 7;
+    struct times times = end_task(start_task(*state, 200), TASK_SEARCHED).times;
+    assert_float_equal(times.gpu_s, 0.008 * STEPS + 0.2, 2 * BATCHES_TURN_S);
+}
+
 static void a_duty_limit_leaves_the_device_idle(void **state)
 {
     engine_set_duty(*state, 0.5);
@@ -248,6 +279,8 @@ int main(void)
         ENGINE_TEST(a_failed_device_fails_every_task),
         ENGINE_TEST(time_that_another_process_took_is_waiting),
         ENGINE_TEST(a_held_task_stands_still_and_goes_on),
+        ENGINE_TEST(a_task_held_in_its_set_up_blocks_no_other),
+        ENGINE_TEST(a_sleep_within_a_turn_is_no_gpu_time),
         ENGINE_TEST(a_duty_limit_leaves_the_device_idle),
         ENGINE_TEST(an_empty_bank_is_searched_at_once),
     };

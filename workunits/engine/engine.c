@@ -8,6 +8,9 @@
 #include "common/error.h"
 #include "workunits/engine/internal.h"
 
+/* A turn that claims this much more than the host has seen pass has spanned a sleep of the machine. */
+#define SLEEP_S 5.0
+
 void engine_settle(struct engine *engine, struct task *task)
 {
     if (task->state != TASK_RUNNING || task->in_flight > 0)
@@ -24,6 +27,7 @@ void engine_settle(struct engine *engine, struct task *task)
     turns_leave(engine->turns, &task->seat);
     g_ptr_array_remove(engine->running, task);
     g_cond_broadcast(&task->settled);
+    g_cond_signal(&engine->wake); /* another may be waiting for the scratch memory */
     if (task->notice)
         task->notice(task->notice_context);
 }
@@ -38,12 +42,18 @@ static void fail(struct engine *engine, GError *error)
         engine_settle(engine, engine->running->pdata[0]);
 }
 
+static bool has_to_wait(const struct engine *engine, const struct task *task)
+{
+    return batches_need_setup(&task->batches) && engine->in_setup && engine->in_setup != task &&
+           engine->in_setup->state == TASK_RUNNING;
+}
+
 static struct task *choose(struct engine *engine)
 {
     for (unsigned i = 0; i < engine->running->len; i++) {
         struct task *task = engine->running->pdata[i];
-        bool blocked = batches_need_setup(&task->batches) && engine->in_setup && engine->in_setup != task;
-        task->seat.ready = flight_is_wanted(task) && !blocked && !task->holding && !task->error;
+        task->seat.ready =
+            flight_is_wanted(task) && !has_to_wait(engine, task) && !task->holding && !task->error;
     }
     return (struct task *)turns_choose(engine->turns);
 }
@@ -52,10 +62,15 @@ static void give_turn(struct engine *engine, struct task *task)
 {
     struct flight *flight = &engine->flights[engine->in_flight++];
     flight_plan(flight, task);
+    flight->queued = clock_now();
     task->in_flight++;
+    task->had_turns = true;
     turns_give(engine->turns, &task->seat, flight->expected_s);
-    if (flight->batch.kind == BATCH_SETUP)
+    if (flight->batch.kind == BATCH_SETUP) {
+        if (engine->in_setup && engine->in_setup != task)
+            engine->in_setup->batches.next_step = 0; /* it was held in the middle, and must begin again */
         engine->in_setup = batches_amid_setup(&task->batches) ? task : NULL;
+    }
 
     GError *error = NULL;
     g_mutex_unlock(&engine->lock);
@@ -98,6 +113,16 @@ static void book_turn(struct engine *engine, const struct flight *flight, const 
     }
 }
 
+/* A card's timer may run on while the machine sleeps, though the host's does not. */
+static void discount_sleep(const struct flight *flight, struct outcome *outcome)
+{
+    double seen_s = clock_now() - flight->queued;
+    if (fmax(outcome->gpu_s, outcome->end - outcome->start) < seen_s + SLEEP_S)
+        return;
+    outcome->gpu_s = outcome->gpu_error_s = fmin(flight->expected_s, seen_s);
+    outcome->start = outcome->end - outcome->gpu_s;
+}
+
 static void finish_turn(struct engine *engine)
 {
     struct flight flight = engine->flights[0];
@@ -110,6 +135,7 @@ static void finish_turn(struct engine *engine)
 
     g_mutex_unlock(&engine->lock);
     bool finished = engine->backend->finish(engine->device, sync, &outcome, &error);
+    discount_sleep(&flight, &outcome);
     if (finished && trace)
         trace_turn(trace, task->track, &flight.batch, &outcome, wanted_since);
     g_mutex_lock(&engine->lock);
@@ -210,6 +236,7 @@ void engine_close(struct engine *engine)
     g_clear_pointer(&engine->trace, trace_free);
     g_clear_pointer(&engine->carried, g_bytes_unref);
     g_clear_error(&engine->failure);
+    g_clear_pointer(&engine->spare_series, g_array_unref);
     g_hash_table_unref(engine->costs);
     turns_free(engine->turns);
     g_ptr_array_unref(engine->running);

@@ -42,12 +42,15 @@ struct task {
     double admitted;    /* when it last became TASK_RUNNING */
     struct times times; /* elapsed_s stops at `admitted` while it runs */
     const char *last_method;
+
+    bool had_turns, unverified, tainted, whitens_noise;
+    GArray *inherited; /* struct hit: what its checkpoint held; NULL if it is no work unit */
 };
 
 struct flight {
     struct task *task;
     struct batch batch;
-    double expected_s;
+    double expected_s, queued;
     GArray *confirmed;      /* the templates of a batch that confirms the screen's contenders, or NULL */
     struct orbit *gathered; /* their orbits */
 };
@@ -86,6 +89,8 @@ struct engine {
     unsigned in_flight;
     double turn_s, duty, rest_until;
     GHashTable *costs; /* padded length to struct costs */
+    bool miscomputes;
+    GArray *spare_series; /* float; or NULL */
 };
 
 /* Opens one device and starts the thread, with no choice and no known-answer search. `trace` may be NULL; it
@@ -96,6 +101,11 @@ void engine_adopt_trace(struct engine *engine, struct trace *trace);
 
 /* With the lock held: ends a running task's turns, if it has no batch in flight and no reason to go on. */
 void engine_settle(struct engine *engine, struct task *task);
+
+/* Notes what task_verify will need, while the unit still has its series. */
+void verify_begin(struct task *task, const struct workunit *unit);
+/* With the lock held. */
+bool verify_is_tainted(const struct task *task);
 
 /* `work` is copied, but not what it points to; its spec is needed only during the call. */
 struct task *task_new_for(struct engine *engine, const struct work *work, GError **error);

@@ -17,13 +17,20 @@ workunits_libworkunits_a_SOURCES += workunits/engine/stint.c workunits/engine/st
 workunits_libworkunits_a_SOURCES += workunits/engine/task.c workunits/engine/task.h
 workunits_libworkunits_a_SOURCES += workunits/engine/trace.c workunits/engine/trace.h
 workunits_libworkunits_a_SOURCES += workunits/engine/turns.c workunits/engine/turns.h
+workunits_libworkunits_a_SOURCES += workunits/engine/verify.c
 workunits_libworkunits_a_SOURCES += workunits/engine/worker.c
+workunits_libworkunits_a_SOURCES += workunits/recheck.c workunits/recheck.h workunits/tones.c workunits/tones.h
 SEARCH_LDADD += -ldl
 
 check_PROGRAMS += tests/unit/test_known_answer
 TESTS += tests/unit/test_known_answer
 tests_unit_test_known_answer_SOURCES = tests/unit/test_known_answer.c
 tests_unit_test_known_answer_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)
+
+check_PROGRAMS += tests/unit/test_recheck
+TESTS += tests/unit/test_recheck
+tests_unit_test_recheck_SOURCES = tests/unit/test_recheck.c
+tests_unit_test_recheck_LDADD = $(SEARCH_LDADD) $(UNIT_LDADD)
 
 check_PROGRAMS += tests/unit/test_batches
 TESTS += tests/unit/test_batches

@@ -17,7 +17,8 @@ enum chore {
     CHORE_NONE,
     CHORE_LOAD,    /* the first pair that has no result yet */
     CHORE_SAVE,    /* the snapshot */
-    CHORE_FINISH,  /* the pair's result */
+    CHORE_FINISH,  /* the pair's check and result */
+    CHORE_DISCARD, /* its tainted checkpoint, and its memory */
     CHORE_RELEASE, /* the pair's memory */
 };
 
@@ -26,6 +27,7 @@ struct pair {
     unsigned index;
     struct workunit *unit;
     struct task *task;
+    bool discarded; /* its progress has been thrown away */
 };
 
 struct stint {
@@ -80,6 +82,20 @@ static void load(struct stint *stint, struct pair *pair, GError **error)
         g_clear_pointer(&pair->unit, workunit_free);
 }
 
+static void finish(struct stint *stint, struct pair *pair, GError **error)
+{
+    enum task_verdict verdict = task_verify(pair->task, error);
+    if (verdict == TASK_SOUND && workunit_finish(pair->unit, &stint->author, error))
+        pair->index++;
+    pair->discarded = verdict == TASK_MISCOMPUTED || verdict == TASK_MISLED;
+}
+
+static void discard(struct pair *pair)
+{
+    workunit_discard_checkpoint(pair->unit);
+    pair->discarded = true;
+}
+
 void stint_do_chore(void *data, void *unused)
 {
     (void)unused;
@@ -92,8 +108,10 @@ void stint_do_chore(void *data, void *unused)
     } else if (stint->chore == CHORE_SAVE) {
         workunit_save(pair->unit, stint->snapshot, &stint->chore_error);
     } else {
-        if (stint->chore == CHORE_FINISH && workunit_finish(pair->unit, &stint->author, &stint->chore_error))
-            pair->index++;
+        if (stint->chore == CHORE_FINISH)
+            finish(stint, pair, &stint->chore_error);
+        else if (stint->chore == CHORE_DISCARD)
+            discard(pair);
         g_clear_pointer(&pair->task, task_free);
         g_clear_pointer(&pair->unit, workunit_free);
     }
@@ -172,6 +190,12 @@ static const char *outcome_of(const GError *error)
     }
 }
 
+/* Only the task's own faults have an exit code; for the others it is not over. */
+static int exit_code_of(const GError *error)
+{
+    return error && error_kind(error) <= ERROR_USAGE ? (int)error_kind(error) : 0;
+}
+
 static bool is_complete(const struct stint *stint)
 {
     return stint->options && stint->pair.index == stint->options->inputs->len;
@@ -184,7 +208,7 @@ static void say_ended(struct stint *stint)
     json_t *message = new_message(stint, "ended");
     json_object_set_new(message, "outcome", json_string(outcome));
     json_object_set_new(message, "error", channel_text(error ? error->message : NULL));
-    json_object_set_new(message, "exit_code", json_integer(error ? error_kind(error) : 0));
+    json_object_set_new(message, "exit_code", json_integer(exit_code_of(error)));
     send_with_times(stint, message);
     stint->ended = true;
 }
@@ -232,6 +256,10 @@ static void take_pair(struct stint *stint, double now)
 {
     stint->pair = stint->handed;
     stint->fraction = fmax(stint->fraction, (double)stint->pair.index / stint->options->inputs->len);
+    if (stint->pair.discarded) {
+        stint->fraction = (double)stint->pair.index / stint->options->inputs->len;
+        stint_stop(stint);
+    }
     if (!stint->pair.task)
         return;
     times_add(&stint->earlier, &stint->status.times);
@@ -284,8 +312,12 @@ static double advance_stopping(struct stint *stint, double now)
     }
     bool in_flight = stint->pair.task && stint->status.state == TASK_RUNNING;
     bool patient = now < stint->stop_deadline;
-    if (stint->chore == CHORE_SAVE || stint->chore == CHORE_FINISH)
+    if (stint->chore == CHORE_SAVE || stint->chore == CHORE_FINISH || stint->chore == CHORE_DISCARD)
         return INFINITY;
+    if (stint->pair.task && task_is_tainted(stint->pair.task)) {
+        start_chore(stint, CHORE_DISCARD);
+        return INFINITY;
+    }
     if (patient && (in_flight || stint->chore == CHORE_RELEASE))
         return stint->stop_deadline;
     if (has_unsaved_work(stint)) {

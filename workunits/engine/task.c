@@ -63,10 +63,12 @@ struct task *task_new(struct engine *engine, struct workunit *unit, GError **err
     if (!workunit_fits(unit, engine_device(engine), error))
         return NULL;
     struct task *task = task_new_for(engine, &work, error);
-    if (task)
-        workunit_drop_series(unit);
-    else
+    if (!task) {
         workunit_explain(unit, error);
+        return NULL;
+    }
+    verify_begin(task, unit);
+    workunit_drop_series(unit);
     return task;
 }
 
@@ -87,6 +89,7 @@ void task_free(struct task *task)
     if (usable) /* a failed device may only be closed */
         engine->backend->job_destroy(task->job);
     sieve_free(task->sieve);
+    g_clear_pointer(&task->inherited, g_array_unref);
     g_clear_error(&task->error);
     g_cond_clear(&task->settled);
     g_free(task);
@@ -165,7 +168,10 @@ struct task_status task_wait(struct task *task, double seconds)
 GBytes *task_snapshot(struct task *task, const struct times *times)
 {
     g_mutex_lock(&task->engine->lock);
-    GBytes *snapshot = workunit_snapshot(task->work.lists, flight_templates_done(task), times);
+    /* One template is left open until the check, so that whoever goes on makes the series and checks. */
+    uint32_t done = MIN(flight_templates_done(task), task->work.templates - task->unverified);
+    GBytes *snapshot = verify_is_tainted(task) ? workunit_blank_snapshot(task->work.lists, times)
+                                               : workunit_snapshot(task->work.lists, done, times);
     g_mutex_unlock(&task->engine->lock);
     return snapshot;
 }

@@ -48,7 +48,22 @@ void task_hold(struct task *task);
 /* Sleeps while it is running, for at most `seconds`, which may be 0 or INFINITY. */
 struct task_status task_wait(struct task *task, double seconds);
 
-/* The unit's checkpoint, with these times, at any moment. The caller unrefs it. */
+enum task_verdict {
+    TASK_SOUND,
+    TASK_UNCHECKED,   /* the device failed to give the series back */
+    TASK_MISCOMPUTED, /* the device is wrong, and all that has had turns on it is tainted */
+    TASK_MISLED,      /* the checkpoint that it went on from was wrong; no error is set */
+};
+
+/* Checks a searched task's series and best candidates on the host, which takes some milliseconds and holds up
+ * no turn. Only a sound task's result may be written. A tainted one loses its checkpoint here. */
+enum task_verdict task_verify(struct task *task, GError **error);
+
+/* Whether its candidates must be thrown away. */
+bool task_is_tainted(struct task *task);
+
+/* The unit's checkpoint, with these times, at any moment; of a tainted task, only the times. The caller
+ * unrefs it. */
 GBytes *task_snapshot(struct task *task, const struct times *times);
 
 /* Why it is TASK_FAILED; the engine owns it. */

@@ -22,6 +22,7 @@ struct bundle {
     struct record record;  /* its times leave out the present task */
     double cpu_mark;       /* processor time that the record has, or that an earlier process has counted */
     bool save_failed;
+    bool again; /* the pair's checkpoint was wrong, and is gone */
 
     unsigned pair;
     struct workunit *unit;
@@ -126,6 +127,10 @@ static enum bundle_end search(struct bundle *bundle, GError **error)
         return fall_back(bundle, *error);
     }
     bool searched = bundle->status.state == TASK_SEARCHED;
+    enum task_verdict verdict = searched ? task_verify(bundle->task, error) : TASK_SOUND;
+    bundle->again = verdict == TASK_MISLED;
+    if (verdict != TASK_SOUND)
+        return bundle->again ? BUNDLE_STOPPED : fall_back(bundle, *error);
     if (searched && workunit_finish(bundle->unit, &bundle->face->author, error))
         return BUNDLE_DONE;
     save(bundle);
@@ -194,6 +199,11 @@ enum bundle_end bundle_run(const struct options *options, char *const *argv, str
         tried = true;
         end = run_pair(&bundle, &failure);
         close_pair(&bundle);
+        if (bundle.again) {
+            bundle.again = false;
+            end = run_pair(&bundle, &failure);
+            close_pair(&bundle);
+        }
     }
 
     bundle.record.state = end == BUNDLE_DONE ? "done" : failure ? "failed" : "aborted";
