@@ -39,8 +39,9 @@ static char *name_neighbours(const json_t *record)
     g_ptr_array_add(names, NULL);
     g_autofree char *list = g_strjoinv(" + ", (char **)names->pdata);
     /* Two at once and three at once have the same neighbours. */
-    return g_strdup_printf("beside %s, %.0f at once", list,
-                           fmax(1, round(values_get_real(record, "sharers"))));
+    double count = round(values_get_real(record, "sharers"));
+    return count > 1 ? g_strdup_printf("%.0f at once beside %s", count, list)
+                     : g_strconcat("beside ", list, NULL);
 }
 
 /* Equal texts get one address. */
@@ -53,22 +54,30 @@ static const char *keep(struct sets *sets, char *text)
 
 static struct run *make_run(struct sets *sets, const json_t *record)
 {
+    /* An application may ignore the card that it was given, and only the id of the one it took is known. */
+    const char *ran_on = values_get_text(record, "ran_on", NULL);
     struct run *run = g_new(struct run, 1);
     *run = (struct run){.record = record,
-                        .device_id = values_get_text(record, "device_id", ""),
+                        .device_id = ran_on ? ran_on : values_get_text(record, "device_id", ""),
                         .elapsed_s = values_get_real(record, "elapsed_s"),
                         .ended = values_get_real(record, "ended")};
     run->traits[BY_VERSION] = values_get_text(record, "app_version", UNKNOWN);
     run->traits[BY_BACKEND] = values_get_text(record, "backend", UNKNOWN);
     run->traits[BY_SYNC] = values_get_text(record, "sync", UNKNOWN);
     run->traits[BY_DRIVER] = values_get_text(record, "driver", UNKNOWN);
-    run->traits[BY_DEVICE] =
-        *run->device_id ? keep(sets, g_strdup_printf("%s (%s)", values_get_text(record, "device", UNKNOWN),
-                                                     run->device_id))
-                        : "no known card";
+    const char *device = values_get_text(record, "device", UNKNOWN);
+    if (!ran_on && *run->device_id)
+        g_hash_table_insert(sets->cards, (char *)run->device_id,
+                            (char *)keep(sets, g_strdup_printf("%s (%s)", device, run->device_id)));
     run->traits[BY_NEIGHBOURS] = keep(sets, name_neighbours(record));
     g_ptr_array_add(sets->runs, run);
     return run;
+}
+
+static void name_card(const struct sets *sets, struct run *run)
+{
+    const char *name = g_hash_table_lookup(sets->cards, run->device_id);
+    run->traits[BY_DEVICE] = name ? name : *run->device_id ? run->device_id : "no known card";
 }
 
 /* Splits runs by a key, into an array of arrays, in the order of first appearance. */
@@ -105,6 +114,17 @@ static char *trait_key(const struct run *run, enum grouping by)
     return g_strdup(run->traits[by]);
 }
 
+/* Samples are a draw, apart from the switching. Any other method errs in the same way for every task. */
+static double bias_of(const json_t *record)
+{
+    double gpu_s = values_get_real(record, "gpu_s");
+    if (gpu_s <= 0)
+        return 0;
+    return strstr(values_get_text(record, "gpu_method", ""), METER_SAMPLES)
+               ? ESTIMATE_SWITCHING * fmin(1, values_get_real(record, "wait_s") / gpu_s)
+               : values_get_real(record, "gpu_error_s") / gpu_s;
+}
+
 static void add_run(struct group *group, const struct run *run)
 {
     const json_t *record = run->record;
@@ -117,18 +137,19 @@ static void add_run(struct group *group, const struct run *run)
     interval_add(&group->waiting, wait_s / run->elapsed_s, 0);
     interval_add(&group->sharers, values_get_reading(record, "sharers"), 0);
     interval_add(&group->clock, values_get_reading(record, "clock_mhz"), 0);
-    if (gpu_s > 0 && wait_s > 0 && strstr(values_get_text(record, "gpu_method", ""), METER_SAMPLES))
-        group->switching += ESTIMATE_SWITCHING * fmin(1, wait_s / gpu_s);
+    group->bias += bias_of(record);
 }
 
-static struct group *make_group(GPtrArray *runs, enum grouping by)
+static struct group *make_group(struct sets *sets, GPtrArray *runs, enum grouping by)
 {
     struct group *group = g_new0(struct group, 1);
     group->name = ((struct run *)runs->pdata[0])->traits[by];
+    group->phrase =
+        by == BY_NEIGHBOURS ? keep(sets, g_strconcat("running ", group->name, NULL)) : group->name;
     group->runs = g_ptr_array_ref(runs);
     for (unsigned i = 0; i < runs->len; i++)
         add_run(group, runs->pdata[i]);
-    group->switching /= MAX(1, group->gpu.count);
+    group->bias /= MAX(1, group->gpu.count);
     return group;
 }
 
@@ -178,7 +199,7 @@ static void add_set(struct sets *sets, GPtrArray *runs, const char *unit, enum g
                         .groups = g_ptr_array_new_with_free_func(free_group)};
     g_autoptr(GPtrArray) parts = split(runs, trait_key, by);
     for (unsigned i = 0; i < parts->len; i++)
-        g_ptr_array_add(set->groups, make_group(parts->pdata[i], by));
+        g_ptr_array_add(set->groups, make_group(sets, parts->pdata[i], by));
     if (by == BY_VERSION || by == BY_DRIVER)
         g_ptr_array_sort(set->groups, compare_versions);
     g_ptr_array_add(sets->all, set);
@@ -217,13 +238,15 @@ struct sets *groups_make(const json_t *records, enum grouping by)
 {
     struct sets *sets = g_new(struct sets, 1);
     *sets = (struct sets){g_ptr_array_new_with_free_func(free_set), g_ptr_array_new_with_free_func(g_free),
-                          g_string_chunk_new(4096)};
+                          g_string_chunk_new(4096), g_hash_table_new(g_str_hash, g_str_equal)};
     for (size_t i = 0; i < json_array_size(records); i++) {
         const json_t *record = json_array_get(records, i);
         if (g_str_equal(values_get_text(record, "state", ""), "done") &&
             values_get_real(record, "elapsed_s") > 0)
             make_run(sets, record);
     }
+    for (unsigned i = 0; i < sets->runs->len; i++)
+        name_card(sets, sets->runs->pdata[i]);
     g_autoptr(GPtrArray) applications = split(sets->runs, application_key, by);
     for (unsigned i = 0; i < applications->len; i++)
         add_application(sets, applications->pdata[i], by);
@@ -235,6 +258,7 @@ void groups_free(struct sets *sets)
     g_ptr_array_unref(sets->all);
     g_ptr_array_unref(sets->runs);
     g_string_chunk_free(sets->text);
+    g_hash_table_unref(sets->cards);
     g_free(sets);
 }
 

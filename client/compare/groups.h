@@ -23,11 +23,12 @@ struct run {
 
 struct group {
     const char *name;
+    const char *phrase; /* its name as the subject of a sentence */
     GPtrArray *runs;
     struct sample gpu, elapsed, energy, cpu; /* for a typical task */
     struct sample share, waiting;            /* gpu_s and wait_s as parts of elapsed_s */
     struct sample sharers, clock;
-    double switching; /* the part of its GPU time that rests on the estimate of switching between processes */
+    double bias; /* the part of its GPU time that may be wrong in all its tasks alike */
 };
 
 /* One application's tasks on one card (on all, if grouped by device), with one measure of work. */
@@ -45,6 +46,7 @@ struct sets {
     GPtrArray *all;
     GPtrArray *runs;
     GStringChunk *text;
+    GHashTable *cards; /* id -> name */
 };
 
 /* `records` is an array as `report` prints it, oldest first, and must outlive the sets. */

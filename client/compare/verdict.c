@@ -49,24 +49,28 @@ static json_t *say_verdict(const struct contest *contest, enum verdict verdict, 
     const struct group *group = contest->group, *baseline = contest->baseline;
     if (verdict == UNKNOWN)
         return json_sprintf("The GPU time of %s is unknown, so %s cannot be called faster or slower than %s.",
-                            (group->gpu.mean > 0 ? baseline : group)->name, group->name, baseline->name);
+                            (group->gpu.mean > 0 ? baseline : group)->phrase, group->phrase,
+                            baseline->phrase);
     if (isnan(ratio.low))
         return json_sprintf(
             "Too few tasks to say how %s compares with %s: they have %d and %d with a GPU time, "
             "and each needs %d.",
-            group->name, baseline->name, group->gpu.count, baseline->gpu.count, INTERVAL_LEAST_COUNT);
+            group->phrase, baseline->phrase, group->gpu.count, baseline->gpu.count, INTERVAL_LEAST_COUNT);
     g_autofree char *range =
         g_strdup_printf("95 %% interval: %+.1f to %+.1f %%", percent(ratio.low), percent(ratio.high));
     if (verdict == TOO_FEW)
         return json_sprintf(
             "Too few tasks to say how %s compares with %s: its GPU time for the same work differs "
             "by %+.1f %% (%s).",
-            group->name, baseline->name, percent(ratio.value), range);
+            group->phrase, baseline->phrase, percent(ratio.value), range);
+    g_autofree char *subject = g_strdup(group->phrase);
+    if (contest->by == BY_NEIGHBOURS) /* any other name keeps its spelling */
+        *subject = g_ascii_toupper(*subject);
     if (verdict == SAME)
-        return json_sprintf("%s is as fast as %s: their GPU times for the same work are within %.0f %% (%s).",
-                            group->name, baseline->name, 100 * margin, range);
-    return json_sprintf("%s is %s than %s: it needs %.1f %% %s GPU time for the same work (%s).", group->name,
-                        verdict_names[verdict], baseline->name, fabs(percent(ratio.value)),
+        return json_sprintf("%s is as fast as %s: their GPU times for the same work are within %g %% (%s).",
+                            subject, baseline->phrase, round(1000 * margin) / 10, range);
+    return json_sprintf("%s is %s than %s: it needs %.1f %% %s GPU time for the same work (%s).", subject,
+                        verdict_names[verdict], baseline->phrase, fabs(percent(ratio.value)),
                         verdict == SLOWER ? "more" : "less", range);
 }
 
@@ -109,8 +113,8 @@ static bool note_elapsed(const struct contest *contest, enum verdict verdict, st
     g_autofree char *why = explain_elapsed(contest->group, contest->baseline);
     const char *lead =
         differs ? "Elapsed time tells a different story" : "Elapsed time alone cannot settle it";
-    note(notes, "%s: %s takes %.1f %% %s than %s%s%s.", lead, contest->group->name,
-         fabs(percent(elapsed.value)), elapsed.value > 1 ? "longer" : "less time", contest->baseline->name,
+    note(notes, "%s: %s takes %.1f %% %s than %s%s%s.", lead, contest->group->phrase,
+         fabs(percent(elapsed.value)), elapsed.value > 1 ? "longer" : "less time", contest->baseline->phrase,
          why ? "; " : "", why ? why : "");
     return differs;
 }
@@ -176,13 +180,16 @@ json_t *verdict_give(const struct contest *contest)
 {
     const struct group *group = contest->group, *baseline = contest->baseline;
     /* An error that all of a group's tasks share does not average out. */
-    double margin = contest->margin + fabs(group->switching - baseline->switching);
+    double margin = contest->margin + fabs(group->bias - baseline->bias);
     struct interval ratio = interval_of_ratio(&group->gpu, &baseline->gpu);
     enum verdict verdict = judge(ratio, margin);
     json_t *notes = json_array();
     bool misleads = note_elapsed(contest, verdict, ratio, notes);
     json_t *effects = find_effects(contest, notes);
-    if (fabs(contest->rate / contest->baseline_rate - 1) > contest->margin || verdict == UNKNOWN)
+    if (contest->by == BY_NEIGHBOURS)
+        note(notes, "The card finished %.1f of these tasks an hour %s, and %.1f %s.", contest->rate,
+             group->phrase, contest->baseline_rate, baseline->phrase);
+    else if (fabs(contest->rate / contest->baseline_rate - 1) > contest->margin || verdict == UNKNOWN)
         note(notes, "The card finished %.1f of these tasks an hour with %s, and %.1f with %s.", contest->rate,
              group->name, contest->baseline_rate, baseline->name);
     note_other_differences(contest, notes);

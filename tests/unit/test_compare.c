@@ -163,7 +163,31 @@ static void neighbours_are_heard(void **state G_GNUC_UNUSED)
     assert_true(notes(records, "Its neighbour other takes 50.0 % longer beside 2 than beside 1."));
     json_auto_t *comparisons = compare(records, BY_NEIGHBOURS);
     const json_t *groups = json_object_get(json_array_get(comparisons, 1), "groups");
-    assert_string_equal(values_get_text(json_array_get(groups, 1), "name", ""), "beside app 2, 1 at once");
+    assert_string_equal(values_get_text(json_array_get(groups, 1), "name", ""), "beside app 2");
+    const json_t *verdict = json_array_get(json_object_get(json_array_get(comparisons, 1), "verdicts"), 0);
+    assert_true(g_str_has_prefix(values_get_text(verdict, "sentence", ""),
+                                 "Running beside app 2 is as fast as running beside app 1: "));
+}
+
+static void an_error_common_to_a_group_does_not_average_out(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    add_several(records, "1", 3, 10, 10);
+    for (int i = 0; i < 400; i++)
+        json_object_update_new(add(records, "2", 8, 16),
+                               json_pack("{ss sf}", "gpu_method", "fdinfo", "gpu_error_s", 3.0));
+    assert_false(gives(records, "faster"));
+}
+
+static void a_task_counts_for_the_card_that_it_ran_on(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *records = json_array();
+    add_several(records, "1", 3, 10, 10);
+    for (int i = 0; i < 3; i++)
+        json_object_set_new(add(records, "2", 20, 20), "ran_on", json_string("GPU-2"));
+    json_auto_t *comparisons = compare(records, BY_VERSION);
+    assert_string_equal(values_get_text(json_array_get(comparisons, 0), "device", ""), "Card (GPU-1)");
+    assert_string_equal(values_get_text(json_array_get(comparisons, 1), "device", ""), "GPU-2");
 }
 
 int main(void)
@@ -179,6 +203,8 @@ int main(void)
         cmocka_unit_test(anonymous_versions_are_compared_within_a_family),
         cmocka_unit_test(throughput_outlives_gpu_time),
         cmocka_unit_test(neighbours_are_heard),
+        cmocka_unit_test(an_error_common_to_a_group_does_not_average_out),
+        cmocka_unit_test(a_task_counts_for_the_card_that_it_ran_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
