@@ -101,13 +101,17 @@ void output_csv(const json_t *cells)
     putchar('\n');
 }
 
-void output_unknown_times(const json_t *tasks)
+void output_task_notes(const json_t *tasks)
 {
     g_autoptr(GHashTable) said = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < json_array_size(tasks); i++) {
-        const char *reason = values_get_text(json_array_get(tasks, i), "gpu_unknown", NULL);
+        const json_t *task = json_array_get(tasks, i);
+        const char *name = values_get_text(task, "task", ""), *ran_on = values_get_text(task, "ran_on", NULL);
+        const char *reason = values_get_text(task, "gpu_unknown", NULL);
         if (reason && g_hash_table_add(said, (char *)reason))
-            output_line("GPU time is unavailable for %s and any like it: %s",
-                        values_get_text(json_array_get(tasks, i), "task", ""), reason);
+            output_line("GPU time is unavailable for %s and any like it: %s", name, reason);
+        if (ran_on)
+            output_line("%s was given %s, but its application used %s", name,
+                        values_get_text(task, "device_id", ""), ran_on);
     }
 }

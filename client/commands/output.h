@@ -26,5 +26,5 @@ void output_table(const struct column *columns, const json_t *rows);
 /* One line of CSV, from an array of strings, numbers and nulls. */
 void output_csv(const json_t *cells);
 
-/* For each reason why some of these tasks have no GPU time, a line. */
-void output_unknown_times(const json_t *tasks);
+/* A line for each reason why some of these tasks have no GPU time, and for each task on a wrong card. */
+void output_task_notes(const json_t *tasks);

@@ -65,7 +65,7 @@ static void print_table(const json_t *records)
         return;
     }
     output_table(columns, records);
-    output_unknown_times(records);
+    output_task_notes(records);
     for (size_t i = 0; i < json_array_size(records); i++) {
         const json_t *record = json_array_get(records, i);
         if (values_get_text(record, "error", NULL))

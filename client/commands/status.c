@@ -153,7 +153,7 @@ static void print_tasks(const json_t *status)
         add_addresses(tasks, json_object_get(status, "devices"));
     if (json_array_size(tasks))
         output_table(columns, tasks);
-    output_unknown_times(tasks);
+    output_task_notes(tasks);
 }
 
 static void print_status(const json_t *status)

@@ -141,3 +141,4 @@ def test_an_application_on_the_wrong_card_is_reported(pulsard, project, build, t
     machine.use(task["pid"], 1, wrong)
     wait_for(lambda: f"but runs on {machine.cards[wrong].uuid}" in pulsard.log())
     assert running(pulsard)[0]["ran_on"] == machine.cards[wrong].uuid
+    assert f"its application used {machine.cards[wrong].uuid}" in pulsard.command("status").stdout
