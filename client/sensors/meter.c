@@ -236,8 +236,13 @@ static const char *explain(const struct meter *meter, const struct tally *used)
 struct meter_reading meter_read(const struct meter *meter)
 {
     const struct tally *used = main_tally(meter);
-    struct meter_reading reading = {
-        NAN, NAN, NAN, METER_UNAVAILABLE, .card = used ? used->card : NULL, .cpu_s = meter->cpu_s};
+    struct meter_reading reading = {NAN,
+                                    NAN,
+                                    NAN,
+                                    METER_UNAVAILABLE,
+                                    .card = used ? used->card : NULL,
+                                    .cpu_s = meter->cpu_s,
+                                    .gone = meter->gone};
     double due_s = meter->first_at > 0 ? meter->last_at - meter->first_at : 0;
     reading.seen_s = used && !used->sampled ? meter->age_s : due_s;
     struct estimate sum = {0};

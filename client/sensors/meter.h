@@ -22,6 +22,7 @@ struct meter_reading {
     const char *card;   /* the id of the card that the tree has used most, or NULL if none yet */
     double cpu_s;       /* of the whole tree, as far as the readings saw it */
     double seen_s;      /* how much of the tree's life these figures cover */
+    bool gone;          /* the tree has ended, or cannot be seen, and has had its last reading */
 };
 
 /* `card` is the id of the device that the tree is meant to use, or NULL. */

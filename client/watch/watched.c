@@ -298,8 +298,9 @@ void watched_update(struct watched *watched, const struct xml *result)
     bool has_process = (state == PROCESS_RUNNING || state == PROCESS_SUSPENDED) && pid > 1 && pid <= G_MAXINT;
     enum task_phase phase = state == PROCESS_RUNNING ? TASK_RUNNING : TASK_READY;
     if (task->outcome || (phase == TASK_READY && task->phase == TASK_READY && !has_process)) {
-        if (!task->outcome && watched->meter && clock_now() - task->saved_at > SLACK_S)
-            g_clear_pointer(&watched->meter, meter_destroy); /* it has had its last reading */
+        /* A process outlives a client that is merely slow, and a second meter would count its past again. */
+        if (!task->outcome && watched->meter && meter_read(watched->meter).gone)
+            g_clear_pointer(&watched->meter, meter_destroy);
         return;
     }
     count_sharing(watched);

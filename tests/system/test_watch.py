@@ -143,6 +143,22 @@ def test_it_survives_its_own_death_and_a_senseless_client(pulsard, machine, clie
     assert pulsard.stop() == 0 and len({record["id"] for record in pulsard.report()}) == 2
 
 
+def test_no_time_is_counted_twice_when_the_client_is_silent_for_a_while(pulsard, machine, client, spawn):
+    machine.use(pid := spawn(), 0.4)
+    watch(pulsard, client)
+    client.tasks.append(Task("steady", pid))
+    shown(pulsard, "steady", has_gpu_s(2.5))
+    client.garble = b"HTTP/1.1 400 Bad Request\r\n"
+    shown(pulsard, "steady", lambda task: task["state"] != "running")
+    for _ in range(3):
+        client.calls.clear()
+        wait_for(lambda: client.calls, "another try")
+    client.garble = None
+    resumed = shown(pulsard, "steady", lambda task: task["state"] == "running")["elapsed_s"]
+    task = shown(pulsard, "steady", lambda task: task["elapsed_s"] > resumed + 2)
+    assert task["gpu_s"] == pytest.approx(0.4 * task["elapsed_s"], rel=0.25)
+
+
 def test_a_driver_clock_that_lags_is_followed(pulsard, machine, client, spawn):
     machine.set(lag_s=3600, utilization=100)
     machine.use(pid := spawn(), 1)
