@@ -105,6 +105,22 @@ static bool check_least(const struct settings *settings, const struct setting_va
                                value->text, cause->message);
 }
 
+static bool check_cooling(const struct settings *settings, const GArray *cards, GError **error)
+{
+    for (unsigned i = 0; i < cards->len; i++) {
+        const struct setting_scope *card = &g_array_index(cards, struct setting_scope, i);
+        double limit = settings_real(settings, "temperature_limit", card);
+        double hysteresis = settings_real(settings, "temperature_hysteresis", card);
+        if (limit > 0 && limit <= hysteresis)
+            return error_set(error, ERROR_VALUE,
+                             "%s: temperature_limit = %g can never be met: with temperature_hysteresis = %g, "
+                             "the card would rest until %g °C",
+                             settings_origin(settings, "temperature_limit", card), limit, hysteresis,
+                             limit - hysteresis);
+    }
+    return true;
+}
+
 /* The cards that a value names. The caller frees them. */
 static char **cards_named(const struct setting_value *value)
 {
@@ -151,7 +167,7 @@ bool rules_check(const struct settings *settings, const GArray *cards, GError **
     for (unsigned i = 0; i < values->len; i++)
         if (!check_value(settings, values->pdata[i], cards->len ? cards : possible, error))
             return false;
-    return true;
+    return check_cooling(settings, cards->len ? cards : possible, error);
 }
 
 static bool is_among(const char *name, const GArray *cards)

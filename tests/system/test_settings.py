@@ -49,6 +49,7 @@ def test_a_bad_set_is_refused_and_changes_nothing(host, running):
         ("max_per_gpu 0 --app b", "from 1 to 64"),
         ("never_with b --app b", "its own application"),
         ("weight 0 --app b", "from 0.01"),
+        ("temperature_limit 8", "would rest until -2 °C"),
         ("tasks_per_gpu 3 --gpu GPU-7", "no card has the id or PCI address 'GPU-7'"),
         ("use_gpus GPU-0,GPU-7 --app b", "'GPU-7'"),
         ("quiet_seconds 1 --app b", "cannot be set for one app"),
