@@ -174,8 +174,8 @@ bool changes_set(struct services *services, const char *name, const char *text, 
     note_narrower(proposed, value, notes);
     adopt(services, proposed);
     save(services);
-    if (services->dispatch && g_str_equal(name, "tasks_per_gpu") && g_str_equal(value->text, "auto"))
-        dispatch_retune(services->dispatch, scope.gpu ? devices_find(services->devices, scope.gpu) : NULL);
+    if (g_str_equal(name, "tasks_per_gpu") && g_str_equal(value->text, "auto"))
+        dispatch_retune(services, scope.gpu ? devices_find(services->devices, scope.gpu) : NULL);
     log_info("%s was set by the user", name);
     return true;
 }

@@ -1,4 +1,4 @@
-/* What the user has chosen by command, kept in the state over restarts: a JSON array under each name. */
+/* What was chosen by command or by trial, kept in the state over restarts: a JSON array under each name. */
 #pragma once
 
 #include <glib.h>

@@ -311,9 +311,13 @@ char *dispatch_group(const struct task *task)
     return g_strjoin(" ", task->project->url, task->app, NULL);
 }
 
-void dispatch_retune(struct dispatch *dispatch, const struct device *device)
+void dispatch_retune(struct services *services, const struct device *device)
 {
-    tuning_reset(dispatch->tuning, device);
+    struct dispatch *dispatch = services->dispatch;
+    struct tuning *tuning = dispatch ? dispatch->tuning : tuning_create(services);
+    tuning_reset(tuning, device);
+    if (!dispatch)
+        tuning_destroy(tuning);
     dispatch_wake(dispatch);
 }
 

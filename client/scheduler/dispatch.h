@@ -36,7 +36,7 @@ struct setting_scope dispatch_scope(const struct task *task, const struct device
 char *dispatch_group(const struct task *task);
 
 /* Has `tasks_per_gpu = auto` start afresh on a device, or on all if NULL. */
-void dispatch_retune(struct dispatch *dispatch, const struct device *device);
+void dispatch_retune(struct services *services, const struct device *device);
 
 /* Adds `cores` and `tuning` to the status, and `held` to each of its devices. `dispatch` may be NULL. */
 void dispatch_describe(const struct dispatch *dispatch, json_t *status);

@@ -13,6 +13,8 @@ static double throughput(const struct tuner *tuner, int count)
 
 bool tuner_feed(struct tuner *tuner, struct tuner_trial progress, double trial_s, int most)
 {
+    if (tuner->verdict == TUNER_LIMIT && tuner->count < MIN(most, TUNER_MOST))
+        tuner->verdict = TUNER_MEASURING; /* the limit has been raised */
     if (tuner->verdict != TUNER_MEASURING)
         return false;
     int count = tuner->count;
@@ -61,4 +63,27 @@ json_t *tuner_to_json(const struct tuner *tuner)
     }
     return json_pack("{si sb ss so}", "count", tuner->count, "settled", tuner->verdict != TUNER_MEASURING,
                      "verdict", verdicts[tuner->verdict], "trials", trials);
+}
+
+json_t *tuner_save(const struct tuner *tuner)
+{
+    json_t *sums = json_array();
+    for (const struct tuner_trial *trial = tuner->trials;
+         trial < tuner->trials + TUNER_MOST && trial->work > 0; trial++)
+        json_array_append_new(sums, json_pack("[fff]", trial->seconds, trial->tasks, trial->work));
+    return json_pack("{si sb so}", "count", tuner->count, "plateau", tuner->verdict == TUNER_PLATEAU, "sums",
+                     sums);
+}
+
+struct tuner tuner_load(const json_t *saved)
+{
+    struct tuner tuner = {.verdict = json_is_true(json_object_get(saved, "plateau")) ? TUNER_PLATEAU
+                                                                                     : TUNER_MEASURING};
+    int known = 0;
+    for (struct tuner_trial trial; known < TUNER_MOST; tuner.trials[known++] = trial)
+        if (json_unpack(json_array_get(json_object_get(saved, "sums"), known), "[FFF]", &trial.seconds,
+                        &trial.tasks, &trial.work) != 0)
+            break;
+    tuner.count = (int)CLAMP(values_get_real(saved, "count"), 1, MIN(known + 1, TUNER_MOST));
+    return tuner;
 }

@@ -34,3 +34,8 @@ bool tuner_note_memory(struct tuner *tuner, int fitting);
 
 /* {count, settled, verdict, trials: [{count, seconds, tasks_per_hour, speedup}]} */
 json_t *tuner_to_json(const struct tuner *tuner);
+
+/* For the state. The evidence and a plateau are kept; memory and limits may have changed, and are tried
+ * again. */
+json_t *tuner_save(const struct tuner *tuner);
+struct tuner tuner_load(const json_t *saved);

@@ -1,7 +1,10 @@
 #include "client/scheduler/tuning.h"
 
+#include <math.h>
+
 #include "client/core/values.h"
 #include "client/devices/device.h"
+#include "client/policy/choices.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/terms.h"
 #include "common/clock.h"
@@ -10,13 +13,14 @@
 /* What else used the card or its memory may have changed by then. */
 #define VERDICT_LIFE_S 86400.0
 
+#define KEPT_AS "tuning"
+
 struct subject {
-    const struct device *device;
-    char *project, *app, *app_version;
+    char *device_id, *project, *app, *app_version;
     struct tuner tuner;
     bool on_trial;       /* it is the first on its card that is still being measured */
     double steady_since; /* clock_now() since when the card has run just the count on trial; or 0 */
-    double changed_at;
+    double changed_at;   /* clock_wall() */
 };
 
 struct tuning {
@@ -27,15 +31,66 @@ struct tuning {
 static void free_subject(void *data)
 {
     struct subject *subject = data;
+    g_free(subject->device_id);
     g_free(subject->project);
     g_free(subject->app);
     g_free(subject->app_version);
     g_free(subject);
 }
 
+static bool is_stale(const struct subject *subject)
+{
+    return fabs(clock_wall() - subject->changed_at) > VERDICT_LIFE_S;
+}
+
+static bool is_on(const struct subject *subject, const struct device *device)
+{
+    return g_str_equal(subject->device_id, device->id);
+}
+
+static json_t *name_subject(const struct subject *subject)
+{
+    return json_pack("{so so so so}", "device_id", values_text(subject->device_id), "project",
+                     values_text(subject->project), "app", values_text(subject->app), "app_version",
+                     values_text(subject->app_version));
+}
+
+static void save(const struct tuning *tuning)
+{
+    json_auto_t *kept = json_array();
+    for (unsigned i = 0; i < tuning->subjects->len; i++) {
+        const struct subject *subject = tuning->subjects->pdata[i];
+        if (is_stale(subject))
+            continue;
+        json_t *entry = name_subject(subject);
+        json_object_update_new(entry, json_pack("{sf so}", "changed", subject->changed_at, "tuner",
+                                                tuner_save(&subject->tuner)));
+        json_array_append_new(kept, entry);
+    }
+    choices_save(tuning->services->store, KEPT_AS, kept);
+}
+
+static void load(struct tuning *tuning)
+{
+    json_auto_t *kept = choices_load(tuning->services->store, KEPT_AS, NULL); /* or it is measured again */
+    for (size_t i = 0; i < json_array_size(kept); i++) {
+        const json_t *entry = json_array_get(kept, i);
+        struct subject subject = {g_strdup(values_get_text(entry, "device_id", "")),
+                                  g_strdup(values_get_text(entry, "project", "")),
+                                  g_strdup(values_get_text(entry, "app", "")),
+                                  g_strdup(values_get_text(entry, "app_version", NULL)),
+                                  tuner_load(json_object_get(entry, "tuner")),
+                                  .changed_at = values_get_real(entry, "changed")};
+        g_ptr_array_add(tuning->subjects, g_memdup2(&subject, sizeof subject));
+        if (is_stale(&subject))
+            g_ptr_array_remove_index(tuning->subjects, tuning->subjects->len - 1);
+    }
+}
+
 struct tuning *tuning_create(struct services *services)
 {
     struct tuning tuning = {services, g_ptr_array_new_with_free_func(free_subject)};
+    load(&tuning);
     return g_memdup2(&tuning, sizeof tuning);
 }
 
@@ -49,7 +104,7 @@ static struct subject *find(const struct tuning *tuning, const struct task *task
 {
     for (unsigned i = 0; i < tuning->subjects->len; i++) {
         struct subject *subject = tuning->subjects->pdata[i];
-        if (subject->device == device && g_str_equal(subject->app, task->app) &&
+        if (is_on(subject, device) && g_str_equal(subject->app, task->app) &&
             g_str_equal(subject->project, task->project->url) &&
             g_strcmp0(subject->app_version, task->app_version) == 0)
             return subject;
@@ -70,24 +125,25 @@ int tuning_places(const struct tuning *tuning, const struct device *device)
     int places = 1;
     for (unsigned i = 0; i < tuning->subjects->len; i++) {
         const struct subject *subject = tuning->subjects->pdata[i];
-        if (subject->device == device)
+        if (is_on(subject, device))
             places = MAX(places, subject->tuner.count);
     }
     return places;
 }
 
-static void note_change(struct subject *subject)
+static void note_change(const struct tuning *tuning, struct subject *subject, const struct device *device)
 {
     subject->steady_since = 0;
-    subject->changed_at = clock_now();
+    subject->changed_at = clock_wall();
+    save(tuning);
     json_auto_t *evidence = tuner_to_json(&subject->tuner);
-    log_info("%s: %d at once of %s: %s", subject->device->name, subject->tuner.count, subject->app,
+    log_info("%s: %d at once of %s: %s", device->name, subject->tuner.count, subject->app,
              values_get_text(evidence, "verdict", ""));
 }
 
 static void enter(struct tuning *tuning, const struct task *task)
 {
-    struct subject subject = {task->device, g_strdup(task->project->url), g_strdup(task->app),
+    struct subject subject = {g_strdup(task->device->id), g_strdup(task->project->url), g_strdup(task->app),
                               g_strdup(task->app_version), TUNER_START};
     g_ptr_array_add(tuning->subjects, g_memdup2(&subject, sizeof subject));
 }
@@ -98,14 +154,10 @@ static bool review_subject(struct subject *subject, int own, int all, bool out_o
         subject->steady_since = 0;
     else if (!subject->steady_since)
         subject->steady_since = clock_now();
-    bool expired = own && subject->tuner.verdict != TUNER_MEASURING &&
-                   clock_now() > subject->changed_at + VERDICT_LIFE_S;
+    bool expired = own && subject->tuner.verdict != TUNER_MEASURING && is_stale(subject);
     if (expired)
         subject->tuner = TUNER_START;
-    if (!expired && !(out_of_memory && own == all && tuner_note_memory(&subject->tuner, own)))
-        return false;
-    note_change(subject);
-    return true;
+    return expired || (out_of_memory && own == all && tuner_note_memory(&subject->tuner, own));
 }
 
 bool tuning_review(struct tuning *tuning, const struct device *device, const GPtrArray *held,
@@ -127,12 +179,15 @@ bool tuning_review(struct tuning *tuning, const struct device *device, const GPt
     bool changed = false, trial_is_taken = false;
     for (unsigned i = 0; i < tuning->subjects->len; i++) {
         struct subject *subject = tuning->subjects->pdata[i];
-        if (subject->device != device)
+        if (!is_on(subject, device))
             continue;
         int own = 0;
         for (unsigned k = 0; k < running->len; k++)
             own += running->pdata[k] == subject;
-        changed |= review_subject(subject, own, (int)running->len, out_of_memory);
+        if (review_subject(subject, own, (int)running->len, out_of_memory)) {
+            note_change(tuning, subject, device);
+            changed = true;
+        }
         subject->on_trial = !trial_is_taken && own && subject->tuner.verdict == TUNER_MEASURING;
         trial_is_taken |= subject->on_trial;
     }
@@ -150,15 +205,16 @@ bool tuning_feed(struct tuning *tuning, const struct task *task, double fraction
                     settings_real(tuning->services->settings, "auto_seconds", &scope),
                     terms_most(tuning->services, task, task->device)))
         return false;
-    note_change(subject);
+    note_change(tuning, subject, task->device);
     return true;
 }
 
 void tuning_reset(struct tuning *tuning, const struct device *device)
 {
     for (unsigned i = tuning->subjects->len; i-- > 0;)
-        if (!device || ((struct subject *)tuning->subjects->pdata[i])->device == device)
+        if (!device || is_on(tuning->subjects->pdata[i], device))
             g_ptr_array_remove_index(tuning->subjects, i);
+    save(tuning);
 }
 
 json_t *tuning_to_json(const struct tuning *tuning)
@@ -166,9 +222,7 @@ json_t *tuning_to_json(const struct tuning *tuning)
     json_t *all = json_array();
     for (unsigned i = 0; i < tuning->subjects->len; i++) {
         const struct subject *subject = tuning->subjects->pdata[i];
-        json_t *object = json_pack("{so so so so}", "device_id", values_text(subject->device->id), "project",
-                                   values_text(subject->project), "app", values_text(subject->app),
-                                   "app_version", values_text(subject->app_version));
+        json_t *object = name_subject(subject);
         json_object_update_new(object, tuner_to_json(&subject->tuner));
         json_array_append_new(all, object);
     }

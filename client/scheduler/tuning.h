@@ -1,5 +1,5 @@
 /* `tasks_per_gpu = auto`: a tuner for each card and application, fed only while that application has the card
- * to itself, at the count on trial. */
+ * to itself, at the count on trial. The evidence is kept in the state. */
 #pragma once
 
 #include "client/core/services.h"

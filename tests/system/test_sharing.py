@@ -70,6 +70,14 @@ def test_auto_stops_at_the_plateau_or_when_memory_is_full(host, room, count, ver
     assert speedups == pytest.approx([1, 2, 3, 4, 4][: 5 if count == 4 else 3], rel=0.02)
     host.expect("a" * count)
     assert "3 at once: throughput" in host.command("status").stdout
+    assert host.stop() == 0
+    host.configure("auto_seconds = 600\n")
+    host.start("--tasks-per-gpu", "auto").expect("a" * count)
+    assert host.status()["tuning"][0]["trials"][:2] == tuning["trials"][:2]
+    assert host.stop() == 0
+    host.command("set", "tasks_per_gpu", "auto")
+    host.start().expect("a")
+    assert not host.status()["tuning"][0]["trials"][1:]
 
 
 def test_weights_and_sync_change_for_running_tasks_and_spinning_reserves_a_core(host):

@@ -43,11 +43,20 @@ static void it_stops_at_a_limit_or_when_memory_is_full(void **state G_GNUC_UNUSE
     assert_int_equal(tuner.verdict, TUNER_MEMORY);
 }
 
+static void it_goes_on_when_its_limit_is_raised(void **state G_GNUC_UNUSED)
+{
+    struct tuner tuner = tune(0.1, 1, 3);
+    assert_false(tuner_feed(&tuner, (struct tuner_trial){1, 1e-4, 1e-4}, 60, 3));
+    assert_true(tuner_feed(&tuner, (struct tuner_trial){1, 1e-4, 1e-4}, 60, 5));
+    assert_int_equal(tuner.count, 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_stops_where_throughput_does),
         cmocka_unit_test(it_stops_at_a_limit_or_when_memory_is_full),
+        cmocka_unit_test(it_goes_on_when_its_limit_is_raised),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
