@@ -4,6 +4,7 @@
 #include "client/commands/command.h"
 #include "client/core/address.h"
 #include "client/daemon/daemon.h"
+#include "common/error.h"
 #include "common/log.h"
 
 static const struct flag flags[] = {
@@ -32,6 +33,16 @@ static bool is_default(const struct invocation *invocation, const char *setting)
     return g_str_equal(settings_origin(invocation->settings, setting, NULL), SETTINGS_DEFAULT_ORIGIN);
 }
 
+/* A worker that cannot write its trace would not start, and its card would get the blame. */
+static bool check_trace(const char *path, GError **error)
+{
+    if (g_file_test(path, G_FILE_TEST_IS_DIR))
+        return error_set(error, ERROR_IO, "--trace: %s is a folder", path);
+    g_autofree char *folder = g_path_get_dirname(path), *inside = g_strconcat(folder, "/.", NULL);
+    return access(g_file_test(path, G_FILE_TEST_EXISTS) ? path : inside, W_OK) == 0 ||
+           error_system(error, "--trace: cannot write %s", path);
+}
+
 static bool serve(const struct invocation *invocation, bool watch_only, GError **error)
 {
     log_configure(g_getenv("JOURNAL_STREAM") && !isatty(STDERR_FILENO) ? LOG_STYLE_JOURNAL : LOG_STYLE_DATED,
@@ -43,6 +54,8 @@ static bool serve(const struct invocation *invocation, bool watch_only, GError *
 
     const char *trace = command_flag(invocation, "trace");
     g_autofree char *trace_path = trace ? g_canonicalize_filename(trace, NULL) : NULL;
+    if (trace_path && !check_trace(trace_path, error))
+        return false;
     struct services services = {.settings = invocation->settings,
                                 .state_dir = invocation->state_dir,
                                 .trace_path = trace_path,

@@ -56,6 +56,7 @@ def test_wait_and_the_forms_of_report(pulsard, tmp_path):
 
 
 def test_mistakes_in_flags_and_configuration(pulsard):
+    assert "--trace" in refusal(pulsard, "run", "--until-idle", "--trace", "absent/trace.json")
     assert "--tasks-per-gpu" in refusal(pulsard, "run", "--tasks-per-gpu", "0")
     assert "--http" in refusal(pulsard, "run", "--http", "nowhere")
     assert "frob" in refusal(pulsard, "frob")

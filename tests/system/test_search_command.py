@@ -135,6 +135,8 @@ def test_bad_file(build, unit, tmp_path, which, content, code, cause):
         ("-c out", 4, "-c"),
         ("-c absent/c", 3, "absent/c"),
         ("--times sample.bin4", 4, "--times"),
+        ("--trace sample.bin4", 4, "--trace"),
+        ("--trace t --times t", 4, "--trace"),
     ],
 )
 def test_bad_flag(build, unit, tmp_path, monkeypatch, flags, code, word):

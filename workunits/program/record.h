@@ -10,6 +10,7 @@ struct record {
     struct times times;
 };
 
-/* Both succeed at once without --times. The check tells beforehand whether the file may be written. */
+/* Tells beforehand whether the files of --times and --trace may be written. */
 bool record_check(const struct options *options, GError **error);
+/* Succeeds at once without --times. */
 bool record_write(const struct record *record, const struct options *options, GError **error);
