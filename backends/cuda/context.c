@@ -30,10 +30,12 @@ static bool read_facts(struct gpu *gpu, struct gpu_facts *facts, GError **error)
         return false;
     static const uint32_t architectures[] = {CUDA_ARCHS};
     gpu->capability = (uint32_t)(10 * major + minor);
+    bool halves = MIN(gpu->capability, architectures[G_N_ELEMENTS(architectures) - 1]) >= HALF_CAPABILITY;
     *facts = (struct gpu_facts){
         .memory_bytes = memory,
         .units = (uint32_t)units,
-        .fast_half = MIN(gpu->capability, architectures[G_N_ELEMENTS(architectures) - 1]) >= HALF_CAPABILITY,
+        .has_half = halves,
+        .fast_half = halves,
         .has_clock = true,
     };
     return true;

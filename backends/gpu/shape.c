@@ -47,7 +47,7 @@ struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *f
         shape.filled_rows = round_up(spec->samples, row_samples * chunk) / row_samples;
         shape.used_columns = round_up(MAX(spec->harmonics, 1), rows * TILE_COLUMNS) / rows;
         /* Half precision has the range, and the screen's margin holds, only for noise of a known level. */
-        shape.screens = shape.whitens && options->screen != SCREEN_OFF &&
+        shape.screens = shape.whitens && facts->has_half && options->screen != SCREEN_OFF &&
                         (facts->fast_half || options->screen == SCREEN_ON);
         choose_rounds(&shape, facts);
     }

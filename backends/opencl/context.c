@@ -48,6 +48,8 @@ static void read_facts(struct gpu *gpu, struct gpu_facts *facts)
     facts->has_clock = nvidia_major > 0;
     facts->fast_half =
         nvidia_major ? nvidia_major >= 7 : !facts->is_cpu && half_width > 0 && (half & wanted) == wanted;
+    /* Without the extension they are emulated. */
+    facts->has_half = facts->fast_half || (!nvidia_major && (facts->is_cpu || half == 0));
     facts->costly_launches = true;
 }
 
