@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "common/file.h"
 #include "workunits/options.h"
 #include "workunits/table.h"
 
@@ -108,11 +109,65 @@ static bool finish(struct bank *bank, struct reading *reading, bool whole)
     return whole;
 }
 
+/* A worker's tasks mostly share one bank, and preparing it costs more than reading a series. So the last one
+ * is kept, under its file's bytes and all else that it depends on. */
+#define KEPT_SIZE_LIMIT (4U << 20)
+static struct {
+    GMutex lock;
+    GBytes *text;
+    char *kind;
+    struct orbit_sampling sampling;
+    struct bank bank;
+} kept;
+
+static struct bank copy(const struct bank *bank)
+{
+    return (struct bank){bank->count, g_memdup2(bank->elements, bank->count * sizeof *bank->elements),
+                         g_memdup2(bank->orbits, bank->count * sizeof *bank->orbits), bank->digest};
+}
+
+static bool recall(struct bank *bank, GBytes *text, const char *kind, const struct orbit_sampling *sampling)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&kept.lock);
+    bool same = kept.text && g_bytes_equal(kept.text, text) && g_strcmp0(kept.kind, kind) == 0 &&
+                kept.sampling.resampler == sampling->resampler &&
+                kept.sampling.samples == sampling->samples && kept.sampling.interval == sampling->interval;
+    if (same)
+        *bank = copy(&kept.bank);
+    return same;
+}
+
+static void keep(const struct bank *bank, GBytes *text, const char *kind,
+                 const struct orbit_sampling *sampling)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&kept.lock);
+    g_clear_pointer(&kept.text, g_bytes_unref);
+    g_free(kept.kind);
+    bank_clear(&kept.bank);
+    kept.text = g_bytes_ref(text);
+    kept.kind = g_strdup(kind);
+    kept.sampling = *sampling;
+    kept.bank = copy(bank);
+}
+
 bool bank_read(struct bank *bank, const char *path, const char *kind, const struct orbit_sampling *sampling,
                GError **error)
 {
+    g_autoptr(GBytes) text = file_read(path, format.size_limit, error);
+    if (!text) {
+        *bank = (struct bank){0};
+        return false;
+    }
+    if (recall(bank, text, kind, sampling))
+        return true;
+    size_t size;
+    const char *data = g_bytes_get_data(text, &size);
     struct reading reading = start(kind, sampling);
-    return finish(bank, &reading, table_read(path, &format, &reading, error));
+    if (!finish(bank, &reading, size == 0 || table_parse(data, size, path, &format, &reading, error)))
+        return false;
+    if (size <= KEPT_SIZE_LIMIT)
+        keep(bank, text, kind, sampling);
+    return true;
 }
 
 bool bank_make(struct bank *bank, const struct orbit_elements *elements, uint32_t count,

@@ -24,6 +24,8 @@ static void choose_rounds(struct shape *shape, const struct gpu_facts *facts)
                          : shape->padded > 1U << 23 ? 4
                          : shape->padded > 1U << 22 ? 8
                                                     : 2 * UNIT_LIMIT;
+    if (roomy && facts->costly_launches && facts->memory_bytes / 1024 > shape->padded)
+        in_flight = UNIT_LIMIT; /* a card that large is fast enough for the launches to matter */
     shape->lanes = roomy && !facts->costly_launches ? LANE_LIMIT : 1;
     shape->units = MIN(in_flight / shape->lanes, UNIT_LIMIT);
 }

@@ -3,6 +3,7 @@
  * Once a transfer has overlapped running kernels, a thread of NVIDIA's OpenCL driver calls sched_yield in a
  * loop for as long as the device stays busy, and so takes a whole core however we wait. Here a thread that
  * keeps yielding sleeps instead. */
+#include <math.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,7 +12,7 @@
 
 #define PATIENCE_S 2e-4 /* a wait shorter than this keeps its speed */
 #define PAUSE_S 2e-3    /* a thread that did not yield for this long is in a new wait */
-#define NAP_S 1e-3
+#define LONGEST_NAP_S 5e-3
 
 __attribute__((visibility("default"))) int sched_yield(void)
 {
@@ -20,7 +21,7 @@ __attribute__((visibility("default"))) int sched_yield(void)
     if (now - last > PAUSE_S)
         began = now;
     if (now - began > PATIENCE_S)
-        clock_sleep(NAP_S);
+        clock_sleep(fmin((now - began) / 2, LONGEST_NAP_S));
     else
         syscall(SYS_sched_yield);
     last = clock_now();
