@@ -4,7 +4,7 @@
         <pid_file>pulsard_validator.pid</pid_file>
     </daemon>
     <daemon>
-        <cmd>script_assimilator --app pulsard --script "pulsard_assimilate wu_name files"</cmd>
+        <cmd>script_assimilator --app pulsard --script pulsard_assimilate</cmd>
         <output>pulsard_assimilator.log</output>
         <pid_file>pulsard_assimilator.pid</pid_file>
     </daemon>

@@ -49,13 +49,12 @@ def created(project):
 def compute(project, flags, files, slot):
     """As a client does: links under the logical names, and the version's main program."""
     template = ElementTree.parse(project / flags["wu_template"])
-    upload = slot / "upload_r123_0"
+    upload = slot / f"{flags['wu_name']}_1_r123_0"
     links = {
         ref.findtext("open_name"): project / "download" / files[int(ref.findtext("file_number"))]
         for ref in template.iter("file_ref")
     }
     slot.mkdir(exist_ok=True)
-    upload.unlink(missing_ok=True)
     for name, target in {**links, "result.cand": upload}.items():
         (slot / name).write_text(f"<soft_link>{target}</soft_link>\n")
     version = project / "apps" / "pulsard" / "1.00" / "x86_64-pc-linux-gnu"
@@ -87,8 +86,8 @@ def test_a_folder_goes_in_and_the_merged_results_equal_local_ones(build, project
         assert not (project / "pulsard_results" / "one" / "a b.cand").exists()
         upload = compute(project, unit, files, tmp_path / "slot")
         kit(hooks, upload, upload, program="../bin/pulsard_validate")
-        kit(hooks, unit["wu_name"], upload, program="../bin/pulsard_assimilate")
-    kit(hooks, unit["wu_name"], upload, program="../bin/pulsard_assimilate")
+        kit(hooks, 7, upload, program="../bin/pulsard_assimilate")
+    kit(hooks, 7, upload, program="../bin/pulsard_assimilate")
     kit(hooks, tmp_path / "absent", code=1, program="../bin/pulsard_validate")
     assert kit(project, "status") == "one: 6 of 6 work units done, 2 of 2 series merged\n"
 
