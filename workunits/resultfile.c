@@ -9,6 +9,7 @@
 #include "workunits/table.h"
 
 #define SEARCH_LABEL "% Search: "
+#define HARMONIC_LABEL "% Harmonic: "
 #define END_MARK "%DONE%"
 #define MOST_HARMONICS 16
 #define COMB_SHARE 0.6 /* above the half that a line between two harmonics can collect */
@@ -41,6 +42,17 @@ static bool has_frequency(const struct result_line *lines, uint32_t count, doubl
     return false;
 }
 
+static int by_rank(const void *left, const void *right)
+{
+    const struct result_line *a = left, *b = right;
+    double differences[] = {b->significance - a->significance, b->power - a->power,
+                            b->frequency - a->frequency};
+    for (size_t i = 0; i < G_N_ELEMENTS(differences); i++)
+        if (differences[i] != 0)
+            return differences[i] > 0 ? 1 : -1;
+    return 0;
+}
+
 static bool take_search(struct resultfile *result, const char *text, GError **error)
 {
     json_decref(result->search);
@@ -52,7 +64,8 @@ static bool take_search(struct resultfile *result, const char *text, GError **er
            error_set(error, ERROR_FORMAT, "the description of the search is damaged");
 }
 
-static bool take_candidate(struct resultfile *result, const char *text, GError **error)
+/* `ceiling` is the significance of the line before, and becomes this one's. */
+static bool take_candidate(struct resultfile *result, const char *text, double *ceiling, GError **error)
 {
     if (result->count == RESULT_SIZE)
         return error_set(error, ERROR_FORMAT, "more than %d candidates", RESULT_SIZE);
@@ -61,9 +74,9 @@ static bool take_candidate(struct resultfile *result, const char *text, GError *
         return error_set(error, ERROR_FORMAT, "not a candidate's seven numbers; is this a search's result?");
     if (has_frequency(result->lines, result->count, line->frequency))
         return error_set(error, ERROR_FORMAT, "this frequency is listed twice");
-    /* A fundamental may stand before its stronger harmonic. */
-    if (result->count > (result->search ? 1 : 0) && line->significance > line[-1].significance)
+    if (line->significance > *ceiling)
         return error_set(error, ERROR_FORMAT, "the candidates are not in order of significance");
+    *ceiling = line->significance;
     result->count++;
     return true;
 }
@@ -77,6 +90,7 @@ bool resultfile_read(struct resultfile *result, const char *path, GError **error
         return false;
     g_autoptr(GString) header = g_string_new(NULL);
     bool ended = false;
+    double ceiling = INFINITY;
     for (size_t number = 1; *text; text = table_next_line(text), number++) {
         g_autofree char *line = g_strstrip(g_strndup(text, strcspn(text, "\r\n")));
         bool good = true;
@@ -88,18 +102,52 @@ bool resultfile_read(struct resultfile *result, const char *path, GError **error
             ended = true;
         else if (g_str_has_prefix(line, SEARCH_LABEL))
             good = take_search(result, line + strlen(SEARCH_LABEL), error);
+        else if (result->search && g_str_has_prefix(line, HARMONIC_LABEL))
+            good = take_candidate(result, line + strlen(HARMONIC_LABEL), &(double){INFINITY}, error);
         else if (*line == '%')
             g_string_append_printf(header, "%s\n", line);
         else
-            good = take_candidate(result, line, error);
+            good = take_candidate(result, line, &ceiling, error);
         if (!good) {
             g_prefix_error(error, "%s, line %zu: ", path, number);
             return false;
         }
     }
     result->header = g_strdup(header->str);
+    if (result->search)
+        qsort(result->lines, result->count, sizeof *result->lines, by_rank);
+    resultfile_put_fundamental_first(result);
     return ended ||
            error_set(error, ERROR_FORMAT, "%s: there is no %s, so it is not a whole result", path, END_MARK);
+}
+
+static double speed_of(const struct result_line *line)
+{
+    return 2 * G_PI * fabs(line->orbit.radius) / line->orbit.period;
+}
+
+/* Whether a term of the line's sum lies on a multiple of the fundamental. Each frequency may be off by a bin,
+ * and by its template's Doppler shift. */
+static bool is_harmonic(const struct result_line *line, const struct result_line *fundamental,
+                        double duration)
+{
+    double shift = speed_of(line) + speed_of(fundamental);
+    for (uint32_t k = 1; k <= line->harmonics; k++) {
+        double term = k * line->frequency, m = round(term / fundamental->frequency);
+        if (m >= 1 && fabs(term - m * fundamental->frequency) < (k + m) / duration + shift * term)
+            return true;
+    }
+    return false;
+}
+
+static void append_line(GString *text, const struct resultfile *result, const struct result_line *line)
+{
+    /* Ten digits tell all sums apart, so that merging ranks them as the search does. Six are Einstein@Home's.
+     */
+    int digits = result->search ? 10 : 6;
+    g_string_append_printf(text, "%.12f %.12f %.12f %.12f %.*g %.*g %u\n", line->frequency,
+                           line->orbit.period, line->orbit.radius, line->orbit.phase, digits, line->power,
+                           digits, line->significance, line->harmonics);
 }
 
 bool resultfile_write(const struct resultfile *result, const char *path, GError **error)
@@ -110,14 +158,19 @@ bool resultfile_write(const struct resultfile *result, const char *path, GError 
         g_string_append_printf(text, "%s%s\n", SEARCH_LABEL, json);
         free(json);
     }
-    g_string_append_c(text, '\n');
-    /* Ten digits tell all sums apart, so that merging ranks them as the search does. Six are Einstein@Home's.
-     */
-    int digits = result->search ? 10 : 6;
-    for (const struct result_line *line = result->lines; line < result->lines + result->count; line++)
-        g_string_append_printf(text, "%.12f %.12f %.12f %.12f %.*g %.*g %u\n", line->frequency,
-                               line->orbit.period, line->orbit.radius, line->orbit.phase, digits, line->power,
-                               digits, line->significance, line->harmonics);
+    /* The list stays in order with the fundamental before its harmonics, since the stronger ones leave it. */
+    g_autoptr(GString) list = g_string_new("\n");
+    const struct result_line *first = result->lines, *line = first + MIN(result->count, 1),
+                             *end = first + result->count;
+    for (; result->search && line < end && line->significance > first->significance; line++) {
+        bool harmonic = is_harmonic(line, first, resultfile_number(result, "duration_s"));
+        append_line(harmonic ? g_string_append(text, HARMONIC_LABEL) : list, result, line);
+    }
+    if (result->count > 0)
+        append_line(list, result, first);
+    for (; line < end; line++)
+        append_line(list, result, line);
+    g_string_append(text, list->str);
     g_string_append(text, END_MARK "\n");
     return file_write(path, text->str, text->len, 0666, error);
 }
@@ -203,17 +256,6 @@ bool resultfile_same_search(const struct resultfile *a, const struct resultfile 
 {
     return (!a->search && !b->search) ||
            json_equal(json_object_get(a->search, "inputs"), json_object_get(b->search, "inputs"));
-}
-
-static int by_rank(const void *left, const void *right)
-{
-    const struct result_line *a = left, *b = right;
-    double differences[] = {b->significance - a->significance, b->power - a->power,
-                            b->frequency - a->frequency};
-    for (size_t i = 0; i < G_N_ELEMENTS(differences); i++)
-        if (differences[i] != 0)
-            return differences[i] > 0 ? 1 : -1;
-    return 0;
 }
 
 /* A line of the whole search is also a line of its own part, where it has fewer rivals. GLib's sort is

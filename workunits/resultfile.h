@@ -22,7 +22,7 @@ struct resultfile {
     json_t *search; /* what the "% Search:" line tells, as docs/search.md lists; NULL for Einstein@Home's
                        series */
     uint32_t count;
-    struct result_line lines[RESULT_SIZE];
+    struct result_line lines[RESULT_SIZE]; /* as resultfile_put_fundamental_first() leaves them */
 };
 
 /* Refuses whatever no search would write. Clear it in either case. */

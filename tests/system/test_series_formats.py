@@ -101,6 +101,16 @@ def test_a_bright_pulsars_fundamental_comes_first(build, tmp_path, spin, sharpne
     tail = sum(total**k / math.factorial(k) for k in range(terms))
     assert best.significance == pytest.approx((total - math.log(tail)) / math.log(10), rel=1e-6)
     assert best.significance > 330
+    significances = [line.significance for line in (best, *others)]
+    assert significances == sorted(significances, reverse=True)
+
+
+def test_harmonics_that_beat_their_fundamental_survive_a_merge(build, tmp_path):
+    path = write_dat(tmp_path / "a.dat", signal(65521, 30, spin=346.5, sharpness=5))
+    search(build, path, output=tmp_path / "whole")
+    subprocess.run([build / "pulsard-search", "merge", "-o", "again", "whole"], cwd=tmp_path, check=True)
+    assert "% Harmonic: " in (tmp_path / "whole").read_text()
+    assert (tmp_path / "again").read_text() == (tmp_path / "whole").read_text()
 
 
 def test_noise_seldom_gives_a_candidate(build, tmp_path):
