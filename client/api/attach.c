@@ -14,7 +14,8 @@ static void on_attached(const char *url, json_t *source_data, const GError *erro
     }
     struct queue *queue = request->services->queue;
     struct project *project = queue_find_project(queue, url);
-    bool known = project != NULL;
+    bool known = project != NULL, confirmed = json_is_true(json_object_get(source_data, "key_confirmed"));
+    json_object_del(source_data, "key_confirmed");
     if (known) {
         json_object_update_new(project->source_data, source_data);
         queue_save_project(queue, project);
@@ -24,7 +25,8 @@ static void on_attached(const char *url, json_t *source_data, const GError *erro
         project = queue_add_project(queue, url, KIND, source_data);
         source_open(request->services, project);
     }
-    api_reply_when_durable(request, json_pack("{so sb}", "url", values_text(project->url), "known", known));
+    api_reply_when_durable(request, json_pack("{so sb sb}", "url", values_text(project->url), "known", known,
+                                              "key_confirmed", confirmed));
 }
 
 void attach_route(struct api_request *request)

@@ -13,6 +13,7 @@ static const struct flag flags[] = {
     {"key", "KEY", "The account key; - reads it from standard input"},
     {"email", "ADDRESS", "Look the key up; the password is asked for, or read from standard input"},
     {"builtin", "APP", "Run this application with our own search; may be repeated"},
+    {"offline", NULL, "Do not ask the project whether the key is right"},
     {NULL},
 };
 
@@ -59,11 +60,14 @@ static bool attach(const struct invocation *invocation, GError **error)
         json_array_append_new(builtin, values_text(apps->pdata[i]));
     json_object_set_new(body, "url", values_text(invocation->operands[0]));
     json_object_set_new(body, "builtin", builtin);
+    json_object_set_new(body, "check_key", json_boolean(!command_flag(invocation, "offline")));
     json_auto_t *reply = call_api(invocation, "POST", "/api/attach", body, error);
     if (!reply)
         return false;
     output_line("%s %s", json_is_true(json_object_get(reply, "known")) ? "Attached again to" : "Attached to",
                 values_get_text(reply, "url", ""));
+    if (!json_is_true(json_object_get(reply, "key_confirmed")))
+        output_line("The project has not confirmed the key; if it is wrong, 'pulsard status' will say so.");
     if (apps)
         output_line(
             "With --builtin, this host is an anonymous platform for the whole project, which will send "

@@ -172,7 +172,8 @@ class Project:
         return pulsard.state / "projects" / f"127.0.0.1_{self.server.server_port}_home"
 
     def attach(self, pulsard, builtin=True):
-        return pulsard.command("attach", self.url, "--key", KEY, *(("--builtin", APP) if builtin else ()))
+        flags = ("--builtin", APP) if builtin else ()
+        return pulsard.command("attach", self.url, "--key", KEY, "--offline", *flags)
 
     def add_job(self, name, app, command_line="", inputs=(), outputs=None, **more):
         """The result is called NAME_0. Unless given, its one output is NAME_0_out, opened as "out"."""
@@ -253,6 +254,11 @@ class Project:
         if query["passwd_hash"] != [md5((PASSWORD + EMAIL).encode())]:
             return tags(error=tags(error_num=-206, error_msg="Invalid password"))
         return '<?xml version="1.0" encoding="ISO-8859-1" ?>\n' + tags(account_out=tags(authenticator=KEY))
+
+    def answer_account(self, handler):
+        if parse_qs(urlsplit(handler.path).query)["account_key"] != [KEY]:
+            return tags(error=tags(error_num=-136, error_msg="Not found"))
+        return tags(am_get_info_reply=tags(success=True, id=7))
 
     def answer_download(self, handler):
         data = self.downloads.get(unquote(handler.path.rpartition("/download/")[2]))
@@ -410,6 +416,7 @@ ROUTES = {
     "/home/file_upload_handler": "upload",
     "/home/get_project_config.php": "config",
     "/home/lookup_account.php": "lookup",
+    "/home/am_get_info.php": "account",
 }
 
 

@@ -254,7 +254,7 @@ def test_a_duty_limit_suspends_and_resumes_the_application(pulsard, project):
 def test_nothing_that_it_prints_damages_the_report_or_the_state(pulsard, project):
     serve(pulsard, project, "wrapper_app")
     noise = (
-        b"x" * 200_000
+        b"</" * 100_000
         + b"]]></stderr_txt></stderr_out></result><b \0\1\x1b[2J\xff\xfe caf\xc3\xa9 & the end\n"
     )
     project.add_job("a", "app", "'cat noise >&2'", [File("noise", noise, ref={"copy_file": True})])

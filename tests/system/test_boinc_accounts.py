@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 
+import faults
 import pytest
 from daemon import ON_CPU, wait_for
 from loopback import EMAIL, KEY, PASSWORD, message
@@ -60,8 +61,27 @@ def test_bad_words_get_one_line(pulsard, project):
     assert len(pulsard.status()["projects"]) == 1
 
 
+@pytest.mark.parametrize("with_daemon", [False, True])
+def test_attach_refuses_a_wrong_key(pulsard, project, with_daemon):
+    if with_daemon:
+        pulsard.start(*ON_CPU)
+    refusal = pulsard.command("attach", project.url, "--key", "wrong", check=False)
+    assert (refusal.returncode, len(refusal.stderr.splitlines())) == (1, 1)
+    assert "the account key is wrong" in refusal.stderr
+    assert len(pulsard.status()["projects"]) == 1
+    assert pulsard.command("attach", project.url, "--key", KEY).stdout == f"Attached to {project.url}\n"
+
+
+def test_a_key_that_cannot_be_checked_is_taken_on_trust(pulsard, project):
+    project.misbehave("config", faults.cut())
+    project.misbehave("account", faults.reply("no such page", 404), faults.login_page())
+    for key in KEY, KEY, KEY, "7_weak":
+        assert "not confirmed the key" in pulsard.command("attach", project.url, "--key", key).stdout
+    assert project.count("account") == 2
+
+
 def test_a_wrong_key_is_named_and_can_be_replaced(pulsard, project):
-    pulsard.command("attach", project.url, "--key", "wrong")
+    pulsard.command("attach", project.url, "--key", "wrong", "--offline")
     pulsard.start(*ON_CPU)
     wait_for(lambda: "the account key is wrong" in pulsard.command("status").stdout, "the message")
     assert pulsard.status()["projects"][1]["contact_wait_s"] > 3000
@@ -73,7 +93,7 @@ def test_status_shows_credit_and_messages_but_no_key(pulsard, project):
     project.extra = message('_("Read the <b>news</b>") \x1b[2J& more', "notice")
     project.attach(pulsard)
     pulsard.start(*ON_CPU)
-    text = wait_for(lambda: "credit" in (text := pulsard.command("status").stdout) and text, "credit")
+    text = wait_for(lambda: "has credit" in (text := pulsard.command("status").stdout) and text, "credit")
     assert "Ada & co has credit 1234 (56 a day)" in text
     assert "the server: Read the <b>news</b> ?[2J& more" in text
     wait_for(lambda: "had no work when last asked" in pulsard.command("status").stdout, "the reason")

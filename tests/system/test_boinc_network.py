@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import ssl
 import subprocess
 
 import faults
@@ -87,11 +88,37 @@ def test_a_proxy_is_used(pulsard, project, tmp_path):
         assert (behind.calls, project.calls[0][1]) == ([], behind.url)
 
 
-def test_certificates_are_verified(pulsard, project, tmp_path):
+@pytest.fixture
+def pem(tmp_path):
     pem = tmp_path / "server.pem"
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=loopback -addext"
     make = [*make.split(), "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
     subprocess.run(make, check=True, capture_output=True)
+    return pem
+
+
+def test_a_move_to_https_is_followed(pulsard, project, pem):
+    pulsard.configure(f'ca_file = "{pem}"')
+    project.attach(pulsard)
+    secure_url = project.url.replace("http:", "https:")
+    for url in f"{secure_url}elsewhere/", secure_url:
+        project.misbehave("scheduler", faults.reply(tags(scheduler_reply=tags(userid=7, master_url=url))))
+        pulsard.run_until_idle(*ON_CPU)
+        assert ("has moved" in pulsard.log()) == (url == secure_url)
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    project.server.get_request = lambda: (
+        context.wrap_socket(project.server.socket.accept()[0], server_side=True),
+        None,
+    )
+    project.url = secure_url
+    for _ in range(2):
+        pulsard.run_until_idle(*ON_CPU)
+    assert (project.count("page"), len(project.requests)) == (2, 2)
+
+
+def test_certificates_are_verified(pulsard, project, pem, tmp_path):
     with Project(certificate=pem) as secure:
         secure.add_search("a", make_unit(tmp_path, templates=4))
         secure.attach(pulsard)

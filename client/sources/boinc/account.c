@@ -19,6 +19,8 @@ static const struct member MEMBERS[] = {
     MEMBER_OURS(boinc_account, hostid, INT),
     MEMBER_OURS(boinc_account, rpc_seqno, INT),
     MEMBER_OURS(boinc_account, schedulers, TEXTS),
+    MEMBER_OURS(boinc_account, moved_url, TEXT),
+    MEMBER_OURS(boinc_account, moving, FLAG),
     MEMBER_OURS(boinc_account, code_sign_key, TEXT),
     MEMBER_THEIRS(boinc_account, userid, INT),
     MEMBER_THEIRS(boinc_account, user_name, TEXT),

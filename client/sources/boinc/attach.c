@@ -9,7 +9,13 @@
 #include "client/sources/boinc/url.h"
 #include "common/error.h"
 
-enum { WRONG_PASSWORD = -206, UNKNOWN_ADDRESS = -136, MAX_BUILTIN = 64, TIMEOUT_S = 20 };
+enum {
+    WRONG_PASSWORD = -206,
+    NO_ACCOUNT = -136,
+    MAX_BUILTIN = 64,
+    LOOKUP_TIMEOUT_S = 20,
+    CHECK_TIMEOUT_S = 5
+};
 
 struct attach {
     struct services *services;
@@ -18,6 +24,7 @@ struct attach {
     json_t *request;
     source_attached_fn *done;
     void *data;
+    bool confirmed;  /* the project knows the key */
     json_t *members; /* the outcome, or else the error */
     GError *error;
 };
@@ -53,8 +60,8 @@ static void finish(struct attach *attach, const char *key, GError *error)
     g_auto(GStrv) builtin = values_to_strv(json_object_get(attach->request, "builtin"));
     attach->error = error;
     if (!error)
-        attach->members =
-            json_pack("{ss so sb}", "key", key, "builtin", values_from_strv(builtin), "detaching", false);
+        attach->members = json_pack("{ss so sb sb}", "key", key, "builtin", values_from_strv(builtin),
+                                    "detaching", false, "key_confirmed", attach->confirmed);
     if (attach->http)
         pool_post(attach->services->pool, conclude,
                   attach); /* the client cannot go within its own callback */
@@ -62,10 +69,17 @@ static void finish(struct attach *attach, const char *key, GError *error)
         conclude(attach);
 }
 
+static bool has_email(const struct attach *attach)
+{
+    return *values_get_text(attach->request, "email", "");
+}
+
 static void get(struct attach *attach, const char *url, http_done_fn *done)
 {
     struct http_request request = {url, project_route(attach->services, attach->url), BOINC_MAX_ANSWER_BYTES};
-    request.route.timeout_s = MIN(request.route.timeout_s, TIMEOUT_S); /* someone is waiting */
+    /* Someone is waiting. */
+    request.route.timeout_s =
+        MIN(request.route.timeout_s, has_email(attach) ? LOOKUP_TIMEOUT_S : CHECK_TIMEOUT_S);
     http_start(attach->http, &request, done, attach);
 }
 
@@ -81,7 +95,7 @@ static void looked_up(const struct http_reply *reply, void *data)
         error_set(&error, ERROR_IO, "%s: cannot look up the account: %s", attach->url, reply->problem);
     else if (xml_integer(refusal, "error_num", 0) == WRONG_PASSWORD)
         error_set(&error, ERROR_VALUE, "%s: the password for %s is wrong", attach->url, email);
-    else if (xml_integer(refusal, "error_num", 0) == UNKNOWN_ADDRESS)
+    else if (xml_integer(refusal, "error_num", 0) == NO_ACCOUNT)
         error_set(&error, ERROR_VALUE, "%s: no account has the e-mail address %s", attach->url, email);
     else if (refusal)
         error_set(&error, ERROR_IO, "%s says: %.200s", attach->url,
@@ -89,27 +103,58 @@ static void looked_up(const struct http_reply *reply, void *data)
     else if (!is_word(key))
         error_set(&error, ERROR_FORMAT, "%s: the answer is not a BOINC project's; is the URL right?",
                   attach->url);
+    attach->confirmed = !error;
     finish(attach, key, error);
+}
+
+/* Only a plain no refuses the key: the project may be out of reach, or lack this page. */
+static void key_checked(const struct http_reply *reply, void *data)
+{
+    struct attach *attach = data;
+    g_autoptr(XmlDocument) account = xml_parse(reply->body->str, reply->body->len, "am_get_info_reply", NULL);
+    g_autoptr(XmlDocument) refusal = xml_parse(reply->body->str, reply->body->len, "error", NULL);
+    GError *error = NULL;
+    attach->confirmed = xml_flag(account, "success");
+    if (!attach->confirmed && xml_integer(refusal, "error_num", 0) == NO_ACCOUNT)
+        error_set(&error, ERROR_VALUE, "%s: the account key is wrong: no account there has it", attach->url);
+    finish(attach, values_get_text(attach->request, "key", ""), error);
+}
+
+/* A weak key, which is a user's number, an underscore and a hash, is known to the scheduler alone. */
+static bool should_check_key(const struct attach *attach)
+{
+    const char *key = values_get_text(attach->request, "key", "");
+    return json_is_true(json_object_get(attach->request, "check_key")) && is_word(key) && !strchr(key, '_');
+}
+
+static char *account_page(const struct attach *attach)
+{
+    const json_t *request = attach->request;
+    if (!has_email(attach)) {
+        g_autofree char *key = g_uri_escape_string(values_get_text(request, "key", ""), NULL, false);
+        return g_strconcat("am_get_info.php?account_key=", key, NULL);
+    }
+    g_autofree char *lower = g_ascii_strdown(values_get_text(request, "email", ""), -1);
+    g_autofree char *email = g_uri_escape_string(lower, NULL, false);
+    g_autofree char *hash = g_uri_escape_string(values_get_text(request, "password_hash", ""), NULL, false);
+    return g_strdup_printf("lookup_account.php?email_addr=%s&passwd_hash=%s", email, hash);
 }
 
 /* The configuration is optional. It may name another site for account calls, but no less secure a one. */
 static void configured(const struct http_reply *reply, void *data)
 {
     struct attach *attach = data;
+    http_done_fn *next = has_email(attach) ? looked_up : key_checked;
     if (reply->outcome == HTTP_BROKEN) {
-        looked_up(reply, attach);
+        next(reply, attach);
         return;
     }
     g_autoptr(XmlDocument) config = xml_parse(reply->body->str, reply->body->len, "project_config", NULL);
     g_autofree char *base = url_canonical(xml_string(config, "web_rpc_url_base", ""), NULL);
     bool usable = base && (g_str_has_prefix(base, "https:") || !g_str_has_prefix(attach->url, "https:"));
-    g_autofree char *lower = g_ascii_strdown(values_get_text(attach->request, "email", ""), -1);
-    g_autofree char *email = g_uri_escape_string(lower, NULL, false);
-    g_autofree char *hash =
-        g_uri_escape_string(values_get_text(attach->request, "password_hash", ""), NULL, false);
-    g_autofree char *url = g_strdup_printf("%slookup_account.php?email_addr=%s&passwd_hash=%s",
-                                           usable ? base : attach->url, email, hash);
-    get(attach, url, looked_up);
+    g_autofree char *page = account_page(attach);
+    g_autofree char *url = g_strconcat(usable ? base : attach->url, page, NULL);
+    get(attach, url, next);
 }
 
 static bool check_request(const struct attach *attach, GError **error)
@@ -140,7 +185,7 @@ void attach_start(struct services *services, const json_t *request, source_attac
     *attach = (struct attach){
         services, NULL, url_canonical(values_get_text(request, "url", ""), &error), json_deep_copy(request),
         done,     data};
-    if (!attach->url || !check_request(attach, &error) || !*values_get_text(request, "email", "")) {
+    if (!attach->url || !check_request(attach, &error) || !(has_email(attach) || should_check_key(attach))) {
         finish(attach, values_get_text(request, "key", ""), error);
         return;
     }

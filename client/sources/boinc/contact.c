@@ -7,6 +7,7 @@
 #include "client/sources/boinc/backoff.h"
 #include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/request.h"
+#include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/url.h"
 #include "client/store/store.h"
 #include "common/clock.h"
@@ -140,6 +141,19 @@ static void note_work(struct boinc_project *project, const int new_tasks[BOINC_R
         log_info("%s: got %d new task%s", project->row->name, total, total == 1 ? "" : "s");
 }
 
+/* As in the stock client, the only change of address that is followed is from HTTP to HTTPS. */
+static void follow_move(struct boinc_project *project, const struct xml *reply)
+{
+    struct boinc_account *account = project->account;
+    g_autofree char *url = url_canonical(xml_string(reply, "master_url", ""), NULL);
+    if (!url || *account->moved_url || !g_str_has_prefix(url, "https:") ||
+        strcmp(url + strlen("https"), project->row->url + strlen("http")) != 0)
+        return;
+    log_info("%s: it has moved to %s", project->row->name, url);
+    shape_set_text(&account->moved_url, url);
+    account->moving = true;
+}
+
 static void take_reply(struct boinc_project *project, const struct xml *reply)
 {
     struct boinc_account *account = project->account;
@@ -151,6 +165,7 @@ static void take_reply(struct boinc_project *project, const struct xml *reply)
     if (!problem) {
         account->usual_delay_s = fmin(account->delay_s, 300);
         account->next_rpc = next_s > 0 ? account->last_contact + next_s : 0;
+        follow_move(project, reply);
         intake_reply(project, reply, new_tasks);
     }
     note_work(project, new_tasks, problem != NULL);
@@ -222,6 +237,7 @@ static void master_read(const struct http_reply *reply, void *data)
     if (schedulers[0]) {
         g_strfreev(project->account->schedulers);
         project->account->schedulers = g_steal_pointer(&schedulers);
+        project->account->moving = false;
     }
     if (project->account->schedulers[0]) {
         prepare(project);
@@ -235,14 +251,17 @@ static void master_read(const struct http_reply *reply, void *data)
 
 void contact_start(struct boinc_project *project)
 {
+    const struct boinc_account *account = project->account;
     int failures = project->pace.failures;
     project->contact = g_new0(struct contact, 1);
     project->contact->started = clock_now();
     project->pace.update = false;
-    if (project->account->schedulers[0] && (failures == 0 || failures % FAILURES_BEFORE_MASTER != 0)) {
+    if (account->schedulers[0] && !account->moving &&
+        (failures == 0 || failures % FAILURES_BEFORE_MASTER != 0)) {
         prepare(project);
         return;
     }
-    struct http_request request = {.url = project->row->url, .limit = BOINC_MAX_PAGE_BYTES};
+    struct http_request request = {.url = *account->moved_url ? account->moved_url : project->row->url,
+                                   .limit = BOINC_MAX_PAGE_BYTES};
     project->contact->call = project_call(project, &request, master_read, project);
 }

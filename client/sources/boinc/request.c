@@ -5,6 +5,7 @@
 
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
+#include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/xml/writer.h"
 
@@ -158,6 +159,16 @@ static void write_version(GString *out, const struct boinc_version *version)
     xml_close(out, "app_version");
 }
 
+/* Making text safe lengthens it, and a server drops a log that does not fit. */
+static void write_end_of(GString *out, const char *text)
+{
+    enum { ROOM = BOINC_MAX_TEXT_BYTES - 4096 };
+    g_autoptr(GString) safe = g_string_new(NULL);
+    xml_append_cdata(safe, text);
+    g_string_append(out,
+                    safe->len > ROOM ? g_utf8_find_next_char(safe->str + safe->len - ROOM, NULL) : safe->str);
+}
+
 static void write_log(GString *out, const struct held *held)
 {
     const struct task *task = held->task;
@@ -172,7 +183,7 @@ static void write_log(GString *out, const struct held *held)
         g_string_append(out, "\n</message>\n");
     }
     xml_open(out, "stderr_txt");
-    xml_append_cdata(out, held->job->stderr_txt);
+    write_end_of(out, held->job->stderr_txt);
     g_string_append(out, "\n" PACKAGE_STRING);
     if (task->device_name) {
         g_string_append(out, " on ");
