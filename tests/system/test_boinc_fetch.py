@@ -58,6 +58,18 @@ def running(pulsard):
     return {task["task"] for task in pulsard.status()["tasks"] if task["state"] == "running"}
 
 
+def start_with(pulsard, project, first, *later, **more):
+    """Whichever task is downloaded first starts first, so the later ones are held back until one runs."""
+    add(project, first, **more)
+    project.attach(pulsard)
+    pulsard.start()
+    wait_for(lambda: running(pulsard) == {f"{first}_0"}, "the first task")
+    for name in later:
+        add(project, name, **more)
+    pulsard.command("project", project.url, "update")
+    wait_for(lambda: len(pulsard.status()["tasks"]) == 1 + len(later), "the later tasks")
+
+
 def wait_for_reason(pulsard, project, words):
     wait_for(lambda: words in standing(pulsard, project)["fetch"].get("NVIDIA", ""), words)
 
@@ -121,11 +133,7 @@ def test_a_cap_of_one_fetches_one_buffer(rig, project):
 
 
 def test_a_card_that_is_gone_asks_for_nothing_and_overdue_work_goes_back(rig, project):
-    project.attach(rig)
-    for name in "started", "waiting":
-        add(project, name, 3 * HOUR, deadline_s=HOUR)
-    rig.start()
-    wait_for(lambda: running(rig) == {"started_0"}, "the first task to run")
+    start_with(rig, project, "started", "waiting", seconds=600, deadline_s=HOUR)
     rig.stop()
 
     install(rig, card(0, backends=[{"backend": "cuda", "driver": "1", "refusal": "it is broken"}]))
@@ -155,11 +163,7 @@ def test_a_clock_that_jumps_costs_no_work(rig, project, build, days):
     jump = rig.folder / "jump"
     rig.env |= {"LD_PRELOAD": str(build / "tests/mocks/jumping_clock.so"), "CLOCK_JUMP": str(jump)}
     rig.env["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    for name in "endless", "done-1":
-        add(project, name)
-    project.attach(rig)
-    rig.start()
-    wait_for(lambda: running(rig) == {"endless_0"}, "the first task")
+    start_with(rig, project, "endless", "done-1")
     jump.symlink_to(str(days))
     rig.command("task", "endless_0", "cancel")
     wait_for(lambda: len(project.outcomes()) == 2, "both reports")
@@ -207,11 +211,7 @@ def test_a_task_at_risk_displaces_one_with_time(rig, project):
 
 
 def test_the_server_may_abort_and_resend(rig, project):
-    for name in "abc":
-        add(project, name)
-    project.attach(rig)
-    rig.start()
-    wait_for(lambda: running(rig) == {"a_0"} and standing(rig, project)["fetch"], "the first task")
+    start_with(rig, project, "a", "b", "c")
     later = int(project.now()) + 30 * 24 * HOUR
     project.extra = "".join(tags(result_abort_if_not_started=tags(name=name)) for name in ("a_0", "b_0"))
     project.extra += tags(result=tags(name="c_0", wu_name="c", report_deadline=later))
@@ -241,11 +241,7 @@ def test_shares_divide_the_work(rig, project):
 
 
 def test_tasks_and_projects_can_be_suspended(rig, project):
-    for name in "ab":
-        add(project, name)
-    project.attach(rig)
-    rig.start()
-    wait_for(lambda: running(rig) == {"a_0"}, "the first task")
+    start_with(rig, project, "a", "b")
     rig.command("task", "a_0", "suspend")
     wait_for(lambda: running(rig) == {"b_0"}, "the second task")
     wait_for_reason(rig, project, "one of its tasks is suspended")
