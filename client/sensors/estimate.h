@@ -3,11 +3,11 @@
 #pragma once
 
 /* NVIDIA's driver takes a sample this often, and credits all of it to one process. */
-#define ESTIMATE_SAMPLE_S (1.0 / 6)
+#define ESTIMATE_SAMPLE_S 0.2
 
 /* Samples count the switching between processes as work. This is its part of a shared card's time on an H100;
  * other cards may need less, so the whole correction is also taken as doubt. */
-#define ESTIMATE_SWITCHING 0.09
+#define ESTIMATE_SWITCHING 0.1
 
 struct estimate {
     double gpu_s, error_s;

@@ -5,7 +5,7 @@
 #include "client/sensors/nvml_api.h"
 #include "tests/mocks/scenario.h"
 
-#define SAMPLE_US (G_USEC_PER_SEC / 6)
+#define SAMPLE_US (G_USEC_PER_SEC / 5)
 #define SAMPLES_KEPT 72
 #define USER_LIMIT 32
 
