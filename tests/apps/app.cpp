@@ -11,6 +11,27 @@ static const APP_INIT_DATA &init_data()
     return data;
 }
 
+static bool lingers;
+
+void app_linger(void)
+{
+    lingers = true;
+}
+
+void boinc_sleep(double seconds);
+
+/* Replaces the library's, so that tests decide how long boinc_finish sleeps. No other sleep is of 2 s. */
+void boinc_sleep(double seconds)
+{
+    if (seconds != 2) {
+        g_usleep((gulong)(seconds * G_USEC_PER_SEC));
+        return;
+    }
+    g_autofree char *leave = g_build_filename(app_project_dir(), "leave", NULL);
+    while (lingers && access(leave, F_OK) != 0)
+        g_usleep(50000);
+}
+
 char **app_flag(char **argv, const char *flag)
 {
     for (; *argv; argv++)

@@ -17,4 +17,7 @@ void app_describe_slot(void);
 const char *app_project_dir(void);
 void app_temporary_exit(int seconds, const char *reason);
 
+/* Makes boinc_finish sleep until "leave" exists in the project's folder. Otherwise it does not sleep. */
+void app_linger(void);
+
 G_END_DECLS

@@ -11,3 +11,6 @@ tests_apps_opencl_app_SOURCES = tests/apps/opencl_app.cpp $(TEST_APP_FILES)
 tests_apps_opencl_app_LDADD = -lboinc_opencl $(OPENCL_LIBS) $(TEST_APP_LIBS)
 tests_apps_no_display_so_SOURCES = tests/apps/no_display.c
 tests_apps_no_display_so_LDFLAGS = $(AM_LDFLAGS) -shared
+check_PROGRAMS += tests/apps/fast_clock.so
+tests_apps_fast_clock_so_SOURCES = tests/apps/fast_clock.c
+tests_apps_fast_clock_so_LDFLAGS = $(AM_LDFLAGS) -shared

@@ -4,6 +4,7 @@
  *   --at N ACTION           on reaching step N for the first time: hang, deaf, leave, later, crash, fail
  *   --always                the action is taken at every start, not only the first
  *   --gate N                waits at step N until "gate" exists in the project's folder, still checkpointing
+ *   --linger                see app_linger()
  *   --eat-mb N              holds that much memory
  *   --shell COMMAND         runs it at each start, and adds its output to "out" */
 #include <boinc/boinc_api.h>
@@ -76,6 +77,8 @@ int main(int argc G_GNUC_UNUSED, char **argv)
     bool acts = !saved || app_flag(argv, "--always");
     app_say("start %d\nargs %s\n", step, words);
     app_describe_slot();
+    if (app_flag(argv, "--linger"))
+        app_linger();
     if (app_flag(argv, "--shell"))
         run_shell(*app_flag(argv, "--shell"));
     g_autofree char *meal = g_strnfill((size_t)number(argv, "--eat-mb", 0) << 20, 'x');

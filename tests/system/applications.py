@@ -36,6 +36,11 @@ def open_gate(pulsard, project):
     (project.folder(pulsard) / "gate").touch()
 
 
+def let_leave(pulsard, project):
+    """Ends the sleep in boinc_finish of applications that --linger."""
+    (project.folder(pulsard) / "leave").touch()
+
+
 def running(pulsard):
     """The tasks whose applications have started."""
     return [task for task in pulsard.status()["tasks"] if task.get("pid")]
@@ -58,6 +63,13 @@ def processes(pulsard):
         except OSError:
             continue
     return found
+
+
+def spare_self_tests(machine):
+    """Our own search's self-tests cost seconds of the processor, and applications do not wait for them."""
+    machine.faults |= {"cuModuleLoadData": "hang", "clBuildProgram": "hang"}
+    machine.save()
+    return machine
 
 
 def on_machine(pulsard, machine, settings=""):

@@ -18,6 +18,7 @@ from daemon import PATIENCE_S, wait_for
 
 BUILD = Path(os.environ.get("PULSARD_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 NO_DISPLAY = BUILD / "tests" / "apps" / "no_display.so"
+FAST_CLOCK = NO_DISPLAY.with_name("fast_clock.so")
 
 CONFIG = """<cc_config>
 <options>
@@ -52,17 +53,21 @@ def folder_name(url):
 
 
 class StockClient:
-    """`options` goes into cc_config.xml, and `env` is added to the client's environment."""
+    """`options` goes into cc_config.xml, and `env` is added to the client's environment.
+
+    If `hurried`, its clock runs fast, and the times that it reports mean nothing.
+    """
 
     password = "a-password-for-tests"
 
-    def __init__(self, folder, options="", env=None):
+    def __init__(self, folder, options="", env=None, hurried=False):
         self.program = shutil.which("boinc")
         if not self.program:
             pytest.skip("the stock BOINC client is not installed (Debian: boinc-client)")
         self.folder = Path(folder)
         assert NO_DISPLAY.exists(), f"{NO_DISPLAY} is missing; `make check` builds it"
-        own = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LD_PRELOAD": str(NO_DISPLAY)}
+        preload = f"{NO_DISPLAY}:{FAST_CLOCK}" if hurried else str(NO_DISPLAY)
+        own = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LD_PRELOAD": preload}
         self.env = own | (env or {})
         self.process = None
         self.port = None

@@ -1,7 +1,17 @@
 """Which card a project's application gets, on machines of mock cards."""
 
 import pytest
-from applications import SUCCESS, on_machine, open_gate, processes, running, said, serve, wait_for_checkpoint
+from applications import (
+    SUCCESS,
+    on_machine,
+    open_gate,
+    processes,
+    running,
+    said,
+    serve,
+    spare_self_tests,
+    wait_for_checkpoint,
+)
 from cards import NvidiaMachine
 from daemon import wait_for
 from mocks import Card, Machine, cuda_build
@@ -22,9 +32,7 @@ def test_each_of_sixteen_cards_has_its_number_in_each_api(pulsard, project, buil
     cuda_build(build)
     # CUDA does not list the first, and OpenCL not the next two.
     cards = [Card(cuda=number > 0, platforms=() if number in (1, 2) else (0,)) for number in range(16)]
-    machine = Machine(build, tmp_path, cards)
-    machine.faults = {"cuModuleLoadData": "hang", "clBuildProgram": "hang"}  # spares sixteen self-tests
-    machine.save()
+    machine = spare_self_tests(Machine(build, tmp_path, cards))
     on_machine(pulsard, machine)
     serve(
         pulsard, project, gpu="NVIDIA", plan_class="cuda", extra={"avg_ncpus": 0.01, "api_version": "7.4.0"}
@@ -64,7 +72,7 @@ def test_boincs_library_finds_the_assigned_opencl_card(pulsard, project, build, 
 @pytest.mark.parametrize("replacement", ["itself", "twin"])
 def test_a_started_task_never_moves_to_another_model(pulsard, project, build, tmp_path, replacement):
     own, twin, other = amd("Old"), amd("Old", present=False), amd("New", present=False)
-    machine = Machine(build, tmp_path, [other, twin, own], cuda=None)
+    machine = spare_self_tests(Machine(build, tmp_path, [other, twin, own], cuda=None))
     on_machine(pulsard, machine, "probe_seconds = 0.5")
     serve(pulsard, project, gpu="ATI", extra={"avg_ncpus": 0.1})
     project.add_job("a", "app", "--steps 4 --gate 2")
@@ -91,7 +99,7 @@ def test_a_started_task_never_moves_to_another_model(pulsard, project, build, tm
 
 def test_the_slower_of_two_cards_gets_more_time(pulsard, project, build, tmp_path):
     fast, slow = amd("Fast", units=64), amd("Slow", units=2)
-    machine = Machine(build, tmp_path, [fast, slow], cuda=None)
+    machine = spare_self_tests(Machine(build, tmp_path, [fast, slow], cuda=None))
     on_machine(pulsard, machine)
     serve(pulsard, project, gpu="ATI", flops=1e9, extra={"avg_ncpus": 0.1})
     for name in "ab":
@@ -104,7 +112,7 @@ def test_the_slower_of_two_cards_gets_more_time(pulsard, project, build, tmp_pat
 
 
 def test_gpu_time_of_wrappers_children_on_a_shared_card(pulsard, project, build, tmp_path):
-    machine = NvidiaMachine(build, tmp_path, computes=True)
+    machine = spare_self_tests(NvidiaMachine(build, tmp_path, computes=True))
     on_machine(pulsard, machine)
     serve(pulsard, project, "wrapper_app", gpu="NVIDIA", gpu_usage=0.25, flops=1e9, extra={"avg_ncpus": 0.1})
     folder, limit_s = project.folder(pulsard), 4
@@ -131,7 +139,7 @@ def test_gpu_time_of_wrappers_children_on_a_shared_card(pulsard, project, build,
 
 
 def test_an_application_on_the_wrong_card_is_reported(pulsard, project, build, tmp_path):
-    machine = NvidiaMachine(build, tmp_path, count=2, computes=True)
+    machine = spare_self_tests(NvidiaMachine(build, tmp_path, count=2, computes=True))
     on_machine(pulsard, machine)
     serve(pulsard, project, gpu="NVIDIA")
     project.add_job("a", "app", "--gate 0")

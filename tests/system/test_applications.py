@@ -6,7 +6,17 @@ import signal
 from pathlib import Path
 
 import pytest
-from applications import SUCCESS, configure, open_gate, processes, running, said, serve, wait_for_checkpoint
+from applications import (
+    SUCCESS,
+    configure,
+    let_leave,
+    open_gate,
+    processes,
+    running,
+    said,
+    serve,
+    wait_for_checkpoint,
+)
 from daemon import ON_CPU, is_alive, wait_for
 from loopback import KEY, File
 
@@ -73,14 +83,15 @@ def test_each_task_has_a_private_temporary_folder(pulsard, project):
 
 def test_the_next_task_starts_while_the_last_sleeps_in_boinc_finish(pulsard, project):
     serve(pulsard, project)
-    project.add_job("a", "app", "--gate 0")
-    project.add_job("b", "app", "--gate 0")
+    project.add_job("a", "app", "--gate 0 --linger")
+    project.add_job("b", "app", "--gate 0 --linger")
     pulsard.start(*ON_CPU)
     (first,) = wait_for(lambda: running(pulsard))
     wait_for(lambda: len(pulsard.status()["tasks"]) == 2)
     open_gate(pulsard, project)
     wait_for(lambda: len(processes(pulsard)) == 2 or project.reported)
     assert is_alive(first["pid"])
+    let_leave(pulsard, project)
     wait_for(lambda: len(project.reported) == 2)
     times = sorted(
         (float(said(project, job, "began")[0]), float(said(project, job, "end")[0])) for job in "ab"
@@ -185,10 +196,11 @@ def test_a_kill_leaves_no_process_and_no_wait_for_a_lock(pulsard, project, victi
 
 def test_a_result_finished_after_the_daemons_death_is_not_computed_again(pulsard, project):
     serve(pulsard, project)
-    project.add_job("a", "app")
+    project.add_job("a", "app", "--linger")
     pulsard.start(*ON_CPU)
-    wait_for(lambda: any(task["state"] == "finishing" for task in running(pulsard)) or project.reported)
+    wait_for(lambda: any(task["state"] == "finishing" for task in running(pulsard)))
     pulsard.kill()
+    let_leave(pulsard, project)
     pulsard.run_until_idle(*ON_CPU)
     assert project.outcomes() == {"a_0": SUCCESS}
     assert said(project, "a", "start") == ["0"]

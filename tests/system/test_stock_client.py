@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from applications import SUCCESS, configure, on_machine, program, said
+from applications import SUCCESS, configure, on_machine, program, said, spare_self_tests
 from daemon import ON_CPU, wait_for
 from loopback import APP, KEY, SEARCH_FLAGS, File, Project
 from mocks import Card, Machine, cuda_build
@@ -111,13 +111,14 @@ def test_a_mistake_in_the_folder_imports_nothing(pulsard, project, tmp_path, nam
 
 def test_the_stock_client_keeps_the_processors_and_pulsard_takes_the_cards(pulsard, project, build, tmp_path):
     machine = Machine(build, tmp_path, [Card(cuda=False)], cuda=None)
+    spare_self_tests(machine)
     plain = program(pulsard)
     project.add_version("on_cpu", [File("cpu_program", plain)])
     project.add_version("app", [File("gpu_program", plain)], gpu="NVIDIA", plan_class="opencl_nvidia")
     project.add_job("cpu", "on_cpu")
     project.add_job("gpu", "app")
     project.resend_lost = False  # this project does not tell whose task is whose
-    with StockClient(tmp_path / "stock", "<no_gpus>1</no_gpus>") as stock:
+    with StockClient(tmp_path / "stock", "<no_gpus>1</no_gpus>", hurried=True) as stock:
         stock.attach(project.url, KEY)
         stock.start()
         wait_for(lambda: "cpu_0" in project.in_progress or project.reported)
@@ -136,8 +137,8 @@ def test_the_kit_completes_a_task_under_the_stock_client(project, build, tmp_pat
     machine = Machine(build, tmp_path, [Card(cuda=False), red], cuda=None)
     drivers = ("PULSARD_MOCK", "OCL_", "POCL_", "LD_LIBRARY_PATH", "XDG_CACHE_HOME")
     env = {name: value for name, value in machine.env.items() if name.startswith(drivers)}
-    project.add_search("a", make_unit(tmp_path))
-    with StockClient(tmp_path / "stock", env=env) as stock:
+    project.add_search("a", make_unit(tmp_path), bounds={"rsc_fpops_bound": 1e18})
+    with StockClient(tmp_path / "stock", env=env, hurried=True) as stock:
         stock.attach(project.url, KEY)
         flags = ("--tasks-per-gpu", "3", "--flags", "--fft fused")
         assert install(build, "--gpu", "amd", *flags, stock.project_dir(project.url), APP).returncode == 0

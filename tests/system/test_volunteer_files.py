@@ -1,7 +1,17 @@
 """app_info.xml and app_config.xml, which are honoured and read again as they change."""
 
 import pytest
-from applications import SUCCESS, configure, on_machine, open_gate, program, running, said, serve
+from applications import (
+    SUCCESS,
+    configure,
+    on_machine,
+    open_gate,
+    program,
+    running,
+    said,
+    serve,
+    spare_self_tests,
+)
 from daemon import ON_CPU, wait_for
 from mocks import Card, Machine
 
@@ -87,7 +97,7 @@ def test_a_senseless_share_is_named(pulsard, project, value):
 
 
 def test_app_config_sets_shares_limits_and_words_at_once(pulsard, project, build, tmp_path):
-    on_machine(pulsard, Machine(build, tmp_path, [Card(cuda=False)], cuda=None))
+    on_machine(pulsard, spare_self_tests(Machine(build, tmp_path, [Card(cuda=False)], cuda=None)))
     serve(pulsard, project, gpu="NVIDIA", plan_class="opencl_nvidia", extra={"cmdline": "--theirs"})
     for number in range(6):
         project.add_job(f"t{number}", "app", "--gate 0")
@@ -101,8 +111,12 @@ def test_app_config_sets_shares_limits_and_words_at_once(pulsard, project, build
 
     pulsard.start()
     settle_at(1)
+    first = running(pulsard)[0]["task"].removesuffix("_0")
     put(pulsard, project, "app_config.xml", shares(0.25))
     settle_at(4)
+    last = next(task["task"] for task in pulsard.status()["tasks"] if task["state"] == "ready").removesuffix(
+        "_0"
+    )
     put(pulsard, project, "app_config.xml", shares(0.25)[:30])
     wait_for(lambda: "app_config.xml: " in note(pulsard))
     settle_at(4)
@@ -117,6 +131,6 @@ def test_app_config_sets_shares_limits_and_words_at_once(pulsard, project, build
     settle_at(2)
     open_gate(pulsard, project)
     wait_for(lambda: len(project.reported) == 6)
-    assert said(project, "t0", "args")[0] == "--gate|0|--theirs"
-    assert said(project, "t5", "args") == ["--gate|0|--ours"]
-    assert said(project, "t5", "gpu_usage") == ["0.25"]
+    assert said(project, first, "args")[0] == "--gate|0|--theirs"
+    assert said(project, last, "args") == ["--gate|0|--ours"]
+    assert said(project, last, "gpu_usage") == ["0.25"]
