@@ -23,6 +23,9 @@ struct verdict verdict_make(enum verdict_kind kind, int code, const char *format
     va_start(arguments, format);
     g_vsnprintf(verdict.reason, sizeof verdict.reason, format, arguments);
     va_end(arguments);
+    /* Text that was cut to fit may end within a character. */
+    for (const char *bad; !g_utf8_validate(verdict.reason, -1, &bad);)
+        verdict.reason[bad - verdict.reason] = '?';
     return verdict;
 }
 
