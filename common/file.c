@@ -4,18 +4,21 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/error.h"
 
 static bool read_to_end(int descriptor, const char *path, size_t limit, GString *data, GError **error)
 {
+    struct stat status;
+    bool too_large = fstat(descriptor, &status) == 0 && (size_t)status.st_size > limit;
     for (;;) {
         char piece[1 << 16];
         ssize_t got = TEMP_FAILURE_RETRY(read(descriptor, piece, sizeof piece));
         if (got <= 0)
             return got == 0 || error_system(error, "cannot read %s", path);
-        if ((size_t)got > limit - data->len)
+        if (too_large || (size_t)got > limit - data->len)
             return error_set(error, ERROR_VALUE, "%s: larger than the limit of %zu bytes", path, limit);
         g_string_append_len(data, piece, got);
     }

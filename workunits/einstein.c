@@ -1,6 +1,7 @@
 /* Einstein@Home's series: a fixed header and 4-bit or 8-bit samples, gzipped or plain. */
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "common/error.h"
@@ -9,6 +10,7 @@
 
 #define PIECE (1 << 16)
 #define TRAILER_LIMIT (1 << 20)
+#define USUAL_INFLATION 8 /* noise shrinks less than this */
 
 /* As on disk, where it is little-endian. */
 struct header {
@@ -65,6 +67,7 @@ static bool read_header(struct series *series, gzFile file, const char *path, GE
     return true;
 }
 
+/* Unless the series has memory for them, they are only counted. */
 static bool read_samples(struct series *series, gzFile file, const char *path, unsigned bits, GError **error)
 {
     float values[256][2];
@@ -73,16 +76,17 @@ static bool read_samples(struct series *series, gzFile file, const char *path, u
         values[byte][1] = (float)((byte & 15) / series->scale);
     }
     float *next = series->samples;
-    series->samples[series->count - 1] = 0; /* of an odd count, a 4-bit file lacks the last */
-    for (size_t left = stored_size(series->count, bits); left > 0;) {
+    for (size_t size = stored_size(series->count, bits), left = size; left > 0;) {
         uint8_t piece[PIECE];
         int got = gzread(file, piece, (unsigned)MIN(left, sizeof piece));
         if (got <= 0)
             return check_stream(file, path, error) &&
-                   error_set(error, ERROR_IO, "%s: cut short after %td of its %u samples", path,
-                             next - series->samples, series->count);
-        series->digest = (uint32_t)crc32(series->digest, piece, (unsigned)got);
+                   error_set(error, ERROR_IO, "%s: cut short after %zu of its %u samples", path,
+                             (size - left) * 8 / bits, series->count);
         left -= (size_t)got;
+        if (!next)
+            continue;
+        series->digest = (uint32_t)crc32(series->digest, piece, (unsigned)got);
         if (bits == 4)
             for (int i = 0; i < got; i++, next += 2)
                 memcpy(next, values[piece[i]], sizeof values[0]);
@@ -102,14 +106,35 @@ static bool read_trailer(gzFile file, const char *path, GError **error)
     return check_stream(file, path, error);
 }
 
+/* A header may claim far more than a small file holds, so such a file is gone through once without memory. */
+static bool check_claim(struct series *series, gzFile file, const char *path, GError **error)
+{
+    struct stat status;
+    size_t inflation = gzdirect(file) ? 1 : USUAL_INFLATION;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        stored_size(series->count, bits_of(series)) <= inflation * (size_t)status.st_size)
+        return true;
+    return read_samples(series, file, path, bits_of(series), error) && read_trailer(file, path, error) &&
+           (gzseek(file, sizeof(struct header), SEEK_SET) >= 0 ||
+            error_system(error, "cannot read %s", path));
+}
+
+static bool read_stream(struct series *series, gzFile file, const char *path, GError **error)
+{
+    if (!read_header(series, file, path, error) || !check_claim(series, file, path, error))
+        return false;
+    readers_allocate(series);
+    series->samples[series->count - 1] = 0; /* of an odd count, a 4-bit file lacks the last */
+    return read_samples(series, file, path, bits_of(series), error) && read_trailer(file, path, error);
+}
+
 bool einstein_read(struct series *series, const char *path, GError **error)
 {
     gzFile file = gzopen(path, "rbe");
     if (!file)
         return error_system(error, "cannot read %s", path);
     gzbuffer(file, PIECE / 2);
-    bool whole = read_header(series, file, path, error) && read_samples(series, file, path, bits_of(series), error) &&
-                 read_trailer(file, path, error);
+    bool whole = read_stream(series, file, path, error);
     gzclose(file);
     return whole;
 }
@@ -151,7 +176,8 @@ bool einstein_write(const struct series *series, const char *path, GError **erro
                             .centre_mhz = series->centre_mhz,
                             .right_ascension = series->right_ascension,
                             .declination = series->declination,
-                            .dispersion_measure = isnan(series->dispersion_measure) ? 0 : series->dispersion_measure,
+                            .dispersion_measure =
+                                isnan(series->dispersion_measure) ? 0 : series->dispersion_measure,
                             .scale = coding.gain,
                             .count = series->count};
     g_strlcpy(header.source, series->source, sizeof header.source);
@@ -159,8 +185,8 @@ bool einstein_write(const struct series *series, const char *path, GError **erro
     g_autofree uint8_t *data = g_malloc(sizeof header + size);
     memcpy(data, &header, sizeof header);
     for (size_t i = 0; i < size; i++)
-        data[sizeof header + i] =
-            (uint8_t)(bits == 4 ? quantise(&coding, series->samples[2 * i]) << 4 | quantise(&coding, series->samples[2 * i + 1])
-                                : quantise(&coding, series->samples[i]));
+        data[sizeof header + i] = (uint8_t)(bits == 4 ? quantise(&coding, series->samples[2 * i]) << 4 |
+                                                            quantise(&coding, series->samples[2 * i + 1])
+                                                      : quantise(&coding, series->samples[i]));
     return write_gzipped(path, data, sizeof header + size, error);
 }

@@ -20,12 +20,15 @@ bool sigproc_write(const struct series *series, const char *path, unsigned bits,
 /* Opens a regular file, and tells its size. */
 FILE *readers_open(const char *path, uint64_t *size, GError **error);
 
-/* Checks what a header says, then sets the count and the interval and allocates the samples. */
+/* Checks what a header says, then sets the count and the interval. */
 bool readers_prepare(struct series *series, double count, double interval_us, const char *path,
                      GError **error);
 
-/* Reads `width` bytes for each sample, into the end of the samples' memory, so that they can be widened in
- * place from the first on. Returns where they start. */
+/* Only once the file is known to hold that many. */
+void readers_allocate(struct series *series);
+
+/* Allocates, and reads `width` bytes for each sample into the end of the samples' memory, so that they can be
+ * widened in place from the first on. Returns where they start. */
 uint8_t *readers_fill(struct series *series, FILE *file, unsigned width, const char *path, GError **error);
 
 /* Refuses samples that are not finite, and sets the digest. */

@@ -29,14 +29,14 @@ FILE *readers_open(const char *path, uint64_t *size, GError **error)
 }
 
 /* Faulting in small pages would cost more than unpacking the samples does. */
-static float *allocate_samples(uint32_t count)
+void readers_allocate(struct series *series)
 {
-    size_t size = count * sizeof(float);
+    size_t size = series->count * sizeof(float);
     char *memory = g_malloc(size);
     size_t unaligned = -(uintptr_t)memory % HUGE_PAGE;
     if (size >= unaligned + HUGE_PAGE)
         madvise(memory + unaligned, (size - unaligned) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    return (float *)memory;
+    series->samples = (float *)memory;
 }
 
 bool readers_prepare(struct series *series, double count, double interval_us, const char *path,
@@ -51,12 +51,12 @@ bool readers_prepare(struct series *series, double count, double interval_us, co
                          path, interval_us);
     series->count = (uint32_t)count;
     series->interval_us = interval_us;
-    series->samples = allocate_samples(series->count);
     return true;
 }
 
 uint8_t *readers_fill(struct series *series, FILE *file, unsigned width, const char *path, GError **error)
 {
+    readers_allocate(series);
     uint8_t *start = (uint8_t *)series->samples + (size_t)series->count * (sizeof(float) - width);
     if (fread(start, width, series->count, file) == series->count)
         return start;
@@ -71,10 +71,11 @@ bool readers_finish(struct series *series, const char *path, GError **error)
 {
     for (uint32_t i = 0; i < series->count; i++)
         if (!isfinite(series->samples[i]))
-            return error_set(error, ERROR_VALUE,
-                             "%s: sample %u is not finite (%g); replace such samples by the mean, or dedisperse "
-                             "again with the bad data masked",
-                             path, i, series->samples[i]);
+            return error_set(
+                error, ERROR_VALUE,
+                "%s: sample %u is not finite (%g); replace such samples by the mean, or dedisperse "
+                "again with the bad data masked",
+                path, i, series->samples[i]);
     uLong digest = crc32(0, (const Bytef *)&series->interval_us, sizeof series->interval_us);
     series->digest = (uint32_t)crc32_z(digest, (const Bytef *)series->samples, series->count * sizeof(float));
     return true;
@@ -112,10 +113,11 @@ static bool read_as_format(struct series *series, const char *dir, const char *n
     if (g_file_test(path, G_FILE_TEST_IS_DIR))
         return error_set(error, ERROR_FORMAT, "%s is a folder; 'pulsard submit' searches those", path);
     if (series->format == FORMAT_UNKNOWN)
-        return error_set(error, ERROR_FORMAT,
-                         "%s: the name must end in .dat (PRESTO) or .tim (SIGPROC), or contain .bin4 or .binary "
-                         "(Einstein@Home)",
-                         path);
+        return error_set(
+            error, ERROR_FORMAT,
+            "%s: the name must end in .dat (PRESTO) or .tim (SIGPROC), or contain .bin4 or .binary "
+            "(Einstein@Home)",
+            path);
     return einstein_read(series, path, error);
 }
 
@@ -155,7 +157,8 @@ bool series_normalise(struct series *series, double deviation, GError **error)
     double mean, own;
     series_moments(series, &mean, &own);
     if (own == 0)
-        return error_set(error, ERROR_VALUE, "every sample is %g, so it holds no data; dedisperse it again", mean);
+        return error_set(error, ERROR_VALUE, "every sample is %g, so it holds no data; dedisperse it again",
+                         mean);
     double gain = deviation / own;
     for (uint32_t i = 0; i < series->count; i++)
         series->samples[i] = (float)((series->samples[i] - mean) * gain);

@@ -18,8 +18,9 @@ enum type { INTEGER, REAL, STRING, BYTE, LONG, NOTHING, TYPES };
 static const char *const keys[TYPES] = {
     [INTEGER] = " telescope_id machine_id data_type barycentric pulsarcentric nbits nchans nifs nbeams ibeam "
                 "nbins nsamples hdrlen orig_hdrlen new_hdrlen sampsize ",
-    [REAL] = " tstart tsamp refdm fch1 foff fchannel src_raj src_dej az_start za_start period flux pb ecc asini "
-             "accel bandwidth fbottom ftop ",
+    [REAL] =
+        " tstart tsamp refdm fch1 foff fchannel src_raj src_dej az_start za_start period flux pb ecc asini "
+        "accel bandwidth fbottom ftop ",
     [STRING] = " source_name rawdatafile filename telescope obs_date obs_time ",
     [BYTE] = " signed ",
     [LONG] = " npuls ",
@@ -75,11 +76,16 @@ static void take_number(struct reader *reader, struct series *series, const char
     const struct {
         const char *key;
         double *place;
-    } places[] = {{"nbits", &reader->bits},          {"nchans", &reader->channels},
-                  {"nifs", &reader->polarisations},  {"data_type", &reader->data_type},
-                  {"tsamp", &reader->interval},      {"signed", &reader->sign},
-                  {"fch1", &series->centre_mhz},     {"refdm", &series->dispersion_measure},
-                  {"src_raj", &series->right_ascension}, {"src_dej", &series->declination}};
+    } places[] = {{"nbits", &reader->bits},
+                  {"nchans", &reader->channels},
+                  {"nifs", &reader->polarisations},
+                  {"data_type", &reader->data_type},
+                  {"tsamp", &reader->interval},
+                  {"signed", &reader->sign},
+                  {"fch1", &series->centre_mhz},
+                  {"refdm", &series->dispersion_measure},
+                  {"src_raj", &series->right_ascension},
+                  {"src_dej", &series->declination}};
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
         if (g_str_equal(key, places[i].key))
             *places[i].place = number;
@@ -114,23 +120,30 @@ static bool read_header(struct reader *reader, struct series *series, GError **e
 {
     char key[KEY_LENGTH_LIMIT + 1];
     reader->swapped = fgetc(reader->file) == 0;
-    if (fseek(reader->file, 0, SEEK_SET) != 0 || !read_string(reader, key, KEY_LENGTH_LIMIT) || !g_str_equal(key, "HEADER_START"))
-        return error_set(error, ERROR_FORMAT,
-                         "%s: it does not begin with HEADER_START, so it is not SIGPROC's; write it with its header",
-                         reader->path);
-    for (int count = 0; count < KEY_COUNT_LIMIT && read_string(reader, key, KEY_LENGTH_LIMIT); count++) {
+    if (fseek(reader->file, 0, SEEK_SET) != 0 || !read_string(reader, key, KEY_LENGTH_LIMIT) ||
+        !g_str_equal(key, "HEADER_START"))
+        return error_set(
+            error, ERROR_FORMAT,
+            "%s: it does not begin with HEADER_START, so it is not SIGPROC's; write it with its header",
+            reader->path);
+    for (int count = 0; read_string(reader, key, KEY_LENGTH_LIMIT); count++) {
         if (g_str_equal(key, "HEADER_END"))
             return true;
+        if (count == KEY_COUNT_LIMIT)
+            return error_set(error, ERROR_FORMAT, "%s: the header has more keys than the limit of %d",
+                             reader->path, KEY_COUNT_LIMIT);
         enum type type = type_of(key);
         if (type == TYPES)
-            return error_set(error, ERROR_FORMAT,
-                             "%s: the header has the unknown key \"%s\", whose value cannot be skipped; write the "
-                             "file without it, or as PRESTO's .dat",
-                             reader->path, key);
+            return error_set(
+                error, ERROR_FORMAT,
+                "%s: the header has the unknown key \"%s\", whose value cannot be skipped; write the "
+                "file without it, or as PRESTO's .dat",
+                reader->path, key);
         if (!read_value(reader, series, key, type))
             break;
     }
-    return error_set(error, ERROR_IO, "%s: the header is cut short or damaged near byte %ld; copy the file again",
+    return error_set(error, ERROR_IO,
+                     "%s: the header is cut short or damaged near byte %ld; copy the file again",
                      reader->path, ftell(reader->file));
 }
 
@@ -138,20 +151,23 @@ static bool check_header(const struct reader *reader, GError **error)
 {
     /* Some writers leave a filterbank's count of channels in the header of a series made from it. */
     if (reader->channels != 1 && reader->data_type != TIME_SERIES)
-        return error_set(error, ERROR_FORMAT,
-                         "%s: this is a filterbank of %.0f channels, not a time series; dedisperse it first, with "
-                         "PRESTO's prepsubband or SIGPROC's dedisperse",
-                         reader->path, reader->channels);
+        return error_set(
+            error, ERROR_FORMAT,
+            "%s: this is a filterbank of %.0f channels, not a time series; dedisperse it first, with "
+            "PRESTO's prepsubband or SIGPROC's dedisperse",
+            reader->path, reader->channels);
     if (reader->channels != 1)
-        return error_set(error, ERROR_FORMAT,
-                         "%s: the header says nchans %.0f, as a filterbank's does; dedisperse it to one channel",
-                         reader->path, reader->channels);
+        return error_set(
+            error, ERROR_FORMAT,
+            "%s: the header says nchans %.0f, as a filterbank's does; dedisperse it to one channel",
+            reader->path, reader->channels);
     if (reader->data_type > TIME_SERIES && reader->data_type != 6) /* 6 is dedispersed sub-bands */
-        return error_set(error, ERROR_FORMAT, "%s: data_type %.0f is not a time series; search the .tim it came from",
+        return error_set(error, ERROR_FORMAT,
+                         "%s: data_type %.0f is not a time series; search the .tim it came from",
                          reader->path, reader->data_type);
     if (reader->polarisations > 1)
-        return error_set(error, ERROR_FORMAT, "%s: it has %.0f polarisations (nifs); sum them first", reader->path,
-                         reader->polarisations);
+        return error_set(error, ERROR_FORMAT, "%s: it has %.0f polarisations (nifs); sum them first",
+                         reader->path, reader->polarisations);
     if (reader->bits != 8 && reader->bits != 16 && reader->bits != 32)
         return error_set(error, ERROR_FORMAT, "%s: nbits is %.0f; write it with 8, 16 or 32", reader->path,
                          reader->bits);
@@ -172,15 +188,16 @@ static bool looks_signed(const uint8_t *bytes, uint32_t count)
     return squares[1] - sums[1] * sums[1] / count < squares[0] - sums[0] * sums[0] / count;
 }
 
-static bool is_signed(const struct reader *reader, const char *signedness, const uint8_t *bytes, uint32_t count)
+static bool is_signed(const struct reader *reader, const char *signedness, const uint8_t *bytes,
+                      uint32_t count)
 {
     if (signedness)
         return g_str_equal(signedness, "yes");
     if (reader->sign <= 0)
         return reader->sign < 0;
     bool guess = looks_signed(bytes, count);
-    log_info("%s: signed = 1 can mean either; read as %s, which varies no more (--signed %s overrides)", reader->path,
-             guess ? "signed" : "unsigned", guess ? "no" : "yes");
+    log_info("%s: signed = 1 can mean either; read as %s, which varies no more (--signed %s overrides)",
+             reader->path, guess ? "signed" : "unsigned", guess ? "no" : "yes");
     return guess;
 }
 
@@ -192,7 +209,9 @@ static void widen(const struct reader *reader, struct series *series, uint8_t *b
         if (reader->swapped)
             reverse(bytes, width);
         if (width < sizeof(float))
-            series->samples[i] = (float)(width == 2 ? bytes[0] | bytes[1] << 8 : has_sign ? (int8_t)*bytes : *bytes);
+            series->samples[i] = (float)(width == 2 ? bytes[0] | bytes[1] << 8
+                                         : has_sign ? (int8_t)*bytes
+                                                    : *bytes);
     }
 }
 
@@ -235,7 +254,8 @@ static void put_integers(GString *data, const struct series *series, unsigned bi
     series_moments(series, &mean, &deviation);
     double gain = deviation > 0 ? middle / 8 / deviation : 0;
     for (uint32_t i = 0; i < series->count; i++) {
-        uint16_t number = (uint16_t)fmin(fmax(rint(middle + gain * (series->samples[i] - mean)), 0), 2 * middle - 1);
+        uint16_t number =
+            (uint16_t)fmin(fmax(rint(middle + gain * (series->samples[i] - mean)), 0), 2 * middle - 1);
         g_string_append_len(data, (const char *)&number, bits / 8);
     }
 }

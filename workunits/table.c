@@ -63,7 +63,8 @@ static char read_tag(const char **text)
     return tag;
 }
 
-static bool read_columns(const char *text, const struct table_format *format, struct table_row *row, GError **error)
+static bool read_columns(const char *text, const struct table_format *format, struct table_row *row,
+                         GError **error)
 {
     for (char first_gap = 0, gap = 0; row->count < TABLE_COLUMN_LIMIT; row->count++) {
         unsigned i = row->count;
@@ -103,7 +104,8 @@ const char *table_next_line(const char *line)
     return line[0] == '\r' && line[1] == '\n' ? line + 2 : *line ? line + 1 : line;
 }
 
-static const char *open_text(const char *text, size_t size, const char *name, enum error_kind kind, GError **error)
+static const char *open_text(const char *text, size_t size, const char *name, enum error_kind kind,
+                             GError **error)
 {
     if (strlen(text) == size)
         return g_str_has_prefix(text, BYTE_ORDER_MARK) ? text + strlen(BYTE_ORDER_MARK) : text;
@@ -118,12 +120,10 @@ const char *table_text(GBytes *bytes, const char *name, enum error_kind kind, GE
     return open_text(size ? text : "", size, name, kind, error);
 }
 
-bool table_parse(const char *text, size_t size, const char *name, const struct table_format *format,
+/* Unless `taking`, it only counts the rows. */
+static bool walk(const char *text, const char *name, const struct table_format *format, bool taking,
                  void *context, GError **error)
 {
-    text = open_text(text, size, name, format->bad_row, error);
-    if (!text)
-        return false;
     uint32_t rows = 0, headings = 0;
     for (size_t line = 1; *text; text = table_next_line(text), line++) {
         while (is_blank(*text))
@@ -136,7 +136,8 @@ bool table_parse(const char *text, size_t size, const char *name, const struct t
         } else if (++rows > format->row_limit) {
             return error_set(error, ERROR_VALUE, "%s: more rows than the limit of %u", name,
                              format->row_limit);
-        } else if ((row.tag != 'P' && !read_columns(text, format, &row, error)) || !format->take(context, &row, error)) {
+        } else if (taking && ((row.tag != 'P' && !read_columns(text, format, &row, error)) ||
+                              !format->take(context, &row, error))) {
             g_prefix_error(error, "%s, line %zu: ", name, line);
             return false;
         }
@@ -144,6 +145,16 @@ bool table_parse(const char *text, size_t size, const char *name, const struct t
     return rows > 0 || headings == 0 ||
            error_set(error, format->bad_row, "%s: there is text, but no line with %s", name,
                      format->description);
+}
+
+bool table_parse(const char *text, size_t size, const char *name, const struct table_format *format,
+                 void *context, GError **error)
+{
+    text = open_text(text, size, name, format->bad_row, error);
+    /* Rows take far more memory and time than their text, so too many are refused before any is taken. */
+    bool may_exceed = size / 2 >= format->row_limit;
+    return text && (!may_exceed || walk(text, name, format, false, context, error)) &&
+           walk(text, name, format, true, context, error);
 }
 
 bool table_read(const char *path, const struct table_format *format, void *context, GError **error)

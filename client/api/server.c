@@ -24,6 +24,7 @@
 #define HEADERS_LIMIT (16 << 10)
 #define SOCKET_BODY_LIMIT (32 << 20)
 #define TCP_BODY_LIMIT (1 << 20)
+#define VALUE_LIMIT 250000
 #define SILENCE_LIMIT_S 300
 #define MAPPED "::ffff:"
 
@@ -78,11 +79,26 @@ static json_t *read_parameters(struct evhttp_request *request)
     return parameters;
 }
 
-static json_t *read_body(struct evhttp_request *request)
+/* Parsed, a value of two bytes may take two hundred. Each but the first follows a comma or a bracket. */
+static bool has_too_many_values(struct evhttp_request *request)
+{
+    struct evbuffer *body = evhttp_request_get_input_buffer(request);
+    const unsigned char *text = evbuffer_pullup(body, -1);
+    size_t count = 0, size = evbuffer_get_length(body);
+    bool quoted = false;
+    for (size_t i = 0; i < size && count <= VALUE_LIMIT; i++) {
+        count += !quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{');
+        quoted ^= text[i] == '"';
+        i += text[i] == '\\';
+    }
+    return count > VALUE_LIMIT;
+}
+
+static json_t *read_body(struct evhttp_request *request, json_error_t *fault)
 {
     struct evbuffer *body = evhttp_request_get_input_buffer(request);
     size_t size = evbuffer_get_length(body);
-    return size ? json_loadb((const char *)evbuffer_pullup(body, -1), size, 0, NULL) : json_object();
+    return size ? json_loadb((const char *)evbuffer_pullup(body, -1), size, 0, fault) : json_object();
 }
 
 static void on_request(struct evhttp_request *request, void *data)
@@ -96,10 +112,18 @@ static void on_request(struct evhttp_request *request, void *data)
     }
     if (!is_change && pages_serve(server->services, request))
         return;
-    json_auto_t *body = is_change ? read_body(request) : read_parameters(request);
+    if (is_change && has_too_many_values(request)) {
+        refuse(request, API_BAD_REQUEST,
+               "the body has more values than the limit of " G_STRINGIFY(VALUE_LIMIT));
+        return;
+    }
+    json_error_t fault = {.text = ""};
+    json_auto_t *body = is_change ? read_body(request, &fault) : read_parameters(request);
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     if (json_is_object(body) && path)
         api_handle(server->services, is_change ? "POST" : "GET", path, body, answer, request);
+    else if (json_error_code(&fault) == json_error_stack_overflow)
+        refuse(request, API_BAD_REQUEST, "the body exceeds the depth of " G_STRINGIFY(JSON_PARSER_MAX_DEPTH));
     else
         refuse(request, API_BAD_REQUEST,
                is_change ? "the body is not a JSON object" : "the query is malformed");

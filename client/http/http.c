@@ -28,7 +28,7 @@ struct http_call {
     char *send_path, *save_path;
 
     GString *body;
-    size_t body_sent;
+    size_t body_sent, header_bytes;
     GString *outgoing, *incoming; /* read but not sent; received but not saved */
     int64_t position;             /* in the file: the first byte of whichever of the two belongs to it */
     bool on_pool, receiving, ended;
@@ -67,6 +67,10 @@ static char *judge(struct http_call *call)
     if (call->disk_error) {
         reply->outcome = HTTP_DISK;
         return g_strdup(call->disk_error->message);
+    }
+    if (call->header_bytes > HTTP_MAX_HEADER_BYTES) {
+        reply->outcome = HTTP_BROKEN;
+        return g_strdup_printf("the reply's headers are longer than %d bytes", HTTP_MAX_HEADER_BYTES);
     }
     if (reply->outcome == HTTP_TOO_LARGE)
         return g_strdup_printf("the reply is longer than %" G_GINT64_FORMAT " bytes", call->request.limit);
@@ -168,6 +172,8 @@ static void on_ended(void *owner, CURLcode code)
 static size_t on_header(char *line, size_t unit G_GNUC_UNUSED, size_t size, void *data)
 {
     struct http_call *call = data;
+    if ((call->header_bytes += size) > HTTP_MAX_HEADER_BYTES)
+        return 0; /* libcurl keeps them all, and only its newer releases bound them */
     g_autofree char *text = g_strndup(line, size);
     if (g_ascii_strncasecmp(text, "Date:", 5) == 0)
         call->reply.date = fmax((double)curl_getdate(text + 5, NULL), 0);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { HTTP_MAX_REDIRECTS = 10, HTTP_MAX_URL = 4096 };
+enum { HTTP_MAX_REDIRECTS = 10, HTTP_MAX_URL = 4096, HTTP_MAX_HEADER_BYTES = 256 << 10 };
 
 struct event_base;
 struct pool;

@@ -131,7 +131,12 @@ static void parse(const char *text)
         g_array_unref(levels[level]);
 }
 
-#define SKIP_QUOTED "(?:\"(?:[^\"\\\\\\n]|\\\\[^\\n])*+\"|'(?:[^'\\\\\\n]|\\\\[^\\n])*+')(*SKIP)(*FAIL)|"
+#define SKIP_QUOTES(closing)                                                                                 \
+    "(?:\"(?:[^\"\\\\\\n]++|\\\\[^\\n])*+\"" closing "|'(?:[^'\\\\\\n]++|\\\\[^\\n])*+'" closing             \
+    ")(*SKIP)(*FAIL)|"
+#define SKIP_CLOSED SKIP_QUOTES("")
+/* What is never closed is passed once, or a file full of openings would take hours. */
+#define SKIP_QUOTED SKIP_QUOTES("?")
 
 static GRegex *pattern_of(const char *pattern)
 {
@@ -150,7 +155,8 @@ static gboolean keep_line_ends(const GMatchInfo *match, GString *result, void *d
  * follow. So comments are blanked first, and such a value is written out as empty. */
 static char *tidy(const char *text)
 {
-    g_autoptr(GRegex) comment = pattern_of(SKIP_QUOTED "#[^\\n]*|(?<!\\S)(?://[^\\n]*|/\\*.*?\\*/)");
+    g_autoptr(GRegex) comment =
+        pattern_of(SKIP_QUOTED "#[^\\n]*|(?<!\\S)(?://[^\\n]*|/\\*(?:[^*]++|\\*(?!/))*+(*COMMIT)\\*/)");
     g_autoptr(GRegex) no_value =
         pattern_of(SKIP_QUOTED "(?:=|(^[ \\t]*+(?!(?:gpu|project|app)\\b)[\\w-]++))(?=[ \\t]*(?:$|\\}))");
     g_autofree char *blanked = g_regex_replace_eval(comment, text, -1, 0, 0, keep_line_ends, NULL, NULL);
@@ -168,9 +174,9 @@ static bool refuse_at(const char *path, const char *text, int offset, const char
 /* libconfuse would blame the end of the file for these, or let them swallow the rest of it. */
 static bool check_closed(const char *path, const char *text, GError **error)
 {
-    g_autoptr(GRegex) pattern = pattern_of(SKIP_QUOTED "[\"'{}]|(?<!\\S)/\\*");
+    g_autoptr(GRegex) pattern = pattern_of(SKIP_CLOSED "[\"'{}]|(?<!\\S)/\\*");
     g_autoptr(GMatchInfo) match = NULL;
-    int depth = 0, opened = 0, at;
+    int depth = 0, opened = 0, count = 0, at;
     for (g_regex_match(pattern, text, 0, &match); g_match_info_matches(match);
          g_match_info_next(match, NULL)) {
         g_match_info_fetch_pos(match, 0, &at, NULL);
@@ -178,6 +184,9 @@ static bool check_closed(const char *path, const char *text, GError **error)
             return refuse_at(path, text, at,
                              text[at] == '/' ? "the comment is not closed" : "the quote is not closed",
                              error);
+        if (text[at] == '{' && ++count > SETTINGS_SECTION_LIMIT)
+            return refuse_at(path, text, at,
+                             "more sections than the limit of " G_STRINGIFY(SETTINGS_SECTION_LIMIT), error);
         opened = depth == 0 ? at : opened;
         depth += text[at] == '{' ? 1 : -1;
     }
@@ -190,9 +199,11 @@ GPtrArray *settings_file_read(const char *path, GError **error)
     if (!bytes)
         return NULL;
     const char *data = g_bytes_get_size(bytes) ? g_bytes_get_data(bytes, NULL) : "";
-    g_autoptr(GString) lines = g_string_new(g_str_has_prefix(data, "\xef\xbb\xbf") ? data + 3 : data);
-    g_string_replace(lines, "\r\n", "\n", 0);
-    g_autofree char *text = tidy(g_strdelimit(lines->str, "\r", '\n'));
+    g_autoptr(GString) lines = g_string_new(NULL);
+    for (const char *at = g_str_has_prefix(data, "\xef\xbb\xbf") ? data + 3 : data; *at; at++)
+        if (at[0] != '\r' || at[1] != '\n')
+            g_string_append_c(lines, *at == '\r' ? '\n' : *at);
+    g_autofree char *text = tidy(lines->str);
     if (!text || strlen(data) != g_bytes_get_size(bytes)) {
         error_set(error, ERROR_FORMAT, "%s: not UTF-8 text", path);
         return NULL;

@@ -3,6 +3,9 @@
 #include "client/settings/value.h"
 #include "common/error.h"
 
+#define CARD_LIMIT 256
+#define CLAIM_LIMIT 128
+
 static bool lists(const char *list, const char *name, const char *other_name)
 {
     g_auto(GStrv) words = setting_split(list);
@@ -142,22 +145,39 @@ static bool check_value(const struct settings *settings, const struct setting_va
     return check_least(settings, value, cards, error);
 }
 
-/* Every name of a card in the settings. The caller frees the array. */
+/* Every name of a card in the settings, up to one past the limit. The caller frees the array. */
 static GPtrArray *all_cards_named(const struct settings *settings)
 {
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     for (unsigned i = 0; settings && i < settings_values(settings)->len; i++) {
         g_auto(GStrv) named = cards_named(settings_values(settings)->pdata[i]);
-        for (char **name = named; *name; name++)
+        for (char **name = named; *name && names->len <= CARD_LIMIT; name++)
             if (!g_ptr_array_find_with_equal_func(names, *name, g_str_equal, NULL))
                 g_ptr_array_add(names, g_strdup(*name));
     }
     return names;
 }
 
+/* Each claim is held against every other, on every card. */
+static bool check_counts(const struct settings *settings, const GPtrArray *names, GError **error)
+{
+    const GPtrArray *values = settings_values(settings);
+    for (unsigned i = 0, count = 0; i < values->len; i++) {
+        const struct setting_value *value = values->pdata[i];
+        if (is_rule(value, "min_per_gpu") && ++count > CLAIM_LIMIT)
+            return error_set(error, ERROR_VALUE, "%s: more values of min_per_gpu than the limit of %d",
+                             value->origin, CLAIM_LIMIT);
+    }
+    return names->len <= CARD_LIMIT ||
+           error_set(error, ERROR_VALUE, "%s: more names of cards than the limit of %d",
+                     settings_path(settings) ? settings_path(settings) : "set", CARD_LIMIT);
+}
+
 bool rules_check(const struct settings *settings, const GArray *cards, GError **error)
 {
     g_autoptr(GPtrArray) names = all_cards_named(settings);
+    if (!check_counts(settings, names, error))
+        return false;
     g_autoptr(GArray) possible = g_array_new(FALSE, FALSE, sizeof(struct setting_scope));
     for (unsigned i = 0; i <= names->len; i++) {
         struct setting_scope card = {.gpu = i < names->len ? names->pdata[i] : NULL};

@@ -315,11 +315,16 @@ const char *xml_text(const struct xml *element)
     return element ? decode(element, element->content) : NULL;
 }
 
+size_t xml_size(const struct xml *element)
+{
+    return element ? (size_t)(element->content.end - element->content.start) : 0;
+}
+
 char *xml_raw(const struct xml *element)
 {
     if (!element)
         return NULL;
-    return g_strndup(element->content.start, (size_t)(element->content.end - element->content.start));
+    return g_strndup(element->content.start, xml_size(element));
 }
 
 const char *xml_string(const struct xml *parent, const char *name, const char *otherwise)

@@ -44,6 +44,9 @@ const char *xml_attribute(const struct xml *element, const char *name);
 /* The content, trimmed, with entities and CDATA decoded, as valid UTF-8. */
 const char *xml_text(const struct xml *element);
 
+/* The length of the content, in bytes. */
+size_t xml_size(const struct xml *element);
+
 /* The content byte for byte. The caller frees it. */
 char *xml_raw(const struct xml *element);
 

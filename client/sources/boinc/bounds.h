@@ -1,8 +1,9 @@
-/* How much a BOINC server may send. docs/projects.md lists these. */
+/* How much a BOINC server may send. docs/limits.md lists these. */
 #pragma once
 
 enum {
     BOINC_MAX_REPLY_BYTES = 16 << 20,
+    BOINC_MAX_JOINED_BYTES = 64 << 20, /* see boinc_joined_size() */
     BOINC_MAX_PAGE_BYTES = 4 << 20,    /* the master page */
     BOINC_MAX_ANSWER_BYTES = 1 << 20,  /* of the upload handler and the account look-up */
     BOINC_MAX_TEXT_BYTES = 64 << 10,   /* a command line, preferences, an application's log */

@@ -12,7 +12,18 @@ struct intake {
     GHashTable *file_infos, *workunits;
     GHashTable *refusals; /* application -> GError of a version of it that was refused */
     long references;      /* to files; one workunit may be named by many results */
+    size_t joined;        /* see boinc_joined_size() */
 };
+
+static bool has_room(struct intake *intake, size_t size)
+{
+    return (intake->joined += size) <= BOINC_MAX_JOINED_BYTES && intake->references <= BOINC_MAX_REFERENCES;
+}
+
+static const struct xml *workunit_of(const struct intake *intake, const struct xml *result)
+{
+    return g_hash_table_lookup(intake->workunits, xml_string(result, "wu_name", ""));
+}
 
 static struct held *find_held(const struct boinc_project *project, const char *name)
 {
@@ -24,8 +35,13 @@ static void take_versions(struct intake *intake, const struct xml *reply)
     g_autoptr(GHashTable) apps = boinc_index(reply, "app");
     int count = 0;
     XML_EACH (element, reply, "app_version") {
-        if (count++ == BOINC_MAX_VERSIONS || intake->references > BOINC_MAX_REFERENCES)
+        if (count++ == BOINC_MAX_VERSIONS ||
+            !has_room(intake, boinc_version_joined_size(element, intake->file_infos, apps))) {
+            log_warning(
+                "%s: versions past the limit of %d, or of %d files or %d bytes in a reply, are ignored",
+                intake->project->row->name, BOINC_MAX_VERSIONS, BOINC_MAX_REFERENCES, BOINC_MAX_JOINED_BYTES);
             return;
+        }
         GError *error = NULL;
         struct boinc_version *version =
             boinc_version_from_xml(element, BOINC_FROM_PROJECT, intake->file_infos, apps, &error);
@@ -38,7 +54,7 @@ static void take_versions(struct intake *intake, const struct xml *reply)
 }
 
 /* A server need not describe again a file that we have told it we hold. */
-static void recall_inputs(const struct intake *intake, GPtrArray *inputs)
+static void recall_inputs(struct intake *intake, GPtrArray *inputs)
 {
     for (unsigned i = 0; i < inputs->len; i++) {
         struct boinc_file *reference = inputs->pdata[i];
@@ -46,6 +62,8 @@ static void recall_inputs(const struct intake *intake, GPtrArray *inputs)
         if (!known || g_hash_table_contains(intake->file_infos, reference->name))
             continue;
         struct boinc_file *file = inputs->pdata[i] = boinc_file_copy(known);
+        g_autofree char *urls = g_strjoinv("", file->urls), *gzipped = g_strjoinv("", file->gzipped_urls);
+        intake->joined += strlen(urls) + strlen(gzipped);
         shape_set_text(&file->open_name, reference->open_name);
         file->copy_file = reference->copy_file;
         boinc_file_free(reference);
@@ -68,7 +86,7 @@ static void take_result(struct intake *intake, const struct xml *result, int new
                     BOINC_MAX_NAME_BYTES);
         return;
     }
-    const struct xml *workunit = g_hash_table_lookup(intake->workunits, xml_string(result, "wu_name", ""));
+    const struct xml *workunit = workunit_of(intake, result);
     struct boinc_job *job = boinc_job_from_xml(result, workunit, intake->file_infos);
     const char *app_name = xml_string(workunit, "app_name", "unknown");
     g_autofree char *app = g_utf8_make_valid(app_name, (gssize)strnlen(app_name, BOINC_MAX_NAME_BYTES));
@@ -78,7 +96,7 @@ static void take_result(struct intake *intake, const struct xml *result, int new
     const GError *refusal =
         versions_choose(project, app, job) ? NULL : g_hash_table_lookup(intake->refusals, app);
     recall_inputs(intake, job->inputs);
-    intake->references += job->inputs->len + job->outputs->len + strlen(job->command_line) / 256;
+    intake->references += job->inputs->len + job->outputs->len;
     jobs_accept(project, name, app, deadline, job, missing ? missing : refusal);
     new_tasks[job->resource]++;
 }
@@ -93,9 +111,11 @@ static void take_work(struct boinc_project *project, const struct xml *reply, in
     if (!versions_anonymous(project))
         take_versions(&intake, reply);
     XML_EACH (result, reply, "result") {
-        if (g_hash_table_size(project->held) >= BOINC_MAX_TASKS || intake.references > BOINC_MAX_REFERENCES) {
-            log_warning("%s: tasks past the limit of %d, or of %d files in a reply, are ignored",
-                        project->row->name, BOINC_MAX_TASKS, BOINC_MAX_REFERENCES);
+        size_t size = boinc_joined_size(result, file_infos) +
+                      boinc_joined_size(workunit_of(&intake, result), file_infos);
+        if (g_hash_table_size(project->held) >= BOINC_MAX_TASKS || !has_room(&intake, size)) {
+            log_warning("%s: tasks past the limit of %d, or of %d files or %d bytes in a reply, are ignored",
+                        project->row->name, BOINC_MAX_TASKS, BOINC_MAX_REFERENCES, BOINC_MAX_JOINED_BYTES);
             return;
         }
         take_result(&intake, result, new_tasks);

@@ -161,6 +161,20 @@ GHashTable *boinc_index(const struct xml *parent, const char *element)
     return index;
 }
 
+size_t boinc_joined_size(const struct xml *element, GHashTable *file_infos)
+{
+    size_t size = xml_size(element);
+    XML_EACH (reference, element, "file_ref")
+        size += xml_size(g_hash_table_lookup(file_infos, xml_string(reference, "file_name", "")));
+    return size;
+}
+
+size_t boinc_version_joined_size(const struct xml *element, GHashTable *file_infos, GHashTable *apps)
+{
+    return boinc_joined_size(element, file_infos) +
+           xml_size(g_hash_table_lookup(apps, xml_string(element, "app_name", "")));
+}
+
 /* Stops one past the limit, so that the excess shows. */
 static void read_files(GPtrArray *files, const struct xml *parent, GHashTable *file_infos)
 {

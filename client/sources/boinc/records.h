@@ -109,6 +109,13 @@ bool boinc_file_check(const struct boinc_file *file, GError **error);
  * document. */
 GHashTable *boinc_index(const struct xml *parent, const char *element);
 
+/* The bytes of an element, with those of a file_info for each of its references. A short document can name a
+ * long description many times, so readers add these up before they read. */
+size_t boinc_joined_size(const struct xml *element, GHashTable *file_infos);
+
+/* The same for an app_version, with its app. */
+size_t boinc_version_joined_size(const struct xml *element, GHashTable *file_infos, GHashTable *apps);
+
 struct boinc_version *boinc_version_create(void);
 
 /* Reads an app_version of a reply or of app_info.xml. `file_infos` and `apps` come from boinc_index(). */

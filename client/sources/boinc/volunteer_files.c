@@ -49,7 +49,11 @@ static bool read_versions(const char *project_dir, const struct xml *root, GPtrA
     g_autoptr(GHashTable) files = boinc_index(root, "file_info"), apps = boinc_index(root, "app");
     XML_EACH (element, root, "file")
         g_hash_table_insert(files, (char *)xml_string(element, "name", ""), (void *)element);
+    size_t joined = 0;
     XML_EACH (element, root, "app_version") {
+        if ((joined += boinc_version_joined_size(element, files, apps)) > BOINC_MAX_JOINED_BYTES)
+            return error_set(error, ERROR_VALUE, "with a file_info for each file_ref, it exceeds %d bytes",
+                             BOINC_MAX_JOINED_BYTES);
         if (versions->len == BOINC_MAX_VERSIONS)
             return error_set(error, ERROR_VALUE, "it has more than %d versions", BOINC_MAX_VERSIONS);
         struct boinc_version *version =
