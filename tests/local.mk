@@ -10,3 +10,7 @@ check_PROGRAMS += tests/unit/test_gpu
 TESTS += tests/unit/test_gpu
 tests_unit_test_gpu_SOURCES = tests/unit/test_gpu.c backends/orbit_prepare.c
 tests_unit_test_gpu_LDADD = $(UNIT_LDADD) -ldl
+
+check_PROGRAMS += tests/unit/test_candidate_properties
+TESTS += tests/unit/test_candidate_properties
+tests_unit_test_candidate_properties_LDADD = $(UNIT_LIBS) $(SEARCH_LDADD)
