@@ -51,7 +51,7 @@ static void a_batch_stretched_beyond_the_ring_says_how_unsure_it_is(void **state
 static struct true_time clipped(double kernel_s, double away_s)
 {
     uint32_t count = (uint32_t)lround(OWN_S / kernel_s);
-    g_autofree struct gpu_span *spans = g_new(struct gpu_span, count);
+    g_autofree struct gpu_span *spans = g_new0(struct gpu_span, count);
     for (uint32_t i = 0; i < count; i++)
         spans[i] = (struct gpu_span){"kernel", false, i ? spans[i - 1].end : 0,
                                      (i + 1) * kernel_s + floor((i + 1) * kernel_s / SLICE_S) * away_s, 0};
