@@ -195,5 +195,5 @@ bool known_answer_check(struct engine *engine, GError **error)
     if (found && known_answer_compare(found, &cause))
         return true;
     return error_set(error, error_kind(cause) == ERROR_DEVICE_MEMORY ? ERROR_DEVICE_MEMORY : ERROR_DEVICE,
-                     "the known-answer search failed: %s", cause->message);
+                     "the known-answer search %s: %s", found ? KNOWN_ANSWER_WRONG : "failed", cause->message);
 }

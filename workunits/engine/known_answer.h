@@ -7,6 +7,9 @@
 #define KNOWN_ANSWERS_PER_LEVEL 6
 #define KNOWN_ANSWER_COUNT (BACKEND_LEVELS * KNOWN_ANSWERS_PER_LEVEL)
 
+/* In the message of a check that ran to its end, and failed. */
+#define KNOWN_ANSWER_WRONG "gave wrong numbers"
+
 extern const struct hit known_answers[KNOWN_ANSWER_COUNT];
 
 /* Runs the search. Returns the best struct hit of each level and bin, by level and then strongest first. The

@@ -10,6 +10,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"
+#include "workunits/engine/known_answer.h"
 #include "workunits/engine/modes.h"
 #include "workunits/engine/stint.h"
 
@@ -181,8 +182,9 @@ int worker_main(const struct options *options)
     struct engine *engine = engine_open(options, NULL, &error);
     if (!engine) {
         channel_send(channel,
-                     json_pack("{ss so sb}", "type", "refused", "reason", channel_text(error->message),
-                               "no_memory", error_kind(error) == ERROR_DEVICE_MEMORY));
+                     json_pack("{ss so sb sb}", "type", "refused", "reason", channel_text(error->message),
+                               "no_memory", error_kind(error) == ERROR_DEVICE_MEMORY, "miscomputes",
+                               strstr(error->message, KNOWN_ANSWER_WRONG) != NULL));
         _exit(error_kind(error));
     }
     int exit_code = serve(engine, channel, options->checkpoint_s);
