@@ -12,10 +12,12 @@
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sensors/sampler.h"
+#include "client/slot/keeper.h"
 #include "client/sources/boinc/state.h"
 #include "tests/fuzz/world.h"
 
 #define PROJECT_URL "http://project.invalid/"
+#define OUTPUT_BYTES 8192
 #define PASSWORD "secret"
 #define CARD                                                                                                 \
     "{\"devices\": [{\"id\": \"a\", \"name\": \"Card\", \"vendor\": \"NVIDIA\", \"capability\": \"7.5\", "   \
@@ -84,6 +86,14 @@ static void answer_as_scheduler(struct session *session, const struct part *part
     world_answer(WORLD_SCHEDULER, part);
 }
 
+/* Long enough that an upload first asks what the server has. */
+static void write_output(const struct part *part)
+{
+    g_autofree char *bytes = g_malloc0(part->size + OUTPUT_BYTES);
+    fuzz_write("projects/project.invalid/output", memcpy(bytes, part->data, part->size),
+               part->size + OUTPUT_BYTES);
+}
+
 static void play(struct session *session, const struct part *part)
 {
     const char *label = part->label;
@@ -100,11 +110,11 @@ static void play(struct session *session, const struct part *part)
     else if (g_str_equal(label, "upload"))
         world_answer(WORLD_UPLOAD, part);
     else if (g_str_equal(label, "output"))
-        fuzz_write("projects/project.invalid/output", part->data, part->size);
+        write_output(part);
     else if (g_str_equal(label, "worker"))
         world_speak_as("--worker", part);
     else if (g_str_equal(label, "keeper"))
-        world_speak_as("--keep-slot", part);
+        world_speak_as(KEEPER_FLAG, part);
     else if (g_str_equal(label, "sampler"))
         world_speak_as(SAMPLER_FLAG, part);
     else if (g_str_equal(label, "stock"))

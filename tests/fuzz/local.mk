@@ -1,9 +1,10 @@
-EXTRA_DIST += tests/fuzz/run tests/fuzz/seeds
+EXTRA_DIST += tests/fuzz/run tests/fuzz/seeds tests/sanitize tests/sanitize-slice.txt tests/leaks.txt
 
 if SANITIZE
 # One build serves the tests and the fuzz targets, so all that parses also counts its coverage.
 CHECKS = -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZERS = $(CHECKS) -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
+# clang takes a variable that is only there for its clean-up to be unused.
 AM_CFLAGS += $(SANITIZERS) -Wno-unused-variable -Wno-string-concatenation
 AM_CXXFLAGS += $(SANITIZERS)
 # Arithmetic needs no coverage, and would take too long without the optimiser.
@@ -13,6 +14,9 @@ backends/cpu/%.o: override CFLAGS += -O1
 backends/opencl/libvkfft_a-vkfft.o tests/apps/% tests/mocks/jumping_clock%: SANITIZERS =
 # A module finds the sanitizers' library in the program that loads it.
 %.so: override LDFLAGS += -Wl,-z,undefs
+
+check-sanitized:
+	@$(MAKE) check VERBOSE=1 TESTS='$(filter-out %/test_gpu,$(TESTS))'
 
 check_PROGRAMS += tests/fuzz/fuzz
 tests_fuzz_fuzz_SOURCES = tests/fuzz/main.c tests/fuzz/fuzz.h tests/fuzz/wrap.h tests/fuzz/world.c tests/fuzz/world.h

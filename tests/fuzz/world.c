@@ -234,15 +234,20 @@ STAND_IN(pid_t, child_pid, (const struct child *child))
     return G_MAXINT;
 }
 
+static int lacks_word(const void *child, const void *word)
+{
+    return !g_strv_contains((const char *const *)((const struct child *)child)->argv, word);
+}
+
 void world_speak_as(const char *word, const struct part *part)
 {
-    for (GList *item = children.head; item; item = item->next) {
-        const struct child *child = item->data;
-        if (g_strv_contains((const char *const *)child->argv, word)) {
-            send(child->descriptor, part->data, part->size, MSG_NOSIGNAL);
-            send(child->descriptor, "\n", 1, MSG_NOSIGNAL);
-            return;
-        }
+    const GList *found = g_queue_find_custom(&children, word, lacks_word);
+    const struct child *child = found ? found->data : NULL;
+    if (child && part->size == 0) {
+        child->exited(0, child->data);
+    } else if (child) {
+        send(child->descriptor, part->data, part->size, MSG_NOSIGNAL);
+        send(child->descriptor, "\n", 1, MSG_NOSIGNAL);
     }
 }
 

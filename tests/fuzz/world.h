@@ -17,7 +17,7 @@ void world_settle(const struct services *services);
 void world_answer(enum world_request kind, const struct part *part);
 void world_answer_as_stock_client(const struct part *part);
 
-/* Sends a line from the newest child that has this word on its command line. */
+/* Sends a line from the newest child that has this word on its command line. For none, it exits. */
 void world_speak_as(const char *word, const struct part *part);
 
 /* A new connection to GUI RPC, which the caller closes. */
