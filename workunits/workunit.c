@@ -247,17 +247,21 @@ const struct job_spec *workunit_spec(const struct workunit *unit)
     return &unit->spec;
 }
 
-bool workunit_fits(const struct workunit *unit, const struct device_info *device, GError **error)
+double workunit_least_bytes(const struct workunit *unit)
 {
     /* Every back end holds the series, the best sums, and two arrays of the padded length. */
     const struct job_spec *spec = &unit->spec;
-    double least =
-        sizeof(float) * (spec->samples + 2.0 * spec->padded + (double)BACKEND_LEVELS * spec->fundamentals);
+    return sizeof(float) * (spec->samples + 2.0 * spec->padded + (double)BACKEND_LEVELS * spec->fundamentals);
+}
+
+bool workunit_fits(const struct workunit *unit, const struct device_info *device, GError **error)
+{
+    double least = workunit_least_bytes(unit);
     return device->memory_bytes == 0 || least <= (double)device->memory_bytes ||
            error_set(
                error, ERROR_VALUE,
                "%s: too large for %s: padded to %u samples it needs at least %.0f MiB, of %.0f; " WAY_OUT,
-               unit->paths[INPUT], device->name, spec->padded, least / (1 << 20),
+               unit->paths[INPUT], device->name, unit->spec.padded, least / (1 << 20),
                (double)device->memory_bytes / (1 << 20));
 }
 

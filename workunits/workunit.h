@@ -36,6 +36,9 @@ const struct job_spec *workunit_spec(const struct workunit *unit);
  * room. */
 bool workunit_fits(const struct workunit *unit, const struct device_info *device, GError **error);
 
+/* No back end can do with less device memory. */
+double workunit_least_bytes(const struct workunit *unit);
+
 /* Adds the file and the way out to a failure of `job_create` for want of room. */
 void workunit_explain(const struct workunit *unit, GError **error);
 

@@ -232,6 +232,25 @@ static void on_unsupported(struct worker *worker, struct guest *guest, const cha
     give_up_backend(worker, reason);
 }
 
+/* Returns whether the task is too large for this device, and now waits for one that it may fit. */
+static bool pass_to_larger(struct worker *worker, struct guest *guest, double least_bytes)
+{
+    if (worker->device->memory_bytes <= 0 || least_bytes <= worker->device->memory_bytes)
+        return false;
+    const GPtrArray *devices = devices_all(worker->services->devices);
+    for (unsigned i = 0; i < devices->len; i++) {
+        const struct device *other = devices->pdata[i];
+        if (other->memory_bytes >= least_bytes && !device_defect(other)) {
+            log_info("%s: too large for %s, so it waits for a larger device", guest->task->name,
+                     worker->device->name);
+            guest->task->memory_bytes = MAX(guest->task->memory_bytes, least_bytes);
+            let_go(worker, guest, STINT_STOPPED, NULL);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void on_ended(struct worker *worker, struct guest *guest, const json_t *message)
 {
     static const char *const outcomes[] = {[STINT_DONE] = "done",
@@ -242,6 +261,8 @@ static void on_ended(struct worker *worker, struct guest *guest, const json_t *m
     const char *outcome = values_get_text(message, "outcome", "");
     const char *error = values_get_text(message, "error", outcome);
     on_progress(worker, guest, message);
+    if (pass_to_larger(worker, guest, values_get_real(message, "least_bytes")))
+        return;
     guest->task->exit_code = (int)json_integer_value(json_object_get(message, "exit_code"));
     for (size_t i = 0; i < G_N_ELEMENTS(outcomes); i++) {
         if (g_str_equal(outcome, outcomes[i])) {

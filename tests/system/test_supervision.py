@@ -58,6 +58,19 @@ def test_a_task_that_keeps_killing_its_worker_fails_alone(scripted):
     assert states == {"a": "done", "poison": "failed", "b": "done", "c": "done"}
 
 
+def test_a_task_too_large_for_one_card_goes_to_a_larger_one(scripted):
+    submit(scripted, "huge")
+    assert outcomes(scripted.run_until_idle())["huge"][0] == "failed"
+    scripted.env["LARGE_CARD"] = str(scripted.folder / "ready")
+    submit(scripted, "huge2")
+    scripted.start("--until-idle")
+    wait_for(lambda: "waits for a larger device" in scripted.log(), "the small card's try")
+    (scripted.folder / "ready").touch()
+    assert scripted.wait() == 0
+    assert outcomes(scripted.report())["huge2"][0] == "done"
+    assert scripted.log().count("waits for a larger device") == 1
+
+
 def test_state_that_cannot_be_written_is_reported_and_then_caught_up(scripted):
     scripted.env["CARD_NEEDS"] = str(scripted.folder / "plugged")
     scripted.configure("probe_seconds = 0.2\n")

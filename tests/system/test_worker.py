@@ -162,7 +162,7 @@ def test_bad_tasks_fail_alone(worker, tmp_path):
         ended = worker.expect("ended", id=name)
         assert (ended["outcome"], ended["exit_code"]) == ("failed", exit_code)
         assert named in ended["error"]
-    worker.expect("ended", id="good", outcome="done")
+    assert worker.expect("ended", id="good", outcome="done")["least_bytes"] > unit.series.stat().st_size
 
 
 def test_the_result_names_its_author(worker, tmp_path):

@@ -27,7 +27,8 @@ struct pair {
     unsigned index;
     struct workunit *unit;
     struct task *task;
-    bool discarded; /* its progress has been thrown away */
+    bool discarded;     /* its progress has been thrown away */
+    double least_bytes; /* of device memory */
 };
 
 struct stint {
@@ -74,8 +75,10 @@ static void load(struct stint *stint, struct pair *pair, GError **error)
     if (pair->index == pairs)
         return;
     pair->unit = workunit_load(stint->options, pair->index, stint->dir, error);
-    if (pair->unit)
+    if (pair->unit) {
+        pair->least_bytes = workunit_least_bytes(pair->unit);
         pair->task = task_new(stint->workshop->engine, pair->unit, error);
+    }
     if (pair->task)
         task_set_notice(pair->task, request_review, stint->workshop);
     else
@@ -209,6 +212,7 @@ static void say_ended(struct stint *stint)
     json_object_set_new(message, "outcome", json_string(outcome));
     json_object_set_new(message, "error", channel_text(error ? error->message : NULL));
     json_object_set_new(message, "exit_code", json_integer(exit_code_of(error)));
+    json_object_set_new(message, "least_bytes", json_real(stint->pair.least_bytes));
     send_with_times(stint, message);
     stint->ended = true;
 }
