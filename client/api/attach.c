@@ -21,6 +21,8 @@ static void on_attached(const char *url, json_t *source_data, const GError *erro
         queue_save_project(queue, project);
         if (project->source && project->source->reattached)
             project->source->reattached(project->source_state);
+        else /* no daemon runs; the delay that a wrong key drew must not hold for the new one */
+            source_find(KIND)->command(request->services, project, PROJECT_UPDATE);
     } else {
         project = queue_add_project(queue, url, KIND, source_data);
         source_open(request->services, project);

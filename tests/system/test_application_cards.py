@@ -73,7 +73,7 @@ def test_boincs_library_finds_the_assigned_opencl_card(pulsard, project, build, 
 def test_a_started_task_never_moves_to_another_model(pulsard, project, build, tmp_path, replacement):
     own, twin, other = amd("Old"), amd("Old", present=False), amd("New", present=False)
     machine = spare_self_tests(Machine(build, tmp_path, [other, twin, own], cuda=None))
-    on_machine(pulsard, machine, "probe_seconds = 0.5")
+    on_machine(pulsard, machine, "probe_seconds = 0.1")
     serve(pulsard, project, gpu="ATI", extra={"avg_ncpus": 0.1})
     project.add_job("a", "app", "--steps 4 --gate 2")
     pulsard.start()

@@ -80,12 +80,17 @@ def test_a_key_that_cannot_be_checked_is_taken_on_trust(pulsard, project):
     assert project.count("account") == 2
 
 
-def test_a_wrong_key_is_named_and_can_be_replaced(pulsard, project):
+@pytest.mark.parametrize("with_daemon", [False, True])
+def test_a_wrong_key_is_named_and_can_be_replaced(pulsard, project, with_daemon):
     pulsard.command("attach", project.url, "--key", "wrong", "--offline")
     pulsard.start(*ON_CPU)
     wait_for(lambda: "the account key is wrong" in pulsard.command("status").stdout, "the message")
     assert pulsard.status()["projects"][1]["contact_wait_s"] > 3000
+    if not with_daemon:
+        pulsard.stop()
     project.attach(pulsard)
+    if not with_daemon:
+        pulsard.start(*ON_CPU)
     wait_for(lambda: pulsard.status()["projects"][1]["host_id"] == 1, "a good contact")
 
 

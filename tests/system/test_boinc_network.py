@@ -4,6 +4,7 @@ import gzip
 import random
 import ssl
 import subprocess
+import threading
 
 import faults
 import pytest
@@ -251,3 +252,31 @@ def test_downloads_wait_for_room_on_the_disk(pulsard, project, job):
     pulsard.configure(QUICK)
     pulsard.run_until_idle(*ON_CPU)
     assert project.outcomes() == SUCCESS
+
+
+@pytest.mark.parametrize("kind", ["scheduler", "download", "upload"])
+def test_a_project_can_be_detached_in_mid_transfer(pulsard, project, job, kind):
+    pulsard.env["MALLOC_PERTURB_"] = "165"  # so that freed memory does not go on working
+    job.inputs.insert(0, File("big", BIG))
+    reached = threading.Event()
+    project.misbehave(kind, *[faults.stall(reached)] * 5)
+    pulsard.start(*ON_CPU)
+    wait_for(reached.is_set, "the transfer")
+    pulsard.command("project", project.url, "detach")
+    wait_for(lambda: len(pulsard.status()["projects"]) == 1, "the project to go")
+    wait_for(lambda: not [*pulsard.state.glob("projects/*"), *pulsard.state.glob("transfers/*")], "its files")
+    assert kind != "download" or project.outcomes() == {"a_0": (6, 203)}
+    assert pulsard.stop() == 0
+
+
+def test_a_task_that_is_aborted_leaves_its_download_to_others(pulsard, project, job, tmp_path):
+    other = project.add_search("b", make_unit(tmp_path, templates=4))
+    for each in job, other:
+        each.inputs.insert(0, File("big", BIG))
+    reached = threading.Event()
+    project.misbehave("download", faults.stall(reached))
+    pulsard.start(*ON_CPU, "--until-idle")
+    wait_for(reached.is_set, "the transfer")
+    pulsard.command("task", "a_0", "cancel")
+    assert pulsard.wait() == 0
+    assert project.outcomes() == {"a_0": (6, 203), "b_0": (5, 0)}
