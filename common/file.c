@@ -56,7 +56,9 @@ bool file_write(const char *path, const void *data, size_t size, mode_t mode, GE
     int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (descriptor < 0)
         return error_system(error, "cannot write %s", path);
-    bool written = write_and_sync(descriptor, data, size) || error_system(error, "cannot write %s", path);
+    /* Once the file could be made, any failure is the disk's. */
+    bool written = write_and_sync(descriptor, data, size) ||
+                   error_set(error, ERROR_STORAGE, "cannot write %s: %s", path, g_strerror(errno));
     close(descriptor);
     if (written && file_rename(temporary, path, error))
         return true;
@@ -66,9 +68,26 @@ bool file_write(const char *path, const void *data, size_t size, mode_t mode, GE
 
 bool file_rename(const char *from, const char *to, GError **error)
 {
-    if (rename(from, to) != 0)
-        return error_system(error, "cannot rename %s to %s", from, to);
-    g_autofree char *folder = g_path_get_dirname(to);
+    return (rename(from, to) == 0 || error_system(error, "cannot rename %s to %s", from, to)) &&
+           file_sync_name(to, error);
+}
+
+bool file_make_folder(const char *path, mode_t mode)
+{
+    static GRecMutex making; /* or a thread could build on a parent that another has yet to sync */
+    g_autoptr(GRecMutexLocker) held G_GNUC_UNUSED = g_rec_mutex_locker_new(&making);
+    g_autofree char *name = g_canonicalize_filename(path, NULL), *parent = g_path_get_dirname(name);
+    if (g_file_test(path, G_FILE_TEST_IS_DIR)) {
+        file_sync_name(name, NULL); /* its maker may have been killed first */
+        return true;
+    }
+    return (access(parent, F_OK) == 0 || errno != ENOENT || file_make_folder(parent, mode)) &&
+           g_mkdir_with_parents(path, (int)mode) == 0 && file_sync_name(name, NULL);
+}
+
+bool file_sync_name(const char *path, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
     int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)
         return true; /* a folder that may be written but not read cannot be synced */

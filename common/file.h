@@ -14,6 +14,12 @@ bool file_write(const char *path, const void *data, size_t size, mode_t mode, GE
 /* Renames, and syncs the new name's folder. */
 bool file_rename(const char *from, const char *to, GError **error);
 
+/* Syncs the folder that holds `path`, so that its name outlasts a power cut. */
+bool file_sync_name(const char *path, GError **error);
+
+/* Makes a folder and its parents where they are missing, durably. Sets errno if it fails. */
+bool file_make_folder(const char *path, mode_t mode);
+
 /* The paths of a folder's entries whose names are wanted, in order, without hidden ones. */
 GPtrArray *file_list(const char *folder, bool (*wanted)(const char *name), GError **error);
 

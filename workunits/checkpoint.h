@@ -5,6 +5,8 @@
 #include "workunits/toplist.h"
 
 #define CHECKPOINT_VERSION 1
+/* Added to its name for the one before, which stands in for a damaged one. */
+#define CHECKPOINT_PREVIOUS ".previous"
 #define CHECKPOINT_SIZE_LIMIT ((size_t)1 << 20)
 
 struct checkpoint {

@@ -1,6 +1,7 @@
 #include "workunits/workunit.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -39,7 +40,10 @@ struct workunit {
 bool workunit_is_done(const struct options *options, unsigned pair, const char *dir)
 {
     g_autofree char *path = names_resolve(dir, options->outputs->pdata[pair]);
-    return g_file_test(path, G_FILE_TEST_IS_REGULAR);
+    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        return false;
+    file_sync_name(path, NULL); /* its writer may have been killed just after the rename */
+    return true;
 }
 
 static bool resolve_paths(struct workunit *unit, const struct options *options, unsigned pair,
@@ -162,21 +166,31 @@ bool workunit_restore(struct workunit *unit, GBytes *snapshot)
     return adopt(unit, snapshot) == CHECKPOINT_GOOD;
 }
 
+static enum checkpoint_verdict adopt_file(struct workunit *unit, const char *path)
+{
+    g_autoptr(GBytes) bytes = file_read(path, CHECKPOINT_SIZE_LIMIT, NULL);
+    return bytes ? adopt(unit, bytes) : CHECKPOINT_DAMAGED;
+}
+
 static bool load_checkpoint(struct workunit *unit, GError **error)
 {
     const char *path = unit->paths[CHECKPOINT];
     if (!path || !g_file_test(path, G_FILE_TEST_EXISTS))
         return true;
-    g_autoptr(GBytes) bytes = file_read(path, CHECKPOINT_SIZE_LIMIT, error);
-    if (!bytes)
-        return false;
-    enum checkpoint_verdict verdict = adopt(unit, bytes);
+    if (access(path, R_OK) != 0)
+        return error_system(error, "cannot read %s", path);
+    enum checkpoint_verdict verdict = adopt_file(unit, path);
     if (verdict == CHECKPOINT_NEWER)
         return error_set(error, ERROR_FORMAT, "%s: this checkpoint is from a newer release of pulsard", path);
-    if (verdict != CHECKPOINT_GOOD)
+    g_autofree char *previous = g_strconcat(path, CHECKPOINT_PREVIOUS, NULL);
+    if (verdict == CHECKPOINT_DAMAGED && adopt_file(unit, previous) == CHECKPOINT_GOOD) {
+        log_warning("%s: this checkpoint is damaged, so %s goes on from the one before", path, unit->name);
+        rename(previous, path); /* or the damaged one would become the previous */
+    } else if (verdict != CHECKPOINT_GOOD) {
         log_warning("%s: this checkpoint %s, so %s starts from the beginning", path,
                     verdict == CHECKPOINT_FOREIGN ? "belongs to other inputs or flags" : "is damaged",
                     unit->name);
+    }
     return true;
 }
 
@@ -346,8 +360,21 @@ GArray *workunit_hits(const struct workunit *unit)
 
 bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error)
 {
-    return !unit->paths[CHECKPOINT] || file_write(unit->paths[CHECKPOINT], g_bytes_get_data(snapshot, NULL),
-                                                  g_bytes_get_size(snapshot), 0666, error);
+    const char *path = unit->paths[CHECKPOINT];
+    if (!path)
+        return true;
+    g_autofree char *previous = g_strconcat(path, CHECKPOINT_PREVIOUS, NULL);
+    unlink(previous);
+    if (link(path, previous) != 0 && errno != ENOENT)
+        log_debug("cannot keep %s: %s", previous, g_strerror(errno));
+    return file_write(path, g_bytes_get_data(snapshot, NULL), g_bytes_get_size(snapshot), 0666, error);
+}
+
+static void remove_checkpoint(const char *path, const char *suffix)
+{
+    g_autofree char *name = g_strconcat(path, suffix, NULL);
+    if (unlink(name) != 0 && errno != ENOENT)
+        log_warning("cannot remove %s: %s", name, g_strerror(errno));
 }
 
 /* For the result's "% Search:" line. A volunteer's folders are none of a project's business. */
@@ -379,6 +406,8 @@ bool workunit_finish(const struct workunit *unit, const struct result_author *au
 
 void workunit_discard_checkpoint(const struct workunit *unit)
 {
-    if (unit->paths[CHECKPOINT] && unlink(unit->paths[CHECKPOINT]) != 0 && errno != ENOENT)
-        log_warning("cannot remove %s: %s", unit->paths[CHECKPOINT], g_strerror(errno));
+    if (!unit->paths[CHECKPOINT])
+        return;
+    remove_checkpoint(unit->paths[CHECKPOINT], CHECKPOINT_PREVIOUS);
+    remove_checkpoint(unit->paths[CHECKPOINT], "");
 }

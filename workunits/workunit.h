@@ -22,8 +22,9 @@ bool workunit_is_done(const struct options *options, unsigned pair, const char *
 
 /* Reads the pair's inputs, and the checkpoint if options->checkpoint names one that exists. Relative names
  * are taken from `dir` (NULL: the working directory), and BOINC's soft links are followed. A checkpoint that
- * is damaged or belongs to other inputs is logged and not used; one from a newer release is an error. Keeps
- * no pointer into its arguments. An error's kind is the search's exit code, or ERROR_STORAGE. */
+ * is damaged or belongs to other inputs is logged and not used (the one before may be); one from a newer
+ * release is an error. Keeps no pointer into its arguments. An error's kind is the search's exit code, or
+ * ERROR_STORAGE. */
 struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error);
 void workunit_free(struct workunit *unit);
 
