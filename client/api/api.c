@@ -7,6 +7,7 @@
 
 static void finish(struct api_request *request, enum api_status status, json_t *reply)
 {
+    request->services->open_requests--;
     request->answer(status, reply, request->data);
     json_decref(reply);
     json_decref(request->body);
@@ -67,6 +68,7 @@ void api_handle(struct services *services, const char *method, const char *path,
 {
     struct api_request *request = g_new(struct api_request, 1);
     *request = (struct api_request){services, json_incref(body), answer, data};
+    services->open_requests++;
     enum api_status status = API_NOT_FOUND;
     for (const struct api_route *route = api_routes; route->method; route++) {
         if (!g_str_equal(route->path, path))

@@ -144,8 +144,11 @@ static bool serve_here(struct call *call, GError **error)
 {
     struct services services = {
         .settings = call->invocation->settings, .state_dir = call->invocation->state_dir, .offline = true};
+    static bool checked; /* a long report opens the state for each of its pages */
+    services.state_checked = checked;
     if (!assembly_open(&services, error))
         return false;
+    checked = true;
     log_configure(LOG_STYLE_COMMAND, LOG_LEVEL_WARNING);
     call->services = &services;
     call->trouble_check = timer_new(services.base, check_trouble, call);

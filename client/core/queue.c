@@ -25,6 +25,7 @@ struct queue {
     GPtrArray *projects;
     GHashTable *by_id;
     int64_t last_id;
+    int keep_records; /* or 0 for all */
     GArray *observers;
 };
 
@@ -279,6 +280,14 @@ static void write_record(struct queue *queue, struct task *task)
                 "INSERT OR REPLACE INTO records (task, project, name, ended, record) VALUES (?, ?, ?, ?, ?)",
                 json_pack("[Ioofo]", (json_int_t)task->id, values_text(task->project->url),
                           values_text(task->name), task->ended, task_record(task)));
+    if (queue->keep_records)
+        store_write(queue->store, "DELETE FROM records WHERE serial <= (SELECT max(serial) FROM records) - ?",
+                    json_pack("[i]", queue->keep_records));
+}
+
+void queue_keep_records(struct queue *queue, int count)
+{
+    queue->keep_records = count;
 }
 
 void queue_record_outsider(struct queue *queue, struct task *task)

@@ -23,6 +23,9 @@ void queue_suspend_project(struct queue *queue, struct project *project, bool su
 /* Gives an id to an ended task that was never in the queue, and writes its record. The caller keeps it. */
 void queue_record_outsider(struct queue *queue, struct task *task);
 
+/* From now on each new record drops those that are not among the latest `count`. */
+void queue_keep_records(struct queue *queue, int count);
+
 /* Forgets and frees a project that has no live tasks and is not open. Its records stay. */
 void queue_remove_project(struct queue *queue, struct project *project);
 

@@ -23,7 +23,6 @@ static const struct field {
     FIELD(dir, FIELD_TEXT),
     FIELD(deadline, FIELD_REAL),
     FIELD(memory_bytes, FIELD_REAL),
-    FIELD(source_data, FIELD_JSON),
     FIELD(received, FIELD_REAL),
     FIELD(started, FIELD_REAL),
     FIELD(ended, FIELD_REAL),
@@ -65,8 +64,7 @@ struct task *task_create(struct project *project, const char *name, const char *
                           .app = g_strdup(app),
                           .app_version = g_strdup(app_version),
                           .runner = g_strdup(TASK_RUNNER_WORKER),
-                          .received = clock_wall(),
-                          .source_data = json_object()};
+                          .received = clock_wall()};
     return task;
 }
 
@@ -79,9 +77,22 @@ void task_destroy(struct task *task)
             json_decref(MEMBER(json_t *, task, field));
     }
     g_strfreev(task->args);
+    free(task->source_data);
     g_free(task->abort_reason);
     g_free(task->waiting);
     g_free(task);
+}
+
+void task_set_source_data(struct task *task, json_t *object)
+{
+    free(task->source_data);
+    task->source_data = json_dumps(object, JSON_COMPACT);
+    json_decref(object);
+}
+
+json_t *task_source_data(const struct task *task)
+{
+    return task->source_data ? json_loads(task->source_data, 0, NULL) : NULL;
 }
 
 void task_set_extra(struct task *task, const char *key, json_t *value)
@@ -133,29 +144,35 @@ json_t *task_record(const struct task *task)
     return record;
 }
 
+/* NULL for what is zero or unset, as most fields of a waiting task are. */
 static json_t *field_to_json(const struct task *task, const struct field *field)
 {
     switch (field->type) {
     case FIELD_TEXT:
-        return values_text(MEMBER(char *, task, field));
+        return MEMBER(char *, task, field) ? values_text(MEMBER(char *, task, field)) : NULL;
     case FIELD_REAL:
-        return values_real(MEMBER(double, task, field));
+        return MEMBER(double, task, field) != 0 ? values_real(MEMBER(double, task, field)) : NULL;
     case FIELD_INT:
-        return json_integer(MEMBER(int, task, field));
+        return MEMBER(int, task, field) ? json_integer(MEMBER(int, task, field)) : NULL;
     case FIELD_BOOL:
-        return json_boolean(MEMBER(bool, task, field));
+        return MEMBER(bool, task, field) ? json_true() : NULL;
     default:
-        return MEMBER(json_t *, task, field) ? json_incref(MEMBER(json_t *, task, field)) : json_null();
+        return json_incref(MEMBER(json_t *, task, field));
     }
 }
 
 json_t *task_to_json(const struct task *task)
 {
-    json_t *object = json_pack("{ss ss so}", "phase", task_phase_name(task->phase), "outcome",
-                               outcome_names[task->outcome], "args", values_from_strv(task->args));
-    for (const struct field *field = fields; field < fields + G_N_ELEMENTS(fields); field++)
-        json_object_set_new(object, field->name, field_to_json(task, field));
-    times_to_json(&task->times, object);
+    json_t *object = json_pack("{ss ss so so*}", "phase", task_phase_name(task->phase), "outcome",
+                               outcome_names[task->outcome], "args", values_from_strv(task->args),
+                               "source_data", task_source_data(task));
+    for (const struct field *field = fields; field < fields + G_N_ELEMENTS(fields); field++) {
+        json_t *value = field_to_json(task, field);
+        if (value)
+            json_object_set_new_nocheck(object, field->name, value);
+    }
+    if (task->started > 0 || task->times.elapsed_s > 0)
+        times_to_json(&task->times, object);
     return object;
 }
 
@@ -189,7 +206,9 @@ struct task *task_from_json(struct project *project, const json_t *object)
             field_from_json(task, field, value);
     }
     task->args = values_to_strv(json_object_get(object, "args"));
-    task->times = times_from_json(object);
+    task_set_source_data(task, json_incref(json_object_get(object, "source_data")));
+    if (json_object_get(object, "elapsed_s"))
+        task->times = times_from_json(object);
     for (size_t i = 0; i < G_N_ELEMENTS(outcome_names); i++)
         if (g_str_equal(values_get_text(object, "outcome", ""), outcome_names[i]))
             task->outcome = (enum task_outcome)i;

@@ -44,7 +44,7 @@ struct task {
     char **args;         /* the application's flags, without the program's name */
     double deadline;     /* Unix time, or 0 for none */
     double memory_bytes; /* device memory needed, or 0 if unknown */
-    json_t *source_data; /* an object that belongs to the source; stored, never shown */
+    char *source_data;   /* see task_source_data() */
 
     /* Set as it runs. */
     double received, started, ended; /* Unix times, or 0 */
@@ -88,6 +88,11 @@ struct task *task_create(struct project *project, const char *name, const char *
 void task_destroy(struct task *task);
 
 const char *task_phase_name(enum task_phase phase);
+
+/* An object that belongs to the source; stored, never shown. It is kept as text, in a tenth of the memory.
+ * The first takes the reference; the second gives one, or NULL. */
+void task_set_source_data(struct task *task, json_t *object);
+json_t *task_source_data(const struct task *task);
 
 /* Adds a field to its record, taking the reference. Any module may. */
 void task_set_extra(struct task *task, const char *key, json_t *value);

@@ -19,7 +19,7 @@ bool assembly_open(struct services *services, GError **error)
     services->pool = pool_create(services->base);
     services->devices = devices_create(services);
     g_autofree char *database = g_build_filename(services->state_dir, STATE_DATABASE, NULL);
-    services->store = store_open(database, services->base, services->pool, error);
+    services->store = store_open(database, !services->state_checked, services->base, services->pool, error);
     if (services->store)
         services->queue = queue_load(services->store, error);
     if (services->queue && changes_load(services, error))

@@ -13,6 +13,7 @@
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/source.h"
+#include "client/store/store.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"
@@ -22,6 +23,7 @@
 #define EXIT_PATIENCE_S 1.9
 #define IDLE_EXIT_PATIENCE_S 60
 #define IDLE_CHECK_S 0.2
+#define DISK_RETRY_S 2
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 
@@ -38,6 +40,17 @@ static void end_loop(void *data)
     event_base_loopbreak(((struct daemon *)data)->services->base);
 }
 
+/* One more turn of the loop sends the replies that were waiting for this commit. */
+static void on_stored(void *data)
+{
+    timer_set(((struct daemon *)data)->loop_limit, 0);
+}
+
+static void on_children_gone(void *data)
+{
+    store_then(((struct daemon *)data)->services->store, on_stored, data);
+}
+
 static void begin_stopping(struct daemon *daemon, double patience_s)
 {
     if (daemon->exit_by > 0)
@@ -45,7 +58,7 @@ static void begin_stopping(struct daemon *daemon, double patience_s)
     daemon->exit_by = clock_now() + patience_s;
     sd_notify(0, "STOPPING=1");
     timer_set(daemon->loop_limit, LOOP_PATIENCE_S);
-    dispatch_shut_down(daemon->services->dispatch, end_loop, daemon);
+    dispatch_shut_down(daemon->services->dispatch, on_children_gone, daemon);
 }
 
 static void on_stop_signal(evutil_socket_t number, short what G_GNUC_UNUSED, void *data)
@@ -92,7 +105,7 @@ static void check_idle(void *data)
                   ready, ready == 1 ? " will" : "s will");
         daemon->failed = true;
     }
-    if (daemon->failed || (!live && !sources_busy(services)))
+    if (daemon->failed || (!live && !services->open_requests && !sources_busy(services)))
         begin_stopping(daemon, IDLE_EXIT_PATIENCE_S);
     else
         timer_set(daemon->idle_check, IDLE_CHECK_S);
@@ -143,9 +156,27 @@ static void run_modules(struct daemon *daemon)
     g_clear_pointer(&services->dispatch, dispatch_destroy);
 }
 
+/* A disk that is full at the start is waited for, like one that fills later. */
+static bool open_state(struct services *services, GError **error)
+{
+    for (bool told = false;; told = true) {
+        g_autoptr(GError) fault = NULL;
+        if (assembly_open(services, &fault))
+            return true;
+        if (error_kind(fault) != ERROR_STORAGE) {
+            g_propagate_error(error, g_steal_pointer(&fault));
+            return false;
+        }
+        if (!told)
+            log_error("%s; trying again until it works", fault->message);
+        sd_notify(0, "STATUS=waiting for the state's disk\nEXTEND_TIMEOUT_USEC=60000000");
+        clock_sleep(DISK_RETRY_S);
+    }
+}
+
 static bool run_locked(struct services *services, GError **error)
 {
-    if (!assembly_open(services, error))
+    if (!open_state(services, error))
         return false;
     struct daemon daemon = {.services = services, .error = error};
     struct event *signals[G_N_ELEMENTS(stop_signals)];

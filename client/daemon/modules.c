@@ -2,6 +2,7 @@
 
 #include "client/api/server.h"
 #include "client/daemon/notify.h"
+#include "client/daemon/upkeep.h"
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/monitor/monitor.h"
 #include "client/policy/courtesy.h"
@@ -14,6 +15,7 @@
 
 // clang-format off
 const struct module modules_table[] = {
+    {upkeep_start, upkeep_stop},
     {gui_rpc_start, gui_rpc_stop},
     {reload_start, reload_stop},
     {courtesy_start, courtesy_stop},

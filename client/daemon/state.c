@@ -44,7 +44,7 @@ bool state_prepare(const char *state_dir, GError **error)
 {
     if (!g_utf8_validate(state_dir, -1, NULL))
         return error_set(error, ERROR_VALUE, "%s: the name is not UTF-8", state_dir);
-    if (g_mkdir_with_parents(state_dir, 0700) != 0)
+    if (!file_make_folder(state_dir, 0700))
         return error_system(error, "cannot make the state folder %s", state_dir);
     if (!is_ours(state_dir) && g_str_equal(state_dir, SERVICE_STATE))
         return error_set(error, ERROR_IO, "the service is not running; see 'systemctl status pulsard'");
@@ -52,7 +52,7 @@ bool state_prepare(const char *state_dir, GError **error)
         return error_set(error, ERROR_IO, "%s belongs to another user, and no daemon answers there",
                          state_dir);
     g_autofree char *checkpoints = g_build_filename(state_dir, TASK_CHECKPOINT_FOLDER, NULL);
-    return g_mkdir_with_parents(checkpoints, 0700) == 0 || error_system(error, "cannot make %s", checkpoints);
+    return file_make_folder(checkpoints, 0700) || error_system(error, "cannot make %s", checkpoints);
 }
 
 static bool lock_byte(int descriptor, int byte, int how)

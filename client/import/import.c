@@ -121,7 +121,7 @@ static bool take_files(const struct import *import, const struct stock_account *
 {
     g_autofree char *name = url_folder_name(account->url);
     g_autofree char *dir = g_build_filename(import->invocation->state_dir, "projects", name, NULL);
-    if (account->files->len && g_mkdir_with_parents(dir, 0755) != 0)
+    if (account->files->len && !file_make_folder(dir, 0755))
         return error_system(error, "cannot make %s", dir);
     for (unsigned i = 0; i < account->files->len; i++) {
         const char *file = account->files->pdata[i];

@@ -14,6 +14,7 @@
 #include "client/sensors/sensors.h"
 #include "client/sources/source.h"
 #include "common/clock.h"
+#include "workunits/checkpoint.h"
 
 #define REST_S 1.0
 /* Other programs free device memory without telling us. */
@@ -233,7 +234,9 @@ static void on_task(struct task *task, enum task_event event, void *data)
         dispatch_wake(dispatch);
     if (event == TASK_EVENT_RETIRED) {
         g_autofree char *checkpoint = task_checkpoint_path(task, dispatch->services->state_dir);
+        g_autofree char *previous = g_strconcat(checkpoint, CHECKPOINT_PREVIOUS, NULL);
         pool_remove(dispatch->services->pool, checkpoint);
+        pool_remove(dispatch->services->pool, previous);
     }
 }
 

@@ -106,7 +106,7 @@ static bool stage_file(const json_t *order, const json_t *file, GError **error)
 {
     const char *open_name = values_get_text(file, "open_name", "");
     g_autofree char *parent = g_path_get_dirname(open_name), *path = in_project(order, file);
-    if (g_mkdir_with_parents(parent, 0755) != 0)
+    if (!file_make_folder(parent, 0755))
         return error_system(error, "cannot make %s", parent);
     if (has(file, "copy"))
         return has(file, "output") || copy(path, open_name, error);
@@ -138,7 +138,7 @@ bool folder_stage(const json_t *order, struct folder_memo *memo, GError **error)
     }
     unlink(FOLDER_FINISHED);
     unlink(FOLDER_LATER);
-    if (g_mkdir_with_parents(FOLDER_TEMPORARY, 0700) != 0)
+    if (!file_make_folder(FOLDER_TEMPORARY, 0700))
         return error_system(error, "cannot make its temporary folder");
     if (!write_init_data(order, memo, error))
         return false;

@@ -13,6 +13,7 @@
 #include "client/slot/folder.h"
 #include "client/slot/tree.h"
 #include "common/error.h"
+#include "common/file.h"
 
 enum { CANNOT_CONFINE = 126 };
 
@@ -34,7 +35,7 @@ bool launch_enter(struct launch *launch, const json_t *order, GError **error)
     *launch = (struct launch){order, -1};
     const char *dir = values_get_text(order, "dir", "");
     bool used_before = g_file_test(dir, G_FILE_TEST_EXISTS);
-    if (g_mkdir_with_parents(dir, 0700) != 0 || chdir(dir) != 0)
+    if (!file_make_folder(dir, 0700) || chdir(dir) != 0)
         return error_system(error, "cannot make %s", dir);
     int lock = open(".", O_RDONLY | O_CLOEXEC); /* held until this process exits */
     if (lock < 0 || flock(lock, LOCK_EX) != 0)

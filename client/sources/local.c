@@ -10,6 +10,7 @@
 #include "client/core/values.h"
 #include "client/spool/spool.h"
 #include "common/error.h"
+#include "common/file.h"
 #include "workunits/options.h"
 
 struct submission {
@@ -120,8 +121,8 @@ static bool check_files(const struct submission *submission, GError **error)
 static bool make_out_dir(struct submission *submission, GError **error)
 {
     char real[PATH_MAX];
-    if (g_mkdir_with_parents(submission->out_dir, 0777) != 0 ||
-        access(submission->out_dir, W_OK | X_OK) != 0 || !realpath(submission->out_dir, real))
+    if (!file_make_folder(submission->out_dir, 0777) || access(submission->out_dir, W_OK | X_OK) != 0 ||
+        !realpath(submission->out_dir, real))
         return error_system(error, "cannot write in %s", submission->out_dir);
     if (g_utf8_validate(real, -1, NULL))
         values_replace(&submission->out_dir, real);

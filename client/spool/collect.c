@@ -31,7 +31,7 @@ static bool write_new(const char *path, GBytes *result, GError **error)
     struct stat status;
     if (lstat(path, &status) != 0) {
         g_autofree char *folder = g_path_get_dirname(path);
-        g_mkdir_with_parents(folder, 0777);
+        file_make_folder(folder, 0777);
         return file_write(path, data, size, 0666, error);
     }
     g_autoptr(GBytes) present = S_ISREG(status.st_mode) ? file_read(path, size, NULL) : NULL;

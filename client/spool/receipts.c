@@ -46,7 +46,7 @@ struct receipts *receipts_open(const char *state_dir, GError **error)
     /* Not in "pulsard", whose existence tells commands that this user keeps a state of their own. */
     *receipts = (struct receipts){g_build_filename(g_get_user_state_dir(), "pulsard-receipts", NULL),
                                   g_strdup(state_dir), -1, json_array()};
-    if (g_mkdir_with_parents(receipts->folder, 0700) == 0)
+    if (file_make_folder(receipts->folder, 0700))
         receipts->lock = open(receipts->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (receipts->lock < 0) {
         error_system(error, "cannot keep receipts in %s", receipts->folder);

@@ -8,6 +8,7 @@
 #include "client/spool/receipts.h"
 #include "client/spool/spool.h"
 #include "common/error.h"
+#include "common/file.h"
 #include "workunits/formats.h"
 
 struct sending {
@@ -42,8 +43,7 @@ static bool plan_outputs(struct sending *sending, GError **error)
 {
     const char *named = values_get_text(sending->body, "out_dir", "");
     char out_dir[PATH_MAX];
-    if (g_mkdir_with_parents(named, 0777) != 0 || access(named, W_OK | X_OK) != 0 ||
-        !realpath(named, out_dir))
+    if (!file_make_folder(named, 0777) || access(named, W_OK | X_OK) != 0 || !realpath(named, out_dir))
         return error_system(error, "cannot write in %s", named);
     json_t *outputs = json_object();
     sending->receipt = json_pack("{ss ss so}", "batch", sending->batch, "out_dir",

@@ -158,13 +158,13 @@ static bool put(struct errand *errand, GError **error)
         sweep_abandoned(errand);
     g_autofree char *folder = g_build_filename(errand->folder, kind, NULL);
     g_autofree char *path = g_build_filename(folder, errand->name, NULL);
-    int descriptor = g_mkdir_with_parents(folder, 0700) == 0
-                         ? open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
-                         : -1;
+    int descriptor =
+        file_make_folder(folder, 0700) ? open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600) : -1;
     if (descriptor < 0)
         return error_system(error, "cannot spool %s", errand->name);
     bool written = append(descriptor, errand->body, errand->name, error);
     close(descriptor);
+    written = written && file_sync_name(path, error);
     json_object_set_new(errand->reply, "path", values_text(path));
     json_object_set_new(errand->reply, "out_dir", values_text(errand->out_dir));
     return written;

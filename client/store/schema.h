@@ -5,5 +5,10 @@
 #include <sqlite3.h>
 #include <stdbool.h>
 
-/* Brings the database up to date in one transaction. One from a newer release is refused before any write. */
-bool schema_apply(sqlite3 *database, GError **error);
+/* Reads the version. A newer release's fails with ERROR_UNSUPPORTED, and a damaged one with ERROR_FORMAT. */
+bool schema_check(sqlite3 *database, int *version, GError **error);
+
+bool schema_is_current(int version);
+
+/* Leads from *version, which is 0 for an empty database, to the current one, in the caller's transaction. */
+bool schema_migrate(sqlite3 *database, int *version, GError **error);

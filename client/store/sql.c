@@ -3,13 +3,29 @@
 #include "client/core/values.h"
 #include "common/error.h"
 
-static bool fail(sqlite3 *database, GError **error)
+static bool is_disk_at_fault(int code)
 {
-    int code = sqlite3_errcode(database) & 0xff;
-    enum error_kind kind = ERROR_STORAGE;
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        kind = ERROR_FORMAT;
-    return error_set(error, kind, "%s", sqlite3_errmsg(database));
+    static const int passing[] = {SQLITE_FULL, SQLITE_IOERR,  SQLITE_CANTOPEN, SQLITE_READONLY, SQLITE_PERM,
+                                  SQLITE_BUSY, SQLITE_LOCKED, SQLITE_NOMEM,    SQLITE_PROTOCOL};
+    if (code == SQLITE_IOERR_READ || code == SQLITE_IOERR_SHORT_READ)
+        return false; /* a bad sector stays bad */
+    for (size_t i = 0; i < G_N_ELEMENTS(passing); i++)
+        if ((code & 0xff) == passing[i])
+            return true;
+    return false;
+}
+
+bool sql_fail(sqlite3 *database, GError **error)
+{
+    int code = sqlite3_extended_errcode(database), cause = sqlite3_system_errno(database);
+    bool from_system = cause && ((code & 0xff) == SQLITE_IOERR || (code & 0xff) == SQLITE_CANTOPEN);
+    return error_set(error, is_disk_at_fault(code) ? ERROR_STORAGE : ERROR_FORMAT, "%s",
+                     from_system ? g_strerror(cause) : sqlite3_errmsg(database));
+}
+
+json_t *sql_first(const json_t *rows)
+{
+    return json_array_get(json_array_get(rows, 0), 0);
 }
 
 static void bind(sqlite3_stmt *statement, int place, const json_t *value)
@@ -47,7 +63,7 @@ json_t *sql_run(sqlite3 *database, const char *sql, const json_t *values, GError
 {
     sqlite3_stmt *statement;
     if (sqlite3_prepare_v2(database, sql, -1, &statement, NULL) != SQLITE_OK) {
-        fail(database, error);
+        sql_fail(database, error);
         return NULL;
     }
     for (size_t i = 0; i < json_array_size(values); i++)
@@ -61,7 +77,7 @@ json_t *sql_run(sqlite3 *database, const char *sql, const json_t *values, GError
         json_array_append_new(rows, row);
     }
     if (status != SQLITE_DONE) {
-        fail(database, error);
+        sql_fail(database, error);
         g_clear_pointer(&rows, json_decref);
     }
     sqlite3_finalize(statement);
@@ -70,5 +86,5 @@ json_t *sql_run(sqlite3 *database, const char *sql, const json_t *values, GError
 
 bool sql_script(sqlite3 *database, const char *sql, GError **error)
 {
-    return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK || fail(database, error);
+    return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK || sql_fail(database, error);
 }

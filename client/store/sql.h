@@ -12,3 +12,9 @@ json_t *sql_run(sqlite3 *database, const char *sql, const json_t *values, GError
 
 /* Any number of statements, without parameters. */
 bool sql_script(sqlite3 *database, const char *sql, GError **error);
+
+/* The first column of the first row, borrowed, or NULL. */
+json_t *sql_first(const json_t *rows);
+
+/* Sets the connection's latest error: ERROR_STORAGE if it may pass, else ERROR_FORMAT. Returns false. */
+bool sql_fail(sqlite3 *database, GError **error);

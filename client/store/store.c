@@ -1,16 +1,16 @@
 #include "client/store/store.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <malloc.h>
 
 #include "client/core/pool.h"
 #include "client/core/timer.h"
-#include "client/store/schema.h"
-#include "client/store/sql.h"
-#include "common/error.h"
+#include "client/store/copies.h"
+#include "common/clock.h"
 #include "common/log.h"
 
 #define RETRY_S 1.0
+/* After so many requests at once, the memory that they took is given back. */
+#define LARGE_BATCH 1000
 
 /* A write, a query, or a mere callback. */
 struct request {
@@ -25,20 +25,24 @@ struct request {
 
 struct store {
     char *path;
-    sqlite3 *database;
+    struct copies *copies;
     struct pool *pool;
     GThread *thread;
 
     /* The loop's own: requests gather here until its callback has returned. */
     GPtrArray *gathered;
-    struct timer *hand_over;
+    struct timer *hand_over, *stall_check;
+    double patience_s; /* or 0 */
+    store_fn *observer;
+    void *observer_data;
 
     GMutex database_lock; /* held while the connection is in use */
     GMutex lock;          /* guards the rest, and is never held across a wait for the disk */
     GCond changed;
     GPtrArray *handed;
     char *trouble;
-    bool closing, closed;
+    double busy_since; /* clock_now() at which the present batch began, or 0 */
+    bool stalled, closing, closed;
 };
 
 static void free_request(void *data)
@@ -68,18 +72,14 @@ static void answer(void *data)
 static bool commit(struct store *store, const GPtrArray *batch, GError **error)
 {
     g_autoptr(GMutexLocker) held G_GNUC_UNUSED = g_mutex_locker_new(&store->database_lock);
-    bool good = sql_script(store->database, "BEGIN", error);
-    for (unsigned i = 0; good && i < batch->len; i++) {
+    g_autofree struct statement *writes = g_new(struct statement, batch->len);
+    size_t count = 0;
+    for (unsigned i = 0; i < batch->len; i++) {
         const struct request *request = batch->pdata[i];
-        if (!is_write(request))
-            continue;
-        json_auto_t *rows = sql_run(store->database, request->sql, request->values, error);
-        good = rows != NULL;
+        if (is_write(request))
+            writes[count++] = (struct statement){request->sql, request->values};
     }
-    if (good && sql_script(store->database, "COMMIT", error))
-        return true;
-    sql_script(store->database, "ROLLBACK", NULL);
-    return false;
+    return copies_commit(store->copies, writes, count, error);
 }
 
 static void finish_batch(struct store *store, GPtrArray *batch)
@@ -95,17 +95,53 @@ static void finish_batch(struct store *store, GPtrArray *batch)
                 store_query_now(store, request->sql, g_steal_pointer(&request->values), &request->error);
         pool_post(store->pool, answer, request);
     }
+    if (batch->len >= LARGE_BATCH)
+        malloc_trim(0);
     g_ptr_array_set_size(batch, 0);
+}
+
+static void tell_observer(void *data)
+{
+    const struct store *store = data;
+    if (store->observer)
+        store->observer(store->observer_data);
 }
 
 static void note_trouble(struct store *store, const GError *error)
 {
     if (error && !store->trouble)
-        log_error("cannot write %s: %s; trying again until it works", store->path, error->message);
-    if (!error && store->trouble)
+        log_error("%s; trying again until it works", error->message);
+    if (!error && (store->trouble || store->stalled))
         log_info("%s can be written again", store->path);
+    if (store->stalled || g_strcmp0(store->trouble, error ? error->message : NULL) != 0)
+        pool_post(store->pool, tell_observer, store);
     g_free(store->trouble);
-    store->trouble = error ? g_strdup_printf("cannot write %s: %s", store->path, error->message) : NULL;
+    store->trouble = error ? g_strdup(error->message) : NULL;
+    store->busy_since = 0;
+    store->stalled = false;
+}
+
+static char *describe_stall(const struct store *store)
+{
+    return g_strdup_printf("cannot write %s: its disk has not answered for over %g s", store->path,
+                           store->patience_s);
+}
+
+static void check_stall(void *data)
+{
+    struct store *store = data;
+    g_mutex_lock(&store->lock);
+    bool busy = !store->stalled && (store->busy_since > 0 || store->handed->len || store->trouble);
+    double left = store->patience_s - (store->busy_since > 0 ? clock_now() - store->busy_since : 0);
+    store->stalled |= busy && left <= 0;
+    g_mutex_unlock(&store->lock);
+    if (busy && left > 0) {
+        timer_set(store->stall_check, left);
+    } else if (busy) {
+        g_autofree char *stall = describe_stall(store);
+        log_warning("%s; waiting for it", stall);
+        tell_observer(store);
+    }
 }
 
 static gint64 in_seconds(double seconds)
@@ -125,6 +161,7 @@ static void *serve(void *data)
         while (!batch->len && !store->handed->len && !store->closing)
             g_cond_wait(&store->changed, &store->lock);
         last = store->closing;
+        store->busy_since = clock_now();
         g_ptr_array_extend_and_steal(batch, store->handed);
         store->handed = g_ptr_array_new();
         g_mutex_unlock(&store->lock);
@@ -150,40 +187,23 @@ static void hand_over(void *data)
     g_cond_broadcast(&store->changed);
     g_mutex_unlock(&store->lock);
     store->gathered = g_ptr_array_new();
+    if (store->patience_s > 0 && !timer_is_set(store->stall_check))
+        timer_set(store->stall_check, store->patience_s);
 }
 
-static sqlite3 *open_database(const char *path, GError **error)
+struct store *store_open(const char *path, bool thorough, struct event_base *base, struct pool *pool,
+                         GError **error)
 {
-    /* It holds account keys, and SQLite gives its journal the mode of the database. */
-    int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (descriptor < 0) {
-        error_system(error, "cannot open %s", path);
-        return NULL;
-    }
-    close(descriptor);
-    sqlite3 *database = NULL;
-    sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL);
-    sqlite3_busy_timeout(database, 100);
-    /* Until the schema is known to be ours, even closing must not write. */
-    sqlite3_db_config(database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    if (schema_apply(database, error))
-        return database;
-    g_prefix_error(error, "%s: ", path);
-    sqlite3_close(database);
-    return NULL;
-}
-
-struct store *store_open(const char *path, struct event_base *base, struct pool *pool, GError **error)
-{
-    sqlite3 *database = open_database(path, error);
-    if (!database)
+    struct copies *copies = copies_open(path, thorough, error);
+    if (!copies)
         return NULL;
     struct store *store = g_new(struct store, 1);
     *store = (struct store){.path = g_strdup(path),
-                            .database = database,
+                            .copies = copies,
                             .pool = pool,
                             .gathered = g_ptr_array_new(),
                             .hand_over = timer_new(base, hand_over, store),
+                            .stall_check = timer_new(base, check_stall, store),
                             .handed = g_ptr_array_new()};
     g_mutex_init(&store->database_lock);
     g_mutex_init(&store->lock);
@@ -196,6 +216,7 @@ bool store_close(struct store *store, double patience_s)
 {
     hand_over(store);
     timer_destroy(store->hand_over);
+    timer_destroy(store->stall_check);
     g_mutex_lock(&store->lock);
     store->closing = true;
     g_cond_broadcast(&store->changed);
@@ -209,7 +230,7 @@ bool store_close(struct store *store, double patience_s)
 
     g_thread_join(store->thread);
     bool saved = !store->trouble;
-    sqlite3_close(store->database);
+    copies_close(store->copies);
     g_mutex_clear(&store->database_lock);
     g_mutex_clear(&store->lock);
     g_cond_clear(&store->changed);
@@ -264,18 +285,27 @@ void store_query(struct store *store, const char *sql, json_t *values, store_row
 json_t *store_query_now(struct store *store, const char *sql, json_t *values, GError **error)
 {
     g_mutex_lock(&store->database_lock);
-    json_t *rows = sql_run(store->database, sql, values, error);
+    json_t *rows = copies_query(store->copies, sql, values, error);
     g_mutex_unlock(&store->database_lock);
     json_decref(values);
-    if (!rows)
-        g_prefix_error(error, "%s: ", store->path);
     return rows;
 }
 
 char *store_trouble(struct store *store)
 {
     g_mutex_lock(&store->lock);
-    char *trouble = g_strdup(store->trouble);
+    char *trouble = store->stalled ? describe_stall(store) : g_strdup(store->trouble);
     g_mutex_unlock(&store->lock);
     return trouble;
+}
+
+void store_set_patience(struct store *store, double seconds)
+{
+    store->patience_s = seconds;
+}
+
+void store_observe(struct store *store, store_fn *observer, void *data)
+{
+    store->observer = observer;
+    store->observer_data = data;
 }

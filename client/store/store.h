@@ -10,8 +10,9 @@ struct event_base;
 struct pool;
 struct store;
 
-/* Opens or creates the database and brings its schema up to date. A newer one is refused, untouched. */
-struct store *store_open(const char *path, struct event_base *base, struct pool *pool, GError **error);
+/* Opens, creates or repairs the database, as copies_open() does, and brings its schema up to date. */
+struct store *store_open(const char *path, bool thorough, struct event_base *base, struct pool *pool,
+                         GError **error);
 
 /* Commits what is left, calling no callbacks. False if that failed or took longer than `patience_s`. */
 bool store_close(struct store *store, double patience_s);
@@ -34,5 +35,11 @@ void store_query(struct store *store, const char *sql, json_t *values, store_row
  * rows. */
 json_t *store_query_now(struct store *store, const char *sql, json_t *values, GError **error);
 
-/* Why commits are failing just now, or NULL. The caller frees it. */
+/* Why commits are failing or stalled just now, or NULL. The caller frees it. */
 char *store_trouble(struct store *store);
+
+/* A commit that takes longer counts as stalled. */
+void store_set_patience(struct store *store, double seconds);
+
+/* The one observer, or NULL, is called on the loop whenever the trouble changes. */
+void store_observe(struct store *store, store_fn *observer, void *data);

@@ -265,6 +265,7 @@ def test_the_benchmark_runs_on_a_mock_card(build, tmp_path):
 def test_compare_calls_a_version_slower_in_words_and_in_json(pulsard):
     assert "Too few tasks" in pulsard.command("compare").stdout
     with contextlib.closing(sqlite3.connect(pulsard.state / "state.db")) as state, state:
+        state.execute("UPDATE seal SET frame = 'edited'")
         for number in range(8):
             gpu_s, elapsed_s = (100 + number / 10, 300) if number < 4 else (120 + number / 10, 150)
             record = {

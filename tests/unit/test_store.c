@@ -60,7 +60,7 @@ static void a_task_survives_a_restart(void **state)
     struct services *services = *state;
     struct task *task = add_task(services, "it's; DROP");
     task->times = (struct times){.elapsed_s = 1.25, .gpu_s = NAN};
-    json_object_set_new(task->source_data, "kept", json_true());
+    task_set_source_data(task, json_pack("{sb}", "kept", true));
     queue_move(services->queue, task, TASK_RUNNING);
     queue_save(services->queue, task);
     restart(services);
@@ -69,7 +69,8 @@ static void a_task_survives_a_restart(void **state)
     assert_string_equal(task->name, "it's; DROP");
     assert_true(task->phase == TASK_READY && task->alone && task->crashes == 0);
     assert_true(task->times.elapsed_s == 1.25 && isnan(task->times.gpu_s));
-    assert_true(json_is_true(json_object_get(task->source_data, "kept")));
+    json_auto_t *data = task_source_data(task);
+    assert_true(json_is_true(json_object_get(data, "kept")));
 }
 
 static void a_retired_task_leaves_one_record_and_its_id_unused(void **state)

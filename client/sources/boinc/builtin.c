@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "client/sources/boinc/content.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "workunits/options.h"
@@ -92,11 +91,13 @@ char **builtin_file_names(const struct boinc_job *job)
 bool builtin_stage(const char *task_dir, const char *project_dir, char *const *names, GError **error)
 {
     g_autofree char *folder = g_path_get_basename(project_dir);
+    if (!file_make_folder(task_dir, 0755))
+        return error_system(error, "cannot make %s", task_dir);
     for (; *names; names++) {
         g_autofree char *path = g_build_filename(task_dir, *names, NULL);
         g_autofree char *link =
             g_strdup_printf("<soft_link>../../projects/%s/%s</soft_link>\n", folder, *names);
-        if (!content_make_parent(path, error) || !file_write(path, link, strlen(link), 0644, error))
+        if (!file_write(path, link, strlen(link), 0644, error))
             return false;
     }
     return true;

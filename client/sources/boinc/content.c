@@ -132,7 +132,7 @@ bool content_install(const char *from, const char *to, bool executable, GError *
 bool content_make_parent(const char *path, GError **error)
 {
     g_autofree char *folder = g_path_get_dirname(path);
-    return g_mkdir_with_parents(folder, 0755) == 0 || error_system(error, "cannot make %s", folder);
+    return file_make_folder(folder, 0755) || error_system(error, "cannot make %s", folder);
 }
 
 void content_disk_space(const char *path, double *total, double *available)

@@ -12,6 +12,7 @@
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/file.h"
 #include "common/log.h"
 
 /* For a volunteer's version that states no speed. */
@@ -48,9 +49,16 @@ void jobs_forget(void *data)
     g_free(held);
 }
 
+void jobs_pack(struct held *held)
+{
+    json_t *object = json_object();
+    boinc_job_to_json(held->job, object);
+    task_set_source_data(held->task, object);
+}
+
 void jobs_save(struct held *held)
 {
-    boinc_job_to_json(held->job, held->task->source_data);
+    jobs_pack(held);
     queue_save(held->project->services->queue, held->task);
 }
 
@@ -58,7 +66,7 @@ static void fail(struct held *held, enum boinc_state state, int status, const ch
 {
     held->job->state = state;
     held->job->exit_status = status;
-    boinc_job_to_json(held->job, held->task->source_data);
+    jobs_pack(held);
     queue_end(held->project->services->queue, held->task, TASK_FAILED, reason);
 }
 
@@ -87,7 +95,7 @@ static void stage(void *data)
         g_autofree char *path = g_build_filename(staging->project_dir, *name, NULL);
         unlink(path);
     }
-    if (g_mkdir_with_parents(staging->project_dir, 0755) != 0)
+    if (!file_make_folder(staging->project_dir, 0755))
         error_system(&staging->error, "cannot make %s", staging->project_dir);
     else if (staging->links)
         builtin_stage(staging->task_dir, staging->project_dir, staging->links, &staging->error);
@@ -197,7 +205,8 @@ static void set_dir(struct held *held)
 
 void jobs_restore(struct boinc_project *project, struct task *task)
 {
-    struct held *held = enter(project, task, boinc_job_from_json(task->source_data));
+    json_auto_t *stored = task_source_data(task);
+    struct held *held = enter(project, task, boinc_job_from_json(stored));
     g_autoptr(GError) error = NULL;
     set_dir(held);
     if (hold_all_files(held, &error))

@@ -263,7 +263,7 @@ void boinc_task_set_log(struct task *task, const char *text)
     size_t length = strlen(text),
            kept = MIN(length, BOINC_MAX_TEXT_BYTES - 2048); /* the server keeps 64 KiB */
     shape_set_text(&job->stderr_txt, text + length - kept);
-    boinc_job_to_json(job, task->source_data);
+    jobs_pack(held_of(task));
 }
 
 void boinc_hold(struct project *row, const char *reason)

@@ -207,6 +207,9 @@ void jobs_lose_file(struct held *held, const char *name, int code, const char *p
 void jobs_abort(struct held *held, enum boinc_code status, const char *reason);
 void jobs_save(struct held *held);
 
+/* Puts the job into its task, to be stored with it. */
+void jobs_pack(struct held *held);
+
 /* Frees what is in memory only. */
 void jobs_forget(void *data);
 

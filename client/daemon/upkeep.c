@@ -1,0 +1,52 @@
+#include "client/daemon/upkeep.h"
+
+#include "client/core/pool.h"
+#include "client/core/queue.h"
+#include "client/core/values.h"
+#include "client/devices/devices.h"
+#include "client/store/store.h"
+
+#define HOLDER "disk"
+
+/* The names in these folders begin with a task's id. */
+static void sweep(const struct services *services, const char *name)
+{
+    g_autofree char *folder = g_build_filename(services->state_dir, name, NULL);
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(folder, entry, NULL);
+        if (g_ascii_isdigit(entry[0]) && !queue_find(services->queue, g_ascii_strtoll(entry, NULL, 10)))
+            pool_remove_now(path);
+    }
+}
+
+static void review(void *data)
+{
+    struct services *services = data;
+    queue_keep_records(services->queue, settings_int(services->settings, "keep_records", NULL));
+    store_set_patience(services->store, settings_real(services->settings, "disk_stall_seconds", NULL));
+    g_autofree char *trouble = store_trouble(services->store);
+    const GPtrArray *devices = devices_all(services->devices);
+    for (unsigned i = 0; i < devices->len; i++) {
+        struct device *device = devices->pdata[i];
+        if (g_strcmp0(values_get_text(device->holds, HOLDER, NULL), trouble) != 0)
+            devices_hold(services->devices, device, HOLDER, trouble);
+    }
+}
+
+void *upkeep_start(struct services *services, GError **error G_GNUC_UNUSED)
+{
+    sweep(services, TASK_CHECKPOINT_FOLDER);
+    sweep(services, "slots");
+    devices_observe(services->devices, review, services);
+    store_observe(services->store, review, services);
+    review(services);
+    return services;
+}
+
+void upkeep_stop(void *module)
+{
+    struct services *services = module;
+    store_observe(services->store, NULL, NULL);
+    devices_unobserve(services->devices, review, services);
+}
