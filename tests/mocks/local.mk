@@ -23,3 +23,8 @@ tests_mocks_cufft_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(FFTW_CFLAGS)
 tests_mocks_cufft_so_LDFLAGS = $(MOCK_LINKING)
 tests_mocks_cufft_so_LDADD = $(FFTW_LIBS) $(COMMON_LIBS)
 endif
+
+# A disk that fails, for tests/system/disk.py.
+noinst_PROGRAMS += tests/mocks/disk.so
+tests_mocks_disk_so_SOURCES = tests/mocks/disk.c
+tests_mocks_disk_so_LDFLAGS = $(AM_LDFLAGS) -shared
