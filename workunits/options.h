@@ -29,7 +29,7 @@ struct options {
     enum options_mode mode;
     unsigned given;
 
-    /* What to search. Names are as typed. */
+    /* What to search. Names are as typed. A new field needs a line in the daemon's boinc/builtin.c. */
     GPtrArray *inputs, *outputs; /* -i, -o: char *; in OPTIONS_SEARCH as many of each, and at least one */
     char *bank;                  /* -t */
     char *zap_list;              /* -l */

@@ -7,6 +7,7 @@ import time
 
 import faults
 import pytest
+from astronomy import search, signal, write_dat
 from daemon import ON_CPU, wait_for
 from loopback import APP, SEARCH_FLAGS, File, Project, demand, md5
 from samples import assert_pulsar_found, make_unit, parse_result, read_result
@@ -40,6 +41,28 @@ def test_work_is_fetched_searched_uploaded_and_reported(pulsard, project, unit, 
     assert project.too_soon == 0
     assert [path.suffix for path in project.folder(pulsard).iterdir()] == [".bank"], "only sticky files stay"
     assert not list(pulsard.state.glob("slots/*")) + list(pulsard.state.glob("transfers/*/*"))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-l a.zap --zap-kind peasoup --velocity 0.005 --fmin 20",
+        "--no-whitening -t a.bank --bank-kind 3d-peasoup",
+    ],
+)
+def test_an_astronomers_flags_reach_the_built_in_search(
+    pulsard, project, build, tmp_path, monkeypatch, flags
+):
+    monkeypatch.chdir(tmp_path)
+    series = write_dat(tmp_path / "a.dat", signal())
+    (tmp_path / "a.zap").write_text("74.6 0.5\n")
+    (tmp_path / "a.bank").write_text("0.3 0.002 1\n")
+    names = ("a.dat", "a.inf", "a.zap", "a.bank")
+    inputs = [File(f"x_{name}", (tmp_path / name).read_bytes(), name) for name in names]
+    project.add_job("a", APP, f"-i a.dat -o out {flags}", inputs)
+    project.attach(pulsard)
+    pulsard.run_until_idle(*ON_CPU)
+    assert parse_result(project.uploads["a_0_out"].decode()) == search(build, series, *flags.split()) != []
 
 
 def test_requests_keep_one_host_of_our_own(pulsard, project):

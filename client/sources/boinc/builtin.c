@@ -28,7 +28,33 @@ static bool add_file(GStrvBuilder *args, const char *flag, const char *open_name
 static void add_number(GStrvBuilder *args, const char *flag, double value)
 {
     char text[G_ASCII_DTOSTR_BUF_SIZE];
-    g_strv_builder_add_many(args, flag, g_ascii_formatd(text, sizeof text, "%.9g", value), NULL);
+    g_strv_builder_add_many(args, flag, g_ascii_dtostr(text, sizeof text, value), NULL);
+}
+
+/* Every flag that bears on the result, but for the files. */
+static void add_settings(GStrvBuilder *args, const struct options *options)
+{
+    add_number(args, "-A", options->false_alarm);
+    if (options->given & OPTIONS_GIVEN_F0)
+        add_number(args, "-f", options->f0);
+    if (options->given & OPTIONS_GIVEN_PADDING)
+        add_number(args, "-P", options->padding);
+    if (options->given & OPTIONS_GIVEN_BOX)
+        add_number(args, "-B", options->box);
+    if (options->given & OPTIONS_GIVEN_FMIN)
+        add_number(args, "--fmin", options->fmin);
+    if (options->velocity != 0)
+        add_number(args, "--velocity", options->velocity);
+    if (options->whiten)
+        g_strv_builder_add(args, "-W");
+    if (options->no_whitening)
+        g_strv_builder_add(args, "--no-whitening");
+    const char *choices[][2] = {{"--bank-kind", options->bank_kind},
+                                {"--zap-kind", options->zap_kind},
+                                {"--signed", options->signedness}};
+    for (size_t i = 0; i < G_N_ELEMENTS(choices); i++)
+        if (choices[i][1])
+            g_strv_builder_add_many(args, choices[i][0], choices[i][1], NULL);
 }
 
 static char **rebuild(const struct options *options, const struct boinc_job *job, GError **error)
@@ -39,19 +65,15 @@ static char **rebuild(const struct options *options, const struct boinc_job *job
             !add_file(args, "-o", options->outputs->pdata[i], job->outputs, error))
             return NULL;
     }
-    if ((options->bank && !add_file(args, "-t", options->bank, job->inputs, error)) ||
-        (options->zap_list && options->whiten &&
-         !add_file(args, "-l", options->zap_list, job->inputs, error)))
+    if (options->bank && !add_file(args, "-t", options->bank, job->inputs, error))
         return NULL;
-    add_number(args, "-A", options->false_alarm);
-    if (options->given & OPTIONS_GIVEN_F0)
-        add_number(args, "-f", options->f0);
-    if (options->given & OPTIONS_GIVEN_PADDING)
-        add_number(args, "-P", options->padding);
-    if (options->given & OPTIONS_GIVEN_BOX)
-        add_number(args, "-B", options->box);
-    if (options->whiten)
-        g_strv_builder_add(args, "-W");
+    /* A zap list that will not be read need not exist. */
+    enum format format = formats_of(options->inputs->pdata[0]);
+    bool needed = options->whiten || (format != FORMAT_UNKNOWN && !formats_is_einstein(format));
+    if (options->zap_list && !add_file(args, "-l", options->zap_list, job->inputs, needed ? error : NULL) &&
+        needed)
+        return NULL;
+    add_settings(args, options);
     return g_strv_builder_end(args);
 }
 
