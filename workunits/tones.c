@@ -175,7 +175,7 @@ static void mixer_add(struct mixer *mixer, uint32_t bins, const float *rows, uin
     multiply(rows, width, mixer->table, products);
     double complex block = 0;
     for (size_t row = 0; row < ROWS; row++)
-        block += mixer->rows[row] * CMPLX(products[2 * row], products[2 * row + 1]);
+        block += mixer->rows[row] * (products[2 * row] + I * products[2 * row + 1]);
     for (uint32_t k = 0; k < bins; k++) {
         mixer->sums[k] += block * mixer->phases[k];
         mixer->phases[k] *= mixer->steps[k];
