@@ -193,7 +193,7 @@ static struct job *create_job(struct job_pool *pool, const struct shape *shape, 
     if (job->workspace)
         memory->series = gpu_allocate(pool->gpu, sizeof(float) * (spec->samples + 1), error);
     if (memory->series)
-        memory->best = gpu_allocate(pool->gpu, sizeof(float) * LEVELS * MAX(spec->fundamentals, 1), error);
+        memory->best = gpu_allocate(pool->gpu, sizeof(float) * LEVELS * BEST_PLACES, error);
     if (memory->best)
         memory->zaps = gpu_allocate(pool->gpu, sizeof(struct zap_bin) * job->zap_capacity, error);
     if (memory->zaps && write_scripts(pool, job, spec, error) && make_chains(pool, job, error) &&
@@ -204,14 +204,22 @@ static struct job *create_job(struct job_pool *pool, const struct shape *shape, 
     return NULL;
 }
 
+/* The other arguments follow from the shape. */
+static bool same_search(const struct arguments *a, const struct arguments *b)
+{
+    return a->samples == b->samples && a->first_bin == b->first_bin && a->fundamentals == b->fundamentals &&
+           a->harmonics == b->harmonics && a->resampler == b->resampler && a->step == b->step &&
+           a->rate == b->rate;
+}
+
 static struct job *find_job(struct job_pool *pool, const struct shape *shape, const struct job_spec *spec,
                             GError **error)
 {
     struct arguments args = shape_arguments(shape, spec);
     for (guint i = 0; i < pool->idle->len; i++) {
         struct job *job = pool->idle->pdata[i];
-        if (memcmp(&job->workspace->shape, shape, sizeof *shape) != 0 ||
-            memcmp(&job->args, &args, sizeof args) != 0 || job->zap_capacity < spec->zap_count)
+        if (memcmp(&job->workspace->shape, shape, sizeof *shape) != 0 || !same_search(&job->args, &args) ||
+            job->zap_capacity < spec->zap_count)
             continue;
         return write_scripts(pool, job, spec, error) ? g_ptr_array_steal_index_fast(pool->idle, i) : NULL;
     }

@@ -142,7 +142,7 @@ void script_setup(struct script *script, const struct job_spec *spec, GArray *st
 {
     const struct job_memory *memory = script->memory;
     struct gpu_buffer *notes = script->workspace->lanes[0].notes;
-    add(script, "clear", (uint64_t)LEVELS * spec->fundamentals, BUFFERS(memory->best));
+    add(script, "clear", LEVELS * BEST_PLACES, BUFFERS(memory->best));
     if (spec->zone_count)
         add_whitening(script, spec, step_ends);
     add(script, "series_sum", PLAIN_BLOCKS * THREADS, BUFFERS(memory->series, notes));

@@ -6,7 +6,7 @@
 /* What a job owns on the device. */
 struct job_memory {
     struct gpu_buffer *series; /* N samples, then their mean */
-    struct gpu_buffer *best;   /* the largest sum so far, for each bin and level */
+    struct gpu_buffer *best;   /* the largest sums so far */
     struct gpu_buffer *zaps;
 };
 

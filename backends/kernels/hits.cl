@@ -6,9 +6,18 @@ INLINE uint32_t term_bin(uint32_t r, uint32_t n)
     return r / 16 * n + (r % 16 * n + 8) / 16;
 }
 
-/* q[n] is the power at term n's bin, for n from 1 to 16. `best` has the largest sum so far for each level and
- * bin; a smaller one is of no use, and leaving it out keeps a bright pulsar from flooding the list. The
- * screen's sums are too rough for that. */
+/* Whether this job has met a larger sum in that level and bin. Leaving such sums out keeps a bright pulsar
+ * from flooding the list. Bins share the places of `best`, each of which has its largest sum, rounded down,
+ * with the rest of that sum's bin in the lowest bits. */
+INLINE bool is_beaten(GLOBAL uint32_t *best, uint32_t level, uint32_t bin, float sum)
+{
+    uint32_t tags = (1u << 14) - 1, tag = bin / BEST_PLACES;
+    uint32_t old = atomic_max(&best[level * BEST_PLACES + bin % BEST_PLACES], (as_uint(sum) & ~tags) | tag);
+    return (old & tags) == tag && (old & ~tags) > as_uint(sum);
+}
+
+/* q[n] is the power at term n's bin, for n from 1 to 16. The screen's sums are too rough to beat one another.
+ */
 INLINE void record_hits(COMMON, GLOBAL uint32_t *best, const float *q, uint32_t r, uint32_t index)
 {
     float sums[LEVELS];
@@ -19,10 +28,10 @@ INLINE void record_hits(COMMON, GLOBAL uint32_t *best, const float *q, uint32_t 
     sums[4] = sums[3] + (q[15] + q[13] + q[11] + q[9] + q[7] + q[5] + q[3] + q[1]);
     UNROLL for (int level = 0; level < LEVELS; level++)
     {
-        uint32_t bin = (r + (1u << level) / 2) >> level, bits = as_uint(sums[level]);
+        uint32_t bin = (r + (1u << level) / 2) >> level;
         if (!(sums[level] > request->thresholds[level]) || bin < args.first_bin || bin >= args.fundamentals)
             continue;
-        if (!SCREEN && atomic_max(&best[LEVELS * bin + level], bits) > bits)
+        if (!SCREEN && is_beaten(best, level, bin, sums[level]))
             continue;
         uint32_t place = atomic_add(&reply->counts[level], 1u);
         if (place < HIT_LIMIT) {

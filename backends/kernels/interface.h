@@ -14,6 +14,7 @@
 #define UNIT_LIMIT 8       /* transforms in one launch */
 #define REQUEST_LIMIT 1024 /* templates in a batch */
 #define HIT_LIMIT 2048     /* for each level, in a batch */
+#define BEST_PLACES 65536  /* for each level; see hits.cl */
 #define STAMP_LIMIT 8192
 #define STAMP_SHIFT 14 /* a stamp for every 2^14 ns */
 

@@ -29,7 +29,7 @@ bool address_check(const char *text, GError **error)
 
 bool address_check_local(const char *text, GError **error)
 {
-    struct address address;
+    struct address address = {0};
     if (!address_parse(text, &address, error))
         return false;
     bool local = address.socket.ss_family == AF_INET

@@ -14,6 +14,7 @@
 
 #define TEMPLATES 3
 #define EDGE 50
+#define LOUD 1100 /* a tone beyond what real thresholds let the screen take */
 #define INTERVAL 6.4e-5
 #define SCREEN_RELATIVE_ERROR 0.002
 #define SCREEN_ABSOLUTE_ERROR 0.02
@@ -94,7 +95,7 @@ static float *make_series(const struct scene *scene, const struct orbit *orbit,
             series[orbit_source(orbit, i, scene->resampler, scene->samples, sampling->step, sampling->rate,
                                 sampling->table)] += scene->pulsar;
     }
-    double amplitude = 2 * sqrt(scene->hum / scene->samples), turns = 12345.0 / scene->padded;
+    double amplitude = 2 * sqrt((double)scene->hum / scene->samples), turns = 12345.0 / scene->padded;
     for (uint32_t i = 0; scene->hum > 0 && i < scene->samples; i++)
         series[i] += (float)(amplitude * sin(2 * G_PI * turns * i));
     return series;
@@ -104,7 +105,7 @@ static float *make_series(const struct scene *scene, const struct orbit *orbit,
 static float *search(const struct side *side, const struct batch *batch, uint32_t bins, uint32_t *doubtful)
 {
     GError *error = NULL;
-    struct outcome outcome;
+    struct outcome outcome = {0};
     check(side->backend->enqueue(side->job, batch, &error) &&
               side->backend->finish(side->device, SYNC_SPIN, &outcome, &error),
           &error);
@@ -128,7 +129,7 @@ static void compare_hits(const float *got, const float *expected, const struct b
     double worst = 0;
     for (size_t i = 0; i < (size_t)BACKEND_LEVELS * bins; i++) {
         if (got[i] > 0 && expected[i] > 0) {
-            worst = fmax(worst, fabs(got[i] / expected[i] - 1));
+            worst = fmax(worst, fabsf(got[i] / expected[i] - 1));
             matched++;
         } else if (got[i] + expected[i] > batch->thresholds[i / bins] * (1 + tolerance)) {
             fail_msg("level %zu, bin %zu: %g where %g is expected", i / bins, i % bins, got[i], expected[i]);
@@ -173,8 +174,8 @@ static void compare_screened_power(const struct side *side, const struct job_spe
           &error);
     double worst = 0, squares = 0, brightest = 0;
     for (uint32_t bin = spec->first_bin; bin < spec->harmonics; bin++) {
-        double off = fabs(sqrt(rough[bin]) - sqrt(exact[bin]));
-        worst = fmax(worst, off - SCREEN_RELATIVE_ERROR * sqrt(exact[bin]));
+        double off = fabsf(sqrtf(rough[bin]) - sqrtf(exact[bin]));
+        worst = fmax(worst, off - SCREEN_RELATIVE_ERROR * sqrtf(exact[bin]));
         squares += off * off;
         brightest = fmax(brightest, exact[bin]);
     }
@@ -235,7 +236,8 @@ static void agrees_with_the_reference(void **state)
     }
     if (scene->hum > 0)
         compare_screened_power(&sides[0], &spec, &orbits[1]);
-    compare_searches(scene, sides, &spec, orbits);
+    if (scene->hum < LOUD)
+        compare_searches(scene, sides, &spec, orbits);
     close_side(&sides[0]);
     close_side(&sides[1]);
 }
@@ -260,6 +262,9 @@ static struct scene *every_length(size_t *count)
             {g_strdup_printf("%u, full", padded), padded, padded - 7, RESAMPLER_EXACT, 0, 0, false},
         };
         g_array_append_vals(scenes, both, G_N_ELEMENTS(both));
+        both[0].name = g_strdup_printf("%u, loud", padded);
+        both[0].hum = LOUD;
+        g_array_append_vals(scenes, both, 1);
     }
     *count = scenes->len;
     return (struct scene *)g_array_free(scenes, FALSE);
