@@ -15,6 +15,12 @@ double clock_now(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+double clock_slept(void)
+{
+    double awake = clock_now();
+    return read_clock(CLOCK_BOOTTIME) - awake;
+}
+
 double clock_wall(void)
 {
     return read_clock(CLOCK_REALTIME);

@@ -4,6 +4,9 @@
 /* For durations: never jumps, and stands still while the machine sleeps. */
 double clock_now(void);
 
+/* How long the machine has slept since it booted. Readings differ a little even without a sleep. */
+double clock_slept(void);
+
 /* Unix time, for deadlines and records. */
 double clock_wall(void);
 

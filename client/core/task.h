@@ -80,7 +80,9 @@ struct task {
     double cpus;           /* the cores reserved for it, likewise */
     double safe_at;        /* clock_now() when it last had nothing to lose by a stop */
     char *waiting;         /* the scheduler's reason for not starting it, or NULL */
-    GSequenceIter *place;  /* the queue's */
+    struct device *failed_on; /* where its application last failed, or NULL */
+    unsigned faults_then;     /* that device's health_faults() */
+    GSequenceIter *place;     /* the queue's */
 };
 
 /* A task in TASK_FETCHING that no queue knows yet. */

@@ -67,11 +67,21 @@ static void on_stop_signal(evutil_socket_t number, short what G_GNUC_UNUSED, voi
     begin_stopping(data, EXIT_PATIENCE_S);
 }
 
+static bool has_application_tasks(const struct queue *queue)
+{
+    g_autoptr(GPtrArray) tasks = queue_tasks(queue, NULL);
+    for (unsigned i = 0; i < tasks->len; i++)
+        if (!g_str_equal(((const struct task *)tasks->pdata[i])->runner, TASK_RUNNER_WORKER))
+            return true;
+    return false;
+}
+
 static bool has_working_device(const struct services *services)
 {
     const GPtrArray *devices = devices_all(services->devices);
     for (unsigned i = 0; i < devices->len; i++)
-        if (!device_defect(devices->pdata[i]))
+        if (!device_defect(devices->pdata[i]) &&
+            (device_backend(devices->pdata[i]) || has_application_tasks(services->queue)))
             return true;
     return false;
 }

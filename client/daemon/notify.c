@@ -28,7 +28,7 @@ static char *describe_devices(const struct devices *devices)
     const GPtrArray *all = devices_all(devices);
     for (unsigned i = 0; i < all->len; i++)
         if (!device_defect(all->pdata[i]))
-            return g_strdup(device_obstacle(all->pdata[i]));
+            return g_strdup(device_shown_obstacle(all->pdata[i]));
     return g_strdup("no usable card; see 'pulsard doctor'");
 }
 

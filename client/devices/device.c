@@ -1,6 +1,7 @@
 #include "client/devices/device.h"
 
 #include "client/core/values.h"
+#include "client/devices/health.h"
 
 static void free_backend(void *data)
 {
@@ -23,11 +24,12 @@ struct device *device_create(const char *id)
 
 void device_destroy(struct device *device)
 {
-    char *texts[] = {device->id,        device->name,        device->vendor,
-                     device->uuid,      device->pci,         device->capability,
-                     device->exclusion, device->idle_reason, device->spare_reason};
+    char *texts[] = {device->id,           device->name,       device->vendor,    device->uuid,
+                     device->pci,          device->capability, device->exclusion, device->idle_reason,
+                     device->spare_reason, device->fault};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
+    g_clear_pointer(&device->health, health_destroy);
     g_ptr_array_unref(device->backends);
     json_decref(device->listing);
     json_decref(device->holds);
@@ -96,19 +98,38 @@ struct setting_scope device_scope(const struct device *device)
     return (struct setting_scope){.gpu = device->id, .gpu_pci = device->pci};
 }
 
+static const char *absence(const struct device *device)
+{
+    return device->present ? device->exclusion : "it has gone away";
+}
+
+static const char *first_hold(const struct device *device)
+{
+    return json_string_value(json_object_iter_value(json_object_iter(device->holds)));
+}
+
 const char *device_defect(const struct device *device)
 {
-    if (!device->present)
-        return "it has gone away";
-    if (device->exclusion)
-        return device->exclusion;
-    return device_backend(device) ? NULL : "every back end was refused";
+    return absence(device) ? absence(device) : device->fault;
+}
+
+const char *device_worker_obstacle(const struct device *device)
+{
+    if (absence(device))
+        return absence(device);
+    return device_backend(device) ? first_hold(device) : "every back end was refused";
+}
+
+const char *device_shown_obstacle(const struct device *device)
+{
+    return device->fault || device->hosts_applications ? device_obstacle(device)
+                                                       : device_worker_obstacle(device);
 }
 
 const char *device_obstacle(const struct device *device)
 {
     const char *defect = device_defect(device);
-    return defect ? defect : json_string_value(json_object_iter_value(json_object_iter(device->holds)));
+    return defect ? defect : first_hold(device);
 }
 
 json_t *device_to_json(const struct device *device)
@@ -120,7 +141,7 @@ json_t *device_to_json(const struct device *device)
                             values_text(backend->refusal));
     }
     const struct device_backend *chosen = device_defect(device) ? NULL : device_backend(device);
-    const char *obstacle = device_obstacle(device);
+    const char *obstacle = device_shown_obstacle(device);
     json_object_update_new(
         object, json_pack("{sb sb ss? ss? so so so}", "present", device->present, "usable", !obstacle,
                           "backend", chosen ? chosen->name : NULL, "driver", chosen ? chosen->driver : NULL,

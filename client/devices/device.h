@@ -28,10 +28,13 @@ struct device {
     bool present;        /* the latest probe found it */
     bool proven;         /* a worker has it open, which outweighs whatever a probe says */
     char *exclusion;     /* why the settings rule it out, or NULL */
-    json_t *holds;       /* holder -> reason; no task runs here while there is one. See devices_hold() */
-    json_t *sensors;     /* name -> latest reading; whoever reads a sensor sets it, and `devices` shows it */
-    char *idle_reason;   /* the scheduler's, or NULL while it has tasks */
-    char *spare_reason;  /* likewise, why a part of it is free, or NULL */
+    char *fault;         /* why it is set aside until it passes a self-test, or NULL */
+    struct health *health;
+    bool hosts_applications; /* a project's application has run on it */
+    json_t *holds;           /* holder -> reason; no task runs here while there is one. See devices_hold() */
+    json_t *sensors;    /* name -> latest reading; whoever reads a sensor sets it, and `devices` shows it */
+    char *idle_reason;  /* the scheduler's, or NULL while it has tasks */
+    char *spare_reason; /* likewise, why a part of it is free, or NULL */
 };
 
 struct device *device_create(const char *id);
@@ -50,10 +53,16 @@ struct device_backend *device_find_backend(const struct device *device, const ch
 /* Whose settings apply to it. */
 struct setting_scope device_scope(const struct device *device);
 
-/* Why it cannot run tasks at all, holds aside, or NULL. */
+/* Why it cannot run tasks at all, holds aside, or NULL. Without a back end it can still run applications. */
 const char *device_defect(const struct device *device);
 
 /* Why no task may run here just now, or NULL. The text lasts until the device next changes. */
 const char *device_obstacle(const struct device *device);
+
+/* As device_obstacle, for its worker, which also runs the self-test that ends a fault. */
+const char *device_worker_obstacle(const struct device *device);
+
+/* As device_obstacle, but for people: a card without a back end is unusable until an application uses it. */
+const char *device_shown_obstacle(const struct device *device);
 
 json_t *device_to_json(const struct device *device);

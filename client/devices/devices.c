@@ -6,6 +6,7 @@
 #include "client/core/services.h"
 #include "client/core/timer.h"
 #include "client/core/values.h"
+#include "client/devices/health.h"
 #include "client/devices/probe.h"
 #include "common/log.h"
 
@@ -79,17 +80,23 @@ static void log_device(const struct device *device)
     }
     if (device_defect(device))
         log_info("%s (%s) is not used: %s", device->name, device->id, device_defect(device));
+    else if (!device_backend(device))
+        log_info("%s (%s) is left to projects' own applications", device->name, device->id);
 }
 
 static void take_device(struct devices *devices, json_t *entry, GPtrArray *seen)
 {
     const char *id = values_get_text(entry, "id", "");
     struct device *device = devices_find(devices, id);
-    if (!device)
+    if (!device) {
         g_ptr_array_add(devices->all, device = device_create(id));
+        device->health = health_create(devices->services, device);
+    }
     g_ptr_array_add(seen, device);
     if (device->proven)
         return;
+    if (!device->present)
+        health_note_return(device->health);
     bool news = !device->present ||
                 !json_equal(json_object_get(entry, "backends"), json_object_get(device->listing, "backends"));
     device_update(device, entry);
@@ -150,29 +157,16 @@ void devices_probe(struct devices *devices)
         on_probed(NULL, error, devices);
 }
 
-/* What made every back end fail may have passed, and each new worker proves itself before it gets work. */
-static void give_another_chance(struct devices *devices)
-{
-    for (unsigned i = 0; i < devices->all->len; i++) {
-        struct device *device = devices->all->pdata[i];
-        if (device_backend(device))
-            continue;
-        for (unsigned k = 0; k < device->backends->len; k++)
-            ((struct device_backend *)device->backends->pdata[k])->failed = false;
-    }
-}
-
 static void on_look(void *data)
 {
     struct devices *devices = data;
     bool have_card = devices->services->watch_only;
     for (unsigned i = 0; i < devices->all->len; i++) {
         const struct device *device = devices->all->pdata[i];
-        have_card |= !device->is_cpu && !device_defect(device);
+        have_card |= !device->is_cpu && !device_defect(device) &&
+                     (device_backend(device) || device->hosts_applications);
     }
     bool due = ++devices->looks % LOOKS_PER_PROBE == 0;
-    if (due)
-        give_another_chance(devices);
     if (due || !have_card || hash_nodes() != devices->nodes)
         devices_probe(devices);
     else
@@ -224,7 +218,7 @@ unsigned devices_usable(const struct devices *devices)
 {
     unsigned count = 0;
     for (unsigned i = 0; i < devices->all->len; i++)
-        count += !device_obstacle(devices->all->pdata[i]);
+        count += !device_shown_obstacle(devices->all->pdata[i]);
     return count;
 }
 

@@ -9,6 +9,9 @@
 /* A child that has not stopped by then is killed. */
 #define RUNNER_STOP_PATIENCE_S 1.5
 
+/* clock_slept() rises by more than this if the machine has slept. */
+#define RUNNER_SLEEP_S 1.0
+
 struct runner {
     const char *name; /* as in a task's `runner` */
     void *(*open)(struct services *services);

@@ -7,6 +7,8 @@
 #include "client/core/timer.h"
 #include "client/core/values.h"
 #include "client/devices/devices.h"
+#include "client/devices/health.h"
+#include "client/runners/blame.h"
 #include "client/runners/channel.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/stint.h"
@@ -41,6 +43,7 @@ struct run {
     struct timer *failure; /* set if it could not get a keeper */
     double began, ended;   /* clock_now(), or 0 */
     double fraction, cpu_s, duty;
+    double slept; /* clock_slept() when it began */
     bool misplaced;
     struct verdict verdict; /* the keeper's */
     struct verdict overrun; /* ours, which replaces a mere stop */
@@ -134,6 +137,8 @@ static void begin(struct run *run, const json_t *message)
     struct task *task = run->task;
     const struct device_backend *backend = device_backend(task->device);
     run->began = clock_now();
+    run->slept = clock_slept();
+    task->device->hosts_applications = true;
     g_hash_table_insert(run->slots->checked, version_key(task),
                         g_strdup(values_get_text(message, "checked", "")));
     run->meter = meter_start(services->sensors, channel_pid(run->channel), task->device->id);
@@ -198,6 +203,14 @@ static enum stint_outcome outcome_of(struct task *task, const struct verdict *ve
     }
 }
 
+/* Whether a bad card could have brought the verdict about. */
+static bool may_be_the_cards(const struct run *run, const struct verdict *verdict)
+{
+    return verdict->kind == VERDICT_FAILED && run->began > 0 && verdict->code != VERDICT_DISK_LIMIT &&
+           verdict->code != VERDICT_TIME_LIMIT && verdict->code != VERDICT_MEMORY_LIMIT &&
+           verdict->code != VERDICT_CANNOT_START;
+}
+
 static void conclude(void *data)
 {
     struct run *run = data;
@@ -206,6 +219,12 @@ static void conclude(void *data)
     account(run, false);
     struct verdict verdict =
         run->overrun.kind && run->verdict.kind != VERDICT_DONE ? run->overrun : run->verdict;
+    if (verdict.kind == VERDICT_DONE)
+        health_note_application(task->device->health, task->project->url, true);
+    else if (may_be_the_cards(run, &verdict) &&
+             blame_excuses(slots->services, task, clock_slept() > run->slept + RUNNER_SLEEP_S,
+                           verdict.reason))
+        verdict.kind = VERDICT_STOPPED;
     json_object_del(task->extra, "pid");
     g_hash_table_remove(slots->runs, task);
     stint_end(slots->services, task, outcome_of(task, &verdict), verdict.reason);
@@ -216,8 +235,8 @@ static void conclude(void *data)
 
 static void read_meter_once_more(struct run *run)
 {
-    /* The next task need not wait for the sensors. */
-    if (run->task->phase == TASK_RUNNING)
+    /* The next task need not wait for the sensors, unless the card is under suspicion. */
+    if (run->task->phase == TASK_RUNNING && !may_be_the_cards(run, &run->verdict))
         stint_free_place(run->slots->services, run->task);
     if (run->meter)
         meter_finish(run->meter, conclude, run);
@@ -314,10 +333,10 @@ static void shut_down(void *state)
 }
 
 /* Which cards suit a version is the source's to say. */
-static const char *objection(void *state G_GNUC_UNUSED, const struct task *task,
-                             const struct device *device G_GNUC_UNUSED)
+static const char *objection(void *state G_GNUC_UNUSED, const struct task *task, const struct device *device)
 {
-    return boinc_task_version(task) ? NULL : "the ready tasks have no version of their application";
+    return boinc_task_version(task) ? blame_objection(task, device)
+                                    : "the ready tasks have no version of their application";
 }
 
 static bool has_children(void *state)

@@ -13,7 +13,11 @@ void worker_destroy(struct worker *worker);
 /* Starts, ends or reconfigures the process, as the device and the settings now demand. */
 void worker_review(struct worker *worker);
 
-bool worker_is_ready(const struct worker *worker);
+/* Says, in each round, that a task waits which it could run. Without that, an idle process exits. */
+void worker_want(struct worker *worker);
+
+/* Why it cannot take a task just now, or NULL. */
+const char *worker_objection(const struct worker *worker);
 bool worker_has_process(const struct worker *worker);
 
 /* As the runner's methods of these names. */

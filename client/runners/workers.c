@@ -2,6 +2,8 @@
 
 #include "client/devices/devices.h"
 #include "client/runners/worker.h"
+#include "client/scheduler/dispatch.h"
+#include "client/settings/rules.h"
 
 struct workers {
     struct services *services;
@@ -34,7 +36,7 @@ static void review(void *state)
     const GPtrArray *devices = devices_all(workers->services->devices);
     for (unsigned i = 0; i < devices->len; i++) {
         struct device *device = devices->pdata[i];
-        if (!worker_of(workers, device) && !device_obstacle(device))
+        if (!worker_of(workers, device) && !device_worker_obstacle(device))
             g_hash_table_insert(
                 workers->by_device, device,
                 worker_create(workers->services, device, g_hash_table_size(workers->by_device)));
@@ -43,10 +45,21 @@ static void review(void *state)
     }
 }
 
-static const char *objection(void *state, const struct task *task G_GNUC_UNUSED, const struct device *device)
+static bool could_run_on(const struct workers *workers, const struct task *task, const struct device *device)
 {
-    const struct worker *worker = worker_of(state, device);
-    return worker && worker_is_ready(worker) ? NULL : "its worker is starting";
+    struct setting_scope scope = dispatch_scope(task, device);
+    return task->phase == TASK_READY && !task->suspended && !task->project->suspended &&
+           !rules_exclusion(workers->services->settings, &scope);
+}
+
+static const char *objection(void *state, const struct task *task, const struct device *device)
+{
+    struct worker *worker = worker_of(state, device);
+    if (!worker || !device_backend(device))
+        return device_worker_obstacle(device) ? device_worker_obstacle(device) : "its worker is starting";
+    if (could_run_on(state, task, device))
+        worker_want(worker);
+    return worker_objection(worker);
 }
 
 static void prepare(void *state, struct task *task)

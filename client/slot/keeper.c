@@ -144,10 +144,13 @@ static void look_for_finish(struct keeper *keeper)
         return;
     g_autofree char *words = folder_read_end(FOLDER_LOG, keeper->log_start, LAST_WORDS_BYTES);
     keeper->finishing = words && strstr(words, "called boinc_finish");
-    if (keeper->finishing) {
-        keeper->kill_at = clock_now() + FINISH_PATIENCE_S;
+    if (!keeper->finishing)
+        return;
+    keeper->kill_at = clock_now() + FINISH_PATIENCE_S;
+    /* After a failure the next task must wait, since the card may be to blame. Old libraries give no status.
+     */
+    if (!strstr(words, "called boinc_finish(") || strstr(words, "called boinc_finish(0)"))
         tell(keeper, "finishing", json_object());
-    }
 }
 
 /* The clock is the same for all keepers, so the applications on a card rest together. */

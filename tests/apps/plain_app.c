@@ -5,6 +5,7 @@
  *   --always                the action is taken at every start, not only the first
  *   --gate N                waits at step N until "gate" exists in the project's folder, still checkpointing
  *   --linger                see app_linger()
+ *   --needs NAME            fails at its next step whenever that file is missing from the project's folder
  *   --eat-mb N              holds that much memory
  *   --shell COMMAND         runs it at each start, and adds its output to "out" */
 #include <boinc/boinc_api.h>
@@ -60,6 +61,13 @@ static void run_shell(const char *command)
     app_say("%s", output ? output : "no shell\n");
 }
 
+static void need(const char *name)
+{
+    g_autofree char *path = g_build_filename(app_project_dir(), name, NULL);
+    if (access(path, F_OK) != 0)
+        _exit(43);
+}
+
 static int number(char **argv, const char *flag, int otherwise)
 {
     char **value = app_flag(argv, flag);
@@ -89,6 +97,8 @@ int main(int argc G_GNUC_UNUSED, char **argv)
             act(app_flag(argv, "--at")[1]);
         if (step == number(argv, "--gate", -1))
             wait_at_gate(step);
+        if (app_flag(argv, "--needs"))
+            need(*app_flag(argv, "--needs"));
         g_usleep((gulong)(step_s * G_USEC_PER_SEC));
     }
     app_say("ate %zu\nend %.3f\n", strlen(meal), (double)g_get_real_time() / G_USEC_PER_SEC);

@@ -101,6 +101,9 @@ int scenario_fault(int card, const char *call, int lost)
     const char *fault = fault_text(card, call), *after = strstr(fault, " after ");
     if (!fault[0] || (after && before < strtoul(after + strlen(" after "), NULL, 10)))
         return 0;
+    const char *victim = strstr(fault, " in ");
+    if (victim && strtol(victim + strlen(" in "), NULL, 10) != getpid())
+        return 0;
     if (g_str_has_prefix(fault, "wrong"))
         return SCENARIO_WRONG;
     scenario_log(card, "fault");
@@ -110,7 +113,8 @@ int scenario_fault(int card, const char *call, int lost)
         raise(SIGSEGV);
     }
     while (g_str_has_prefix(fault_text(card, call), "hang"))
-        g_usleep(G_USEC_PER_SEC / 20);
+        if (!strstr(fault, "busily"))
+            g_usleep(G_USEC_PER_SEC / 20);
     return (int)strtol(fault, NULL, 10);
 }
 

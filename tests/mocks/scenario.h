@@ -4,8 +4,8 @@
  *
  * Group "driver" is for the whole machine, and "card 0", "card 1" and so on for the cards. In either, a key
  * that is the name of a driver call makes that call fail: "ACTION" or "ACTION after N", for all but this
- * process's first N calls. An ACTION is an error code, "hang" (until the key is removed), "crash", or for
- * kernel launches "wrong". */
+ * process's first N calls, or "ACTION in PID", for that process alone. An ACTION is an error code, "hang" or
+ * "hang busily" (until the key is removed), "crash", or for kernel launches "wrong". */
 #pragma once
 
 #include <glib.h>

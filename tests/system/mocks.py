@@ -140,3 +140,20 @@ class Machine:
 
     def contexts(self):
         return [event for event in self.events() if event[1] in ("cuda", "opencl")]
+
+
+class Sleeper:
+    """Makes a daemon that has yet to start, and its workers, see the machine sleep for an hour at a time."""
+
+    def __init__(self, build, pulsard):
+        self.link, self.hours = pulsard.folder / "slept", 0
+        pulsard.env |= {
+            "LD_PRELOAD": str(build / "tests/mocks/jumping_clock.so"),
+            "CLOCK_SLEEP": str(self.link),
+            "ASAN_OPTIONS": os.getenv("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        }
+
+    def sleep(self):
+        self.hours += 1
+        self.link.with_suffix(".new").symlink_to(str(self.hours))
+        self.link.with_suffix(".new").replace(self.link)

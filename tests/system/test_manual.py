@@ -101,3 +101,12 @@ def test_completion(build, interface, settings):
     assert complete(build, "pulsard", "project", "URL", "det") == ["detach"]
     assert complete(build, "pulsard", "set", "") == settings
     assert complete(build, "pulsard-search", "--backend", "c") == ["cuda", "cpu"]
+
+
+def test_the_tests_that_the_manual_names_exist():
+    tests = ROOT / "tests"
+    sources = "".join(path.read_text() for path in (*tests.glob("system/*.py"), *tests.glob("unit/*.c")))
+    rows = [line for line in (ROOT / "docs/failures.md").read_text().splitlines() if line[:2] == "| "]
+    named = [name for row in rows for name in re.findall(r"`(\w+)`", row.split(" | ")[-1])]
+    assert len(named) > 50
+    assert [name for name in named if f" {name}(" not in sources] == []

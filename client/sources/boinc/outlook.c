@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/devices/devices.h"
+#include "client/devices/health.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/sources/boinc/transfer.h"
@@ -148,7 +149,9 @@ static void add_project(struct builder *builder, const struct boinc_project *pro
         enum boinc_resource resource = outlook->forecast.cards[i].resource;
         bool known_to_boinc = resource != BOINC_CPU || device->is_cpu || project->account->builtin[0];
         bool suited = builder->useful[i] || !builder->has_tasks[resource] || seen->stranded[resource];
-        seen->cards[i] = known_to_boinc && suited && !versions_exclusion(project, NULL, device);
+        bool sound = project->account->builtin[0] ? device_backend(device) != NULL
+                                                  : !health_bar(device->health, project->row->url, NULL);
+        seen->cards[i] = known_to_boinc && suited && sound && !versions_exclusion(project, NULL, device);
     }
 }
 

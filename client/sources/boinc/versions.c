@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/devices/devices.h"
+#include "client/devices/health.h"
 #include "client/settings/rules.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/app_config.h"
@@ -241,14 +242,17 @@ const char *versions_unsuitable(const struct held *held, const struct device *de
     if (!volunteer_is_known(held->project->volunteer))
         return "the folder of the ready tasks' project is being read";
     const char *exclusion = versions_exclusion(held->project, task->app, device);
-    if (exclusion || held->job->origin == BOINC_BUILT_IN)
+    if (exclusion)
         return exclusion;
+    if (held->job->origin == BOINC_BUILT_IN)
+        return device_backend(device) ? NULL : "every back end was refused";
     const struct boinc_version *version = versions_find(held);
     if (!version)
         return "app_info.xml has no version for the ready tasks";
     if (task->started > 0 && task->device_name && strcmp(task->device_name, device->name) != 0)
         return "the ready tasks have started on another model of card";
-    return misfit(version, device);
+    const char *reason = misfit(version, device);
+    return reason ? reason : health_bar(device->health, task->project->url, version->plan_class);
 }
 
 int versions_cap(const struct boinc_project *project, const char *app)

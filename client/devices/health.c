@@ -1,0 +1,222 @@
+#include "client/devices/health.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "client/core/services.h"
+#include "client/core/timer.h"
+#include "client/devices/devices.h"
+#include "common/log.h"
+
+#define STRIKE_LIMIT 3
+#define DOUBLING_LIMIT 6
+
+/* A project's failed starts since its last success. */
+struct strikes {
+    struct health *health;
+    int count;
+    struct timer *bar;
+};
+
+struct health {
+    struct services *services;
+    struct device *device;
+    GHashTable *passed, *broken; /* back ends' names; a broken one had passed, or gives wrong numbers */
+    GHashTable *strikes;         /* by project */
+    struct timer *retry;
+    int retries; /* since the best back end last served */
+    unsigned faults;
+    bool doubted;
+};
+
+static double wait_after(const struct health *health, int failures)
+{
+    struct setting_scope scope = device_scope(health->device);
+    return ldexp(settings_real(health->services->settings, "recovery_seconds", &scope),
+                 MIN(failures, DOUBLING_LIMIT));
+}
+
+static bool has_failed_backend(const struct device *device)
+{
+    for (unsigned i = 0; i < device->backends->len; i++)
+        if (((const struct device_backend *)device->backends->pdata[i])->failed)
+            return true;
+    return false;
+}
+
+static void retry_later(struct health *health)
+{
+    if (!timer_is_set(health->retry))
+        timer_set(health->retry, wait_after(health, health->retries));
+}
+
+static void try_again(void *data)
+{
+    struct health *health = data;
+    struct device *device = health->device;
+    /* Our search has never run here, so its failures may say nothing about the card. */
+    if (++health->retries > DOUBLING_LIMIT && !g_hash_table_size(health->broken))
+        g_clear_pointer(&device->fault, g_free);
+    for (unsigned i = 0; i < device->backends->len; i++) {
+        const struct device_backend *backend = device->backends->pdata[i];
+        devices_forgive(health->services->devices, device, backend->name);
+    }
+}
+
+void health_note_return(struct health *health)
+{
+    health->retries = 0;
+    if (has_failed_backend(health->device))
+        timer_set(health->retry, 0);
+}
+
+static void find_fault(struct health *health)
+{
+    health->faults++;
+    g_hash_table_remove_all(health->strikes); /* they were not the projects' doing */
+}
+
+static void set_aside(struct health *health, const char *reason)
+{
+    struct device *device = health->device;
+    if (!device->fault)
+        log_warning("%s (%s) is set aside until it passes a self-test", device->name, device->id);
+    g_free(device->fault);
+    device->fault = g_strdup_printf("it is set aside until it passes a self-test: %s", reason);
+    health->doubted = false;
+    find_fault(health);
+    retry_later(health);
+    devices_reconsider(health->services->devices);
+}
+
+void health_note_pass(struct health *health, const char *backend)
+{
+    struct device *device = health->device;
+    if (device->fault)
+        log_info("%s (%s) has passed its self-test, and is used again", device->name, device->id);
+    g_clear_pointer(&device->fault, g_free);
+    g_hash_table_add(health->passed, g_strdup(backend));
+    /* Those further down the list are not tested while this one works, so it speaks for them. */
+    for (unsigned i = 0; i < device->backends->len; i++) {
+        const struct device_backend *other = device->backends->pdata[i];
+        if (!other->failed)
+            g_hash_table_remove(health->broken, other->name);
+    }
+    health_drop_doubt(health);
+}
+
+void health_note_result(struct health *health)
+{
+    if (!g_hash_table_size(health->broken))
+        health->retries = 0;
+}
+
+void health_note_failure(struct health *health, const char *backend, const char *reason, bool miscomputes)
+{
+    if (miscomputes || g_hash_table_contains(health->passed, backend)) {
+        g_hash_table_add(health->broken, g_strdup(backend));
+        find_fault(health);
+        retry_later(health);
+    }
+    devices_refuse(health->services->devices, health->device, backend, reason);
+    if (device_backend(health->device))
+        return;
+    retry_later(health);
+    if (health->doubted || g_hash_table_size(health->broken))
+        set_aside(health, reason);
+}
+
+void health_doubt(struct health *health)
+{
+    if (device_backend(health->device))
+        health->doubted = !health->device->fault;
+    else if (has_failed_backend(health->device))
+        set_aside(health, "an application failed, and so does our own search");
+}
+
+void health_drop_doubt(struct health *health)
+{
+    health->doubted = false;
+    devices_reconsider(health->services->devices);
+}
+
+bool health_is_doubted(const struct health *health)
+{
+    return health->doubted && !device_defect(health->device) && device_backend(health->device);
+}
+
+unsigned health_faults(const struct health *health)
+{
+    return health->faults;
+}
+
+static void lift_bar(void *data)
+{
+    devices_reconsider(((struct strikes *)data)->health->services->devices);
+}
+
+static void free_strikes(void *data)
+{
+    struct strikes *strikes = data;
+    timer_destroy(strikes->bar);
+    g_free(strikes);
+}
+
+void health_note_application(struct health *health, const char *project, bool succeeded)
+{
+    if (succeeded) {
+        g_hash_table_remove(health->strikes, project);
+        health_note_result(health);
+        return;
+    }
+    struct strikes *strikes = g_hash_table_lookup(health->strikes, project);
+    if (!strikes) {
+        strikes = g_new(struct strikes, 1);
+        *strikes = (struct strikes){health, 0, timer_new(health->services->base, lift_bar, strikes)};
+        g_hash_table_insert(health->strikes, g_strdup(project), strikes);
+    }
+    if (timer_is_set(strikes->bar) || ++strikes->count < STRIKE_LIMIT)
+        return;
+    double seconds = wait_after(health, strikes->count - STRIKE_LIMIT);
+    log_warning("%s: the applications of %s have failed %d times in a row, so none starts there for %g s",
+                health->device->name, project, strikes->count, seconds);
+    timer_set(strikes->bar, seconds);
+    devices_reconsider(health->services->devices);
+}
+
+static bool needs_broken_api(const struct health *health, const char *plan_class)
+{
+    const char *api = strstr(plan_class, "opencl") ? "opencl" : strstr(plan_class, "cuda") ? "cuda" : NULL;
+    return api ? g_hash_table_contains(health->broken, api) : g_hash_table_size(health->broken) > 0;
+}
+
+const char *health_bar(const struct health *health, const char *project, const char *plan_class)
+{
+    const struct strikes *strikes = g_hash_table_lookup(health->strikes, project);
+    if (strikes && timer_is_set(strikes->bar))
+        return "the ready tasks' applications keep failing on it, and will be tried again later";
+    if (plan_class && needs_broken_api(health, plan_class))
+        return "the driver that the ready tasks' applications need has yet to pass a self-test again";
+    return NULL;
+}
+
+struct health *health_create(struct services *services, struct device *device)
+{
+    struct health *health = g_new(struct health, 1);
+    *health = (struct health){.services = services,
+                              .device = device,
+                              .passed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                              .broken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                              .strikes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_strikes),
+                              .retry = timer_new(services->base, try_again, health)};
+    return health;
+}
+
+void health_destroy(struct health *health)
+{
+    g_hash_table_unref(health->passed);
+    g_hash_table_unref(health->broken);
+    g_hash_table_unref(health->strikes);
+    timer_destroy(health->retry);
+    g_free(health);
+}

@@ -1,0 +1,36 @@
+/* What follows from a device's failures: which back ends are given up, when it is set aside, and when it is
+ * tried again. The self-test is the start of a worker, which runs the known-answer search. */
+#pragma once
+
+#include <stdbool.h>
+
+struct device;
+struct health;
+struct services;
+
+struct health *health_create(struct services *services, struct device *device);
+void health_destroy(struct health *health);
+
+/* A probe has found it again, after it had gone away. */
+void health_note_return(struct health *health);
+
+/* From its worker: a back end has passed the self-test; a task is done; a back end has failed, perhaps by
+ * giving wrong numbers. */
+void health_note_pass(struct health *health, const char *backend);
+void health_note_result(struct health *health);
+void health_note_failure(struct health *health, const char *backend, const char *reason, bool miscomputes);
+
+/* Asks for a self-test. No application starts here until it has ended, or has proved impossible. */
+void health_doubt(struct health *health);
+void health_drop_doubt(struct health *health);
+bool health_is_doubted(const struct health *health);
+
+/* Rises each time that the device is found at fault. */
+unsigned health_faults(const struct health *health);
+
+/* A start of one of a project's applications has ended in success or in failure. */
+void health_note_application(struct health *health, const char *project, bool succeeded);
+
+/* Why the project's applications are kept off it for a while, or NULL. `plan_class` says which API they need,
+ * and may be NULL for the project as a whole. */
+const char *health_bar(const struct health *health, const char *project, const char *plan_class);

@@ -1,0 +1,197 @@
+"""When a card is set aside and when it returns, for our search and for projects' applications."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from applications import SUCCESS, configure, open_gate, said, serve, wait_for_checkpoint
+from daemon import Pulsard, wait_for
+from mocks import Sleeper
+
+NVIDIA_APP = {"gpu": "NVIDIA", "plan_class": "cuda", "extra": {"avg_ncpus": 0.01}}
+
+
+class Ward(Pulsard):
+    """The real daemon on the cards of scripted_faults.py."""
+
+    def __init__(self, build, folder):
+        programs, self.faults = folder / "bin", folder / "faults"
+        programs.mkdir()
+        self.faults.mkdir()
+        (self.faults / "starts").touch()
+        shutil.copy(build / "pulsard", programs)
+        (programs / "tests").symlink_to(build / "tests")
+        script = Path(__file__).with_name("scripted_faults.py").read_text()
+        (programs / "pulsard-search").write_text(f"#!{sys.executable} -S\n{script}")
+        (programs / "pulsard-search").chmod(0o755)
+        super().__init__(programs, folder, {"FAULTS": str(self.faults), "CARD_COUNT": "1"})
+
+    def infect(self, name, fault):
+        (self.faults / name).write_text(fault)
+
+    def starts(self, what):
+        return (self.faults / "starts").read_text().splitlines().count(what)
+
+    def card(self):
+        return self.status()["devices"][0]
+
+    def wait_until_idle_for(self, words):
+        wait_for(
+            lambda: any(words in (each["idle_reason"] or "") for each in self.status()["devices"][:1]), words
+        )
+
+    def wait_until_ready(self):
+        wait_for(lambda: " is ready" in self.log(), "the worker")
+
+    def submit(self, count, prefix="n"):
+        names = [f"{prefix}{number}" for number in range(count)]
+        for name in ("bank", *names):
+            (self.folder / name).touch()
+        self.command("submit", "-t", "bank", *names)
+
+    def all_done(self, count):
+        wait_for(lambda: len(self.report()) == count, "the tasks")
+        assert {record["state"] for record in self.report()} == {"done"}
+        return self.report()
+
+
+@pytest.fixture
+def ward(build, tmp_path):
+    with Ward(build, tmp_path) as instance:
+        yield instance
+
+
+@pytest.mark.parametrize(("fault", "most_starts"), [("lost", 2), ("crash", 6)])
+def test_a_failing_card_is_set_aside_and_the_other_goes_on(ward, fault, most_starts):
+    ward.infect("GPU-0", fault)
+    ward.submit(100)
+    ward.start().wait_until_idle_for("set aside")
+    assert ward.starts("GPU-0 task") <= most_starts
+    assert ward.status()["counts"]["ready"] == 100
+    assert ward.stop() == 0
+
+    ward.env["CARD_COUNT"] = "2"
+    ward.start()
+    assert {record["device_id"] for record in ward.all_done(100)} == {"GPU-1"}
+
+
+def test_a_card_returns_only_after_a_self_test_and_goes_back_to_cuda(ward):
+    ward.configure("recovery_seconds = 0.2\n")
+    ward.start().wait_until_ready()
+    ward.infect("GPU-0", "dead")
+    ward.submit(3)
+    wait_for(lambda: ward.starts("GPU-0 worker") >= 5, "further self-tests")
+    assert not ward.card()["usable"]
+    assert ward.starts("GPU-0 task") == 1
+
+    ward.infect("GPU-0.cuda", "dead")
+    ward.infect("GPU-0", "")
+    assert {record["backend"] for record in ward.all_done(3)} == {"opencl"}
+    ward.infect("GPU-0.cuda", "")
+    ready = ward.log().count("is ready, on cuda")
+    wait_for(lambda: ward.log().count("is ready, on cuda") > ready, "CUDA")
+    ward.submit(1, "later")
+    assert [r["backend"] for r in ward.all_done(4) if "later" in r["task"]] == ["cuda"]
+
+
+def test_applications_burn_no_queue_on_a_broken_card(ward, project):
+    configure(ward, "recovery_seconds = 0.3\ntasks_per_gpu = 1")
+    serve(ward, project, **NVIDIA_APP)
+    ward.start().wait_until_ready()
+    ward.infect("GPU-0", "dead")
+    for number in range(3):
+        project.add_job(f"t{number}", "app", "--needs card")
+    ward.command("project", project.url, "update")
+    ward.wait_until_idle_for("set aside")
+    tested = ward.starts("GPU-0 worker")
+    wait_for(lambda: ward.starts("GPU-0 worker") > tested + 1, "another self-test")
+    assert ward.log().count("its application ended") == 1
+    assert not project.reported
+
+    asked = len(project.requests)
+    project.add_job("unwanted", "app")
+    ward.command("project", project.url, "update")
+    wait_for(lambda: len(project.requests) > asked, "a request")
+    assert all("unwanted" not in task["task"] for task in ward.status()["tasks"])
+
+    (project.folder(ward) / "card").touch()
+    ward.infect("GPU-0", "")
+    wait_for(lambda: len(project.reported) == 4, "the reports")
+    assert set(project.outcomes().values()) == {SUCCESS}
+
+
+def test_an_application_that_always_fails_gets_three_starts(ward, project):
+    """The card passes our self-test, so only the pattern shows that something is wrong."""
+    configure(ward, "tasks_per_gpu = 1")
+    serve(ward, project, **NVIDIA_APP)
+    for number in range(8):
+        project.add_job(f"t{number}", "app", "--needs runtime")
+    ward.start()
+    wait_for(lambda: "3 times in a row" in ward.log(), "the bar")
+    ward.submit(1)
+    ward.all_done(1)
+    assert ward.log().count("its application ended") == 3
+    assert not project.reported
+
+
+def test_a_task_that_fails_twice_on_a_sound_card_has_failed(ward, project):
+    configure(ward, "recovery_seconds = 0.1")
+    serve(ward, project, **NVIDIA_APP)
+    project.add_job("bad", "app", "--needs luck")
+    ward.run_until_idle()
+    assert project.outcomes() == {"bad_0": (3, 43)}
+    assert ward.log().count("will be started again") == 1
+
+
+def test_an_application_that_fails_on_waking_goes_on_from_its_checkpoint(build, ward, project):
+    sleeper = Sleeper(build, ward)
+    configure(ward, "recovery_seconds = 3600")  # a retry that was counted would wait that long
+    serve(ward, project, **NVIDIA_APP)
+    project.add_job("a", "app", "--steps 4 --gate 2 --at 3 crash")
+    ward.start()
+    wait_for_checkpoint(ward, 0.5)
+    sleeper.sleep()
+    open_gate(ward, project)
+    wait_for(lambda: project.reported, "the report")
+    assert project.outcomes() == {"a_0": SUCCESS}
+    assert said(project, "a", "start") == ["0", "3"]
+
+
+@pytest.mark.parametrize(("name", "fault"), [("old", ""), ("GPU-0", "dead"), ("GPU-0", "full")])
+def test_a_card_that_our_search_cannot_use_runs_applications(ward, project, name, fault):
+    ward.infect(name, fault)
+    serve(ward, project, **NVIDIA_APP)
+    project.add_job("a", "app")
+    ward.run_until_idle()
+    assert project.outcomes() == {"a_0": SUCCESS}
+
+
+def test_a_card_that_gives_wrong_numbers_runs_no_application(ward, project):
+    ward.infect("GPU-0", "wrong")
+    ward.start().wait_until_idle_for("set aside")
+    project.add_job("a", "app")
+    serve(ward, project, **NVIDIA_APP)
+    wait_for(lambda: project.requests, "a request")
+    assert ward.status()["tasks"] == []
+    assert not ward.card()["usable"]
+
+
+def test_an_idle_worker_lets_go_of_its_card_and_comes_back_for_work(ward):
+    ward.configure("worker_idle_seconds = 0.2\n")
+    ward.start().wait_until_ready()
+    wait_for(lambda: not ward.workers(), "the worker to leave")
+    assert ward.card()["usable"]
+    ward.submit(2)
+    ward.all_done(2)
+    wait_for(lambda: not ward.workers(), "the worker to leave again")
+    assert ward.starts("GPU-0 worker") == 2
+
+
+def test_a_new_driver_is_tested_even_with_no_work(ward):
+    ward.configure("worker_idle_seconds = 0.1\nprobe_seconds = 0.1\n")
+    ward.start().wait_until_ready()
+    wait_for(lambda: not ward.workers(), "the worker to leave")
+    ward.infect("GPU-0", "wrong")
+    ward.infect("updated", "")
+    ward.wait_until_idle_for("set aside")
