@@ -2,13 +2,15 @@ EXTRA_DIST += tests/fuzz/run tests/fuzz/seeds tests/sanitize tests/sanitize-slic
 
 if SANITIZE
 # One build serves the tests and the fuzz targets, so all that parses also counts its coverage.
-CHECKS = -fsanitize=address,undefined -fno-sanitize-recover=all
+# pointer-overflow is out for its objection to NULL + 0, the end of an empty array; ASan sees real overruns.
+CHECKS = -fsanitize=address,undefined -fno-sanitize=pointer-overflow -fno-sanitize-recover=all
 SANITIZERS = $(CHECKS) -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
 # clang takes a variable that is only there for its clean-up to be unused.
 AM_CFLAGS += $(SANITIZERS) -Wno-unused-variable -Wno-string-concatenation
 AM_CXXFLAGS += $(SANITIZERS)
 # Arithmetic needs no coverage, and would take too long without the optimiser.
-backends/%.o: SANITIZERS = $(CHECKS)
+backends/%.o client/scheduler/%.o tests/unit/%.o workunits/astronomy/%.o workunits/engine/%.o \
+	workunits/tones.o workunits/recheck.o: SANITIZERS = $(CHECKS)
 backends/cpu/%.o: override CFLAGS += -O1
 # VkFFT is not ours, and the tests' applications and preloaded libraries stand for other people's.
 backends/opencl/libvkfft_a-vkfft.o tests/apps/% tests/mocks/jumping_clock%: SANITIZERS =

@@ -94,11 +94,11 @@ STAND_IN(int, kill, (pid_t pid, int number))
 
 /* One store serves every input, and stays empty. */
 STAND_IN(struct store *, store_open,
-         (const char *path, struct event_base *base, struct pool *pool, GError **error))
+         (const char *path, bool thorough, struct event_base *base, struct pool *pool, GError **error))
 {
     if (!empty_store) {
         struct event_base *idle = event_base_new();
-        empty_store = real_store_open(path, idle, pool_create(idle), error);
+        empty_store = real_store_open(path, thorough, idle, pool_create(idle), error);
     }
     return empty_store;
 }
