@@ -26,6 +26,8 @@ static char *home, *folder;
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 
 const char *fuzz_folder(void)
 {
@@ -85,6 +87,28 @@ static GArray *split(const char *at, const char *end)
         at = next ? next + strlen(MARK) : end;
     }
     return parts;
+}
+
+/* Changed bytes mostly break the syntax, so half the mutations put an extreme number in a number's place. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
+{
+    static const char *const extremes[] = {
+        "0",   "-1",  "0.5",  "1e-320",     "1e-30",      "1e30",        "1e308",      "-1e308",
+        "nan", "inf", "null", "2147483647", "2147483648", "-2147483648", "4294967296", "9223372036854775807"};
+    const char *number = extremes[(unsigned)rand_r(&seed) % G_N_ELEMENTS(extremes)];
+    size_t start = size ? (size_t)rand_r(&seed) % size : 0, length = strlen(number);
+    while (start < size &&
+           !(g_ascii_isdigit(data[start]) && start > 0 && strchr(">: =\n\"", data[start - 1])))
+        start++;
+    size_t end = start;
+    while (end < size && (g_ascii_isdigit(data[end]) || data[end] == '.' || data[end] == 'e'))
+        end++;
+    if (rand_r(&seed) % 2 || start == size || size - (end - start) + length > room)
+        return LLVMFuzzerMutate(data, size, room);
+    memmove(data + start + length, data + end, size - end);
+    for (size_t i = 0; i < length; i++)
+        data[start + i] = (uint8_t)number[i];
+    return size - (end - start) + length;
 }
 
 static void remove_folder(void)
