@@ -12,6 +12,7 @@ from mocks import Card, Machine, Sleeper, cuda_build
 from samples import assert_same_candidates, make_unit, read_result
 from worker import Worker
 
+TEMPLATES = 12
 SETTINGS = "fft = fused\ncheckpoint_seconds = 0.01\n"
 
 
@@ -19,7 +20,7 @@ SETTINGS = "fft = fused\ncheckpoint_seconds = 0.01\n"
 def unit(build, tmp_path_factory):
     """Padded to 2^20, as the known-answer search is, so that PoCL has no other kernels to compile."""
     folder = tmp_path_factory.mktemp("unit")
-    made = make_unit(folder, samples=1 << 19, templates=16, amplitude=0.1)
+    made = make_unit(folder, samples=1 << 19, templates=TEMPLATES, amplitude=0.1)
     made.words = [*made.flags, "-P", "2"]
     made.command = [build / "pulsard-search", "-i", made.series, *made.words]
     subprocess.run([*made.command, "-o", folder / "expected", "--backend", "cpu"], check=True)
@@ -54,7 +55,7 @@ def start_slowly(pulsard, unit, settings=""):
     """Returns the worker's pid once there is a checkpoint. The duty limit leaves time for a fault."""
     pulsard.command("set", "duty_limit", "30")
     start(pulsard, unit, settings=settings)
-    wait_for(lambda: fraction(pulsard) > 0, "progress", timeout=600)
+    wait_for(lambda: list(pulsard.state.glob("checkpoints/[0-9]")), "a checkpoint", timeout=600)
     (worker,) = pulsard.workers()
     return worker
 
@@ -62,7 +63,8 @@ def start_slowly(pulsard, unit, settings=""):
 def outcome(pulsard, unit):
     """Returns the record, having checked the result."""
     pulsard.command("set", "duty_limit", "100")
-    (record,) = wait_for(pulsard.report, "the task", timeout=600)
+    wait_for(lambda: any(end in pulsard.log() for end in (": done", ": failed")), "the task", timeout=600)
+    (record,) = wait_for(pulsard.report, "its record")
     assert record["state"] == "done"
     (result,) = pulsard.folder.glob("*.cand")
     assert_same_candidates(unit.expected, read_result(result))
@@ -159,7 +161,8 @@ def test_a_tainted_checkpoint_is_not_the_next_cards_fault(build, pulsard, machin
         worker.send("configure", checkpoint_s=0.01, duty=0.5)
         worker.prepare("a", folder, args)
         worker.run("a")
-        worker.expect("progress", lambda message: message["checkpointed"])
+        # The first orbit has no radius for the mock to get wrong.
+        worker.expect("progress", lambda message: message["fraction"] >= 2 / TEMPLATES)
         worker.send("stop", id="a")
         worker.expect("ended", outcome="stopped")
     set_faults(machine, {})
