@@ -9,15 +9,19 @@
 #include "client/core/pool.h"
 #include "client/core/values.h"
 #include "client/spool/spool.h"
+#include "client/store/store.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "workunits/options.h"
+
+#define SLICE 100
 
 struct submission {
     struct api_request *request;
     char **files, **flags;
     char *bank, *zap, *out_dir;
     GError *error;
+    json_t *added;
 };
 
 static void free_submission(struct submission *submission)
@@ -169,22 +173,41 @@ static json_t *add_task(const struct submission *submission, struct queue *queue
     return json_pack("{sI ss ss}", "id", (json_int_t)task->id, "task", name, "output", output);
 }
 
+/* A slice at a time, so that the loop goes on serving; they are still stored all together or not at all. */
+static void add_slice(void *data)
+{
+    struct submission *submission = data;
+    const struct services *services = submission->request->services;
+    char **file = submission->files + json_array_size(submission->added);
+    for (int count = 0; *file && count < SLICE; count++, file++)
+        json_array_append_new(submission->added, add_task(submission, services->queue, *file));
+    if (*file) {
+        pool_post(services->pool, add_slice, submission);
+        return;
+    }
+    api_reply_when_durable(submission->request, json_pack("{so}", "tasks", submission->added));
+    store_gather(services->store, false);
+    free_submission(submission);
+}
+
 static void on_checked(void *data)
 {
     struct submission *submission = data;
-    struct queue *queue = submission->request->services->queue;
-    g_autoptr(GPtrArray) live = queue_tasks(queue, queue_find_project(queue, PROJECT_LOCAL));
-    if (!submission->error)
-        check_unclaimed(submission, live, &submission->error);
-    if (submission->error) {
-        api_refuse(submission->request, API_BAD_REQUEST, "%s", submission->error->message);
-    } else {
-        json_t *tasks = json_array();
-        for (char **file = submission->files; *file; file++)
-            json_array_append_new(tasks, add_task(submission, queue, *file));
-        api_reply_when_durable(submission->request, json_pack("{so}", "tasks", tasks));
+    const struct services *services = submission->request->services;
+    if (store_is_gathering(services->store)) { /* another has outputs yet to claim */
+        store_then(services->store, on_checked, submission);
+        return;
     }
-    free_submission(submission);
+    g_autoptr(GPtrArray) live =
+        queue_tasks(services->queue, queue_find_project(services->queue, PROJECT_LOCAL));
+    if (submission->error || !check_unclaimed(submission, live, &submission->error)) {
+        api_refuse(submission->request, API_BAD_REQUEST, "%s", submission->error->message);
+        free_submission(submission);
+        return;
+    }
+    submission->added = json_array();
+    store_gather(services->store, true);
+    add_slice(submission);
 }
 
 void local_route_submit(struct api_request *request)

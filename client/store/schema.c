@@ -4,7 +4,7 @@
 #include "common/error.h"
 
 /* Entry N leads from version N to N + 1. Add to the end, and never change one that has been released. Each
- * version has a sample in tests/samples. */
+ * version has a sample in tests/system/stored. */
 static const char *const migrations[] = {
     "CREATE TABLE seal (version INTEGER, writes INTEGER, sum INTEGER, frame);"
     "INSERT INTO seal VALUES (0, 0, 0, 0);"

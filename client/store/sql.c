@@ -15,9 +15,22 @@ static bool is_disk_at_fault(int code)
     return false;
 }
 
+/* SQLite's message for a failed commit does not say why, but its journal knows. */
+static int journal_errno(sqlite3 *database)
+{
+    sqlite3_file *journal = NULL;
+    int cause = 0;
+    sqlite3_file_control(database, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&journal);
+    if (journal && journal->pMethods)
+        journal->pMethods->xFileControl(journal, SQLITE_FCNTL_LAST_ERRNO, &cause);
+    return cause;
+}
+
 bool sql_fail(sqlite3 *database, GError **error)
 {
     int code = sqlite3_extended_errcode(database), cause = sqlite3_system_errno(database);
+    if (!cause && (code & 0xff) == SQLITE_IOERR)
+        cause = journal_errno(database);
     bool from_system = cause && ((code & 0xff) == SQLITE_IOERR || (code & 0xff) == SQLITE_CANTOPEN);
     return error_set(error, is_disk_at_fault(code) ? ERROR_STORAGE : ERROR_FORMAT, "%s",
                      from_system ? g_strerror(cause) : sqlite3_errmsg(database));

@@ -32,6 +32,7 @@ struct store {
     /* The loop's own: requests gather here until its callback has returned. */
     GPtrArray *gathered;
     struct timer *hand_over, *stall_check;
+    bool gathering;
     double patience_s; /* or 0 */
     store_fn *observer;
     void *observer_data;
@@ -182,6 +183,8 @@ static void *serve(void *data)
 static void hand_over(void *data)
 {
     struct store *store = data;
+    if (store->gathering)
+        return;
     g_mutex_lock(&store->lock);
     g_ptr_array_extend_and_steal(store->handed, store->gathered);
     g_cond_broadcast(&store->changed);
@@ -214,6 +217,7 @@ struct store *store_open(const char *path, bool thorough, struct event_base *bas
 
 bool store_close(struct store *store, double patience_s)
 {
+    store->gathering = false;
     hand_over(store);
     timer_destroy(store->hand_over);
     timer_destroy(store->stall_check);
@@ -265,6 +269,17 @@ static void gather(struct store *store, struct request request)
     if (!store->gathered->len)
         timer_set(store->hand_over, 0);
     g_ptr_array_add(store->gathered, g_memdup2(&request, sizeof request));
+}
+
+void store_gather(struct store *store, bool gathering)
+{
+    store->gathering = gathering;
+    timer_set(store->hand_over, 0);
+}
+
+bool store_is_gathering(const struct store *store)
+{
+    return store->gathering;
 }
 
 void store_write(struct store *store, const char *sql, json_t *values)

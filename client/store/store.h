@@ -22,6 +22,10 @@ bool store_close(struct store *store, double patience_s);
  * call. */
 void store_write(struct store *store, const char *sql, json_t *values);
 
+/* While it is on, requests wait, so that the writes of several callbacks make one transaction. */
+void store_gather(struct store *store, bool gathering);
+bool store_is_gathering(const struct store *store);
+
 /* Calls durable(data) on the loop once every earlier write is on disk. */
 typedef void store_fn(void *data);
 void store_then(struct store *store, store_fn *durable, void *data);

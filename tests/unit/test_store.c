@@ -3,11 +3,13 @@
 #include <event2/event.h>
 #include <math.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include "client/core/pool.h"
 #include "client/core/queue.h"
 #include "client/daemon/assembly.h"
 #include "client/daemon/state.h"
+#include "client/slot/folder.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 
@@ -112,6 +114,24 @@ static void a_failed_commit_is_tried_again(void **state)
     assert_int_equal(count(services, "SELECT count(*) FROM tasks"), 1);
 }
 
+static void a_slot_memo_of_version_1_is_read_and_a_newer_one_refused(void **state)
+{
+    struct services *services = *state;
+    g_autofree char *before = g_get_current_dir();
+    assert_int_equal(chdir(services->state_dir), 0);
+    struct folder_memo memo;
+    g_file_set_contents(".pulsard.json",
+                        "{\"version\": 1, \"staged\": true, \"finished\": false, \"checkpoint_cpu_s\": 2.5,"
+                        " \"checkpoint_fraction\": 0.25, \"restarts\": 3, \"stalls\": 1}",
+                        -1, NULL);
+    assert_true(folder_read_memo(&memo, NULL) && memo.staged && !memo.finished);
+    assert_true(memo.checkpoint_cpu_s == 2.5 && memo.checkpoint_fraction == 0.25);
+    assert_true(memo.restarts == 3 && memo.stalls == 1);
+    g_file_set_contents(".pulsard.json", "{\"version\": 999}", -1, NULL);
+    assert_false(folder_read_memo(&memo, NULL));
+    assert_int_equal(chdir(before), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +139,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_retired_task_leaves_one_record_and_its_id_unused, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_failed_commit_is_tried_again, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_slot_memo_of_version_1_is_read_and_a_newer_one_refused, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
