@@ -20,6 +20,14 @@ static void sweep(const struct services *services, const char *name)
     }
 }
 
+/* Tasks that ran into the fault need not sit out their wait. */
+static void end_deferrals(const struct queue *queue)
+{
+    g_autoptr(GPtrArray) tasks = queue_front(queue, 0);
+    for (unsigned i = 0; i < tasks->len; i++)
+        ((struct task *)tasks->pdata[i])->not_before = 0;
+}
+
 static void review(void *data)
 {
     struct services *services = data;
@@ -29,8 +37,11 @@ static void review(void *data)
     const GPtrArray *devices = devices_all(services->devices);
     for (unsigned i = 0; i < devices->len; i++) {
         struct device *device = devices->pdata[i];
-        if (g_strcmp0(values_get_text(device->holds, HOLDER, NULL), trouble) != 0)
-            devices_hold(services->devices, device, HOLDER, trouble);
+        if (g_strcmp0(values_get_text(device->holds, HOLDER, NULL), trouble) == 0)
+            continue;
+        if (!trouble)
+            end_deferrals(services->queue);
+        devices_hold(services->devices, device, HOLDER, trouble);
     }
 }
 
