@@ -81,19 +81,18 @@ def run_round(trial, size, fault):
     check_and_clear(trial, trial.local[remote - size :], trial.remote[-remote:])
 
 
-def soak(build, folder, rounds, size, seed=1, tell=lambda _: None):
-    """Returns the figures after each round, which has one fault."""
+def soak(build, folder, plan, size, tell=lambda _: None):
+    """Runs a round of `size` tasks for each fault of the plan, and returns the figures after each."""
+    rounds = len(plan)
     kept = max(100, rounds * size // 10)
     settings = {"keep_records": kept, "disk_stall_seconds": 0.5, "checkpoint_seconds": 60}
     settings |= {"tasks_per_gpu": 8, "retry_seconds": 0.02}
-    order = random.Random(seed).sample(FAULTS, len(FAULTS))
     with Trial(build, folder, settings=settings, samples=1 << 12, templates=2) as trial:
         trial.project.per_reply = 100
         trial.launch()
         soon(lambda: ask(trial.pulsard, "/api/status"), "the daemon")
         figures = []
-        for number in range(rounds):
-            fault = order[number % len(order)]
+        for fault in plan:
             run_round(trial, size, fault)
             figures.append(measure(trial, soon(trial.pulsard.workers, "a worker")[0]) | {"fault": fault})
             tell(figures[-1])
@@ -110,8 +109,9 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     arguments, rounds = parser.parse_args(), 20
     size = max(arguments.tasks // rounds, REMOTE_PART)
+    plan = random.Random(arguments.seed).sample(FAULTS, len(FAULTS)) * (rounds // len(FAULTS))
     with tempfile.TemporaryDirectory() as folder:
-        figures = soak(BUILD, folder, rounds, size, arguments.seed, lambda row: print(row, flush=True))
+        figures = soak(BUILD, folder, plan, size, lambda row: print(row, flush=True))
     for before, row in zip(figures, figures[1:], strict=False):
         row["cpu_ms_per_task"] = 1000 * (row["cpu_s"] - before["cpu_s"]) / size
         row["log_bytes_per_task"] = (row["log_bytes"] - before["log_bytes"]) / size
