@@ -200,7 +200,9 @@ static void on_checked(void *data)
     }
     g_autoptr(GPtrArray) live =
         queue_tasks(services->queue, queue_find_project(services->queue, PROJECT_LOCAL));
-    if (submission->error || !check_unclaimed(submission, live, &submission->error)) {
+    if (!submission->error)
+        check_unclaimed(submission, live, &submission->error);
+    if (submission->error) {
         api_refuse(submission->request, API_BAD_REQUEST, "%s", submission->error->message);
         free_submission(submission);
         return;
