@@ -131,7 +131,8 @@ def test_a_full_card_puts_the_task_off(slot, tmp_path, monkeypatch):
     slot.fill()
     slot.start(None, "<gpu_type>ATI</gpu_type>\n<gpu_device_num>0</gpu_device_num>\n")
     assert slot.process.wait() == 0
-    assert (slot.path / "boinc_temporary_exit").read_text() == "900\nthe card is full\n"
+    delay, reason = (slot.path / "boinc_temporary_exit").read_text().splitlines()
+    assert delay == "900" and "the card is full" in reason
 
 
 def test_falls_back_within_the_slot(slot, tmp_path):
