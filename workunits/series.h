@@ -32,7 +32,8 @@ struct series {
 bool series_read(struct series *series, const char *dir, const char *name, const char *signedness,
                  GError **error);
 
-/* Writes it durably, in its format. `bits` matters to SIGPROC's alone. Integers are spread over their range. */
+/* Writes it durably, in its format. `bits` matters to SIGPROC's alone. Integers are spread over their range.
+ */
 bool series_write(const struct series *series, const char *path, unsigned bits, GError **error);
 
 void series_moments(const struct series *series, double *mean, double *deviation);

@@ -15,6 +15,6 @@ double sky_parse(const char *text)
 char *sky_format(double packed)
 {
     double size = fabs(packed) < 1e7 ? fabs(packed) : 0;
-    return g_strdup_printf("%s%02d:%02d:%07.4f", packed < 0 ? "-" : "", (int)(size / 10000), (int)(size / 100) % 100,
-                           fmin(fmod(size, 100), 59.9999));
+    return g_strdup_printf("%s%02d:%02d:%07.4f", packed < 0 ? "-" : "", (int)(size / 10000),
+                           (int)(size / 100) % 100, fmin(fmod(size, 100), 59.9999));
 }
