@@ -190,7 +190,9 @@ bool gpu_write(struct gpu *gpu, struct gpu_buffer *buffer, const void *data, siz
 
 bool gpu_read(struct gpu *gpu, struct gpu_buffer *buffer, void *data, size_t bytes, GError **error)
 {
+    const char *action = "copying from the device";
     return context_check(
-        clEnqueueReadBuffer(gpu->aside, (cl_mem)buffer, CL_TRUE, 0, bytes, data, 0, NULL, NULL),
-        "copying from the device", error);
+               clEnqueueReadBuffer(gpu->aside, (cl_mem)buffer, CL_FALSE, 0, bytes, data, 0, NULL, NULL),
+               action, error) &&
+           queue_drain_aside(gpu, action, error);
 }
