@@ -29,7 +29,8 @@ bool address_check(const char *text, GError **error)
 
 bool address_check_local(const char *text, GError **error)
 {
-    struct address address = {0};
+    struct address address;
+    memset(&address, 0, sizeof address);
     if (!address_parse(text, &address, error))
         return false;
     bool local = address.socket.ss_family == AF_INET

@@ -23,7 +23,7 @@ static void plan_confirming(struct flight *flight)
     struct task *task = flight->task;
     double each_s = batches_exact_seconds(&task->batches);
     flight->confirmed = sieve_take(
-        task->sieve, 2 * (uint32_t)CLAMP(task->batches.turn_s / each_s / 2, 1, BACKEND_BATCH_LIMIT / 2));
+        task->sieve, (uint32_t)CLAMP(task->batches.turn_s / each_s, 2, BACKEND_BATCH_LIMIT) / 2 * 2);
     flight->batch.kind = BATCH_SEARCH;
     flight->batch.count = flight->confirmed->len;
     flight->batch.orbits = flight->gathered = g_new(struct orbit, flight->batch.count);
