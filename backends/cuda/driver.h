@@ -6,19 +6,18 @@
 #include <stdbool.h>
 
 /* cuda.h renames many of these to a later version of the call; both the field and the symbol follow that. */
-#define DRIVER_CALLS(X)                                                                                      \
-    X(cuInit)                                                                                                \
-    X(cuDriverGetVersion)                                                                                    \
-    X(cuGetErrorName)                                                                                        \
-    X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetUuid) X(cuDeviceGetPCIBusId)          \
-        X(cuDeviceGetAttribute) X(cuDeviceTotalMem) X(cuDevicePrimaryCtxSetFlags)                            \
-            X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxSetCurrent) X(cuModuleLoadData)  \
-                X(cuModuleGetFunction) X(cuMemAlloc) X(cuMemFree) X(cuMemAllocHost) X(cuMemcpyHtoDAsync)     \
-                    X(cuMemcpyDtoHAsync) X(cuStreamCreate) X(cuStreamSynchronize) X(cuStreamWaitEvent)       \
-                        X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)              \
-                            X(cuEventElapsedTime) X(cuLaunchKernel) X(cuGraphCreate) X(cuGraphAddKernelNode) \
-                                X(cuGraphInstantiateWithFlags) X(cuGraphUpload) X(cuGraphLaunch)             \
-                                    X(cuGraphDestroy) X(cuGraphExecDestroy)
+/* clang-format off */
+#define DRIVER_CALLS(X) \
+    X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuDeviceGetCount) X(cuDeviceGet) \
+    X(cuDeviceGetName) X(cuDeviceGetUuid) X(cuDeviceGetPCIBusId) X(cuDeviceGetAttribute) \
+    X(cuDeviceTotalMem) X(cuDevicePrimaryCtxSetFlags) X(cuDevicePrimaryCtxRetain) \
+    X(cuDevicePrimaryCtxRelease) X(cuCtxSetCurrent) X(cuModuleLoadData) X(cuModuleGetFunction) \
+    X(cuMemAlloc) X(cuMemFree) X(cuMemAllocHost) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) \
+    X(cuStreamCreate) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventRecord) \
+    X(cuEventQuery) X(cuEventSynchronize) X(cuEventElapsedTime) X(cuLaunchKernel) X(cuGraphCreate) \
+    X(cuGraphAddKernelNode) X(cuGraphInstantiateWithFlags) X(cuGraphUpload) X(cuGraphLaunch) \
+    X(cuGraphDestroy) X(cuGraphExecDestroy)
+/* clang-format on */
 
 struct driver {
 #define DRIVER_FIELD(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
