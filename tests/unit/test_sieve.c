@@ -189,7 +189,7 @@ static void a_bright_signal_turns_the_screen_off(void **state)
 static void a_checkpoint_claims_no_template_that_awaits_confirming(void **state)
 {
     (void)state;
-    struct sieve *sieve = sieve_new();
+    struct sieve *sieve = sieve_new(false);
     const float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
     struct hit hits[] = {{0, 700, 9, 19.9F}, {0, 800, 5, 19}, {4, 900, 12, 70}};
     sieve_enter(sieve, &(struct batch){BATCH_SCREEN, 4, 10}, &(struct outcome){.hits = hits, .hit_count = 3},
@@ -205,11 +205,30 @@ static void a_checkpoint_claims_no_template_that_awaits_confirming(void **state)
     sieve_free(sieve);
 }
 
+/* The known-answer search holds weak sums against stored ones too, however its batches fall. */
+static void work_that_wants_all_keeps_its_thresholds(void **state)
+{
+    (void)state;
+    struct hit hits[2 * RESULT_SIZE];
+    for (uint32_t i = 0; i < G_N_ELEMENTS(hits); i++)
+        hits[i] = (struct hit){4, 1000 + i, 0, 100};
+    for (int wants_all = 0; wants_all < 2; wants_all++) {
+        float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
+        struct sieve *sieve = sieve_new(wants_all);
+        sieve_enter(sieve, &(struct batch){BATCH_SEARCH, 0, 1},
+                    &(struct outcome){.hits = hits, .hit_count = G_N_ELEMENTS(hits)}, thresholds);
+        sieve_raise(sieve, thresholds);
+        assert_int_equal(thresholds[0] == 20, wants_all);
+        sieve_free(sieve);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(noise_needs_few_templates_confirmed),
         cmocka_unit_test(ties_and_crowded_bins_change_nothing),
+        cmocka_unit_test(work_that_wants_all_keeps_its_thresholds),
         cmocka_unit_test(a_bright_signal_turns_the_screen_off),
         cmocka_unit_test(a_checkpoint_claims_no_template_that_awaits_confirming),
     };

@@ -16,6 +16,7 @@ struct work {
     void *lists;
     void (*thresholds)(void *lists, float thresholds[BACKEND_LEVELS]);
     bool (*enter)(void *lists, const struct hit *hits, uint32_t count, GError **error);
+    bool wants_all; /* every sum above its thresholds, and not only those that can reach a result */
 };
 
 /* The engine's lock guards all that changes here, and the work's lists. */

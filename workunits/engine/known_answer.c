@@ -158,7 +158,8 @@ GArray *known_answer_search(struct engine *engine, GError **error)
         .zap_count = ZAPS,
     };
     g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(struct hit));
-    struct work work = {"known answer", &spec, orbits, TEMPLATES, 0, found, give_thresholds, enter};
+    struct work work = {"known answer", &spec,           orbits, TEMPLATES,        0,
+                        found,          give_thresholds, enter,  .wants_all = true};
     if (!run(engine, &work, error))
         return NULL;
     g_array_sort(found, by_level_then_sum);

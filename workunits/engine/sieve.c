@@ -25,14 +25,16 @@ struct sieve {
     float cut[BACKEND_LEVELS];
     GArray *contenders; /* by template */
     double waited_s;
+    bool wants_all;
     uint32_t screened, screen_from, take_limit, unranked;
 };
 
-struct sieve *sieve_new(void)
+struct sieve *sieve_new(bool wants_all)
 {
     struct sieve *sieve = g_new0(struct sieve, 1);
     sieve->contenders = g_array_new(FALSE, FALSE, sizeof(struct contender));
     sieve->take_limit = BACKEND_BATCH_LIMIT;
+    sieve->wants_all = wants_all;
     return sieve;
 }
 
@@ -154,7 +156,7 @@ void sieve_enter(struct sieve *sieve, const struct batch *batch, const struct ou
     }
     /* A few more hits hardly move the cut, and ranking them all costs more than anything else here. */
     sieve->unranked += outcome->hit_count;
-    if (sieve->unranked >= RESULT_SIZE / 2 || outcome->overflowed)
+    if (!sieve->wants_all && (sieve->unranked >= RESULT_SIZE / 2 || outcome->overflowed))
         raise_cut(sieve);
     uint32_t open = prune(sieve, thresholds);
     if (screened) {

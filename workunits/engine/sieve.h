@@ -9,7 +9,8 @@
 
 struct sieve;
 
-struct sieve *sieve_new(void);
+/* With `wants_all`, thresholds never rise. */
+struct sieve *sieve_new(bool wants_all);
 void sieve_free(struct sieve *sieve);
 
 /* Raises the work's own thresholds to where a sum can still be among the hundred best bins of all levels. */

@@ -23,7 +23,7 @@ struct task *task_new_for(struct engine *engine, const struct work *work, GError
     task->engine = engine;
     task->work = *work;
     task->job = job;
-    task->sieve = sieve_new();
+    task->sieve = sieve_new(work->wants_all);
     task->screens = engine->backend->job_screens && engine->backend->job_screens(job);
     task->times.energy_j = NAN;
     g_cond_init(&task->settled);
