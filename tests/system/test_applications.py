@@ -162,7 +162,7 @@ def test_cancelling_ends_the_application(pulsard, project, words):
 
 def test_a_wrappers_children_end_with_it_and_count_as_its_time(pulsard, project):
     serve(pulsard, project, "wrapper_app")
-    burn = "(ulimit -t 1; while :; do :; done) || true"
+    burn = "(ulimit -t 2; while :; do :; done) || true"  # counted in ticks, so it may end early
     project.add_job("a", "app", f'"{DETACHED}; {burn}"')
     (record,) = pulsard.run_until_idle(*ON_CPU)
     assert project.outcomes() == {"a_0": SUCCESS}
