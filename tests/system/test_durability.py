@@ -124,7 +124,7 @@ def test_state_with_no_whole_copy_is_refused_untouched(pulsard):
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(build, tmp_path):
-    unit = make_unit(tmp_path, samples=1 << 14, templates=400)
+    unit = make_unit(tmp_path, samples=1 << 14, templates=4000)  # still running when it is stopped
     search = [build / "pulsard-search", "--backend", "cpu", *unit.arguments("out"), "-c", "c"]
     with subprocess.Popen([*search, "--checkpoint-seconds", "0"], cwd=tmp_path) as process:
         soon((tmp_path / "c.previous").exists, "two checkpoints")
