@@ -1,8 +1,10 @@
 """Drives the real pulsard on a state folder of its own."""
 
+import atexit
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -20,11 +22,24 @@ def wait_for(condition, what="the condition", timeout=PATIENCE_S):
     return value
 
 
+def free_port():
+    """It stays bound, though nothing listens, so that the kernel gives it to no other test."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    atexit.register(holder.close)
+    return holder.getsockname()[1]
+
+
 def is_alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
 class Pulsard:

@@ -1,14 +1,11 @@
 """The real daemon with both ports open, on the cards of scripted_rig.py."""
 
 import json
-import shutil
-import socket
-import sys
 import urllib.request
-from pathlib import Path
 
-from daemon import PATIENCE_S, Pulsard, wait_for
+from daemon import PATIENCE_S, Pulsard, free_port, wait_for
 from loopback import APP, File
+from scripted import stand_in
 
 # Each is a file's name too, so none has a slash.
 HOSTILE = [
@@ -21,24 +18,11 @@ HOSTILE_PROJECT_READ = 'P <b>&</project>"\\'
 FOREVER = 1e6
 
 
-def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
-
-
 class Rig(Pulsard):
     def __init__(self, build, folder, cards=1, env=None):
-        programs = Path(folder) / "bin"
-        programs.mkdir(parents=True)
-        shutil.copy(build / "pulsard", programs)
-        script = Path(__file__).with_name("scripted_rig.py").read_text()
-        (programs / "pulsard-search").write_text(f"#!{sys.executable} -S\n{script}")
-        (programs / "pulsard-search").chmod(0o755)
+        programs = stand_in(build, folder, "scripted_rig")
         super().__init__(programs, folder, {"RIG_CARDS": str(cards)} | (env or {}))
-        self.http, self.gui_rpc = (f"127.0.0.1:{port}" for port in free_ports(2))
+        self.http, self.gui_rpc = (f"127.0.0.1:{free_port()}" for _ in range(2))
 
     def start(self, *flags):
         return super().start("--http", self.http, "--gui-rpc", self.gui_rpc, *flags)

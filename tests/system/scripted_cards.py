@@ -7,17 +7,13 @@ N seconds of its card; half-N.bin4 gets halfway in N seconds; any other runs unt
 import json
 import os
 import re
-import socket
-import sys
 from pathlib import Path
+
+from scripted import orders, say, serve
 
 
 def work():
-    link = socket.socket(fileno=3)
     tasks = {}
-
-    def say(kind, **fields):
-        link.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
 
     def run(task):
         script = re.search(r"(done|half)-(\d+)", tasks[task]["args"][1])
@@ -31,11 +27,7 @@ def work():
             )
             say("ended", id=task, outcome="done", fraction=1, times=times)
 
-    say("ready")
-    for message in map(json.loads, link.makefile()):
-        kind, task = message["type"], message.get("id")
-        if kind == "quit":
-            break
+    for kind, task, message in orders():
         if kind == "prepare":
             tasks[task] = message
             say("prepared", id=task, fraction=0, work=1)
@@ -45,7 +37,4 @@ def work():
             say("ended", id=task, outcome="stopped")
 
 
-if "--list-devices" in sys.argv:
-    print(json.dumps({"devices": json.loads(Path(os.environ["CARDS"]).read_text()), "problems": []}))
-else:
-    work()
+serve(lambda: json.loads(Path(os.environ["CARDS"]).read_text()), work)

@@ -6,14 +6,13 @@ one back end, as in "GPU-0.cuda". With the file "old", our search has no code fo
 "updated" the driver is newer. Each start of a worker and of a task is added to the file "starts".
 """
 
-import json
 import os
-import socket
 import sys
 from pathlib import Path
 
+from scripted import TIMES, flag, orders, say, serve
+
 FOLDER = Path(os.environ["FAULTS"])
-TIMES = {"elapsed_s": 1.0, "gpu_s": 1.0, "gpu_method": "scripted"}
 
 
 def list_devices():
@@ -22,14 +21,11 @@ def list_devices():
     backends = [{"backend": name, "driver": driver, "refusal": refusal} for name in ("cuda", "opencl")]
     card = {"name": "Scripted", "vendor": "NVIDIA", "memory_bytes": 1 << 33, "units": 8, "clock_mhz": 1000}
     cards = [card | {"id": f"GPU-{n}", "backends": backends} for n in range(int(os.environ["CARD_COUNT"]))]
-    print(json.dumps({"devices": cards, "problems": []}))
+    return cards
 
 
-def work(card, backend):
-    link = socket.socket(fileno=3)
-
-    def say(kind, **fields):
-        link.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
+def work():
+    card, backend = flag("--device-id"), flag("--backend")
 
     def start(what):
         with open(FOLDER / "starts", "a") as starts:
@@ -38,16 +34,14 @@ def work(card, backend):
             path.read_text() for path in (FOLDER / card, FOLDER / f"{card}.{backend}") if path.exists()
         )
 
+    if "--trace" in sys.argv:
+        Path(flag("--trace")).touch()
     fault = start("worker")
     if fault in ("dead", "wrong", "full"):
         return say(
             "refused", reason=f"scripted {fault}", miscomputes=fault == "wrong", no_memory=fault == "full"
         )
-    say("ready")
-    for message in map(json.loads, link.makefile()):
-        kind, task = message["type"], message.get("id")
-        if kind == "quit":
-            break
+    for kind, task, _ in orders():
         if kind == "prepare":
             say("prepared", id=task, fraction=0, work=1)
         elif kind == "stop":
@@ -62,7 +56,4 @@ def work(card, backend):
     return None
 
 
-if "--list-devices" in sys.argv:
-    list_devices()
-else:
-    work(*(sys.argv[sys.argv.index(flag) + 1] for flag in ("--device-id", "--backend")))
+serve(list_devices, work)

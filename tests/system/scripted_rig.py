@@ -3,13 +3,11 @@
 An input file holds the GPU seconds that its task needs. If they are negative, they go unmeasured.
 """
 
-import json
 import os
-import select
-import socket
-import sys
 import time
 from pathlib import Path
+
+from scripted import orders, say, serve
 
 TICK_S = 0.2
 MODELS = ["Mock GeForce RTX 4070", "Mock Radeon RX 7800 XT", "Mock GeForce GTX 780"]
@@ -60,55 +58,43 @@ def follow(path):
 
 class Worker:
     def __init__(self):
-        self.link, self.tasks = socket.socket(fileno=3), {}
-
-    def say(self, kind, **fields):
-        self.link.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
+        self.tasks = {}
 
     def end(self, task, outcome):
-        self.say("ended", outcome=outcome, **self.tasks.pop(task.id).figures())
+        say("ended", outcome=outcome, **self.tasks.pop(task.id).figures())
 
-    def obey(self, message):
-        kind, task = message["type"], self.tasks.get(message.get("id"))
+    def obey(self, kind, number, message):
+        task = self.tasks.get(number)
         if kind == "prepare":
             try:
-                self.tasks[message["id"]] = Task(message)
-                self.say("prepared", id=message["id"], fraction=0, work=1e9)
+                self.tasks[number] = Task(message)
+                say("prepared", id=number, fraction=0, work=1e9)
             except ValueError as error:
-                self.say("ended", id=message["id"], outcome="failed", error=str(error), exit_code=2)
+                say("ended", id=number, outcome="failed", error=str(error), exit_code=2)
         elif kind == "run" and task:
             task.running = True
         elif kind == "stop" and task:
             self.end(task, "stopped")
-        elif kind == "quit":
-            for each in list(self.tasks.values()):
-                self.end(each, "stopped")
-            sys.exit()
 
     def advance(self, seconds):
         running = [task for task in self.tasks.values() if task.running]
         for task in running:
             task.advance(seconds, len(running))
-            self.say("progress", checkpointed=True, **task.figures())
+            say("progress", checkpointed=True, **task.figures())
             if task.gpu >= abs(task.need):
                 task.output.write_text(RESULT)
-                self.say("searched", id=task.id)
+                say("searched", id=task.id)
                 self.end(task, "done")
 
     def work(self):
-        self.say("ready")
-        pending, last = b"", time.monotonic()
-        while True:
-            if select.select([self.link], [], [], TICK_S)[0]:
-                *lines, pending = (pending + (self.link.recv(65536) or sys.exit())).split(b"\n")
-                for line in lines:
-                    self.obey(json.loads(line))
+        last = time.monotonic()
+        for order in orders(TICK_S):
+            self.obey(*order)
             if time.monotonic() - last >= TICK_S:
                 self.advance(time.monotonic() - last)
                 last = time.monotonic()
+        for task in list(self.tasks.values()):
+            self.end(task, "stopped")
 
 
-if "--list-devices" in sys.argv:
-    print(json.dumps({"devices": [card(i) for i in range(int(os.environ["RIG_CARDS"]))], "problems": []}))
-else:
-    Worker().work()
+serve(lambda: [card(number) for number in range(int(os.environ["RIG_CARDS"]))], Worker().work)

@@ -1,17 +1,16 @@
 """Stands in for pulsard-search, to give the daemon a card and faults that the machine lacks.
 
 CUDA_FAULT is how the cuda back end fails; the card exists only if the file CARD_NEEDS does; a task whose
-input is named "poison" kills the worker, and one named "huge..." fits only the card that LARGE_CARD adds.
+input is named "poison..." kills the worker, and one named "huge..." fits only the card that LARGE_CARD adds.
+Each other task takes TASK_SECONDS, or no time.
 That card is ready once the file of that name exists.
 """
 
-import json
 import os
-import socket
 import sys
 import time
 
-TIMES = {"elapsed_s": 1.0, "gpu_s": 1.0, "gpu_method": "scripted"}
+from scripted import TIMES, orders, say, serve
 
 
 def list_devices():
@@ -21,26 +20,19 @@ def list_devices():
     cards = [card] if present else []
     if "LARGE_CARD" in os.environ:
         cards.append(card | {"id": "GPU-1", "name": "Large card", "memory_bytes": 1 << 35})
-    print(json.dumps({"devices": cards, "problems": []}))
+    return cards
 
 
-def work(fault):
-    link = socket.socket(fileno=3)
-
-    def say(kind, **fields):
-        link.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
-
+def work():
+    fault = os.environ.get("CUDA_FAULT") if "cuda" in sys.argv else None
     if fault == "refused":
         return say("refused", reason="scripted refused")
     while "GPU-1" in sys.argv and not os.path.exists(os.environ["LARGE_CARD"]):
         time.sleep(0.05)
-    say("ready")
-    for message in map(json.loads, link.makefile()):
-        kind, task = message["type"], message.get("id")
-        if kind == "quit":
-            break
+    task_s, due = float(os.environ.get("TASK_SECONDS", 0)), {}
+    for kind, task, message in orders(task_s / 10):
         if kind == "prepare":
-            if os.path.basename(message["args"][1]) == "poison":
+            if os.path.basename(message["args"][1]).startswith("poison"):
                 os._exit(9)
             if os.path.basename(message["args"][1]).startswith("huge") and "GPU-1" not in sys.argv:
                 say("ended", id=task, outcome="failed", error="too large", exit_code=4, least_bytes=1 << 34)
@@ -51,11 +43,14 @@ def work(fault):
         elif kind == "run" and fault == "unsupported":
             say("ended", id=task, outcome="unsupported", error="scripted unsupported")
         elif kind == "run":
-            say("ended", id=task, outcome="done", fraction=1, times=TIMES)
+            due.setdefault(task, time.monotonic() + task_s)
+        elif kind == "stop":
+            due.pop(task, None)
+            say("ended", id=task, outcome="stopped")
+        for finished in [each for each, when in due.items() if when <= time.monotonic()]:
+            del due[finished]
+            say("ended", id=finished, outcome="done", fraction=1, times=TIMES)
     return None
 
 
-if "--list-devices" in sys.argv:
-    list_devices()
-else:
-    work(os.environ.get("CUDA_FAULT") if "cuda" in sys.argv else None)
+serve(list_devices, work)

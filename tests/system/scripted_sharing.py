@@ -6,10 +6,10 @@ appended to the file RUNS.
 
 import json
 import os
-import select
-import sys
 import time
 from pathlib import Path
+
+from scripted import orders, say, serve
 
 TASK_S = 10000
 
@@ -20,11 +20,7 @@ def list_devices():
         | {"memory_bytes": 8 << 30, "backends": [{"backend": "cuda", "driver": "1.0", "refusal": None}]}
         for n in range(int(os.environ.get("CARD_COUNT", "1")))
     ]
-    print(json.dumps({"devices": cards, "problems": []}))
-
-
-def say(kind, **fields):
-    os.write(3, json.dumps({"type": kind, **fields}).encode() + b"\n")
+    return cards
 
 
 class Task:
@@ -62,8 +58,7 @@ def advance(tasks, seconds):
             tasks.pop(task.id).tell("ended", outcome="done")
 
 
-def obey(tasks, message):
-    kind, number = message["type"], message.get("id")
+def obey(tasks, kind, number, message):
     if kind == "prepare" and len(tasks) >= int(os.environ.get("ROOM", "99")):
         say("ended", id=number, outcome="no_memory", error="out of device memory")
     elif kind == "prepare":
@@ -75,27 +70,17 @@ def obey(tasks, message):
             print(json.dumps(message), file=runs)
     elif kind == "stop" and number in tasks:
         tasks.pop(number).stop()
-    elif kind == "quit":
-        for task in tasks.values():
-            task.stop()
-        sys.exit()
 
 
 def work():
-    tasks, unread, then = {}, b"", time.monotonic()
-    say("ready")
-    while True:
-        readable = select.select([3], [], [], 0.1)[0]
-        now = time.monotonic()
-        advance(tasks, now - then)
-        then = now
-        if readable:
-            *lines, unread = (unread + (os.read(3, 1 << 16) or sys.exit())).split(b"\n")
-            for line in lines:
-                obey(tasks, json.loads(line))
+    tasks, then = {}, time.monotonic()
+    for kind, number, message in orders(0.1):
+        if kind == "tick":
+            before, then = then, time.monotonic()
+            advance(tasks, then - before)
+        obey(tasks, kind, number, message)
+    for task in tasks.values():
+        task.stop()
 
 
-if "--list-devices" in sys.argv:
-    list_devices()
-else:
-    work()
+serve(list_devices, work)

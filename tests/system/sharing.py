@@ -1,21 +1,14 @@
 """The daemon on the cards of scripted_sharing.py."""
 
 import json
-import shutil
-import sys
-from pathlib import Path
 
 from daemon import Pulsard, wait_for
+from scripted import stand_in
 
 
 class Host(Pulsard):
     def __init__(self, build, folder):
-        programs = folder / "bin"
-        programs.mkdir()
-        shutil.copy(build / "pulsard", programs)
-        script = Path(__file__).with_name("scripted_sharing.py").read_text()
-        (programs / "pulsard-search").write_text(f"#!{sys.executable} -S\n{script}")
-        (programs / "pulsard-search").chmod(0o755)
+        programs = stand_in(build, folder, "scripted_sharing")
         # Neither the machine's bus nor its batteries may have a say.
         env = {"DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={folder}/bus", "PULSARD_SENSOR_ROOT": str(folder)}
         super().__init__(programs, folder, env | {"RUNS": str(folder / "runs")})

@@ -8,13 +8,12 @@ here, and it attaches to loopback addresses only.
 import os
 import re
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from daemon import PATIENCE_S, wait_for
+from daemon import PATIENCE_S, free_port, wait_for
 
 BUILD = Path(os.environ.get("PULSARD_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 NO_DISPLAY = BUILD / "tests" / "apps" / "no_display.so"
@@ -102,9 +101,7 @@ class StockClient:
 
     def start(self, *flags, port=None):
         """Returns when it answers on `port`."""
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = port or probe.getsockname()[1]
+        self.port = port or free_port()
         starts = self.log().count("Initialization completed")
         argv = [self.program, "--dir", self.folder, "--no_info_fetch", "--gui_rpc_port", str(self.port)]
         with open(self.folder / "client.log", "ab") as log:

@@ -17,17 +17,13 @@ from applications import (
     serve,
     wait_for_checkpoint,
 )
-from daemon import ON_CPU, is_alive, wait_for
+from daemon import ON_CPU, is_alive, parent_of, wait_for
 from loopback import KEY, File
 
 HALFWAY_GATE = "--steps 4 --gate 2"
 
 # It leaves a child in a session of its own, which has no parent and heeds no polite signal.
 DETACHED = "(trap '' TERM HUP INT; setsid sleep 600 >/dev/null &) ; touch started"
-
-
-def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
 def test_a_task_gets_its_files_words_and_environment(pulsard, project):

@@ -1,6 +1,7 @@
 """The half-precision screen must leave the result as it is, and `bench` must need no data."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
@@ -11,6 +12,7 @@ import samples
 def search(build, unit, folder, fft):
     out, trace = folder / f"{fft}.cand", folder / f"{fft}.json"
     flags = ["-P", "2", "-A", "1", "--backend", "opencl", "--fft", fft, "--trace", trace]
+    flags += ["--cache-dir", os.devnull]  # to fill a cache, PoCL would compile each kernel a second time
     subprocess.run([build / "pulsard-search", *unit.arguments(out), *flags], check=True)
     return samples.read_result(out), trace.read_text()
 
