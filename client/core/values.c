@@ -43,6 +43,11 @@ double values_get_real(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
+int values_get_int(const json_t *object, const char *key)
+{
+    return (int)fmin(fmax(values_get_real(object, key), G_MININT), G_MAXINT);
+}
+
 double values_get_reading(const json_t *object, const char *key)
 {
     return json_is_number(json_object_get(object, key)) ? values_get_real(object, key) : NAN;

@@ -19,6 +19,9 @@ char **values_to_strv(const json_t *array);
 const char *values_get_text(const json_t *object, const char *key, const char *fallback);
 double values_get_real(const json_t *object, const char *key);
 
+/* A member's number brought within an int's range, or 0. A mere cast is undefined beyond it. */
+int values_get_int(const json_t *object, const char *key);
+
 /* A member's number, or NAN. */
 double values_get_reading(const json_t *object, const char *key);
 

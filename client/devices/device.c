@@ -52,7 +52,7 @@ static struct device_backend *read_backend(const struct device *device, const js
     struct device_backend *backend = g_new0(struct device_backend, 1);
     backend->name = g_strdup(values_get_text(entry, "backend", ""));
     backend->driver = g_strdup(values_get_text(entry, "driver", ""));
-    backend->api_version = (int)values_get_real(entry, "api_version");
+    backend->api_version = values_get_int(entry, "api_version");
     const struct device_backend *before = device_find_backend(device, backend->name);
     backend->failed = before && before->failed && g_str_equal(before->driver, backend->driver);
     backend->refusal = g_strdup(backend->failed ? before->refusal : values_get_text(entry, "refusal", NULL));

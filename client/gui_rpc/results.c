@@ -126,7 +126,7 @@ static void write_activity(GString *out, const struct task *task, const struct l
     xml_put_integer(out, "scheduler_state", is_running(task) ? PLACE_HELD : PLACE_LOST);
     xml_put_integer(out, "app_version_num", lineage->version);
     xml_put_integer(out, "slot", task->id);
-    xml_put_integer(out, "pid", (int64_t)values_get_real(task->extra, "pid"));
+    xml_put_integer(out, "pid", values_get_int(task->extra, "pid"));
     xml_put_real(out, "fraction_done", task->fraction);
     xml_put_real(out, "current_cpu_time", task->times.cpu_s);
     xml_put_real(out, "elapsed_time", task->times.elapsed_s);

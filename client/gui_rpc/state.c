@@ -27,7 +27,7 @@ static void write_project(GString *out, const json_t *project)
     xml_put(out, "project_name", values_get_text(project, "name", ""));
     xml_put(out, "user_name", values_get_text(project, "user_name", ""));
     xml_put(out, "team_name", values_get_text(project, "team_name", ""));
-    xml_put_integer(out, "hostid", (int64_t)values_get_real(project, "host_id"));
+    xml_put_integer(out, "hostid", values_get_int(project, "host_id"));
     write_credit(out, project);
     xml_put_real(out, "resource_share", values_get_real(project, "resource_share"));
     xml_put_real(out, "min_rpc_time", wait_s > 0 ? clock_wall() + wait_s : 0);
@@ -116,7 +116,7 @@ static void write_transfer(GString *out, const struct project *project, const js
     xml_put_real(out, "nbytes", values_get_real(transfer, "bytes"));
     xml_put_integer(out, "status", is_upload); /* whether the file is here */
     xml_open(out, "persistent_file_xfer");
-    xml_put_integer(out, "num_retries", (int64_t)values_get_real(transfer, "failures"));
+    xml_put_integer(out, "num_retries", values_get_int(transfer, "failures"));
     xml_put_real(out, "next_request_time", clock_wall() + values_get_real(transfer, "retry_s"));
     xml_put_real(out, "last_bytes_xferred", values_get_real(transfer, "done_bytes"));
     xml_put_integer(out, "is_upload", is_upload);

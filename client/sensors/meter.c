@@ -66,7 +66,7 @@ static struct tally *tally_for(struct meter *meter, const json_t *card)
 
 bool meter_owns(const struct meter *meter, const json_t *user)
 {
-    pid_t pid = (pid_t)values_get_real(user, "pid");
+    pid_t pid = values_get_int(user, "pid");
     return g_hash_table_contains(meter->members, GINT_TO_POINTER(pid)) ||
            (!meter->gone &&
             (pid == meter->root || values_has_integer(json_object_get(user, "parents"), meter->root)));

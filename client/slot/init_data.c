@@ -12,13 +12,13 @@
 static int opencl_index(const struct device *device)
 {
     const json_t *opencl = host_api(device, "opencl");
-    return opencl ? (int)values_get_real(opencl, "index_in_platform") : -1;
+    return opencl ? values_get_int(opencl, "index_in_platform") : -1;
 }
 
 int init_data_device_number(const struct device *device)
 {
     const json_t *cuda = host_api(device, "cuda");
-    return cuda ? (int)values_get_real(cuda, "index") : opencl_index(device);
+    return cuda ? values_get_int(cuda, "index") : opencl_index(device);
 }
 
 static void put_account(GString *out, const struct boinc_account *account)

@@ -164,7 +164,7 @@ static const struct device *best_of(const GPtrArray *devices)
 static void write_opencl(GString *out, const struct device *device, const json_t *api)
 {
     static const int VENDOR_IDS[BOINC_RESOURCES] = {0, 0x10DE, 0x1002, 0x8086};
-    int number = (int)values_get_real(api, "api_version"), capability = two_part_version(device->capability);
+    int number = values_get_int(api, "api_version"), capability = two_part_version(device->capability);
     g_autofree char *plain = g_strdup_printf("OpenCL %d.%d", number / 1000, number % 1000 / 10);
     const char *version = values_get_text(api, "version", plain);
     bool sane = host_figures_are_sane(device),
@@ -193,7 +193,7 @@ static void write_cuda(GString *out, const struct device *device, const json_t *
     int capability = two_part_version(device->capability);
     bool sane = host_figures_are_sane(device);
     xml_put_integer(out, "have_cuda", cuda != NULL);
-    xml_put_integer(out, "cudaVersion", (int64_t)values_get_real(cuda, "api_version"));
+    xml_put_integer(out, "cudaVersion", values_get_int(cuda, "api_version"));
     xml_put_integer(out, "drvVersion", two_part_version(values_get_text(cuda ? cuda : opencl, "driver", "")));
     xml_put_real(out, "totalGlobalMem", device->memory_bytes);
     xml_put_integer(out, "clockRate", sane ? 1000 * device->clock_mhz : 0);
