@@ -16,15 +16,31 @@ bool error_set(GError **error, enum error_kind kind, const char *format, ...)
     return false;
 }
 
-bool error_system(GError **error, const char *format, ...)
+G_GNUC_PRINTF(3, 0)
+static void from_errno(GError **error, bool writing, const char *format, va_list arguments)
 {
     int cause = errno;
+    g_autofree char *context = g_strdup_vprintf(format, arguments);
+    bool storage = cause == ENOSPC || cause == EDQUOT || cause == EROFS || (writing && cause == EIO);
+    error_set(error, storage ? ERROR_STORAGE : ERROR_IO, "%s: %s", context, g_strerror(cause));
+}
+
+bool error_system(GError **error, const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *context = g_strdup_vprintf(format, arguments);
+    from_errno(error, false, format, arguments);
     va_end(arguments);
-    bool storage = cause == ENOSPC || cause == EDQUOT || cause == EROFS;
-    return error_set(error, storage ? ERROR_STORAGE : ERROR_IO, "%s: %s", context, g_strerror(cause));
+    return false;
+}
+
+bool error_writing(GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    from_errno(error, true, format, arguments);
+    va_end(arguments);
+    return false;
 }
 
 enum error_kind error_kind(const GError *error)

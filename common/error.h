@@ -24,5 +24,8 @@ bool error_set(GError **error, enum error_kind kind, const char *format, ...) G_
 /* Appends errno's text. The kind is ERROR_STORAGE or ERROR_IO, as errno suggests. */
 bool error_system(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* The same for a write, where an input/output error too is ERROR_STORAGE: it is no fault of the task's. */
+bool error_writing(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
 /* Errors made by GLib itself count as ERROR_IO, or ERROR_STORAGE where that fits. */
 enum error_kind error_kind(const GError *error);

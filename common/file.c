@@ -51,11 +51,11 @@ static bool write_and_sync(int descriptor, const char *data, size_t size)
 
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error)
 {
-    g_autofree char *temporary = g_strconcat(path, ".tmp", NULL);
+    g_autofree char *temporary = g_strconcat(path, FILE_TEMPORARY, NULL);
     unlink(temporary); /* a leftover may be a link, or have another mode */
     int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (descriptor < 0)
-        return error_system(error, "cannot write %s", path);
+        return error_writing(error, "cannot write %s", path);
     /* Once the file could be made, any failure is the disk's. */
     bool written = write_and_sync(descriptor, data, size) ||
                    error_set(error, ERROR_STORAGE, "cannot write %s: %s", path, g_strerror(errno));
@@ -68,7 +68,7 @@ bool file_write(const char *path, const void *data, size_t size, mode_t mode, GE
 
 bool file_rename(const char *from, const char *to, GError **error)
 {
-    return (rename(from, to) == 0 || error_system(error, "cannot rename %s to %s", from, to)) &&
+    return (rename(from, to) == 0 || error_writing(error, "cannot rename %s to %s", from, to)) &&
            file_sync_name(to, error);
 }
 
@@ -91,7 +91,7 @@ bool file_sync_name(const char *path, GError **error)
     int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)
         return true; /* a folder that may be written but not read cannot be synced */
-    bool synced = fsync(descriptor) == 0 || errno == EINVAL || error_system(error, "cannot sync %s", folder);
+    bool synced = fsync(descriptor) == 0 || errno == EINVAL || error_writing(error, "cannot sync %s", folder);
     close(descriptor);
     return synced;
 }

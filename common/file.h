@@ -8,6 +8,8 @@
 /* Reads a file of at most `limit` bytes. A NUL that the size leaves out follows the data. */
 GBytes *file_read(const char *path, size_t limit, GError **error);
 
+#define FILE_TEMPORARY ".tmp"
+
 /* Writes PATH.tmp, syncs it, renames it and syncs the folder: after a crash the file is whole, old or new. */
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error);
 

@@ -166,12 +166,21 @@ static void run_modules(struct daemon *daemon)
     g_clear_pointer(&services->dispatch, dispatch_destroy);
 }
 
-/* A disk that is full at the start is waited for, like one that fills later. */
-static bool open_state(struct services *services, GError **error)
+/* The lock is kept until the exit, since a thread that is stuck on the disk may yet write. */
+static bool take_state(struct services *services, GError **error)
+{
+    int lock;
+    return state_prepare(services->state_dir, error) &&
+           state_lock(services->state_dir, true, &lock, error) == STATE_LOCKED;
+}
+
+/* A disk that is full or read-only at the start is waited for, like one that becomes so later. */
+static bool despite_disk(bool (*step)(struct services *, GError **), struct services *services,
+                         GError **error)
 {
     for (bool told = false;; told = true) {
         g_autoptr(GError) fault = NULL;
-        if (assembly_open(services, &fault))
+        if (step(services, &fault))
             return true;
         if (error_kind(fault) != ERROR_STORAGE) {
             g_propagate_error(error, g_steal_pointer(&fault));
@@ -184,9 +193,10 @@ static bool open_state(struct services *services, GError **error)
     }
 }
 
-static bool run_locked(struct services *services, GError **error)
+bool daemon_run(struct services *services, GError **error)
 {
-    if (!open_state(services, error))
+    signal(SIGPIPE, SIG_IGN);
+    if (!despite_disk(take_state, services, error) || !despite_disk(assembly_open, services, error))
         return false;
     struct daemon daemon = {.services = services, .error = error};
     struct event *signals[G_N_ELEMENTS(stop_signals)];
@@ -204,15 +214,4 @@ static bool run_locked(struct services *services, GError **error)
         return error_set(error, ERROR_STORAGE, "%s: the last changes could not be stored in time",
                          services->state_dir);
     return !daemon.failed;
-}
-
-bool daemon_run(struct services *services, GError **error)
-{
-    int lock;
-    if (!state_prepare(services->state_dir, error) ||
-        state_lock(services->state_dir, true, &lock, error) != STATE_LOCKED)
-        return false;
-    signal(SIGPIPE, SIG_IGN);
-    /* The lock is kept until the exit, since a thread that is stuck on the disk may yet write. */
-    return run_locked(services, error);
 }

@@ -118,7 +118,7 @@ static bool remove_journals(const char *path, GError **error)
 
 bool copy_write(const struct copy *source, const char *path, GError **error)
 {
-    g_autofree char *temporary = g_strconcat(path, ".tmp", NULL);
+    g_autofree char *temporary = g_strconcat(path, FILE_TEMPORARY, NULL);
     unlink(temporary);
     if (fill(source, temporary, error) && remove_journals(path, error) && file_rename(temporary, path, error))
         return true;
