@@ -6,8 +6,8 @@
 
 struct worker;
 
-/* `number` counts workers from 0, to keep their traces apart. */
-struct worker *worker_create(struct services *services, struct device *device, unsigned number);
+/* All workers count their processes in *starts, so that each process has a trace of its own. */
+struct worker *worker_create(struct services *services, struct device *device, unsigned *starts);
 void worker_destroy(struct worker *worker);
 
 /* Starts, ends or reconfigures the process, as the device and the settings now demand. */

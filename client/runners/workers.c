@@ -8,13 +8,14 @@
 struct workers {
     struct services *services;
     GHashTable *by_device;
+    unsigned starts;
 };
 
 static void *open_workers(struct services *services)
 {
     struct workers *workers = g_new(struct workers, 1);
-    *workers =
-        (struct workers){services, g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)worker_destroy)};
+    *workers = (struct workers){services,
+                                g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)worker_destroy), 0};
     return workers;
 }
 
@@ -37,9 +38,8 @@ static void review(void *state)
     for (unsigned i = 0; i < devices->len; i++) {
         struct device *device = devices->pdata[i];
         if (!worker_of(workers, device) && !device_worker_obstacle(device))
-            g_hash_table_insert(
-                workers->by_device, device,
-                worker_create(workers->services, device, g_hash_table_size(workers->by_device)));
+            g_hash_table_insert(workers->by_device, device,
+                                worker_create(workers->services, device, &workers->starts));
         if (worker_of(workers, device))
             worker_review(worker_of(workers, device));
     }

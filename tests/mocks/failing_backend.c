@@ -15,7 +15,9 @@ static const struct backend *cpu;
 static GArray *list_as_card(GError **error)
 {
     GArray *devices = cpu->list(error);
-    g_array_index(devices, struct device_info, 0).is_cpu = false;
+    struct device_info *card = &g_array_index(devices, struct device_info, 0);
+    card->is_cpu = false;
+    g_strlcpy(card->vendor, "AMD", sizeof card->vendor);
     return devices;
 }
 

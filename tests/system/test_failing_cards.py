@@ -1,13 +1,10 @@
 """When a card is set aside and when it returns, for our search and for projects' applications."""
 
-import shutil
-import sys
-from pathlib import Path
-
 import pytest
 from applications import SUCCESS, configure, open_gate, said, serve, wait_for_checkpoint
 from daemon import Pulsard, wait_for
 from mocks import Sleeper
+from scripted import stand_in
 
 NVIDIA_APP = {"gpu": "NVIDIA", "plan_class": "cuda", "extra": {"avg_ncpus": 0.01}}
 
@@ -16,15 +13,9 @@ class Ward(Pulsard):
     """The real daemon on the cards of scripted_faults.py."""
 
     def __init__(self, build, folder):
-        programs, self.faults = folder / "bin", folder / "faults"
-        programs.mkdir()
+        programs, self.faults = stand_in(build, folder, "scripted_faults"), folder / "faults"
         self.faults.mkdir()
         (self.faults / "starts").touch()
-        shutil.copy(build / "pulsard", programs)
-        (programs / "tests").symlink_to(build / "tests")
-        script = Path(__file__).with_name("scripted_faults.py").read_text()
-        (programs / "pulsard-search").write_text(f"#!{sys.executable} -S\n{script}")
-        (programs / "pulsard-search").chmod(0o755)
         super().__init__(programs, folder, {"FAULTS": str(self.faults), "CARD_COUNT": "1"})
 
     def infect(self, name, fault):
@@ -62,7 +53,7 @@ def ward(build, tmp_path):
         yield instance
 
 
-@pytest.mark.parametrize(("fault", "most_starts"), [("lost", 2), ("crash", 6)])
+@pytest.mark.parametrize(("fault", "most_starts"), [("lost", 2), ("crash", 3)])
 def test_a_failing_card_is_set_aside_and_the_other_goes_on(ward, fault, most_starts):
     ward.infect("GPU-0", fault)
     ward.submit(100)
@@ -179,13 +170,14 @@ def test_a_card_that_gives_wrong_numbers_runs_no_application(ward, project):
 
 def test_an_idle_worker_lets_go_of_its_card_and_comes_back_for_work(ward):
     ward.configure("worker_idle_seconds = 0.2\n")
-    ward.start().wait_until_ready()
+    ward.start("--trace", ward.folder / "trace").wait_until_ready()
     wait_for(lambda: not ward.workers(), "the worker to leave")
     assert ward.card()["usable"]
     ward.submit(2)
     ward.all_done(2)
     wait_for(lambda: not ward.workers(), "the worker to leave again")
     assert ward.starts("GPU-0 worker") == 2
+    assert sorted(path.name for path in ward.folder.glob("trace*")) == ["trace", "trace.1"]
 
 
 def test_a_new_driver_is_tested_even_with_no_work(ward):

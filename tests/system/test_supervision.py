@@ -1,23 +1,16 @@
 """The daemon's answer to failing cards and workers, against a scripted pulsard-search with two back ends."""
 
-import shutil
 import sqlite3
-import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from daemon import Pulsard, wait_for
+from scripted import stand_in
 
 
 @pytest.fixture
 def scripted(build, tmp_path):
-    programs = tmp_path / "bin"
-    programs.mkdir()
-    shutil.copy(build / "pulsard", programs)
-    script = Path(__file__).with_name("scripted_search.py").read_text()
-    (programs / "pulsard-search").write_text(f"#!{sys.executable}\n{script}")
-    (programs / "pulsard-search").chmod(0o755)
+    programs = stand_in(build, tmp_path, "scripted_search")
     with Pulsard(programs, tmp_path) as pulsard:
         yield pulsard
 
@@ -56,6 +49,25 @@ def test_a_task_that_keeps_killing_its_worker_fails_alone(scripted):
     states = {name: state for name, (state, _) in outcomes(report).items()}
     assert len(report) == 4
     assert states == {"a": "done", "poison": "failed", "b": "done", "c": "done"}
+    assert {backend for state, backend in outcomes(report).values() if state == "done"} == {"cuda"}
+
+
+def test_two_bad_tasks_in_a_row_do_not_set_the_card_aside(scripted):
+    """The good ones outlast the time for which a suspect first waits."""
+    scripted.env["TASK_SECONDS"] = "1.5"
+    submit(scripted, "poison1", "poison2", *(f"good{number}" for number in range(20)))
+    scripted.start("--tasks-per-gpu", "1")
+    wait_for(lambda: len(scripted.report()) >= 3 or "set aside" in scripted.log(), "records")
+    assert "set aside" not in scripted.log()
+    assert {record["state"] for record in scripted.report() if "good" in record["task"]} == {"done"}
+
+
+def test_a_queue_of_nothing_but_bad_tasks_comes_to_an_end(scripted):
+    scripted.configure("recovery_seconds = 0.1\n")
+    submit(scripted, "poison1", "poison2")
+    scripted.start("--backend", "cuda")
+    wait_for(lambda: len(scripted.report()) == 2, "both records")
+    assert {record["state"] for record in scripted.report()} == {"failed"}
 
 
 def test_a_task_too_large_for_one_card_goes_to_a_larger_one(scripted):
