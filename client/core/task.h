@@ -82,6 +82,7 @@ struct task {
     char *waiting;         /* the scheduler's reason for not starting it, or NULL */
     struct device *failed_on; /* where its application last failed, or NULL */
     unsigned faults_then;     /* that device's health_faults() */
+    bool renew;               /* its application is to start from the beginning, in an empty slot */
     GSequenceIter *place;     /* the queue's */
 };
 

@@ -44,7 +44,7 @@ struct run {
     double began, ended;   /* clock_now(), or 0 */
     double fraction, cpu_s, duty;
     double slept; /* clock_slept() when it began */
-    bool misplaced;
+    bool misplaced, renewable;
     struct verdict verdict; /* the keeper's */
     struct verdict overrun; /* ours, which replaces a mere stop */
 };
@@ -138,11 +138,12 @@ static void begin(struct run *run, const json_t *message)
     const struct device_backend *backend = device_backend(task->device);
     run->began = clock_now();
     run->slept = clock_slept();
+    task->renew = false;
     task->device->hosts_applications = true;
     g_hash_table_insert(run->slots->checked, version_key(task),
                         g_strdup(values_get_text(message, "checked", "")));
     run->meter = meter_start(services->sensors, channel_pid(run->channel), task->device->id);
-    task_set_extra(task, "pid", json_integer((json_int_t)values_get_real(message, "pid")));
+    task_set_extra(task, "pid", json_integer(values_get_int(message, "pid")));
     stint_begin(services, task, "application", backend ? backend->driver : NULL, NULL);
 }
 
@@ -150,9 +151,10 @@ static void take_verdict(struct run *run, const json_t *message)
 {
     run->ended = clock_now();
     run->verdict =
-        verdict_make((enum verdict_kind)values_get_real(message, "kind"),
-                     (int)values_get_real(message, "code"), "%s", values_get_text(message, "reason", ""));
+        verdict_make((enum verdict_kind)values_get_int(message, "kind"), values_get_int(message, "code"),
+                     "%s", values_get_text(message, "reason", ""));
     run->verdict.delay_s = values_get_real(message, "delay_s");
+    run->renewable = json_is_true(json_object_get(message, "renewable"));
     if (values_get_text(message, "log", NULL))
         boinc_task_set_log(run->task, values_get_text(message, "log", NULL));
 }
@@ -163,7 +165,7 @@ static void on_message(const json_t *message, void *data)
     const char *event = values_get_text(message, "event", "");
     run->fraction = values_get_real(message, "fraction");
     run->cpu_s = fmax(run->cpu_s, values_get_real(message, "cpu_s"));
-    if (g_str_equal(event, "started")) {
+    if (g_str_equal(event, "started") && !run->began) {
         begin(run, message);
     } else if (g_str_equal(event, "progress")) {
         account(run, json_is_true(json_object_get(message, "checkpointed")));
@@ -186,8 +188,8 @@ static enum stint_outcome outcome_of(struct task *task, const struct verdict *ve
         task->exit_code = verdict->code;
         return STINT_FAILED;
     case VERDICT_AGAIN:
-        log_warning("%s: %s; it goes on from its checkpoint in %.0f s", task->name, verdict->reason,
-                    verdict->delay_s);
+        log_warning("%s: %s; it goes on from %.0f %% in %.0f s", task->name, verdict->reason,
+                    100 * task->fraction, verdict->delay_s);
         task->not_before = clock_now() + verdict->delay_s;
         task->deferral = "the ready tasks' applications are to be started again later";
         return STINT_STOPPED;
@@ -225,6 +227,13 @@ static void conclude(void *data)
              blame_excuses(slots->services, task, clock_slept() > run->slept + RUNNER_SLEEP_S,
                            verdict.reason))
         verdict.kind = VERDICT_STOPPED;
+    /* Only as the last resort, since a good checkpoint would go too. */
+    if (run->renewable && may_be_the_cards(run, &verdict)) {
+        log_warning("%s: %s; it had been cut off before, so it starts from the beginning", task->name,
+                    verdict.reason);
+        task->renew = true;
+        verdict.kind = VERDICT_STOPPED;
+    }
     json_object_del(task->extra, "pid");
     g_hash_table_remove(slots->runs, task);
     stint_end(slots->services, task, outcome_of(task, &verdict), verdict.reason);
@@ -308,6 +317,7 @@ static void run_task(void *state, struct task *task)
     json_t *order = order_make(slots->services, task);
     g_autofree char *version = version_key(task);
     json_object_set_new(order, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
+    json_object_set_new(order, "renew", json_boolean(task->renew));
     channel_send(run->channel, order);
     send_duty(run);
 }

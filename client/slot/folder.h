@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
+#include <time.h>
 
 #define FOLDER_LOG "stderr.txt"
 #define FOLDER_FINISHED "boinc_finish_called"
@@ -14,7 +15,10 @@
 /* What one keeper of a slot leaves for the next. */
 struct folder_memo {
     bool staged;   /* the inputs are in place, and the application may have changed its copies */
-    bool finished; /* the outputs are durable */
+    bool finished; /* the application has succeeded, and all that it wrote is durable */
+    bool doubted;  /* it was cut off since it last showed progress, and may have left a file half written */
+    bool spoilt;   /* the slot and the outputs are to be emptied */
+    int renewals;  /* how often they have been */
     double checkpoint_cpu_s, checkpoint_fraction;
     int restarts, stalls; /* since a checkpoint last showed progress */
 };
@@ -23,10 +27,25 @@ struct folder_memo {
 bool folder_read_memo(struct folder_memo *memo, GError **error);
 bool folder_write_memo(const struct folder_memo *memo, GError **error);
 
+/* Whether a megabyte can be written. It is tried, since a count of free blocks misses quotas, and some file
+ * systems give none. */
+bool folder_has_room(GError **error);
+
+/* Removes all that the application has written. The memo becomes that of a new slot. */
+bool folder_renew(const json_t *order, struct folder_memo *memo, GError **error);
+
 /* Makes links, copies and init_data.xml, and clears the traces of the last exit. */
 bool folder_stage(const json_t *order, struct folder_memo *memo, GError **error);
 
-/* Puts the outputs in the project's folder, durably. One that is missing is left to the source. */
+/* Makes the slot and the outputs durable, which few applications do themselves. `*since` is the Unix time of
+ * the last call, or 0. */
+bool folder_sync(const json_t *order, double *since, GError **error);
+
+/* Whether an output was last written before that time, which is by CLOCK_REALTIME_COARSE as files' are. */
+bool folder_has_output_before(const json_t *order, struct timespec time);
+
+/* After folder_sync(), puts the outputs in the project's folder, durably. One that is missing is left to the
+ * source. It may be repeated. */
 bool folder_collect(const json_t *order, GError **error);
 
 /* The size of the slot and of the outputs. */

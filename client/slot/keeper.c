@@ -16,6 +16,7 @@
 #include "client/slot/tree.h"
 #include "client/slot/verdict.h"
 #include "common/clock.h"
+#include "common/error.h"
 
 /* Twice the library's rate: it sends its last status only once, and only if the channel is empty. */
 #define TICK_S 0.05
@@ -27,6 +28,7 @@
 #define WALK_SHARE 0.01 /* of the time may go to measuring the slot */
 #define LOG_BYTES (60 << 10)
 #define LAST_WORDS_BYTES 4096
+#define RENEWAL_LIMIT 3
 
 struct keeper {
     struct line line;
@@ -34,10 +36,13 @@ struct keeper {
     json_t *order;
     struct folder_memo memo;
     struct mailbox *mailbox;
+    bool doubted;     /* see the memo's, which stays set while the application runs, in case we are cut off */
+    double synced_at; /* see folder_sync() */
 
     pid_t pid;
     bool exited;
     int status;
+    struct timespec started_at;
     double log_start; /* the log's size before this start */
 
     double fraction, best_fraction;
@@ -103,18 +108,30 @@ static void reap(struct keeper *keeper)
     }
 }
 
+static void note_disk_fault(struct keeper *keeper, const GError *error)
+{
+    if (error_kind(error) != ERROR_STORAGE || keeper->cause.kind == VERDICT_FAILED)
+        return;
+    stop(keeper, verdict_of_error(error), false, STALLED_PATIENCE_S);
+    keeper->cause = verdict_of_error(error); /* also in place of a mere stop */
+}
+
 /* Checkpoints count as progress only from an application that gives no fraction. */
 static void note_checkpoint(struct keeper *keeper, double cpu_s)
 {
     struct folder_memo *memo = &keeper->memo;
     if (keeper->best_fraction == 0)
         keeper->idle_s = 0;
-    if (keeper->best_fraction == 0 || keeper->fraction > memo->checkpoint_fraction)
+    if (keeper->best_fraction == 0 || keeper->fraction > memo->checkpoint_fraction) {
         memo->restarts = memo->stalls = 0;
+        keeper->doubted = false;
+    }
     memo->checkpoint_cpu_s = cpu_s;
     memo->checkpoint_fraction = keeper->fraction;
     keeper->checkpointed = true;
-    folder_write_memo(memo, NULL); /* without it only some processor time is forgotten */
+    g_autoptr(GError) error = NULL;
+    if (!folder_sync(keeper->order, &keeper->synced_at, &error) || !folder_write_memo(memo, &error))
+        note_disk_fault(keeper, error);
 }
 
 static void read_status(struct keeper *keeper)
@@ -225,17 +242,54 @@ static void watch(struct keeper *keeper)
     keeper->usage = tree_measure();
 }
 
-static struct verdict conclude(struct keeper *keeper)
+static struct verdict collect(const struct keeper *keeper)
 {
     g_autoptr(GError) error = NULL;
-    struct verdict verdict = verdict_reach(keeper->status, &keeper->cause, &keeper->memo);
-    if (verdict.kind == VERDICT_DONE && !folder_collect(keeper->order, &error))
-        return verdict_of_error(error);
-    keeper->memo.finished = verdict.kind == VERDICT_DONE;
-    folder_write_memo(&keeper->memo, NULL); /* it matters only if the daemon does not get the verdict */
-    if (!keeper->memo.finished && verdict.kind != VERDICT_FAILED)
-        keeper->fraction = keeper->memo.checkpoint_fraction;
-    return verdict;
+    return folder_collect(keeper->order, &error) ? (struct verdict){VERDICT_DONE} : verdict_of_error(error);
+}
+
+/* Its checkpoint may say that all is done, though a full disk or a power cut has left an output short. */
+static bool rests_on_doubted_outputs(const struct keeper *keeper)
+{
+    return keeper->doubted && folder_has_output_before(keeper->order, keeper->started_at);
+}
+
+static struct verdict conclude(struct keeper *keeper)
+{
+    struct folder_memo *memo = &keeper->memo;
+    g_autoptr(GError) error = NULL;
+    if (!folder_has_room(&error) || !folder_sync(keeper->order, &keeper->synced_at, &error))
+        note_disk_fault(keeper, error);
+    struct verdict verdict = verdict_reach(keeper->status, &keeper->cause, memo);
+    if (verdict.kind == VERDICT_DONE && error)
+        verdict = verdict_of_error(error);
+    if (verdict.kind == VERDICT_DONE && rests_on_doubted_outputs(keeper)) {
+        verdict =
+            verdict_make(VERDICT_AGAIN, 0, "an output is as it was when it was cut off, and may be short");
+        *memo = (struct folder_memo){.staged = true, .spoilt = true, .renewals = memo->renewals};
+    }
+    memo->finished = verdict.kind == VERDICT_DONE;
+    memo->doubted = keeper->doubted || verdict.kind == VERDICT_NO_STORAGE ||
+                    (WIFSIGNALED(keeper->status) && verdict.kind != VERDICT_FAILED);
+    folder_write_memo(memo, NULL); /* without it the next start goes on as after a kill */
+    if (!memo->finished && verdict.kind != VERDICT_FAILED)
+        keeper->fraction = memo->checkpoint_fraction;
+    return memo->finished ? collect(keeper) : verdict;
+}
+
+static bool fill_slot(struct keeper *keeper, GError **error)
+{
+    struct folder_memo *memo = &keeper->memo;
+    bool renew = memo->spoilt || json_is_true(json_object_get(keeper->order, "renew"));
+    if (renew && !folder_renew(keeper->order, memo, error))
+        return false;
+    keeper->fraction = keeper->best_fraction = memo->checkpoint_fraction;
+    keeper->doubted = memo->doubted;
+    memo->doubted = true;
+    if (!folder_stage(keeper->order, memo, error) || !folder_has_room(error))
+        return false;
+    keeper->mailbox = mailbox_create(error);
+    return keeper->mailbox != NULL;
 }
 
 static struct verdict keep(struct keeper *keeper)
@@ -245,20 +299,18 @@ static struct verdict keep(struct keeper *keeper)
     if (!launch_enter(&launch, keeper->order, &error) || !folder_read_memo(&keeper->memo, &error))
         return verdict_of_error(error);
     if (keeper->memo.finished)
-        return (struct verdict){VERDICT_DONE};
-    keeper->fraction = keeper->best_fraction = keeper->memo.checkpoint_fraction;
+        return collect(keeper);
+    keeper->fraction = keeper->memo.checkpoint_fraction;
     g_autofree char *checked = signed_check(keeper->order, &error);
     if (!checked)
         return verdict_make(VERDICT_BAD_FILE, 0, "%s", error->message);
-    if (!folder_stage(keeper->order, &keeper->memo, &error))
-        return verdict_of_error(error);
-    keeper->mailbox = mailbox_create(&error);
-    if (!keeper->mailbox)
+    if (!fill_slot(keeper, &error))
         return verdict_of_error(error);
     listen_to_daemon(keeper, 0);
     if (keeper->cause.kind)
         return keeper->cause;
     keeper->log_start = folder_file_bytes(FOLDER_LOG);
+    clock_gettime(CLOCK_REALTIME_COARSE, &keeper->started_at);
     keeper->pid = launch_application(&launch, &error);
     if (keeper->pid < 0)
         return verdict_of_error(error);
@@ -293,8 +345,9 @@ int keeper_main(void)
     struct verdict verdict = keep(&keeper);
     g_autofree char *log = keeper.memo.staged ? folder_read_end(FOLDER_LOG, 0, LOG_BYTES) : NULL;
     tell(&keeper, "ended",
-         json_pack("{si si sf so so}", "kind", verdict.kind, "code", verdict.code, "delay_s", verdict.delay_s,
-                   "reason", values_text(verdict.reason), "log", values_text(log)));
+         json_pack("{si si sf so so sb}", "kind", verdict.kind, "code", verdict.code, "delay_s",
+                   verdict.delay_s, "reason", values_text(verdict.reason), "log", values_text(log),
+                   "renewable", keeper.doubted && keeper.memo.renewals < RENEWAL_LIMIT));
     g_clear_pointer(&keeper.mailbox, mailbox_destroy);
     json_decref(keeper.order);
     return 0;

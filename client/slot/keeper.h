@@ -7,10 +7,12 @@
  *   init_data    the elements of init_data.xml, but for those that only the keeper knows
  *   containment  {writable, readable, hidden, network}, or null for none
  *   disk_bytes, memory_bytes, stall_s   limits; 0 is none
+ *   renew        whether the slot is first to be emptied
  * Later ones are {duty}, the part of the time in which it may run, and {stop: "quit" or "abort", patience_s}.
  *
  * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid), "progress" (checkpointed), "finishing"
- * when the application needs its card no more, and "ended" (the members of a verdict, and log). */
+ * when the application needs its card no more, and "ended" (the members of a verdict, log, and
+ * `renewable` if the application may have failed only because an earlier start was cut off). */
 #pragma once
 
 /* As pulsard's only argument, it makes the process a keeper. */

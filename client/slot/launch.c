@@ -36,7 +36,7 @@ bool launch_enter(struct launch *launch, const json_t *order, GError **error)
     const char *dir = values_get_text(order, "dir", "");
     bool used_before = g_file_test(dir, G_FILE_TEST_EXISTS);
     if (!file_make_folder(dir, 0700) || chdir(dir) != 0)
-        return error_system(error, "cannot make %s", dir);
+        return error_writing(error, "cannot make %s", dir);
     int lock = open(".", O_RDONLY | O_CLOEXEC); /* held until this process exits */
     if (lock < 0 || flock(lock, LOCK_EX) != 0)
         return error_system(error, "cannot lock %s", dir);
@@ -52,7 +52,7 @@ static void become_application(void *data)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    setpriority(PRIO_PROCESS, 0, (int)values_get_real(launch->order, "nice"));
+    setpriority(PRIO_PROCESS, 0, values_get_int(launch->order, "nice"));
     g_autoptr(GError) error = NULL;
     if (launch->rules >= 0 && !contain_enter(launch->rules, &error)) {
         fprintf(stderr, "%s\n", error->message);
@@ -67,7 +67,7 @@ pid_t launch_application(struct launch *launch, GError **error)
     g_auto(GStrv) environment = values_to_strv(json_object_get(launch->order, "environment"));
     int log = open(FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
     if (log < 0) {
-        error_system(error, "cannot write " FOLDER_LOG);
+        error_writing(error, "cannot write " FOLDER_LOG);
         return -1;
     }
     pid_t pid = -1;

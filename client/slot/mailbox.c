@@ -29,7 +29,7 @@ struct mailbox *mailbox_create(GError **error)
     for (size_t done = 0; done < sizeof zeros;) {
         ssize_t count = mailbox->descriptor < 0 ? -1 : write(mailbox->descriptor, zeros, sizeof zeros - done);
         if (count < 0) {
-            error_system(error, "cannot write " FILE_NAME);
+            error_writing(error, "cannot write " FILE_NAME);
             mailbox_destroy(mailbox);
             return NULL;
         }

@@ -1,14 +1,17 @@
 #include "client/slot/tree.h"
 
+#include <fcntl.h>
 #include <glib.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/slot/folder.h"
 #include "common/clock.h"
 
 #define RETRY_S 0.01
@@ -123,4 +126,15 @@ void tree_sweep(const char *slot_dir)
             return;
         clock_sleep(RETRY_S);
     }
+}
+
+void tree_sweep_unkept(const char *slot_dir)
+{
+    g_autofree char *temporary = g_build_filename(slot_dir, FOLDER_TEMPORARY, NULL);
+    int lock = access(temporary, F_OK) == 0 ? open(slot_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (lock < 0)
+        return;
+    if (flock(lock, LOCK_EX | LOCK_NB) == 0)
+        tree_sweep(slot_dir);
+    close(lock);
 }

@@ -17,3 +17,6 @@ void tree_kill(void);
 /* Kills whatever bears a slot's mark: what a keeper left behind if it was killed itself. Any thread may call
  * it. */
 void tree_sweep(const char *slot_dir);
+
+/* The same, if an application has run in the slot and no keeper has it now. */
+void tree_sweep_unkept(const char *slot_dir);

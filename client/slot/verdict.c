@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <sys/wait.h>
 
 #include "client/core/child.h"
@@ -14,7 +13,6 @@
 #define RESTART_DELAY_S 1
 #define LONGEST_DELAY_S 86400
 #define NOTE_LIMIT 4096
-#define FULL_DISK_BYTES (1 << 20)
 
 struct verdict verdict_make(enum verdict_kind kind, int code, const char *format, ...)
 {
@@ -54,13 +52,6 @@ static bool read_note(const char *name, long *number, char *words, size_t size)
     return text != NULL;
 }
 
-static bool disk_is_unwritable(void)
-{
-    struct statvfs disk;
-    return statvfs(".", &disk) == 0 &&
-           ((disk.f_flag & ST_RDONLY) || (double)disk.f_bavail * (double)disk.f_frsize < FULL_DISK_BYTES);
-}
-
 static bool was_sent_away(int status)
 {
     int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
@@ -73,9 +64,6 @@ static struct verdict of_own_exit(int status)
     long number;
     char words[256];
     g_autofree char *how = child_describe_status(status);
-    if (disk_is_unwritable())
-        return verdict_make(VERDICT_NO_STORAGE, 0, "it ended with %s, and its disk is full or read-only",
-                            how);
     if (read_note(FOLDER_LATER, &number, words, sizeof words))
         return after((double)CLAMP(number, RESTART_DELAY_S, LONGEST_DELAY_S),
                      verdict_make(VERDICT_AGAIN, 0, "its application asked to be started later%s", words));
@@ -102,7 +90,8 @@ static bool has_succeeded(int status)
 
 struct verdict verdict_reach(int status, const struct verdict *cause, struct folder_memo *memo)
 {
-    if (has_succeeded(status))
+    /* Few applications check their writes, so one may say that it has finished with half an output. */
+    if (cause->kind != VERDICT_NO_STORAGE && has_succeeded(status))
         return (struct verdict){VERDICT_DONE};
     struct verdict verdict = cause->kind ? *cause : of_own_exit(status);
     if (verdict.kind != VERDICT_STALLED && verdict.kind != VERDICT_AGAIN)

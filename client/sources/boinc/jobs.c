@@ -90,8 +90,10 @@ void jobs_abort(struct held *held, enum boinc_code status, const char *reason)
 static void stage(void *data)
 {
     struct staging *staging = data;
-    /* The search would take a leftover for a result that it has written already. */
-    for (char **name = staging->outputs; *name; name++) {
+    /* The search would take a leftover for a result that it has written already. But if an application has
+     * a slot, a crash has undone only the note of its start, and the outputs go with its checkpoint. */
+    bool begun = !staging->links && access(staging->task_dir, F_OK) == 0;
+    for (char **name = staging->outputs; *name && !begun; name++) {
         g_autofree char *path = g_build_filename(staging->project_dir, *name, NULL);
         unlink(path);
     }
