@@ -1,5 +1,6 @@
 noinst_LIBRARIES += common/libcommon.a
 common_libcommon_a_SOURCES = common/clock.c common/clock.h
+common_libcommon_a_SOURCES += common/checkpoint_files.c common/checkpoint_files.h
 common_libcommon_a_SOURCES += common/embed.h
 common_libcommon_a_SOURCES += common/error.c common/error.h
 common_libcommon_a_SOURCES += common/file.c common/file.h

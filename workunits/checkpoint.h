@@ -4,9 +4,9 @@
 #include "common/times.h"
 #include "workunits/toplist.h"
 
+/* Raise the databases' version with it. An older daemon then refuses the whole state, where it would
+ * otherwise fail the task and remove its checkpoint. */
 #define CHECKPOINT_VERSION 1
-/* Added to its name for the one before, which stands in for a damaged one. */
-#define CHECKPOINT_PREVIOUS ".previous"
 #define CHECKPOINT_SIZE_LIMIT ((size_t)1 << 20)
 
 struct checkpoint {

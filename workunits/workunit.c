@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "common/checkpoint_files.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -57,10 +58,10 @@ static bool resolve_paths(struct workunit *unit, const struct options *options, 
     g_autofree char *inf = formats_companion(unit->paths[INPUT]);
     for (int role = OUTPUT; role < ROLES; role++) {
         const char *path = unit->paths[role];
-        for (int other = 0; other < role; other++)
-            if (names_same_file(path, unit->paths[other]))
-                return error_set(error, ERROR_VALUE, "-%c: %s is also the file of -%c", "itloc"[role], path,
-                                 "itloc"[other]);
+        for (int other = 0; other < ROLES; other++)
+            if (other != role && names_displace(path, role == CHECKPOINT, unit->paths[other]))
+                return error_set(error, ERROR_VALUE, "-%c: writing %s would replace %s, the file of -%c",
+                                 "itloc"[role], path, unit -> paths[other], "itloc"[other]);
         if (names_same_file(path, inf))
             return error_set(error, ERROR_VALUE, "-%c: %s describes the series of -i", "itloc"[role], path);
         if (path && !names_check_writable(path, error))
@@ -370,13 +371,6 @@ bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error
     return file_write(path, g_bytes_get_data(snapshot, NULL), g_bytes_get_size(snapshot), 0666, error);
 }
 
-static void remove_checkpoint(const char *path, const char *suffix)
-{
-    g_autofree char *name = g_strconcat(path, suffix, NULL);
-    if (unlink(name) != 0 && errno != ENOENT)
-        log_warning("cannot remove %s: %s", name, g_strerror(errno));
-}
-
 /* For the result's "% Search:" line. A volunteer's folders are none of a project's business. */
 static json_t *describe_search(const struct workunit *unit, bool for_project)
 {
@@ -406,8 +400,6 @@ bool workunit_finish(const struct workunit *unit, const struct result_author *au
 
 void workunit_discard_checkpoint(const struct workunit *unit)
 {
-    if (!unit->paths[CHECKPOINT])
-        return;
-    remove_checkpoint(unit->paths[CHECKPOINT], CHECKPOINT_PREVIOUS);
-    remove_checkpoint(unit->paths[CHECKPOINT], "");
+    if (unit->paths[CHECKPOINT])
+        checkpoint_files_remove(unit->paths[CHECKPOINT]);
 }

@@ -51,7 +51,8 @@ static bool is_clearing(const json_t *status)
     for (size_t i = 0; i < json_array_size(devices); i++) {
         const json_t *device = json_array_get(devices, i);
         const char *mode = values_get_text(device, "mode", "");
-        if ((g_str_equal(mode, "pause") || g_str_equal(mode, "drain")) && values_get_real(device, "held") > 0)
+        if ((g_str_equal(mode, "pause") || g_str_equal(mode, "drain")) &&
+            values_get_real(device, "task_count") > 0)
             return true;
     }
     return false;

@@ -4,18 +4,23 @@
 #include "client/core/queue.h"
 #include "client/core/values.h"
 #include "client/devices/devices.h"
+#include "client/slot/tree.h"
 #include "client/store/store.h"
 
 #define HOLDER "disk"
 
-/* The names in these folders begin with a task's id. */
-static void sweep(const struct services *services, const char *name)
+/* The names in these folders begin with a task's id. A local task has no slot, but may have the id of a
+ * project's task that a crash kept from being stored. */
+static void sweep(const struct services *services, const char *name, bool for_local)
 {
     g_autofree char *folder = g_build_filename(services->state_dir, name, NULL);
     g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
     for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(folder, entry, NULL);
-        if (g_ascii_isdigit(entry[0]) && !queue_find(services->queue, g_ascii_strtoll(entry, NULL, 10)))
+        tree_sweep_unkept(path); /* its task may never start again */
+        const struct task *task = queue_find(services->queue, g_ascii_strtoll(entry, NULL, 10));
+        bool owned = task && (for_local || !g_str_equal(task->project->url, PROJECT_LOCAL));
+        if (g_ascii_isdigit(entry[0]) && !owned)
             pool_remove_now(path);
     }
 }
@@ -47,8 +52,8 @@ static void review(void *data)
 
 void *upkeep_start(struct services *services, GError **error G_GNUC_UNUSED)
 {
-    sweep(services, TASK_CHECKPOINT_FOLDER);
-    sweep(services, "slots");
+    sweep(services, TASK_CHECKPOINT_FOLDER, true);
+    sweep(services, "slots", false);
     devices_observe(services->devices, review, services);
     store_observe(services->store, review, services);
     review(services);

@@ -13,8 +13,8 @@
 #include "client/scheduler/tuning.h"
 #include "client/sensors/sensors.h"
 #include "client/sources/source.h"
+#include "common/checkpoint_files.h"
 #include "common/clock.h"
-#include "workunits/checkpoint.h"
 
 #define REST_S 1.0
 /* Other programs free device memory without telling us. */
@@ -227,17 +227,20 @@ static void on_devices(void *data)
     dispatch_wake(data);
 }
 
+static void remove_checkpoint(void *data)
+{
+    g_autofree char *path = data;
+    checkpoint_files_remove(path);
+}
+
 static void on_task(struct task *task, enum task_event event, void *data)
 {
     struct dispatch *dispatch = data;
     if ((event == TASK_EVENT_ADDED || event == TASK_EVENT_MOVED) && !dispatch->deciding)
         dispatch_wake(dispatch);
-    if (event == TASK_EVENT_RETIRED) {
-        g_autofree char *checkpoint = task_checkpoint_path(task, dispatch->services->state_dir);
-        g_autofree char *previous = g_strconcat(checkpoint, CHECKPOINT_PREVIOUS, NULL);
-        pool_remove(dispatch->services->pool, checkpoint);
-        pool_remove(dispatch->services->pool, previous);
-    }
+    if (event == TASK_EVENT_RETIRED)
+        pool_run(dispatch->services->pool, remove_checkpoint, NULL,
+                 task_checkpoint_path(task, dispatch->services->state_dir));
 }
 
 struct dispatch *dispatch_create(struct services *services)
@@ -338,7 +341,7 @@ void dispatch_describe(const struct dispatch *dispatch, json_t *status)
             held++;
             reserved += task->phase == TASK_RUNNING ? task->cpus : 0;
         }
-        json_object_set_new(device, "held", json_integer(held));
+        json_object_set_new(device, "task_count", json_integer(held));
     }
     json_object_update_new(status, json_pack("{s{si sf} so}", "cores", "total", (int)g_get_num_processors(),
                                              "reserved", reserved, "tuning",

@@ -1,11 +1,13 @@
 #include "client/store/copies.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "client/store/copy.h"
 #include "client/store/sql.h"
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/file.h"
 #include "common/log.h"
 
 /* So that silent damage is mended before the other copy has some too. */
@@ -127,6 +129,14 @@ static bool reconcile(struct copies *copies, GError *const faults[COPIES], GErro
     return (same || replace(other, best, error)) && copy_activate(other, error);
 }
 
+static void remove_unfinished(const struct copies *copies)
+{
+    for (int i = 0; i < COPIES; i++) {
+        g_autofree char *temporary = g_strconcat(copies->files[i].path, FILE_TEMPORARY, NULL);
+        unlink(temporary);
+    }
+}
+
 static bool open_all(struct copies *copies, bool thorough, GError **error)
 {
     close_all(copies);
@@ -148,6 +158,7 @@ static bool open_all(struct copies *copies, bool thorough, GError **error)
         close_all(copies);
         return false;
     }
+    remove_unfinished(copies);
     copies->settled = MIN(copies->settled, copies->files[DATABASE].seal.writes);
     copies->checked_at = clock_now();
     return true;

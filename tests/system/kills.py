@@ -1,7 +1,8 @@
 """Kills the daemon and its workers, and checks that no task is lost, doubled or wrong.
 
-python tests/system/kills.py random --count 1000     at random moments
-python tests/system/kills.py writes                  before each durable write in turn
+python tests/system/kills.py random --count 1000        at random moments
+python tests/system/kills.py writes                     before each durable write in turn
+python tests/system/kills.py applications --count 200   at random, with a project's own application
 """
 
 import argparse
@@ -10,7 +11,9 @@ import random
 import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 
+from application_kills import kill_applications
 from trial import BUILD, Trial, soon
 
 KINDS = ("worker", "daemon", "both", "power", "power, some writes kept")
@@ -66,8 +69,8 @@ def kill_at_random(build, folder, count, seed):
         return tally + Counter(tasks=len(trial.local + trial.remote))
 
 
-def kill_at_write(build, folder, step):
-    """Cuts the power before that write in the life of a local and a project task. False if there is none."""
+def kill_at_write(build, folder, step, power):
+    """Strikes before that write in the life of a local and a project task. False if there is none."""
     with Trial(build, folder, remembers=True, templates=30) as trial:
         trial.add(1, 1)
         trial.disk.kill_at(step)
@@ -76,25 +79,29 @@ def kill_at_write(build, folder, step):
         trial.kill()
         reached = trial.disk.has_killed()
         trial.disk.kill_at(None)
-        trial.disk.cut_power()
-        trial.finish()
+        if power:
+            trial.disk.cut_power()
+        trial.finish("--checkpoint-seconds", "60")  # a new checkpoint would replace a half-written one
         assert "damaged" not in trial.pulsard.log()
         return reached
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("mode", choices=["random", "writes"])
+    parser.add_argument("mode", choices=["random", "writes", "applications"])
     parser.add_argument("--count", type=int, default=1000, help="random kills (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=1, help="of the first round; or the first write")
     arguments, tally = parser.parse_args(), Counter()
     for number in itertools.count(arguments.seed):
         with tempfile.TemporaryDirectory() as folder:
-            left = arguments.count - sum(tally[kind] for kind in KINDS)
+            left = arguments.count - sum(tally[kind] for kind in (*KINDS, "strikes"))
             if arguments.mode == "random" and left:
                 tally += kill_at_random(BUILD, folder, min(left, ROUND), number)
-            elif arguments.mode == "writes" and kill_at_write(BUILD, folder, number):
-                tally["writes"] += 1
+            elif arguments.mode == "applications" and left:
+                count = min(left, ROUND)
+                tally.update(strikes=count, tasks=kill_applications(BUILD, Path(folder), count, number))
+            elif arguments.mode == "writes" and kill_at_write(BUILD, f"{folder}/power", number, power=True):
+                tally.update(cuts=1, kills=kill_at_write(BUILD, f"{folder}/kill", number, power=False))
             else:
                 break
         print(number, dict(tally), flush=True)

@@ -157,6 +157,17 @@ def test_a_download_survives(pulsard, project, job, kind):
     assert (project.folder(pulsard) / "big").read_bytes() == BIG
 
 
+def test_a_download_resumes_after_a_restart(pulsard, project, job):
+    job.inputs = [File("big.dat", BIG), *job.inputs]
+    project.misbehave("download", faults.stall())
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: any(part.stat().st_size for part in pulsard.state.glob("transfers/*/big*")), "a part")
+    assert pulsard.stop() == 0
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == SUCCESS
+    assert [asked is not None for asked in ranges(project, "big.dat")] == [False, True]
+
+
 def test_a_task_may_have_many_files(pulsard, project, job):
     job.inputs += [File(f"part{number}", b"x") for number in range(60)]
     pulsard.run_until_idle(*ON_CPU)

@@ -1,5 +1,6 @@
 """Kills, power cuts, damaged files and failing disks. kills.py and soak.py have the long runs."""
 
+import os
 import random
 import shutil
 import sqlite3
@@ -12,7 +13,8 @@ import kills
 import pytest
 import soak
 from daemon import ON_CPU, wait_for
-from loopback import KEY
+from disk import Disk
+from loopback import KEY, md5
 from samples import make_unit, read_result
 from trial import Trial, counted, soon
 
@@ -48,9 +50,61 @@ def test_random_kills_and_power_cuts_lose_and_double_nothing(build, tmp_path):
     assert kills.kill_at_random(build, tmp_path, count=12, seed=1)["tasks"] >= 5
 
 
+@pytest.mark.parametrize("power", [True, False])
 @pytest.mark.parametrize("step", [2, 19, 36, 47])
-def test_a_power_cut_before_a_durable_write(build, tmp_path, step):
-    assert kills.kill_at_write(build, tmp_path, step)
+def test_a_power_cut_or_a_kill_before_a_durable_write(build, tmp_path, step, power):
+    assert kills.kill_at_write(build, tmp_path, step, power)
+
+
+def test_a_checkpoint_whose_writer_was_killed_is_removed_with_the_result(build, tmp_path):
+    disk, unit = Disk(build, tmp_path), make_unit(tmp_path, samples=1 << 14, templates=1500)
+    search = [build / "pulsard-search", "--backend", "cpu", *unit.arguments("out"), "-c", "c"]
+    disk.kill_at(1)
+    subprocess.run([*search, "--checkpoint-seconds", "0"], cwd=disk.root, env=os.environ | disk.env)
+    assert os.listdir(disk.root) == ["c.tmp"]
+    subprocess.run(search, cwd=disk.root, check=True)
+    assert os.listdir(disk.root) == ["out"]
+
+
+def test_a_cancelled_task_leaves_no_checkpoint_of_any_kind(trial):
+    trial.add(1, 0)
+    trial.pulsard.command("pause")
+    trial.pulsard.start("--until-idle", *ON_CPU)
+    for name in ("1", "1.previous", "1.tmp"):
+        (trial.pulsard.state / "checkpoints" / name).touch()
+    trial.pulsard.command("task", "l0-1", "cancel")
+    assert trial.pulsard.wait() == 0
+    assert trial.leftovers() == []
+
+
+def plant(path, data=b"left"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
+def test_a_download_that_was_killed_once_in_place_leaves_no_packed_copy(trial):
+    bank = trial.unit.bank.read_bytes()
+    name, folder = f"{md5(bank)[:6]}.bank", trial.project.folder(trial.pulsard)
+    trial.add(0, 1)
+    trial.pulsard.command("set", "max_transfers", "1")  # so that the bank waits behind the series
+    trial.project.misbehave("download", faults.stall(reached := threading.Event()))
+    trial.launch()
+    wait_for(reached.is_set, "a download")
+    trial.pulsard.command("resume")  # answered once all before it is stored
+    trial.kill()
+    plant(folder / name, bank)
+    plant(trial.pulsard.state / "transfers" / folder.name / f"{name}.packed")
+    trial.finish()
+    assert not any(name in path for _, path, *_ in trial.project.calls)
+
+
+def test_the_start_removes_what_crashes_have_left(trial):
+    trial.add(1, 0)
+    transfers = f"transfers/{trial.project.folder(trial.pulsard).name}"
+    for name in ("slots/1/in", "slots/2/in", "checkpoints/2.tmp", "mirror.db.tmp", f"{transfers}/gone.plain"):
+        plant(trial.pulsard.state / name)
+    trial.finish()
+    assert trial.leftovers() == []
 
 
 def test_a_short_soak_keeps_its_descriptors_records_and_counters(build, tmp_path):
@@ -124,7 +178,7 @@ def test_state_with_no_whole_copy_is_refused_untouched(pulsard):
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(build, tmp_path):
-    unit = make_unit(tmp_path, samples=1 << 14, templates=4000)  # still running when it is stopped
+    unit = make_unit(tmp_path, samples=1 << 14, templates=1500)  # still running when it is stopped
     search = [build / "pulsard-search", "--backend", "cpu", *unit.arguments("out"), "-c", "c"]
     with subprocess.Popen([*search, "--checkpoint-seconds", "0"], cwd=tmp_path) as process:
         soon((tmp_path / "c.previous").exists, "two checkpoints")
@@ -160,9 +214,10 @@ def test_a_bad_disk_pauses_the_work_and_fails_nothing(build, tmp_path, fault, wo
         trial.finish()
 
 
-def test_a_disk_that_is_full_at_the_start_is_waited_for(trial):
+@pytest.mark.parametrize("fault", ["full", "read-only"])
+def test_a_disk_that_is_bad_at_the_start_is_waited_for(trial, fault):
     trial.add(1, 0)
-    with trial.disk.being("full"):
+    with trial.disk.being(fault):
         trial.launch("--until-idle")
         wait_for(lambda: "trying again" in trial.pulsard.log(), "the complaint")
     assert trial.pulsard.wait() == 0

@@ -147,9 +147,9 @@ class Trial:
     def note_records(self):
         self.check_unchanged(json.loads(ask(self.pulsard, "/api/report") or "{}").get("records", []))
 
-    def finish(self):
+    def finish(self, *flags):
         """Lets the daemon work off what is left, and checks all of it."""
-        self.launch("--until-idle")
+        self.launch("--until-idle", *flags)
         assert self.pulsard.wait() == 0
         report = self.pulsard.report()
         assert [record for record in report if record["state"] != "done"] == []
@@ -164,8 +164,12 @@ class Trial:
             assert parse_result(result.decode()) == self.right, name
             assert self.project.reported[f"{name}_0"].findtext("file_info/md5_cksum") == md5(result)
         self.check_sequence_numbers()
-        assert not [*self.pulsard.state.glob("checkpoints/*"), *self.pulsard.state.glob("slots/*")]
+        assert not self.leftovers(), self.leftovers()
         assert not self.processes()
+
+    def leftovers(self):
+        patterns = ("state/checkpoints/*", "state/slots/*", "state/transfers/*/*", "**/*.tmp")
+        return [str(path) for pattern in patterns for path in self.disk.root.glob(pattern)]
 
     def check_sequence_numbers(self):
         latest = {}

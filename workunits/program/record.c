@@ -11,13 +11,14 @@
 static bool is_named(const char *path, const char *name)
 {
     g_autofree char *other = names_resolve(NULL, name);
-    return names_same_file(path, other);
+    return names_displace(path, false, other);
 }
 
 static bool is_taken(const struct options *options, const char *path)
 {
+    g_autofree char *checkpoint = names_resolve(NULL, options->checkpoint);
     bool taken = is_named(path, options->bank) || is_named(path, options->zap_list) ||
-                 is_named(path, options->checkpoint);
+                 is_named(path, options->checkpoint) || names_displace(checkpoint, true, path);
     for (unsigned i = 0; !taken && i < options->inputs->len; i++) {
         g_autofree char *input = names_resolve(NULL, options->inputs->pdata[i]);
         g_autofree char *companion = formats_companion(input);

@@ -122,10 +122,12 @@ static void look_at_disk(struct transfer *transfer)
     double total;
     download->present = content_examine(transfer->path, &content, NULL) &&
                         content_judge(&content, transfer->file, transfer->key, NULL) == 0;
-    if (download->present) /* whoever put it there may not have lived to sync it */
+    if (download->present) { /* whoever put it there may not have lived to sync it, or to tidy up */
         content_install(transfer->path, transfer->path, transfer->file->executable, &transfer->error);
-    else
+        discard(transfer);
+    } else {
         content_make_parent(transfer->plain, &transfer->error);
+    }
     download->offset = stat(partial_path(download), &partial) == 0 ? partial.st_size : 0;
     g_autofree char *folder = g_path_get_dirname(transfer->plain);
     content_disk_space(folder, &total, &download->available);

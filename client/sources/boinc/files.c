@@ -281,6 +281,19 @@ void files_open(struct boinc_project *project)
     }
 }
 
+void files_sweep(const struct boinc_project *project)
+{
+    g_autoptr(GDir) dir = g_dir_open(project->scratch_dir, 0, NULL);
+    for (const char *found; dir && (found = g_dir_read_name(dir));) {
+        const char *suffix = strrchr(found, '.');
+        g_autofree char *name = g_strndup(found, suffix ? (size_t)(suffix - found) : 0);
+        g_autofree char *path = g_build_filename(project->scratch_dir, found, NULL);
+        const struct file_entry *entry = g_hash_table_lookup(project->files, name);
+        if (!entry || !entry->download)
+            unlink(path);
+    }
+}
+
 void files_close(struct boinc_project *project)
 {
     g_hash_table_unref(project->files);

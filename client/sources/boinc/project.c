@@ -36,6 +36,7 @@ double project_server_time(const struct boinc_project *project)
 void project_set_server_time(struct boinc_project *project, double time)
 {
     double skew_s = time - clock_wall();
+    project->clock_known = true;
     project->account->skew_s = fabs(skew_s) < LEAST_SKEW_S ? 0 : skew_s;
     project->clock_offset = clock_wall() + project->account->skew_s - since_boot();
 }
@@ -104,6 +105,7 @@ struct boinc_project *project_open(struct services *services, struct project *ro
     g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, row);
     for (unsigned i = 0; i < tasks->len; i++)
         jobs_restore(project, tasks->pdata[i]);
+    files_sweep(project);
     return project;
 }
 

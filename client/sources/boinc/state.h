@@ -31,6 +31,7 @@ struct held {
     enum { STAGING_NOT_YET, STAGING_NOW, STAGING_FAILED } staging; /* of its folder, while it is fetching */
     double staged_at;
     bool aborting;
+    bool seems_late;    /* by a clock that the server has yet to confirm */
     bool delivered;     /* its outcome is durable */
     bool reported;      /* in the request that is under way */
     double finished_at; /* when it became ready to report, or 0 */
@@ -66,6 +67,8 @@ struct boinc_project {
     struct contact *contact; /* NULL unless one is under way */
     struct pace pace;
     double clock_offset; /* see project_server_time() */
+    bool clock_known;    /* the server has told the time since the project was opened */
+    bool needs_clock;    /* it has not, and some task seems late */
     char *hold;          /* see boinc_hold() */
     char *problem;       /* why the latest contact failed, or NULL */
 
@@ -166,6 +169,10 @@ struct file_entry;
 
 void files_open(struct boinc_project *project);
 void files_close(struct boinc_project *project);
+
+/* Once the tasks are restored, removes what crashes left of transfers, but for downloads that go on.
+ * An upload packs its file anew. */
+void files_sweep(const struct boinc_project *project);
 
 /* Claims a name in the project's folder. NULL if it is in use for another file. `present` is for what an
  * earlier run has put there. */
