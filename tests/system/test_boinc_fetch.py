@@ -2,13 +2,12 @@
 
 import json
 import os
-import shutil
-import sys
-from pathlib import Path
 
+import faults
 import pytest
 from daemon import Pulsard, wait_for
 from loopback import APP, KEY, File, Project, demand, tags
+from scripted import stand_in
 
 HOUR = 3600
 BUFFER_S = 4 * HOUR
@@ -33,12 +32,7 @@ def install(pulsard, *cards):
 
 @pytest.fixture
 def rig(build, tmp_path):
-    programs = tmp_path / "bin"
-    programs.mkdir()
-    shutil.copy(build / "pulsard", programs)
-    script = Path(__file__).with_name("scripted_cards.py").read_text()
-    (programs / "pulsard-search").write_text(f"#!{sys.executable} -S\n{script}")
-    (programs / "pulsard-search").chmod(0o755)
+    programs = stand_in(build, tmp_path, "scripted_cards")
     with Pulsard(programs, tmp_path, {"CARDS": str(tmp_path / "cards.json")}) as pulsard:
         install(pulsard, card(0))
         yield pulsard
@@ -158,11 +152,17 @@ def test_deadlines_are_read_on_the_servers_clock(rig, project):
     assert project.outcomes() == {"done-1_0": (5, 0)}
 
 
-@pytest.mark.parametrize("days", [400, -400])
-def test_a_clock_that_jumps_costs_no_work(rig, project, build, days):
+def set_clock(rig, build):
+    """Returns the link that moves the daemon's clock by so many days."""
     jump = rig.folder / "jump"
     rig.env |= {"LD_PRELOAD": str(build / "tests/mocks/jumping_clock.so"), "CLOCK_JUMP": str(jump)}
     rig.env["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    return jump
+
+
+@pytest.mark.parametrize("days", [400, -400])
+def test_a_clock_that_jumps_costs_no_work(rig, project, build, days):
+    jump = set_clock(rig, build)
     start_with(rig, project, "endless", "done-1")
     jump.symlink_to(str(days))
     rig.command("task", "endless_0", "cancel")
@@ -175,6 +175,24 @@ def test_a_clock_that_jumps_costs_no_work(rig, project, build, days):
     add(project, "done-2")
     rig.run_until_idle()
     assert project.outcomes()["done-2_0"] == (5, 0)
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_a_clock_that_is_ahead_at_the_start_costs_no_work(rig, project, build, reachable):
+    rig.configure("late_tasks = abort")
+    start_with(rig, project, "endless", "done-1")
+    rig.stop()
+    set_clock(rig, build).symlink_to("400")
+    if not reachable:
+        project.misbehave("scheduler", faults.login_page())
+    rig.start()
+    wait_for(lambda: running(rig) == {"endless_0"} or rig.report(), "the started task")
+    rig.command("task", "endless_0", "cancel")
+    report = wait_for(lambda: len(report := rig.report()) == 2 and report, "both records")
+    assert {row["task"]: row["error"] for row in report} == {
+        "endless_0": "cancelled by the user",
+        "done-1_0": None,
+    }
 
 
 def test_measured_times_give_back_what_cannot_be_done(rig, project):

@@ -24,6 +24,28 @@ enum {
 
 static const double REPORT_AGE_S = 3600, REPORT_DEADLINE_S = 86400;
 static const double STEER_INTERVAL_S = 60, SLOW_CONTACT_S = 20, LONG_DELAY_S = 600;
+static const double CLOCK_PATIENCE_S = 120;
+static const char SEEMS_LATE[] = "the ready tasks seem to be late, so their server is asked for the time";
+
+/* A machine may boot with its clock far out, so no task is given back on that clock's word. One that seems
+ * late waits until the server has told the time, or has failed to. Returns whether the wait has just ended.
+ */
+static bool await_clock(struct held *held, bool late)
+{
+    struct boinc_project *project = held->project;
+    struct task *task = held->task;
+    project->needs_clock |= late && !project->clock_known;
+    if (late && !project->clock_known && !held->seems_late) {
+        held->seems_late = true;
+        task->not_before = clock_now() + CLOCK_PATIENCE_S;
+        task->deferral = SEEMS_LATE;
+    }
+    if (task->deferral != SEEMS_LATE || (!project->clock_known && project->pace.failures == 0))
+        return false;
+    task->not_before = 0;
+    task->deferral = NULL;
+    return true;
+}
 
 /* Returns whether the scheduler should look again. */
 static bool follow_verdict(const struct forecast_task *entry)
@@ -40,16 +62,19 @@ static bool follow_verdict(const struct forecast_task *entry)
         project->next_deadline = task->deadline;
 
     struct setting_scope scope = {.project = project->row->url};
+    bool hopeless = entry->verdict == FORECAST_HOPELESS;
+    bool unwanted = entry->deadline_s < 0 &&
+                    strcmp(settings_text(project->services->settings, "late_tasks", &scope), "abort") == 0;
+    bool released = await_clock(held, hopeless || unwanted);
     if (project->account->detaching) /* it came in a reply that was already on its way */
         jobs_abort(held, BOINC_ABORTED_BY_USER, "its project was detached");
-    else if (entry->verdict == FORECAST_HOPELESS)
+    else if (hopeless && project->clock_known)
         jobs_abort(held, BOINC_TOO_LATE, "given back, since it cannot be done by its deadline");
-    else if (entry->deadline_s < 0 &&
-             strcmp(settings_text(project->services->settings, "late_tasks", &scope), "abort") == 0)
+    else if (unwanted && project->clock_known)
         jobs_abort(held, BOINC_ABORTED_BY_CLIENT, "its deadline has passed, and late_tasks is abort");
     else if (held->staging == STAGING_FAILED && clock_now() > held->staged_at + project_retry_unit(project))
         jobs_advance(held);
-    return task->at_risk != was_at_risk;
+    return released || task->at_risk != was_at_risk;
 }
 
 static bool report_is_due(const struct boinc_project *project, const struct outlook_project *seen)
@@ -74,7 +99,7 @@ static bool has_business(const struct boinc_project *project, const struct outlo
     if (project->row->suspended)
         return project->services->until_idle && seen->to_report > 0;
     bool first = account->last_contact == 0 && !project->services->until_idle;
-    return first || report_is_due(project, seen) ||
+    return first || project->needs_clock || report_is_due(project, seen) ||
            (account->next_rpc > 0 && project_server_time(project) >= account->next_rpc);
 }
 
@@ -96,6 +121,8 @@ static const char *project_obstacle(const struct boinc_project *project, const s
         return "network activity is suspended";
     if (project->hold)
         return project->hold;
+    if (project->needs_clock)
+        return "its tasks seem to be late, and its server has yet to tell the time";
     if (seen->has_suspended)
         return "one of its tasks is suspended";
     if (lane_problem(project->downloads))
@@ -230,6 +257,7 @@ static void follow_verdicts(const struct hub *hub, const struct forecast *foreca
     for (unsigned i = 0; i < hub->projects->len; i++) {
         struct boinc_project *project = hub->projects->pdata[i];
         project->queued_s = project->next_deadline = project->at_risk = 0;
+        project->needs_clock = false;
     }
     bool changed = false;
     for (int i = 0; i < forecast->task_count; i++)
