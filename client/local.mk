@@ -4,6 +4,7 @@ AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"'
 client_libclient_a_SOURCES =
 client_libclient_a_SOURCES += client/api/api.c client/api/api.h
 client_libclient_a_SOURCES += client/api/attach.c client/api/attach.h
+client_libclient_a_SOURCES += client/api/connections.c client/api/connections.h
 client_libclient_a_SOURCES += client/api/routes.c
 client_libclient_a_SOURCES += client/api/server.c client/api/server.h
 client_libclient_a_SOURCES += client/api/views.c client/api/views.h

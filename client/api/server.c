@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "client/api/api.h"
+#include "client/api/connections.h"
 #include "client/core/address.h"
 #include "client/core/values.h"
 #include "client/daemon/state.h"
@@ -25,12 +26,14 @@
 #define SOCKET_BODY_LIMIT (32 << 20)
 #define TCP_BODY_LIMIT (1 << 20)
 #define VALUE_LIMIT 250000
+#define CONNECTION_LIMIT 256
 #define SILENCE_LIMIT_S 300
 #define MAPPED "::ffff:"
 
 struct server {
     struct services *services;
     struct evhttp *on_socket, *on_tcp;
+    GSList *limits; /* struct connections, one for each */
     char *socket_path;
     char *authorization; /* the header that a change must bear */
 };
@@ -173,6 +176,8 @@ static struct evhttp *listen_on(struct server *server, const void *address, int 
     evhttp_set_max_headers_size(http, HEADERS_LIMIT);
     evhttp_set_max_body_size(http, body_limit);
     evhttp_set_timeout(http, SILENCE_LIMIT_S);
+    server->limits =
+        g_slist_prepend(server->limits, connections_limit(server->services->base, http, CONNECTION_LIMIT));
     evhttp_set_gencb(http, handle, server);
     return http;
 }
@@ -242,6 +247,7 @@ void server_stop(void *module)
     struct server *server = module;
     if (server->on_socket)
         unlink(server->socket_path);
+    g_slist_free_full(server->limits, (GDestroyNotify)connections_destroy);
     g_clear_pointer(&server->on_socket, evhttp_free);
     g_clear_pointer(&server->on_tcp, evhttp_free);
     g_free(server->socket_path);

@@ -5,6 +5,7 @@ import json
 import socket
 import struct
 import subprocess
+from contextlib import ExitStack
 
 import faults
 import pytest
@@ -210,3 +211,20 @@ def test_the_api_refuses(pulsard, monkeypatch):
         assert status == 400 and cause in answer
     assert pulsard.status()["orders"] == []
     assert post(pulsard, json.dumps({"text is no value": '",' * 600_000}))[0] == 200
+
+
+def test_idle_connections_give_way_to_new_ones(pulsard, monkeypatch):
+    pulsard.start("--backend", "cpu")
+    monkeypatch.chdir(pulsard.state)
+    with ExitStack() as stack:
+        streams = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(300)]
+        for stream in streams:
+            stream.connect("api.sock")
+            stream.settimeout(PATIENCE_S)
+        assert [stream.recv(1) for stream in streams[:-256]] == [b""] * (300 - 256)
+        streams[-256].sendall(b"GET /api/status HTTP/1.0\r\n\r\n")
+        assert streams[-256].makefile().read().split()[1] == "200"
+        for _ in range(300):  # those that have closed take no room
+            assert post(pulsard, "[]")[0] == 400
+        streams[-255].sendall(b"GET /api/status HTTP/1.0\r\n\r\n")
+        assert streams[-255].makefile().read().split()[1] == "200"
