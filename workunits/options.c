@@ -54,6 +54,7 @@ static const struct flag flags[] = {
      OPTION(velocity), -0.01, 0.01},
     {0, "signed", "yes|no", "whether an 8-bit .tim has signed samples", FLAG_TEXT, OPTION(signedness)},
     {'D', "device", "NUMBER", "which GPU, from 0", FLAG_INT, OPTION(device), 0, 1023},
+    {0, "device-id", "ID", "which GPU, by its id from `pulsard devices`", FLAG_TEXT, OPTION(device_id)},
     {0, "backend", "auto|cuda|opencl|cpu", "a named one never falls back (auto)", FLAG_TEXT, OPTION(backend)},
     {0, "sync", "block|spin", "sleep or poll while the GPU works (block)", FLAG_TEXT, EXTRA(sync)},
     {0, "fft", "auto|screened|fused|library",
@@ -62,6 +63,10 @@ static const struct flag flags[] = {
     {0, "min-cuda-capability", "X.Y", "use OpenCL on older cards", FLAG_CUSTOM, .take = take_capability},
     {0, "checkpoint-seconds", "S", "time between checkpoints (60)", FLAG_DOUBLE, OPTION(checkpoint_s), 0, 1e6,
      OPTIONS_GIVEN_CHECKPOINT_S},
+    {0, "stall-seconds", "S", "time without progress after which the device has failed (600)", FLAG_DOUBLE,
+     OPTION(stall_s), 0.1, 1e6},
+    {0, "startup-seconds", "S", "the longest time to open the device, to plan or to recheck (600)",
+     FLAG_DOUBLE, OPTION(startup_s), 0.1, 1e6},
     {0, "times", "FILE", "write GPU time and elapsed time as JSON", FLAG_TEXT, OPTION(times)},
     {0, "trace", "FILE", "write a timeline of kernels and waits", FLAG_TEXT, OPTION(trace)},
     {0, "cache-dir", "DIR", "where compiled kernels are kept", FLAG_TEXT, OPTION(cache_dir)},
@@ -72,7 +77,6 @@ static const struct flag flags[] = {
     {0, "worker", NULL, NULL, FLAG_SWITCH, EXTRA(worker)},
     {0, "list-devices", NULL, NULL, FLAG_SWITCH, EXTRA(list_devices)},
     {0, "self-test", NULL, NULL, FLAG_SWITCH, OPTION(self_test)},
-    {0, "device-id", "ID", NULL, FLAG_TEXT, OPTION(device_id)},
     {0},
 };
 
@@ -164,7 +168,9 @@ struct options *options_parse(const char *const *args, bool *unknown, GError **e
                                         .padding = 1,
                                         .box = 1000,
                                         .device = -1,
-                                        .checkpoint_s = 60}};
+                                        .checkpoint_s = 60,
+                                        .stall_s = 600,
+                                        .startup_s = 600}};
     struct flags_report report = {0};
     bool good =
         g_strv_length((char **)args) <= OPTIONS_ARGUMENT_LIMIT

@@ -57,6 +57,8 @@ struct options {
     bool library_fft;             /* --fft library */
     uint32_t min_cuda_capability; /* 10 * major + minor, or 0 */
     double checkpoint_s;          /* --checkpoint-seconds; 60 unless given */
+    double stall_s;               /* --stall-seconds */
+    double startup_s;             /* --startup-seconds */
     char *cache_dir, *times, *trace;
     bool self_test;
     bool debug; /* -z */

@@ -95,6 +95,27 @@ def test_a_hang_that_spins_goes_on_from_its_checkpoint_on_opencl(pulsard, machin
     assert "no task made progress" in cuda_refusal(pulsard)
 
 
+def test_a_search_on_its_own_gives_up_a_card_that_hangs(machine, unit):
+    bank, checkpoint = machine.folder / "long", machine.folder / "c"
+    bank.write_text(unit.bank.read_text() * 200)
+    command = [*unit.command, "-o", machine.folder / "out", "-t", bank, "--backend", "cuda", "--fft", "fused"]
+    command += ["-c", checkpoint, "--checkpoint-seconds", "0", "--stall-seconds", "1"]
+    with subprocess.Popen(command, env=machine.env, stderr=subprocess.PIPE, text=True) as search:
+        wait_for(checkpoint.exists, "a checkpoint", timeout=600)
+        set_faults(machine, mocks.CUDA_HANG)
+        assert "no progress for 1 s" in search.communicate()[1]
+    assert search.returncode == 1001 % 256
+    assert checkpoint.exists()
+
+
+def test_a_search_on_its_own_ends_if_the_card_hangs_at_the_start(machine, unit):
+    set_faults(machine, mocks.CUDA_HANG)
+    command = [*unit.command, "-o", machine.folder / "out", "--startup-seconds", "1"]
+    search = subprocess.run(command, env=machine.env, capture_output=True, text=True, timeout=60, check=False)
+    assert "opening the device has not ended in 1 s" in search.stderr
+    assert search.returncode == 1001 % 256
+
+
 def test_a_context_lost_in_a_sleep_stays_on_cuda(build, pulsard, machine, unit):
     sleeper, began = Sleeper(build, pulsard), time.monotonic()
     worker = start_slowly(pulsard, unit)

@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "workunits/engine/task.h"
+#include "workunits/program/patience.h"
 #include "workunits/program/record.h"
 #include "workunits/program/stop.h"
 
@@ -29,6 +30,18 @@ struct bundle {
     struct task *task;
     struct task_status status;
 };
+
+static int device_exit_code(const struct options *options)
+{
+    if (g_strcmp0(options->backend, "cpu") == 0)
+        return 1;
+    return g_strcmp0(options->backend, "opencl") == 0 ? EXIT_OPENCL : EXIT_CUDA;
+}
+
+static void limit_time(const struct bundle *bundle, const char *what)
+{
+    patience_begin(what, bundle->options->startup_s, device_exit_code(bundle->options));
+}
 
 static void make_room(const struct bundle *bundle)
 {
@@ -92,9 +105,17 @@ static enum face_request poll_face(struct bundle *bundle)
     return stop_is_requested() ? FACE_STOP : request;
 }
 
-/* Until the task has ended, or is to stop. */
-static void supervise(struct bundle *bundle)
+static bool stands_still(const struct task_status *before, const struct task_status *now)
 {
+    return now->state == TASK_RUNNING && now->done == before->done &&
+           !(now->times.gpu_s > before->times.gpu_s);
+}
+
+/* Until the task has ended, or is to stop. Returns false if the device has failed or hangs. */
+static bool supervise(struct bundle *bundle, GError **error)
+{
+    /* Counted, not timed, so that a process that was stopped or asleep sees no stall. */
+    unsigned idle_polls = 0;
     struct task_settings settings = {.sync = bundle->options->spin ? SYNC_SPIN : SYNC_BLOCK};
     for (enum face_request last = FACE_SUSPEND;;) {
         enum face_request request = poll_face(bundle);
@@ -104,10 +125,18 @@ static void supervise(struct bundle *bundle)
             task_hold(bundle->task);
         last = request;
 
+        struct task_status before = bundle->status;
         bundle->status = task_wait(bundle->task, request == FACE_STOP ? HOLD_LIMIT_S : POLL_S);
-        if (request == FACE_STOP || bundle->status.state == TASK_SEARCHED ||
-            bundle->status.state == TASK_FAILED)
-            return;
+        if (bundle->status.state == TASK_FAILED) {
+            *error = g_error_copy(task_error(bundle->task));
+            return false;
+        }
+        if (request == FACE_STOP || bundle->status.state == TASK_SEARCHED)
+            return true;
+        idle_polls = stands_still(&before, &bundle->status) ? idle_polls + 1 : 0;
+        if (idle_polls * POLL_S >= bundle->options->stall_s)
+            return error_set(error, ERROR_DEVICE, "no progress for %g s (--stall-seconds)",
+                             bundle->options->stall_s);
         if (bundle->face->wants_checkpoint(bundle->face))
             save(bundle);
         if (bundle->status.state == TASK_HELD)
@@ -117,17 +146,18 @@ static void supervise(struct bundle *bundle)
 
 static enum bundle_end search(struct bundle *bundle, GError **error)
 {
+    limit_time(bundle, "planning the search");
     bundle->task = task_new(bundle->engine, bundle->unit, error);
+    patience_end();
     if (!bundle->task)
         return fall_back(bundle, *error);
     bundle->record.method = task_method(bundle->task);
-    supervise(bundle);
-    if (bundle->status.state == TASK_FAILED) {
-        *error = g_error_copy(task_error(bundle->task));
+    if (!supervise(bundle, error))
         return fall_back(bundle, *error);
-    }
     bool searched = bundle->status.state == TASK_SEARCHED;
+    limit_time(bundle, "the recheck");
     enum task_verdict verdict = searched ? task_verify(bundle->task, error) : TASK_SOUND;
+    patience_end();
     bundle->again = verdict == TASK_MISLED;
     if (verdict != TASK_SOUND)
         return bundle->again ? BUNDLE_STOPPED : fall_back(bundle, *error);
@@ -140,7 +170,9 @@ static enum bundle_end search(struct bundle *bundle, GError **error)
 static bool open_engine(struct bundle *bundle, GError **error)
 {
     double cpu_before = clock_process_cpu();
+    limit_time(bundle, "opening the device");
     bundle->engine = engine_open(bundle->options, bundle->argv, error);
+    patience_end();
     if (!bundle->engine)
         return false;
     stop_defer();
@@ -174,7 +206,9 @@ static void close_pair(struct bundle *bundle)
     bundle->cpu_mark = clock_process_cpu();
     /* Freeing a task that still runs would wait for a device that may hang. */
     if (bundle->status.state != TASK_RUNNING) {
+        limit_time(bundle, "freeing the device's memory");
         g_clear_pointer(&bundle->task, task_free);
+        patience_end();
         g_clear_pointer(&bundle->unit, workunit_free);
     }
     bundle->status = (struct task_status){0};
@@ -224,7 +258,5 @@ int bundle_exit_code(const struct options *options, const GError *error)
         return (int)kind;
     if (kind == ERROR_STORAGE)
         return ERROR_IO;
-    if (g_strcmp0(options->backend, "cpu") == 0)
-        return 1;
-    return g_strcmp0(options->backend, "opencl") == 0 ? EXIT_OPENCL : EXIT_CUDA;
+    return device_exit_code(options);
 }

@@ -15,6 +15,7 @@ pulsard_search_SOURCES += workunits/astronomy/pace.c workunits/astronomy/pace.h
 pulsard_search_SOURCES += workunits/astronomy/placement.c workunits/astronomy/placement.h
 pulsard_search_SOURCES += workunits/astronomy/validate.c
 pulsard_search_SOURCES += workunits/program/slot.c
+pulsard_search_SOURCES += workunits/program/patience.c workunits/program/patience.h
 pulsard_search_SOURCES += workunits/program/stop.c workunits/program/stop.h
 pulsard_search_SOURCES += workunits/program/terminal.c
 pulsard_search_SOURCES += workunits/bench/bench.c workunits/bench/measure.c workunits/bench/measure.h
