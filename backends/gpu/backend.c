@@ -111,7 +111,6 @@ static size_t fill_request(struct request *request, const struct job *job, const
     request->drift =
         (float)(SCREEN_DRIFT * sqrt(SCREEN_GAIN) * G_PI * job->args.first_bin / (2.0 * job->args.padded));
 
-    request->count = batch->count;
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++)
         request->cursor[lane] = lane * script_round_size(&job->workspace->shape, screen);
     memcpy(request->orbits, batch->orbits, batch->count * sizeof *batch->orbits);

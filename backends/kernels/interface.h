@@ -44,7 +44,6 @@ struct arguments {
 };
 
 struct request {
-    uint32_t count; /* templates */
     uint32_t cursor[LANE_LIMIT],
         current[LANE_LIMIT]; /* the first template of a lane's next, and this, round */
     float thresholds[LEVELS];

@@ -4,8 +4,23 @@
 #include "backends/opencl/context.h"
 #include "common/error.h"
 
+/* VkFFT fills whatever local memory a device has, and takes no limit. PoCL offers a processor's whole cache,
+ * and then overflows its stack with so large a work-group. This is as much as GPUs have. */
+#define LOCAL_BYTES_LIMIT ((cl_ulong)128 << 10)
+
+static cl_int get_limited_info(cl_device_id device, cl_device_info which, size_t size, void *value,
+                               size_t *given)
+{
+    cl_int status = clGetDeviceInfo(device, which, size, value, given);
+    if (status == CL_SUCCESS && value && which == CL_DEVICE_LOCAL_MEM_SIZE)
+        *(cl_ulong *)value = MIN(*(cl_ulong *)value, LOCAL_BYTES_LIMIT);
+    return status;
+}
+
+#define clGetDeviceInfo get_limited_info
 #define VKFFT_BACKEND 3
 #include <vkFFT.h>
+#undef clGetDeviceInfo
 
 const char gpu_library_name[] = "VkFFT";
 

@@ -39,6 +39,11 @@ def test_result_and_times(build, unit, tmp_path):
     assert 0 < times["gpu_s"] <= times["elapsed_s"]
 
 
+@pytest.mark.parametrize("output", ["c.tmp", "c.previous"])
+def test_a_result_is_not_given_a_name_that_goes_with_the_checkpoint(build, unit, tmp_path, output):
+    assert_refused(build, [*unit.arguments(tmp_path / output), "-c", tmp_path / "c"], tmp_path, 4, output)
+
+
 def test_the_manual_has_every_flag(build, pytestconfig):
     manual = (pytestconfig.rootpath / "docs" / "search.md").read_text()
     text = run(build, ["--help"], None).stdout + run(build, ["simulate", "--help"], None).stdout
@@ -133,6 +138,8 @@ def test_bad_file(build, unit, tmp_path, which, content, code, cause):
         ("-D 0 --backend cpu", 5, "-D"),
         ("-c sample.bank", 4, "-c"),
         ("-c out", 4, "-c"),
+        ("-c out.tmp", 4, "-c"),
+        ("-c c --times c.previous", 4, "--times"),
         ("-c absent/c", 3, "absent/c"),
         ("--times sample.bin4", 4, "--times"),
         ("--trace sample.bin4", 4, "--trace"),
@@ -160,6 +167,13 @@ def test_a_terminal_gets_a_progress_bar(build, unit, tmp_path):
     os.close(reader)
     assert process.returncode == 0
     assert re.search(rb"\r\[[#-]+\] +\d+\.\d%", shown) and shown.endswith(b"\r\033[K")
+
+
+def test_the_librarys_transform_leaves_room_on_a_processors_stack(build, unit, tmp_path):
+    """PoCL keeps a whole work-group there. A quarter of the usual size stands for a larger cache."""
+    search = command(build, [*unit.arguments(tmp_path / "out"), "--fft", "library"], "opencl")
+    subprocess.run(["prlimit", f"--stack={2 << 20}", *search], check=True)
+    samples.assert_pulsar_found(samples.read_result(tmp_path / "out"))
 
 
 def long_arguments(unit, folder):
