@@ -6,6 +6,7 @@
 #include "client/core/values.h"
 #include "client/sources/boinc/attach.h"
 #include "common/error.h"
+#include "common/log.h"
 
 #define SECRET_LIMIT 1024
 
@@ -72,6 +73,9 @@ static bool attach(const struct invocation *invocation, GError **error)
         output_line(
             "With --builtin, this host is an anonymous platform for the whole project, which will send "
             "none of its own applications.");
+    fflush(stdout);
+    if (!call_finds_daemon(invocation))
+        log_info("no work is fetched until a daemon runs; start one with 'pulsard run'");
     return true;
 }
 

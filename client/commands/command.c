@@ -39,6 +39,8 @@ static void note_flag(struct invocation *invocation, const struct flag *flag, co
     g_ptr_array_add(g_hash_table_lookup(invocation->flags, flag->name), (void *)(value ? value : ""));
 }
 
+/* `known` gets the flag of each option. As in pulsard-search, a name that has a letter may be spelt with
+ * underscores. */
 static void add_options(const struct flag *flags, GPtrArray *known, GArray *options, GString *letters)
 {
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
@@ -46,8 +48,13 @@ static void add_options(const struct flag *flags, GPtrArray *known, GArray *opti
                                 flag->letter ? flag->letter : FIRST_LONG_CODE + (int)known->len};
         g_array_append_val(options, option);
         g_ptr_array_add(known, (void *)flag);
-        if (flag->letter)
-            g_string_append_printf(letters, "%c%s", flag->letter, flag->value ? ":" : "");
+        if (!flag->letter)
+            continue;
+        g_string_append_printf(letters, "%c%s", flag->letter, flag->value ? ":" : "");
+        g_autofree char *underscored = g_strdelimit(g_strdup(flag->name), "-", '_');
+        option.name = g_intern_string(underscored);
+        g_array_append_val(options, option);
+        g_ptr_array_add(known, (void *)flag);
     }
 }
 
@@ -70,9 +77,10 @@ static bool parse_flags(struct invocation *invocation, const struct command *com
             return error_set(error, ERROR_USAGE, "%.*s: %s; see --help", (int)strcspn(argv[optind - 1], "="),
                              argv[optind - 1],
                              code == ':' ? "needs a value" : (optopt ? "takes no value" : "no such flag"));
-        for (unsigned i = 0; i < known->len; i++)
-            if (g_array_index(options, struct option, i).val == code)
-                note_flag(invocation, known->pdata[i], optarg);
+        unsigned found = 0;
+        while (g_array_index(options, struct option, found).val != code)
+            found++;
+        note_flag(invocation, known->pdata[found], optarg);
     }
     invocation->operands = argv + optind;
     return true;

@@ -14,7 +14,7 @@ static const struct flag flags[] = {
     {"allow-cpu", NULL, "Use the processor as one more device", "allow_cpu"},
     {"until-idle", NULL, "Exit when nothing is left to run, upload or report"},
     {"checkpoint-seconds", "S", "Seconds between a task's checkpoints", "checkpoint_seconds"},
-    {"http", "ADDR:PORT|off", "Where to serve the JSON API", "http"},
+    {"http", "ADDR:PORT|off", "Where to serve the dashboard and the JSON API", "http"},
     {"gui-rpc", "ADDR:PORT|off", "Where to serve BOINC's control tools", "gui_rpc"},
     {"trace", "FILE", "Have the workers write a trace of their turns"},
     {"verbose", NULL, "Log more"},

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdio.h>
 
 #include "client/commands/call.h"
@@ -13,12 +14,13 @@
 
 #define POLL_S 0.1
 #define POLL_WITHOUT_DAEMON_S 0.5
+#define DEVICE_CHECK_S 2.0
 
 /* Those between the first two and out-dir go to the search as they are. */
 static const struct flag flags[] = {
-    {"template_bank", "BANK", "The orbits to try; a .dat or .tim needs none", .letter = 't'},
-    {"zaplist_file", "ZAP", "Bands of interference to blank when whitening", .letter = 'l'},
-    {"false_alarm", "P", "False-alarm probability", .letter = 'A'},
+    {"template-bank-file", "BANK", "The orbits to try; a .dat or .tim needs none", .letter = 't'},
+    {"zaplist-file", "ZAP", "Bands of interference to blank when whitening", .letter = 'l'},
+    {"false-alarm", "P", "False-alarm probability", .letter = 'A'},
     {"padding", "FACTOR", "Lengthen the series by this factor", .letter = 'P'},
     {"f0", "HZ", "Highest fundamental frequency", .letter = 'f'},
     {"box", "BINS", "Width of the running median", .letter = 'B'},
@@ -83,8 +85,8 @@ static json_t *describe(const struct invocation *invocation, GError **error)
     json_t *body = json_pack("{so so}", "files", files, "flags", search_flags(invocation));
     for (char **file = invocation->operands; *file; file++)
         add_operand(files, *file, error);
-    json_object_set_new(body, "bank", absolute(command_flag(invocation, "template_bank"), error));
-    json_object_set_new(body, "zap", absolute(command_flag(invocation, "zaplist_file"), error));
+    json_object_set_new(body, "bank", absolute(command_flag(invocation, "template-bank-file"), error));
+    json_object_set_new(body, "zap", absolute(command_flag(invocation, "zaplist-file"), error));
     json_object_set_new(body, "app", values_text(command_flag(invocation, "app")));
     json_object_set_new(body, "out_dir", absolute(out_dir ? out_dir : "", error));
     if (*error)
@@ -121,6 +123,17 @@ static bool count_ended(const struct invocation *invocation, struct call_range *
     return true;
 }
 
+/* False if the daemon cannot be asked. */
+static bool lacks_device(const struct invocation *invocation)
+{
+    json_auto_t *reply = call_api(invocation, "GET", "/api/devices", NULL, NULL);
+    const json_t *devices = json_object_get(reply, "devices");
+    for (size_t i = 0; i < json_array_size(devices); i++)
+        if (json_is_true(json_object_get(json_array_get(devices, i), "usable")))
+            return false;
+    return reply != NULL;
+}
+
 static bool wait_for(const struct invocation *invocation, const json_t *tasks, GError **error)
 {
     size_t count = json_array_size(tasks);
@@ -128,6 +141,7 @@ static bool wait_for(const struct invocation *invocation, const json_t *tasks, G
     struct call_range range = {0, first, first + (json_int_t)count - 1};
     struct tally tally = {0};
     fflush(stdout);
+    double check_at = clock_now() + DEVICE_CHECK_S;
     for (bool told = false; count_ended(invocation, &range, &tally, error);) {
         progress_erase(&tally.bar);
         if (tally.ended >= count)
@@ -136,6 +150,12 @@ static bool wait_for(const struct invocation *invocation, const json_t *tasks, G
         if (!running && !told)
             log_info("waiting for a daemon; start one with 'pulsard run'");
         told |= !running;
+        if (running && clock_now() >= check_at) {
+            bool lacks = lacks_device(invocation);
+            if (lacks)
+                log_info("waiting for a device that can be used; 'pulsard status' says why there is none");
+            check_at = lacks ? INFINITY : clock_now() + DEVICE_CHECK_S;
+        }
         g_autofree char *label = g_strdup_printf("%zu of %zu", tally.ended, count);
         progress_draw(&tally.bar, (double)tally.ended / (double)count, label);
         clock_sleep(running ? POLL_S : POLL_WITHOUT_DAEMON_S);

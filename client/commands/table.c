@@ -46,7 +46,7 @@ const struct command *const commands_table[] = {
     &(const struct command){"bench", .summary = "Measure the search on this machine"},
     &(const struct command){"bank", .summary = "Make a template bank"},
     &(const struct command){"simulate", .summary = "Make a series with a binary pulsar hidden in noise"},
-    &(const struct command){"inspect", .summary = "Describe a series, bank or result"},
+    &(const struct command){"inspect", .summary = "Rank and plot the candidates of results"},
     &(const struct command){"validate", .summary = "Check that two results agree"},
     NULL,
 };

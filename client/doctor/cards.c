@@ -132,7 +132,9 @@ static void tell_of_no_card(struct exam *exam)
         g_string_append_printf(reasons, "; %s: %s",
                                values_get_text(json_array_get(problems, i), "backend", "any API"),
                                values_get_text(json_array_get(problems, i), "reason", ""));
-    bool on_cpu = settings_bool(exam->services.settings, "allow_cpu", NULL);
+    const json_t *processor = values_find(json_object_get(exam->listing, "devices"), "id", "cpu");
+    bool on_cpu = settings_bool(exam->services.settings, "allow_cpu", NULL) ||
+                  json_is_true(json_object_get(processor, "usable")); /* by a flag of the daemon's */
     doctor_find(exam, on_cpu ? FINDING_WARNING : FINDING_PROBLEM, "card", "GPU",
                 "Mend what is named above, or install the card's driver. With allow_cpu, the processor works "
                 "instead.",

@@ -17,10 +17,11 @@
 #define DEFAULT_RECENT 20
 #define MOST_RECENT 200
 
-/* The columns of a result's line. */
+/* The columns of a result's line, named as `inspect` names them. */
 enum { FREQUENCY, PERIOD, RADIUS, PHASE, POWER, SIGNIFICANCE, HARMONICS, COLUMNS };
-static const char *const column_names[COLUMNS] = {"frequency_hz", "period_s",     "radius_s", "phase",
-                                                  "power",        "significance", "harmonics"};
+static const char *const column_names[COLUMNS] = {"frequency_hz",    "orbit_period_s", "orbit_radius_ls",
+                                                  "orbit_phase_rad", "power",          "significance",
+                                                  "harmonics"};
 
 struct line {
     double columns[COLUMNS];

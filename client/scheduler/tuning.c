@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "client/core/values.h"
-#include "client/devices/device.h"
+#include "client/devices/devices.h"
 #include "client/policy/choices.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/terms.h"
@@ -217,11 +217,23 @@ void tuning_reset(struct tuning *tuning, const struct device *device)
     save(tuning);
 }
 
+/* The evidence is kept after a number has replaced auto, but no longer says what the card runs. */
+static bool is_in_force(const struct tuning *tuning, const struct subject *subject)
+{
+    const struct device *device = devices_find(tuning->services->devices, subject->device_id);
+    struct setting_scope scope = device ? device_scope(device) : (struct setting_scope){0};
+    scope.project = subject->project;
+    scope.app = subject->app;
+    return settings_int(tuning->services->settings, "tasks_per_gpu", &scope) == 0;
+}
+
 json_t *tuning_to_json(const struct tuning *tuning)
 {
     json_t *all = json_array();
     for (unsigned i = 0; i < tuning->subjects->len; i++) {
         const struct subject *subject = tuning->subjects->pdata[i];
+        if (!is_in_force(tuning, subject))
+            continue;
         json_t *object = name_subject(subject);
         json_object_update_new(object, tuner_to_json(&subject->tuner));
         json_array_append_new(all, object);

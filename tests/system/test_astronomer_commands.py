@@ -181,6 +181,11 @@ def test_inspect_goes_on_without_a_result_or_a_series(build, trials):
     assert (trials / "report" / "candidate-1.par").exists()
 
 
+def test_inspect_tells_a_series_from_a_result(build, tmp_path):
+    command(build, "simulate", "-o", tmp_path / "a.dat", "--samples", 4096)
+    assert "a.dat: a series, not a result" in command(build, "inspect", tmp_path / "a.dat", code=2).stderr
+
+
 def test_inspect_takes_einsteins_results(build, tmp_path):
     unit = samples.make_unit(tmp_path, amplitude=2)
     search(build, unit.series, *unit.flags, output=tmp_path / "sample.cand")

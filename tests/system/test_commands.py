@@ -4,9 +4,10 @@ import csv
 import http.client
 import json
 import socket
+import subprocess
 
 import pytest
-from daemon import ON_CPU
+from daemon import ON_CPU, free_port
 from samples import assert_pulsar_found, make_unit, read_result
 
 
@@ -55,6 +56,42 @@ def test_wait_and_the_forms_of_report(pulsard, tmp_path):
     assert "chosen" in pulsard.command("devices").stdout
 
 
+@pytest.mark.parametrize("joint", "-_")
+def test_submit_spells_long_flags_as_the_search_does(pulsard, build, tmp_path, joint):
+    unit = make_unit(tmp_path)
+    values = {"template-bank-file": unit.bank, "zaplist-file": unit.zap, "false-alarm": 0.5}
+    flags = ["--whitening", *(f"--{name.replace('-', joint)}={value}" for name, value in values.items())]
+    search = [build / "pulsard-search", "--backend", "cpu", "-i", unit.series, "-o", tmp_path / "alone"]
+    subprocess.run(search + flags, check=True)
+    pulsard.command("submit", *flags, unit.series)
+    pulsard.run_until_idle(*ON_CPU)
+    assert read_result(tmp_path / "sample.cand") == read_result(tmp_path / "alone")
+
+
+def test_wait_says_that_no_device_can_be_used(pulsard, tmp_path):
+    unit = make_unit(tmp_path)
+    pulsard.start(*ON_CPU).command("pause")
+    argv = pulsard.argv("submit", *unit.flags, "--wait", unit.series)
+    with subprocess.Popen(argv, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as waiting:
+        said = waiting.stderr.readline()
+        pulsard.command("resume")
+        assert waiting.stderr.read() == ""
+    assert "waiting for a device" in said
+    assert waiting.returncode == 0
+
+
+def test_attach_says_when_no_daemon_would_fetch(pulsard, project):
+    assert "'pulsard run'" in project.attach(pulsard).stderr
+    assert project.attach(pulsard.start("--backend", "cpu")).stderr == ""
+
+
+@pytest.mark.parametrize("words", ["project suspend local", "task cancel a-1"])
+def test_an_action_in_the_wrong_place_is_wrong_usage(pulsard, words):
+    result = pulsard.command(*words.split(), check=False)
+    assert result.returncode == 2
+    assert "the action comes last" in result.stderr
+
+
 def test_mistakes_in_flags_and_configuration(pulsard):
     assert "--trace" in refusal(pulsard, "run", "--until-idle", "--trace", "absent/trace.json")
     assert "--tasks-per-gpu" in refusal(pulsard, "run", "--tasks-per-gpu", "0")
@@ -67,8 +104,7 @@ def test_mistakes_in_flags_and_configuration(pulsard):
 
 
 def test_the_api_on_tcp_guards_changes(pulsard):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     pulsard.start(*ON_CPU, "--http", f"127.0.0.1:{port}")
 
     def ask(method, path, **headers):

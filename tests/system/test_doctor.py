@@ -143,3 +143,15 @@ def test_projects_and_the_disk(host, pulsard, project, with_daemon):
     assert "503" in found["project", project.url]
     assert "full" in found["disk", str(pulsard.state)]
     assert "Landlock" in pulsard.command("doctor", check=False).stdout
+
+
+def test_no_card_is_no_problem_for_a_daemon_that_was_given_the_processor(host, pulsard):
+    host.install(AMD, [])
+
+    def level():
+        findings = json.loads(pulsard.command("doctor", "--json", check=False).stdout)
+        return next(finding["level"] for finding in findings if finding["subject"] == "GPU")
+
+    assert level() == "problem"
+    pulsard.start(*ON_CPU)
+    assert level() == "warning"

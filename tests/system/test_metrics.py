@@ -157,6 +157,8 @@ def test_timeline_and_candidates_outlast_the_result_files(rig, project):
         candidates = rig.api(f"candidates?id={record['id']}")["candidates"]
         assert [candidate["frequency_hz"] for candidate in candidates] == [30.5, 7.25]
         assert record["best"] == candidates[0]
+        orbit = {"orbit_period_s": 60, "orbit_radius_ls": 0.04, "orbit_phase_rad": 1}
+        assert orbit.items() <= record["best"].items()
     for bad in ("timeline?seconds=0", "recent?count=201", "candidates?id=x"):
         with pytest.raises(HTTPError, match="400"):
             rig.api(bad)

@@ -78,6 +78,8 @@ def test_auto_stops_at_the_plateau_or_when_memory_is_full(host, room, count, ver
     host.command("set", "tasks_per_gpu", "auto")
     host.start().expect("a")
     assert not host.status()["tuning"][0]["trials"][1:]
+    host.command("set", "tasks_per_gpu", "2")
+    assert host.status()["tuning"] == []
 
 
 def test_weights_and_sync_change_for_running_tasks_and_spinning_reserves_a_core(host):

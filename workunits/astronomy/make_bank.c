@@ -85,7 +85,7 @@ static bool write_bank(const char *path, const char *comment, const struct orbit
     if (!file_write(path, text->str, text->len, 0666, error))
         return false;
     g_autofree char *shown = log_printable(path);
-    printf("%s: %u templates\n", shown, count);
+    printf("%s: %u template%s\n", shown, count, count == 1 ? "" : "s");
     return true;
 }
 

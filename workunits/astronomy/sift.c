@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "workunits/chance.h"
 
 #define ARECIBO_DURATION 275.0 /* assumed of Einstein@Home's results whose series is not at hand */
@@ -59,6 +60,10 @@ struct trial *sift_read_trial(const char *path, const char *hint, GError **error
     struct trial *trial = g_new0(struct trial, 1);
     trial->path = g_strdup(path);
     if (!resultfile_read(&trial->result, path, error)) {
+        if (formats_is_series(path) && g_file_test(path, G_FILE_TEST_EXISTS)) {
+            g_clear_error(error);
+            error_set(error, ERROR_FORMAT, "%s: a series, not a result; search it first", path);
+        }
         sift_free_trial(trial);
         return NULL;
     }

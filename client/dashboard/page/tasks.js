@@ -12,9 +12,9 @@ const CANDIDATE_COLUMNS = [
   ["Significance", "significance", 2],
   ["Power", "power", 2],
   ["Harmonics", "harmonics", 0],
-  ["Orbit, s", "period_s", 1],
-  ["Radius, light s", "radius_s", 4],
-  ["Phase", "phase", 3],
+  ["Orbit, s", "orbit_period_s", 1],
+  ["Radius, light s", "orbit_radius_ls", 4],
+  ["Phase", "orbit_phase_rad", 3],
 ];
 
 // The whole bar is the elapsed time, on a scale that all rows share.
