@@ -91,4 +91,5 @@ tests_unit_test_settings_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
 check_PROGRAMS += tests/unit/test_store
 TESTS += tests/unit/test_store
 tests_unit_test_store_SOURCES = tests/unit/test_store.c tests/unit/unit.h
+tests_unit_test_store_CPPFLAGS = $(AM_CPPFLAGS) -DSTORED='"$(abs_srcdir)/tests/system/stored"'
 tests_unit_test_store_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)

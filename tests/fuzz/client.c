@@ -6,6 +6,8 @@
 
 #include "client/import/stock.h"
 #include "client/sensors/fdinfo.h"
+#include "client/sensors/procs.h"
+#include "client/sensors/sysfs.h"
 #include "client/settings/file.h"
 #include "client/settings/hours.h"
 #include "client/settings/rules.h"
@@ -180,4 +182,19 @@ void fuzz_settings(const GArray *parts)
                 setting_value_unref(value);
         }
     }
+}
+
+/* The working folder stands for the root, and a label is a path under /proc or /sys. */
+void fuzz_kernel(const GArray *parts)
+{
+    g_setenv("PULSARD_SENSOR_ROOT", fuzz_folder(), TRUE);
+    FUZZ_EACH (part, parts)
+        if (g_regex_match_simple("^(proc|sys)(/\\w+)+\\z", part->label, G_REGEX_RAW, 0))
+            fuzz_write(part->label, part->data, part->size);
+    json_auto_t *roots = json_pack("[ii]", 10, 11), *cards = json_array();
+    json_auto_t *trees = procs_trees(roots), *process = procs_describe(11);
+    sysfs_read(cards);
+    json_auto_t *all = json_pack("[OOO]", trees, process, cards);
+    g_autofree char *text = json_dumps(all, 0);
+    g_assert_nonnull(text);
 }

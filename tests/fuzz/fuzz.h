@@ -40,6 +40,7 @@ void fuzz_flags(const GArray *parts);
 void fuzz_xml(const GArray *parts);
 void fuzz_folders(const GArray *parts);
 void fuzz_settings(const GArray *parts);
+void fuzz_kernel(const GArray *parts);
 void fuzz_project(const GArray *parts);
 void fuzz_rpc(const GArray *parts);
 void fuzz_api(const GArray *parts);

@@ -12,8 +12,8 @@ AM_CXXFLAGS += $(SANITIZERS)
 backends/%.o client/scheduler/%.o tests/unit/%.o workunits/astronomy/%.o workunits/engine/%.o \
 	workunits/tones.o workunits/recheck.o: SANITIZERS = $(CHECKS)
 backends/cpu/%.o: override CFLAGS += -O1
-# VkFFT is not ours, and the tests' applications and preloaded libraries stand for other people's.
-backends/opencl/libvkfft_a-vkfft.o tests/apps/% tests/mocks/jumping_clock%: SANITIZERS =
+# VkFFT is not ours. The tests' applications stand for other people's, and the mocks are loaded into those too.
+backends/opencl/libvkfft_a-vkfft.o tests/apps/% tests/mocks/%: SANITIZERS =
 # A module finds the sanitizers' library in the program that loads it.
 %.so: override LDFLAGS += -Wl,-z,undefs
 

@@ -19,6 +19,7 @@ static const struct {
     {"--target=xml", fuzz_xml},           {"--target=folders", fuzz_folders},
     {"--target=settings", fuzz_settings}, {"--target=project", fuzz_project},
     {"--target=rpc", fuzz_rpc},           {"--target=api", fuzz_api},
+    {"--target=kernel", fuzz_kernel},
 };
 
 static void (*run)(const GArray *parts);
@@ -46,6 +47,7 @@ void fuzz_write(const char *path, const void *data, size_t size)
 {
     g_autofree char *parent = g_path_get_dirname(path);
     g_mkdir_with_parents(parent, 0700);
+    unlink(path); /* GLib 2.74 does not cut a longer file short */
     g_file_set_contents_full(path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0700, NULL);
 }
 

@@ -2,10 +2,12 @@
 
 import ctypes
 import socket
+import subprocess
+import sys
 
 import pytest
 from applications import SUCCESS, configure, open_gate, said, serve, wait_for_checkpoint
-from daemon import ON_CPU, wait_for
+from daemon import ON_CPU, PATIENCE_S, wait_for
 from loopback import KEY, File, Project
 
 LANDLOCK_CREATE_RULESET, ASK_VERSION = 444, 1
@@ -121,3 +123,29 @@ def test_a_link_in_place_of_an_output_or_the_log_sends_nothing(pulsard, project,
     assert project.outcomes() == {"linked_0": (3, 0), "copied_0": (3, 0), "log_0": SUCCESS}
     assert not [name for name, data in project.uploads.items() if KEY.encode() in data]
     assert KEY not in project.log_of("log_0")
+
+
+# Runs a command under a filter that answers Landlock's first call as an old kernel does.
+WITHOUT_LANDLOCK = f"""
+import ctypes, errno, os, struct, sys
+load, equals, give, fail, allow = 0x20, 0x15, 6, 0x50000, 0x7FFF0000
+steps = [(load, 0, 0, 0), (equals, 0, 1, {LANDLOCK_CREATE_RULESET})]
+steps += [(give, 0, 0, fail | errno.ENOSYS), (give, 0, 0, allow)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+prctl, no_new_privileges, seccomp = ctypes.CDLL(None).prctl, 38, 22
+assert prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+assert prctl(seccomp, ctypes.c_ulong(2), struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_a_kernel_without_landlock_is_named_and_tasks_still_run(pulsard, project):
+    def run(*words):
+        command = [sys.executable, "-c", WITHOUT_LANDLOCK, *pulsard.argv(*words)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=False)
+
+    assert "there is no Landlock" in run("doctor").stdout
+    serve(pulsard, project)
+    project.add_job("a", "app")
+    assert "this kernel has no Landlock" in run("run", "--until-idle", *ON_CPU).stderr
+    assert project.outcomes() == {"a_0": SUCCESS}

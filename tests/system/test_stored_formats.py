@@ -8,7 +8,9 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+from daemon import ON_CPU
 from samples import WorkUnit, assert_same_candidates, read_result
+from trial import ask, counted
 
 STORED = Path(__file__).parent / "stored"
 
@@ -25,6 +27,17 @@ def test_state_of_version_1(pulsard):
     assert any(
         "tasks_per_gpu" in line and "3" in line for line in pulsard.command("config").stdout.split("\n")
     )
+
+
+def test_counters_candidates_and_orders_of_version_1(pulsard):
+    pulsard.state.mkdir()
+    (pulsard.state / "state.db").write_bytes(gzip.decompress((STORED / "state-1-ended.db.gz").read_bytes()))
+    pulsard.start(*ON_CPU)
+    assert counted(pulsard) == 1
+    assert [order["mode"] for order in pulsard.status()["orders"]] == ["pause"]
+    best = json.loads(ask(pulsard, "/api/candidates?id=1"))["candidates"][0]
+    assert (best["frequency_hz"], best["orbit_period_s"]) == (247.0703125, 40)
+    assert pulsard.stop() == 0
 
 
 def test_a_newer_copy_is_not_taken_for_a_damaged_one(pulsard):

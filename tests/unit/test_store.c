@@ -10,10 +10,16 @@
 #include "client/daemon/assembly.h"
 #include "client/daemon/state.h"
 #include "client/slot/folder.h"
+#include "client/sources/boinc/account.h"
+#include "client/sources/boinc/boinc.h"
 #include "client/store/store.h"
 #include "common/clock.h"
+#include "common/error.h"
 
 #define PATIENCE_S 60
+#ifndef STORED
+#define STORED "tests/system/stored"
+#endif
 
 static int set_up(void **state)
 {
@@ -122,14 +128,57 @@ static void a_slot_memo_of_version_1_is_read_and_a_newer_one_refused(void **stat
     struct folder_memo memo;
     g_file_set_contents(".pulsard.json",
                         "{\"version\": 1, \"staged\": true, \"finished\": false, \"checkpoint_cpu_s\": 2.5,"
+                        " \"doubted\": true, \"spoilt\": true, \"renewals\": 2,"
                         " \"checkpoint_fraction\": 0.25, \"restarts\": 3, \"stalls\": 1}",
                         -1, NULL);
     assert_true(folder_read_memo(&memo, NULL) && memo.staged && !memo.finished);
     assert_true(memo.checkpoint_cpu_s == 2.5 && memo.checkpoint_fraction == 0.25);
     assert_true(memo.restarts == 3 && memo.stalls == 1);
+    assert_true(memo.doubted && memo.spoilt && memo.renewals == 2);
     g_file_set_contents(".pulsard.json", "{\"version\": 999}", -1, NULL);
     assert_false(folder_read_memo(&memo, NULL));
     assert_int_equal(chdir(before), 0);
+}
+
+/* Reading the start of a process's memory fails as a bad sector does. */
+static void an_input_that_cannot_be_read_is_not_waited_for_as_a_full_disk_is(void **state)
+{
+    struct services *services = *state;
+    g_autofree char *before = g_get_current_dir();
+    assert_int_equal(chdir(services->state_dir), 0);
+    json_auto_t *order = json_pack("{ss s[{ss ss sb}]}", "project_dir", "/proc/self", "files", "name", "mem",
+                                   "open_name", "input", "copy", true);
+    g_autoptr(GError) error = NULL;
+    assert_false(folder_stage(order, &(struct folder_memo){0}, &error));
+    assert_int_equal(error_kind(error), ERROR_IO);
+    assert_string_equal(error->message, "cannot read /proc/self/mem: Input/output error");
+    assert_int_equal(chdir(before), 0);
+}
+
+/* Stored names are those of the structures' members, and enumerations are stored as numbers. So the sample
+ * sets every member, and renaming one fails here. */
+static void every_member_of_the_rows_of_version_1_is_read(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *rows = json_load_file(STORED "/rows-1.json", 0, NULL);
+    json_auto_t *account_again = json_object();
+    struct boinc_account *account = boinc_account_from_json(json_object_get(rows, "account"));
+    boinc_account_to_json(account, account_again);
+    assert_true(json_equal(account_again, json_object_get(rows, "account")));
+    const struct boinc_version *version = account->versions->pdata[0];
+    assert_true(version->origin == BOINC_FROM_VOLUNTEER && version->resource == BOINC_NVIDIA);
+    boinc_account_free(account);
+
+    struct task *task = task_from_json(NULL, json_object_get(rows, "task"));
+    json_auto_t *task_again = task_to_json(task), *data = task_source_data(task), *job_again = json_object();
+    assert_true(json_equal(task_again, json_object_get(rows, "task")));
+    assert_string_equal(task->runner, BOINC_RUNNER_SLOT);
+    task_destroy(task);
+    struct boinc_job *job = boinc_job_from_json(data);
+    boinc_job_to_json(job, job_again);
+    assert_true(json_equal(job_again, data));
+    assert_true(job->origin == BOINC_BUILT_IN && job->resource == BOINC_INTEL &&
+                job->state == BOINC_STATE_UPLOAD_FAILED);
+    boinc_job_free(job);
 }
 
 int main(void)
@@ -141,6 +190,9 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_failed_commit_is_tried_again, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_slot_memo_of_version_1_is_read_and_a_newer_one_refused, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(an_input_that_cannot_be_read_is_not_waited_for_as_a_full_disk_is,
+                                        set_up, tear_down),
+        cmocka_unit_test(every_member_of_the_rows_of_version_1_is_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
