@@ -12,7 +12,8 @@ tidy/%.ok: $(srcdir)/%.c $(srcdir)/.clang-tidy | $(BUILT_SOURCES)
 	@clang-tidy --quiet $< -- -std=c11 -I. $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(DAEMON_CFLAGS) >$@.log 2>&1 || \
 		{ cat $@.log; exit 1; }
 	@mv $@.log $@
--include $(shell find tidy -name '*.d' 2>/dev/null)
+# Any other make could find these half written.
+-include $(if $(filter tidy/%,$(MAKECMDGOALS)),$(shell find tidy -name '*.d' 2>/dev/null))
 
 lint-tidy:
 	@$(MAKE) $(patsubst %.c,tidy/%.ok,$(TIDY_FILES)) >/dev/stderr
