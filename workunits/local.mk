@@ -10,6 +10,7 @@ workunits_libworkunits_a_SOURCES += workunits/bank.c workunits/bank.h
 workunits_libworkunits_a_SOURCES += workunits/chance.c workunits/chance.h
 workunits_libworkunits_a_SOURCES += workunits/checkpoint.c workunits/checkpoint.h
 workunits_libworkunits_a_SOURCES += workunits/names.c workunits/names.h
+workunits_libworkunits_a_SOURCES += workunits/overlap.c workunits/overlap.h
 workunits_libworkunits_a_SOURCES += workunits/noise.c workunits/noise.h
 workunits_libworkunits_a_SOURCES += workunits/result.c workunits/result.h
 workunits_libworkunits_a_SOURCES += workunits/series.c workunits/series.h

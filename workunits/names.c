@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/checkpoint_files.h"
 #include "common/error.h"
 #include "common/file.h"
 
@@ -39,27 +38,6 @@ char *names_resolve(const char *dir, const char *name)
 {
     g_autofree char *followed = name ? names_follow(dir, name) : NULL;
     return followed ? within(dir, followed) : NULL;
-}
-
-bool names_same_file(const char *a, const char *b)
-{
-    if (!a || !b)
-        return false;
-    struct stat first, second;
-    if (stat(a, &first) == 0 && stat(b, &second) == 0)
-        return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-    g_autofree char *whole_a = g_canonicalize_filename(a, NULL), *whole_b = g_canonicalize_filename(b, NULL);
-    return g_str_equal(whole_a, whole_b);
-}
-
-bool names_displace(const char *path, bool is_checkpoint, const char *other)
-{
-    if (!path)
-        return false;
-    g_autofree char *temporary = g_strconcat(path, FILE_TEMPORARY, NULL);
-    g_autofree char *previous = is_checkpoint ? g_strconcat(path, CHECKPOINT_PREVIOUS, NULL) : NULL;
-    return names_same_file(path, other) || names_same_file(temporary, other) ||
-           names_same_file(previous, other);
 }
 
 bool names_check_writable(const char *path, GError **error)

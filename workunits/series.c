@@ -82,9 +82,9 @@ bool readers_finish(struct series *series, const char *path, GError **error)
 }
 
 /* Beside the name as given, where BOINC keeps its link, or else beside the file that this leads to. */
-static char *find_inf(const char *dir, const char *name, const char *path)
+char *series_find_inf(const char *dir, const char *name)
 {
-    g_autofree char *real = realpath(path, NULL);
+    g_autofree char *path = names_resolve(dir, name), *real = realpath(path, NULL);
     const char *bases[] = {name, path, real};
     char *first = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(bases); i++) {
@@ -107,7 +107,7 @@ static bool read_as_format(struct series *series, const char *dir, const char *n
     if (series->format == FORMAT_SIGPROC)
         return sigproc_read(series, path, signedness, error);
     if (series->format == FORMAT_PRESTO) {
-        g_autofree char *inf = find_inf(dir, name, path);
+        g_autofree char *inf = series_find_inf(dir, name);
         return presto_read(series, path, inf, error);
     }
     if (g_file_test(path, G_FILE_TEST_IS_DIR))

@@ -55,18 +55,9 @@ static bool resolve_paths(struct workunit *unit, const struct options *options, 
     for (int role = 0; role < ROLES; role++)
         unit->paths[role] = names_resolve(dir, names[role]);
     unit->name = g_path_get_basename(unit->paths[INPUT]);
-    g_autofree char *inf = formats_companion(unit->paths[INPUT]);
-    for (int role = OUTPUT; role < ROLES; role++) {
-        const char *path = unit->paths[role];
-        for (int other = 0; other < ROLES; other++)
-            if (other != role && names_displace(path, role == CHECKPOINT, unit->paths[other]))
-                return error_set(error, ERROR_VALUE, "-%c: writing %s would replace %s, the file of -%c",
-                                 "itloc"[role], path, unit -> paths[other], "itloc"[other]);
-        if (names_same_file(path, inf))
-            return error_set(error, ERROR_VALUE, "-%c: %s describes the series of -i", "itloc"[role], path);
-        if (path && !names_check_writable(path, error))
+    for (int role = OUTPUT; role < ROLES; role++)
+        if (unit->paths[role] && !names_check_writable(unit->paths[role], error))
             return false;
-    }
     return true;
 }
 

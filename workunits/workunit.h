@@ -24,7 +24,7 @@ bool workunit_is_done(const struct options *options, unsigned pair, const char *
  * are taken from `dir` (NULL: the working directory), and BOINC's soft links are followed. A checkpoint that
  * is damaged or belongs to other inputs is logged and not used (the one before may be); one from a newer
  * release is an error. Keeps no pointer into its arguments. An error's kind is the search's exit code, or
- * ERROR_STORAGE. */
+ * ERROR_STORAGE. The options must have passed overlap_check(). */
 struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error);
 void workunit_free(struct workunit *unit);
 

@@ -44,6 +44,28 @@ def test_a_result_is_not_given_a_name_that_goes_with_the_checkpoint(build, unit,
     assert_refused(build, [*unit.arguments(tmp_path / output), "-c", tmp_path / "c"], tmp_path, 4, output)
 
 
+@pytest.mark.parametrize("output", ["linked/c", "linked/c.tmp", "linked/c.previous", "dangling"])
+def test_links_do_not_hide_that_two_flags_name_one_file(build, unit, tmp_path, output):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "linked").symlink_to("real")
+    (tmp_path / "dangling").symlink_to("linked/c")
+    arguments = [*unit.arguments(tmp_path / output), "-c", tmp_path / "real" / "c"]
+    assert "would replace" in run(build, arguments, code=4).stderr
+    assert not any((tmp_path / "real").iterdir())
+
+
+def test_the_result_of_a_skipped_pair_is_kept_from_the_checkpoint(build, unit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "c.tmp").write_text("earlier")
+    arguments = [*unit.arguments("c.tmp"), "-i", unit.series, "-o", "two", "-c", "c"]
+    assert_refused(build, arguments, tmp_path, 4, "c.tmp", "-o", "-c")
+
+
+def test_a_source_is_not_taken_for_a_temporary_file(build, unit, tmp_path):
+    source = unit.bank.rename(tmp_path / "new.tmp")
+    assert_refused(build, ["bank", "--from", source, "-o", tmp_path / "new"], tmp_path, 3, "new.tmp")
+
+
 def test_the_manual_has_every_flag(build, pytestconfig):
     manual = (pytestconfig.rootpath / "docs" / "search.md").read_text()
     text = run(build, ["--help"], None).stdout + run(build, ["simulate", "--help"], None).stdout
@@ -144,6 +166,14 @@ def test_bad_file(build, unit, tmp_path, which, content, code, cause):
         ("--times sample.bin4", 4, "--times"),
         ("--trace sample.bin4", 4, "--trace"),
         ("--trace t --times t", 4, "--trace"),
+        ("--trace t.tmp --times t", 4, "--trace"),
+        ("--trace out.tmp", 4, "--trace"),
+        ("-i x.bin4.tmp -o two --times x.bin4", 4, "x.bin4.tmp"),
+        ("-i x.bin4.tmp -o two -c x.bin4", 4, "x.bin4.tmp"),
+        ("-i x.bin4 -o two -c x.bin4", 4, "x.bin4"),
+        ("-i sample.bin4 -o out.tmp", 4, "out.tmp"),
+        ("-i sample.bin4 -o ./out", 4, "./out"),
+        ("-i sample.bin4 -o sample.bank", 4, "-t"),
     ],
 )
 def test_bad_flag(build, unit, tmp_path, monkeypatch, flags, code, word):

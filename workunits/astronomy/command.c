@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/file.h"
 #include "common/log.h"
 #include "workunits/names.h"
 
@@ -49,5 +50,8 @@ bool command_check_output(const char *path, GError **error)
         return error_set(error, ERROR_VALUE, "-o: no file is named; see --help");
     if (g_file_test(path, G_FILE_TEST_EXISTS))
         return error_set(error, ERROR_IO, "%s exists already", path);
+    g_autofree char *temporary = g_strconcat(path, FILE_TEMPORARY, NULL);
+    if (g_file_test(temporary, G_FILE_TEST_EXISTS))
+        return error_set(error, ERROR_IO, "writing %s would replace %s; move or remove it", path, temporary);
     return names_check_writable(path, error);
 }

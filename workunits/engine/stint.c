@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"
+#include "workunits/overlap.h"
 
 #define PROGRESS_S 1.0
 
@@ -69,6 +70,8 @@ static void request_review(void *workshop)
 
 static void load(struct stint *stint, struct pair *pair, GError **error)
 {
+    if (pair->index == 0 && !overlap_check(stint->options, stint->dir, error))
+        return;
     unsigned pairs = stint->options->inputs->len;
     while (pair->index < pairs && workunit_is_done(stint->options, pair->index, stint->dir))
         pair->index++;

@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "workunits/engine/task.h"
+#include "workunits/overlap.h"
 #include "workunits/program/patience.h"
 #include "workunits/program/record.h"
 #include "workunits/program/stop.h"
@@ -218,7 +219,7 @@ static void close_pair(struct bundle *bundle)
 enum bundle_end bundle_run(const struct options *options, char *const *argv, struct face *face,
                            GError **error)
 {
-    if (!record_check(options, error))
+    if (!overlap_check(options, NULL, error) || !record_check(options, error))
         return BUNDLE_FAILED;
     struct bundle bundle = {.options = options, .argv = argv, .face = face};
     g_autoptr(GError) failure = NULL;

@@ -3,38 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/error.h"
 #include "common/file.h"
-#include "workunits/formats.h"
 #include "workunits/names.h"
-
-static bool is_named(const char *path, const char *name)
-{
-    g_autofree char *other = names_resolve(NULL, name);
-    return names_displace(path, false, other);
-}
-
-static bool is_taken(const struct options *options, const char *path)
-{
-    g_autofree char *checkpoint = names_resolve(NULL, options->checkpoint);
-    bool taken = is_named(path, options->bank) || is_named(path, options->zap_list) ||
-                 is_named(path, options->checkpoint) || names_displace(checkpoint, true, path);
-    for (unsigned i = 0; !taken && i < options->inputs->len; i++) {
-        g_autofree char *input = names_resolve(NULL, options->inputs->pdata[i]);
-        g_autofree char *companion = formats_companion(input);
-        taken = names_same_file(path, input) || names_same_file(path, companion) ||
-                is_named(path, options->outputs->pdata[i]);
-    }
-    return taken;
-}
 
 bool record_check(const struct options *options, GError **error)
 {
     g_autofree char *path = names_resolve(NULL, options->times);
-    if (options->trace && (is_taken(options, options->trace) || names_same_file(options->trace, path)))
-        return error_set(error, ERROR_VALUE, "--trace: %s is also another flag's file", options->trace);
-    if (path && is_taken(options, path))
-        return error_set(error, ERROR_VALUE, "--times: %s is also another flag's file", path);
     return !path || names_check_writable(path, error);
 }
 

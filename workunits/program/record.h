@@ -10,7 +10,7 @@ struct record {
     struct times times;
 };
 
-/* Tells beforehand whether the files of --times and --trace may be written. */
+/* Tells beforehand whether the file of --times can be written. */
 bool record_check(const struct options *options, GError **error);
 /* Succeeds at once without --times. */
 bool record_write(const struct record *record, const struct options *options, GError **error);
