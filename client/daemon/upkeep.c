@@ -5,6 +5,7 @@
 #include "client/core/values.h"
 #include "client/devices/devices.h"
 #include "client/slot/tree.h"
+#include "client/sources/boinc/url.h"
 #include "client/store/store.h"
 
 #define HOLDER "disk"
@@ -21,6 +22,25 @@ static void sweep(const struct services *services, const char *name, bool for_lo
         const struct task *task = queue_find(services->queue, g_ascii_strtoll(entry, NULL, 10));
         bool owned = task && (for_local || !g_str_equal(task->project->url, PROJECT_LOCAL));
         if (g_ascii_isdigit(entry[0]) && !owned)
+            pool_remove_now(path);
+    }
+}
+
+/* An attached project sweeps its own folder. */
+static void sweep_transfers(const struct services *services)
+{
+    const GPtrArray *projects = queue_projects(services->queue);
+    g_autoptr(GHashTable) owned = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; i < projects->len; i++) {
+        const struct project *project = projects->pdata[i];
+        if (!g_str_equal(project->url, PROJECT_LOCAL))
+            g_hash_table_add(owned, url_folder_name(project->url));
+    }
+    g_autofree char *folder = g_build_filename(services->state_dir, "transfers", NULL);
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(folder, entry, NULL);
+        if (!g_hash_table_contains(owned, entry))
             pool_remove_now(path);
     }
 }
@@ -54,6 +74,7 @@ void *upkeep_start(struct services *services, GError **error G_GNUC_UNUSED)
 {
     sweep(services, TASK_CHECKPOINT_FOLDER, true);
     sweep(services, "slots", false);
+    sweep_transfers(services);
     devices_observe(services->devices, review, services);
     store_observe(services->store, review, services);
     review(services);

@@ -103,8 +103,17 @@ def test_the_start_removes_what_crashes_have_left(trial):
     transfers = f"transfers/{trial.project.folder(trial.pulsard).name}"
     for name in ("slots/1/in", "slots/2/in", "checkpoints/2.tmp", "mirror.db.tmp", f"{transfers}/gone.plain"):
         plant(trial.pulsard.state / name)
+    plant(trial.pulsard.state / "transfers/detached/gone.plain")
     trial.finish()
     assert trial.leftovers() == []
+
+
+def test_a_detach_without_a_daemon_removes_a_large_folder(pulsard, project):
+    project.attach(pulsard)
+    for number in range(5000):
+        plant(project.folder(pulsard) / str(number) / "file")
+    pulsard.command("project", project.url, "detach")
+    assert not project.folder(pulsard).exists()
 
 
 def test_a_short_soak_keeps_its_descriptors_records_and_counters(build, tmp_path):

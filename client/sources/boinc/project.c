@@ -60,8 +60,13 @@ void project_remove(struct services *services, struct project *row)
 {
     g_autofree char *dir = folder_of(services, "projects", row);
     g_autofree char *scratch_dir = folder_of(services, "transfers", row);
-    pool_remove(services->pool, dir);
-    pool_remove(services->pool, scratch_dir);
+    if (services->dispatch) {
+        pool_remove(services->pool, dir);
+        pool_remove(services->pool, scratch_dir);
+    } else { /* a command without a daemon exits too soon for the pool */
+        pool_remove_now(dir);
+        pool_remove_now(scratch_dir);
+    }
     queue_remove_project(services->queue, row);
 }
 
