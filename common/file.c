@@ -37,7 +37,7 @@ GBytes *file_read(const char *path, size_t limit, GError **error)
     return whole ? g_string_free_to_bytes(g_steal_pointer(&data)) : NULL;
 }
 
-static bool write_and_sync(int descriptor, const char *data, size_t size)
+bool file_write_all(int descriptor, const char *data, size_t size)
 {
     while (size > 0) {
         ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, data, size));
@@ -46,7 +46,7 @@ static bool write_and_sync(int descriptor, const char *data, size_t size)
         data += written;
         size -= (size_t)written;
     }
-    return fsync(descriptor) == 0;
+    return true;
 }
 
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error)
@@ -57,7 +57,7 @@ bool file_write(const char *path, const void *data, size_t size, mode_t mode, GE
     if (descriptor < 0)
         return error_writing(error, "cannot write %s", path);
     /* Once the file could be made, any failure is the disk's. */
-    bool written = write_and_sync(descriptor, data, size) ||
+    bool written = (file_write_all(descriptor, data, size) && fsync(descriptor) == 0) ||
                    error_set(error, ERROR_STORAGE, "cannot write %s: %s", path, g_strerror(errno));
     close(descriptor);
     if (written && file_rename(temporary, path, error))

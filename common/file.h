@@ -8,6 +8,9 @@
 /* Reads a file of at most `limit` bytes. A NUL that the size leaves out follows the data. */
 GBytes *file_read(const char *path, size_t limit, GError **error);
 
+/* Goes on after a short write. On failure errno says why. */
+bool file_write_all(int descriptor, const char *data, size_t size);
+
 #define FILE_TEMPORARY ".tmp"
 
 /* Writes PATH.tmp, syncs it, renames it and syncs the folder: after a crash the file is whole, old or new. */

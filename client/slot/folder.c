@@ -84,21 +84,13 @@ bool folder_write_memo(const struct folder_memo *memo, GError **error)
     return file_write(MEMO, text, strlen(text), 0600, error);
 }
 
-static bool write_all(int descriptor, const char *bytes, size_t size)
-{
-    ssize_t count = 0;
-    for (size_t done = 0; count >= 0 && done < size; done += (size_t)count)
-        count = write(descriptor, bytes + done, size - done);
-    return count >= 0;
-}
-
 bool folder_has_room(GError **error)
 {
     g_autofree char *zeros = g_malloc0(PROBE_BYTES);
     unlink(PROBE);
     int descriptor = open(PROBE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     g_autoptr(GError) fault = NULL;
-    if (descriptor < 0 || !write_all(descriptor, zeros, PROBE_BYTES))
+    if (descriptor < 0 || !file_write_all(descriptor, zeros, PROBE_BYTES))
         error_writing(&fault, "cannot write in its slot");
     if (descriptor >= 0)
         close(descriptor);
@@ -116,7 +108,7 @@ static bool pour(int source, const char *from, int target, const char *to, GErro
     for (ssize_t count; (count = read(source, bytes, COPY_BYTES)) != 0;) {
         if (count < 0)
             return error_system(error, "cannot read %s", from);
-        if (!write_all(target, bytes, (size_t)count))
+        if (!file_write_all(target, bytes, (size_t)count))
             return error_writing(error, "cannot write %s", to);
     }
     return fsync(target) == 0 || error_writing(error, "cannot write %s", to);

@@ -9,6 +9,7 @@
 
 #include "client/xml/reader.h"
 #include "common/error.h"
+#include "common/file.h"
 
 #define FILE_NAME "boinc_mmap_file"
 
@@ -26,14 +27,10 @@ struct mailbox *mailbox_create(GError **error)
     unlink(FILE_NAME);
     struct mailbox *mailbox = g_new(struct mailbox, 1);
     mailbox->descriptor = open(FILE_NAME, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    for (size_t done = 0; done < sizeof zeros;) {
-        ssize_t count = mailbox->descriptor < 0 ? -1 : write(mailbox->descriptor, zeros, sizeof zeros - done);
-        if (count < 0) {
-            error_writing(error, "cannot write " FILE_NAME);
-            mailbox_destroy(mailbox);
-            return NULL;
-        }
-        done += (size_t)count;
+    if (mailbox->descriptor < 0 || !file_write_all(mailbox->descriptor, zeros, sizeof zeros)) {
+        error_writing(error, "cannot write " FILE_NAME);
+        mailbox_destroy(mailbox);
+        return NULL;
     }
     return mailbox;
 }
