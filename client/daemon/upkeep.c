@@ -12,15 +12,16 @@
 
 /* The names in these folders begin with a task's id. A local task has no slot, but may have the id of a
  * project's task that a crash kept from being stored. */
-static void sweep(const struct services *services, const char *name, bool for_local)
+static void sweep(const struct services *services, const char *name, bool slots)
 {
     g_autofree char *folder = g_build_filename(services->state_dir, name, NULL);
     g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
     for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(folder, entry, NULL);
-        tree_sweep_unkept(path); /* its task may never start again */
+        if (slots)
+            tree_sweep_unkept(path); /* its task may never start again */
         const struct task *task = queue_find(services->queue, g_ascii_strtoll(entry, NULL, 10));
-        bool owned = task && (for_local || !g_str_equal(task->project->url, PROJECT_LOCAL));
+        bool owned = task && !(slots && g_str_equal(task->project->url, PROJECT_LOCAL));
         if (g_ascii_isdigit(entry[0]) && !owned)
             pool_remove_now(path);
     }
@@ -72,8 +73,8 @@ static void review(void *data)
 
 void *upkeep_start(struct services *services, GError **error G_GNUC_UNUSED)
 {
-    sweep(services, TASK_CHECKPOINT_FOLDER, true);
-    sweep(services, "slots", false);
+    sweep(services, TASK_CHECKPOINT_FOLDER, false);
+    sweep(services, "slots", true);
     sweep_transfers(services);
     devices_observe(services->devices, review, services);
     store_observe(services->store, review, services);
