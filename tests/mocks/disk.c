@@ -234,11 +234,6 @@ EXPORT ssize_t pwrite(int file, const void *data, size_t size, off_t offset)
     return refuses_file(file) ? -1 : syscall(SYS_pwrite64, file, data, size, offset);
 }
 
-EXPORT ssize_t sendfile(int file, int from, off_t *offset, size_t size)
-{
-    return refuses_file(file) ? -1 : syscall(SYS_sendfile, file, from, offset, size);
-}
-
 EXPORT ssize_t pwrite64(int file, const void *data, size_t size, off64_t offset)
     __attribute__((alias("pwrite")));
 

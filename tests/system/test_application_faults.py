@@ -107,6 +107,15 @@ def test_a_slot_that_cannot_be_filled_is_waited_for(pulsard, project, build, tmp
     assert project.outcomes() == {"a_0": SUCCESS}
 
 
+def end_on_a_full_disk(pulsard, disk, release):
+    """Releases the application while the disk is full, and then works off what is left with room."""
+    with disk.being("full"):
+        release()
+        wait_for(lambda: "a_0: waiting" in pulsard.log() or pulsard.report())
+        assert pulsard.stop() == 0
+    pulsard.run_until_idle(*ON_CPU)
+
+
 @pytest.mark.parametrize("ending", ["exit 0", "exit 1"])
 def test_no_end_on_a_full_disk_is_believed(pulsard, project, build, tmp_path, ending):
     disk = on_disk(pulsard, Disk(build, tmp_path), "slots")
@@ -116,11 +125,7 @@ def test_no_end_on_a_full_disk_is_believed(pulsard, project, build, tmp_path, en
     project.add_job("a", "app", f"'{script}'", outputs=outputs_of("a"))
     pulsard.start(*ON_CPU)
     wait_for(lambda: list(pulsard.state.glob("slots/*/begun")))
-    with disk.being("full"):
-        open_gate(pulsard, project)
-        wait_for(lambda: "a_0: waiting" in pulsard.log() or pulsard.report())
-        assert pulsard.stop() == 0
-    pulsard.run_until_idle(*ON_CPU)
+    end_on_a_full_disk(pulsard, disk, lambda: open_gate(pulsard, project))
     assert (project.outcomes(), project.uploads["a_0_made"]) == ({"a_0": SUCCESS}, b"whole\n")
 
 
@@ -136,11 +141,7 @@ def test_a_checkpoint_does_not_vouch_for_an_output_that_a_full_disk_cut_short(
     project.add_job("a", "app", f"'{script}'", outputs=outputs_of("a"))
     pulsard.start(*ON_CPU)
     wait_for(lambda: list(pulsard.state.glob("slots/*/stepped")))
-    with disk.being("full"):
-        open_gate(pulsard, project)
-        wait_for(lambda: "a_0: waiting" in pulsard.log() or pulsard.report())
-        assert pulsard.stop() == 0
-    pulsard.run_until_idle(*ON_CPU)
+    end_on_a_full_disk(pulsard, disk, lambda: open_gate(pulsard, project))
     assert (project.outcomes(), project.uploads["a_0_made"]) == ({"a_0": SUCCESS}, b"half-rest\n")
 
 
@@ -151,11 +152,7 @@ def test_a_result_that_cannot_be_collected_is_not_computed_again(pulsard, projec
     project.add_job("a", "app", f"'{script}'", outputs=outputs_of("a"))
     pulsard.start(*ON_CPU)
     (made,) = wait_for(lambda: list(pulsard.state.glob("slots/*/made")))
-    with disk.being("full"):
-        made.with_name("gate").touch()
-        wait_for(lambda: "a_0: waiting" in pulsard.log() or pulsard.report())
-        assert pulsard.stop() == 0
-    pulsard.run_until_idle(*ON_CPU)
+    end_on_a_full_disk(pulsard, disk, made.with_name("gate").touch)
     assert (project.outcomes(), project.uploads["a_0_made"]) == ({"a_0": SUCCESS}, b"once\n")
 
 
