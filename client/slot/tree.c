@@ -36,7 +36,7 @@ static bool read_process(struct process *process)
 {
     g_autofree char *text = read_entry(process->pid, "stat", NULL);
     const char *name_end = text ? strrchr(text, ')') : NULL;
-    if (!name_end)
+    if (!name_end || !name_end[1])
         return false;
     g_auto(GStrv) fields = g_strsplit(name_end + 2, " ", FIELD_RESIDENT + 2);
     if (g_strv_length(fields) <= FIELD_RESIDENT)

@@ -12,13 +12,16 @@
 #include "client/settings/hours.h"
 #include "client/settings/rules.h"
 #include "client/slot/mailbox.h"
+#include "client/slot/tree.h"
 #include "client/slot/verdict.h"
 #include "client/sources/boinc/app_config.h"
 #include "client/sources/boinc/signature.h"
 #include "client/sources/boinc/url.h"
 #include "client/sources/boinc/volunteer_files.h"
+#include "client/spool/receipts.h"
 #include "client/xml/writer.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/wrap.h"
 
 #define PROJECT "projects/project.invalid"
 #define STATUS_CHANNEL 5120
@@ -121,6 +124,15 @@ static void read_status(const struct part *part)
 }
 
 /* The working folder is both a stock client's and an application's slot. */
+static void read_receipt(const struct part *part)
+{
+    GError *error = NULL;
+    g_setenv("XDG_STATE_HOME", fuzz_folder(), TRUE);
+    fuzz_write("pulsard-receipts/a.json", part->data, part->size);
+    g_autoptr(Receipts) receipts = receipts_open("/state", &error);
+    fuzz_check(receipts, &error, fuzz_folder());
+}
+
 void fuzz_folders(const GArray *parts)
 {
     fuzz_write_files(parts, (const char *[]){"account_a.xml", "account_b.xml", "cc_config.xml",
@@ -133,6 +145,8 @@ void fuzz_folders(const GArray *parts)
     read_volunteers();
     if (fuzz_find(parts, "status"))
         read_status(fuzz_find(parts, "status"));
+    if (fuzz_find(parts, "receipt"))
+        read_receipt(fuzz_find(parts, "receipt"));
     struct folder_memo memo;
     folder_read_memo(&memo, NULL);
     struct verdict verdict = verdict_reach(0, &(struct verdict){0}, &memo);
@@ -184,6 +198,28 @@ void fuzz_settings(const GArray *parts)
     }
 }
 
+/* While it is set, every file holds this. */
+static const char *played_text;
+__typeof__(g_file_get_contents) real_get_contents REAL(g_file_get_contents);
+
+STAND_IN(gboolean, g_file_get_contents, (const char *path, char **text, gsize *size, GError **error))
+{
+    if (!played_text)
+        return real_get_contents(path, text, size, error);
+    *text = g_strdup(played_text);
+    if (size)
+        *size = strlen(played_text);
+    return TRUE;
+}
+
+/* A keeper always reads the real /proc, so each process there is given this `stat`. */
+static void measure_as_keeper(const char *stat)
+{
+    played_text = stat;
+    tree_measure();
+    played_text = NULL;
+}
+
 /* The working folder stands for the root, and a label is a path under /proc or /sys. */
 void fuzz_kernel(const GArray *parts)
 {
@@ -191,6 +227,8 @@ void fuzz_kernel(const GArray *parts)
     FUZZ_EACH (part, parts)
         if (g_regex_match_simple("^(proc|sys)(/\\w+)+\\z", part->label, G_REGEX_RAW, 0))
             fuzz_write(part->label, part->data, part->size);
+    if (fuzz_find(parts, "proc/11/stat"))
+        measure_as_keeper(fuzz_find(parts, "proc/11/stat")->data);
     json_auto_t *roots = json_pack("[ii]", 10, 11), *cards = json_array();
     json_auto_t *trees = procs_trees(roots), *process = procs_describe(11);
     sysfs_read(cards);

@@ -8,6 +8,7 @@
 #include "client/daemon/assembly.h"
 #include "client/daemon/modules.h"
 #include "client/daemon/notify.h"
+#include "client/daemon/state.h"
 #include "client/devices/devices.h"
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/scheduler/dispatch.h"
@@ -15,10 +16,12 @@
 #include "client/slot/keeper.h"
 #include "client/sources/boinc/state.h"
 #include "tests/fuzz/world.h"
+#include "tests/fuzz/wrap.h"
 
 #define PROJECT_URL "http://project.invalid/"
 #define OUTPUT_BYTES 8192
 #define PASSWORD "secret"
+#define TOKEN "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
 #define CARD                                                                                                 \
     "{\"devices\": [{\"id\": \"a\", \"name\": \"Card\", \"vendor\": \"NVIDIA\", \"capability\": \"7.5\", "   \
     "\"memory_bytes\": 8e9, \"units\": 40, \"clock_mhz\": 1500, \"backends\": [{\"backend\": \"cuda\", "     \
@@ -37,13 +40,30 @@ static void on_answer(enum api_status status, json_t *reply, void *data)
     g_assert_true(status == API_OK ? json_is_object(reply) : json_is_string(json_object_get(reply, "error")));
 }
 
+__typeof__(api_handle) real_api_handle REAL(api_handle);
+
+STAND_IN(void, api_handle,
+         (struct services * services, const char *method, const char *path, json_t *body,
+          api_answer_fn *answer, void *data))
+{
+    if (json_is_string(json_object_get(body, "out_dir"))) /* it would be made, wherever it is */
+        json_object_set_new(body, "out_dir", json_string(fuzz_folder()));
+    real_api_handle(services, method, path, body, answer, data);
+}
+
+static void request_by_http(struct session *session, const struct part *part)
+{
+    int caller = world_connect_http();
+    send(caller, part->data, part->size, MSG_NOSIGNAL);
+    world_settle(&session->services);
+    close(caller);
+}
+
 static void request(struct session *session, const char *method, const char *path, const char *text)
 {
     json_auto_t *body = json_loads(text, 0, NULL);
     if (!json_is_object(body))
         return;
-    if (json_is_string(json_object_get(body, "out_dir"))) /* it would be made, wherever it is */
-        json_object_set_new(body, "out_dir", json_string(fuzz_folder()));
     session->unanswered++;
     api_handle(&session->services, method, path, body, on_answer, session);
     world_settle(&session->services);
@@ -101,6 +121,8 @@ static void play(struct session *session, const struct part *part)
         request(session, "GET", label + strlen("GET "), part->data);
     else if (g_str_has_prefix(label, "POST "))
         request(session, "POST", label + strlen("POST "), part->data);
+    else if (g_str_equal(label, "http"))
+        request_by_http(session, part);
     else if (g_str_equal(label, "scheduler"))
         answer_as_scheduler(session, part);
     else if (g_str_equal(label, "page"))
@@ -134,10 +156,12 @@ static void start(struct session *session, const GArray *parts)
     g_assert_true(settings_override(services->settings, "watch", "true", "--watch", NULL));
     g_assert_true(assembly_open(services, NULL));
     services->dispatch = dispatch_create(services);
+    bool by_http = fuzz_find(parts, "http") != NULL;
+    g_assert_true(!by_http || state_write_token(fuzz_folder(), TOKEN, NULL));
     session->modules = g_ptr_array_new();
     for (const struct module *module = modules_table; module->start; module++) {
-        bool has_socket = module->start == server_start || module->start == notify_start;
-        g_ptr_array_add(session->modules, has_socket ? NULL : module->start(services, NULL));
+        bool unused = module->start == notify_start || (module->start == server_start && !by_http);
+        g_ptr_array_add(session->modules, unused ? NULL : module->start(services, NULL));
     }
     devices_probe(services->devices);
     world_settle(services);

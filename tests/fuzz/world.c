@@ -49,6 +49,7 @@ static link_fn *link_done;
 static void *link_data;
 static evconnlistener_cb accepted;
 static void *accepted_data;
+static int http_socket; /* the latest, which stands for the TCP port */
 
 __typeof__(store_open) real_store_open REAL(store_open);
 __typeof__(timer_set) real_timer_set REAL(timer_set);
@@ -271,11 +272,31 @@ void world_answer_as_stock_client(const struct part *part)
         done(reply, reply ? NULL : "no reply", link_data);
 }
 
+/* The HTTP server accepts by itself, so it gets a local socket that the kernel names. */
+static struct evconnlistener *listen_for_http(struct event_base *base, unsigned flags)
+{
+    http_socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    g_assert_true(bind(http_socket, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)) == 0);
+    return evconnlistener_new(base, NULL, NULL, flags, -1, http_socket);
+}
+
+int world_connect_http(void)
+{
+    struct sockaddr_storage address;
+    socklen_t length = sizeof address;
+    int caller = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    g_assert_true(getsockname(http_socket, (struct sockaddr *)&address, &length) == 0 &&
+                  connect(caller, (struct sockaddr *)&address, length) == 0);
+    return caller;
+}
+
 /* A listener without a callback, on a socket without an address, hears nothing. */
 STAND_IN(struct evconnlistener *, evconnlistener_new_bind,
          (struct event_base * base, evconnlistener_cb callback, void *data, unsigned flags, int backlog,
           const struct sockaddr *address, int length))
 {
+    if (!callback)
+        return listen_for_http(base, flags);
     accepted = callback;
     accepted_data = data;
     return evconnlistener_new(base, NULL, NULL, flags | LEV_OPT_DISABLED, 0, socket(AF_UNIX, SOCK_STREAM, 0));

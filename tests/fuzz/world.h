@@ -23,5 +23,8 @@ void world_speak_as(const char *word, const struct part *part);
 /* A new connection to GUI RPC, which the caller closes. */
 int world_connect(void);
 
+/* The same to the API's port. */
+int world_connect_http(void);
+
 /* Fails every request that waits. */
 void world_hang_up(const struct services *services);
