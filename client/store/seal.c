@@ -91,6 +91,14 @@ static bool holds(sqlite3 *database, const char *sql, const json_t *values, cons
     return rows && (json_integer_value(sql_first(rows)) == 1 || error_set(error, ERROR_FORMAT, "%s", fault));
 }
 
+/* As a statement, since SQLite 3.46 takes the argument of pragma_integrity_check() for a table's name. */
+static bool pages_fit(sqlite3 *database, GError **error)
+{
+    json_auto_t *rows = sql_run(database, "PRAGMA integrity_check(1)", NULL, error);
+    return rows && (g_strcmp0(json_string_value(sql_first(rows)), "ok") == 0 ||
+                    error_set(error, ERROR_FORMAT, "its pages do not fit together"));
+}
+
 bool seal_check(struct seal *seal, sqlite3 *database, bool thorough, GError **error)
 {
     json_auto_t *rows = sql_run(database, "SELECT writes, sum, frame FROM seal", NULL, error);
@@ -105,9 +113,7 @@ bool seal_check(struct seal *seal, sqlite3 *database, bool thorough, GError **er
     json_auto_t *numbers = numbers_of(seal);
     if (!holds(database, "SELECT frame = " FRAME " FROM seal", numbers, "its checksum is wrong", error))
         return false;
-    return !thorough || (holds(database, "SELECT integrity_check = 'ok' FROM pragma_integrity_check(1)", NULL,
-                               "its pages do not fit together", error) &&
-                         add_up(seal, database, error) &&
+    return !thorough || (pages_fit(database, error) && add_up(seal, database, error) &&
                          (seal->sum == sum || error_set(error, ERROR_FORMAT, "its checksum is wrong")));
 }
 
