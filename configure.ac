@@ -11,6 +11,9 @@ AM_PROG_AR
 AC_PROG_SED
 PKG_PROG_PKG_CONFIG
 
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[_Static_assert(sizeof(void *) == 8 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "");]])],
+    [], [AC_MSG_ERROR([pulsard needs a 64-bit, little-endian target, such as x86-64 or 64-bit Arm])])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
@@ -23,8 +26,15 @@ PKG_CHECK_MODULES([COMMON], [glib-2.0 >= 2.72 jansson zlib])
 PKG_CHECK_MODULES([DAEMON], [libcurl libevent sqlite3 libconfuse libcrypto libsystemd])
 PKG_CHECK_MODULES([FFTW], [fftw3f])
 PKG_CHECK_MODULES([OPENCL], [OpenCL])
-AC_CHECK_HEADER([boinc/boinc_api.h], [], [AC_MSG_ERROR([the BOINC API is missing (Debian: libboinc-app-dev)])])
+
 AC_SUBST([BOINC_LIBS], ["-lboinc_api -lboinc"])
+AC_MSG_CHECKING([for BOINC's API])
+AC_LANG_PUSH([C++])
+other_libs=$LIBS LIBS="$BOINC_LIBS -pthread $LIBS"
+AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <boinc/boinc_api.h>]], [[return boinc_init();]])], [AC_MSG_RESULT([yes])],
+    [AC_MSG_FAILURE([cannot link a program with boinc_api.h and libboinc_api (Debian: libboinc-app-dev)])])
+LIBS=$other_libs
+AC_LANG_POP([C++])
 
 # Libraries' headers are not ours to warn about.
 COMMON_CFLAGS=`echo " $COMMON_CFLAGS" | $SED 's/ -I/ -isystem /g'`

@@ -72,3 +72,33 @@ void app_temporary_exit(int seconds, const char *reason)
 {
     boinc_temporary_exit(seconds, reason);
 }
+
+int app_init(void)
+{
+    return boinc_init();
+}
+
+int app_finish(int status)
+{
+    return boinc_finish(status);
+}
+
+void app_fraction_done(double fraction)
+{
+    boinc_fraction_done(fraction);
+}
+
+void app_checkpoint_completed(void)
+{
+    boinc_checkpoint_completed();
+}
+
+void app_begin_critical_section(void)
+{
+    boinc_begin_critical_section();
+}
+
+void app_end_critical_section(void)
+{
+    boinc_end_critical_section();
+}

@@ -1,9 +1,18 @@
-/* What the test applications share. Call these after boinc_init(). */
+/* What the test applications share. BOINC's header is not valid C in every release, so those in C use this.
+ */
 #pragma once
 
 #include <glib.h>
 
 G_BEGIN_DECLS
+
+/* BOINC's calls of the same names. app_init() comes before all others here. */
+int app_init(void);
+int app_finish(int status);
+void app_fraction_done(double fraction);
+void app_checkpoint_completed(void);
+void app_begin_critical_section(void);
+void app_end_critical_section(void);
 
 /* The words after a flag, or NULL if it is not there. */
 char **app_flag(char **argv, const char *flag);

@@ -8,7 +8,6 @@
  *   --needs NAME            fails at its next step whenever that file is missing from the project's folder
  *   --eat-mb N              holds that much memory
  *   --shell COMMAND         runs it at each start, and adds its output to "out" */
-#include <boinc/boinc_api.h>
 #include <glib.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -28,9 +27,9 @@ static void act(const char *action)
     if (g_str_equal(action, "crash"))
         raise(SIGSEGV);
     if (g_str_equal(action, "fail"))
-        boinc_finish(42);
+        app_finish(42);
     if (g_str_equal(action, "deaf"))
-        boinc_begin_critical_section();
+        app_begin_critical_section();
     for (;;)
         g_usleep(100000);
 }
@@ -38,10 +37,10 @@ static void act(const char *action)
 static void checkpoint(int step)
 {
     g_autofree char *text = g_strdup_printf("%d", step);
-    boinc_begin_critical_section();
+    app_begin_critical_section();
     g_file_set_contents_full("step", text, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0644, NULL);
-    boinc_end_critical_section();
-    boinc_checkpoint_completed();
+    app_end_critical_section();
+    app_checkpoint_completed();
 }
 
 static void wait_at_gate(int step)
@@ -76,7 +75,7 @@ static int number(char **argv, const char *flag, int otherwise)
 
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
-    if (boinc_init() != 0)
+    if (app_init() != 0)
         return 1;
     g_autofree char *saved = NULL, *words = g_strjoinv("|", argv + 1);
     int step = g_file_get_contents("step", &saved, NULL, NULL) ? (int)strtol(saved, NULL, 10) : 0;
@@ -92,7 +91,7 @@ int main(int argc G_GNUC_UNUSED, char **argv)
     g_autofree char *meal = g_strnfill((size_t)number(argv, "--eat-mb", 0) << 20, 'x');
 
     for (; step < steps; checkpoint(++step)) {
-        boinc_fraction_done((double)step / steps);
+        app_fraction_done((double)step / steps);
         if (acts && step == number(argv, "--at", -1))
             act(app_flag(argv, "--at")[1]);
         if (step == number(argv, "--gate", -1))
@@ -102,5 +101,5 @@ int main(int argc G_GNUC_UNUSED, char **argv)
         g_usleep((gulong)(step_s * G_USEC_PER_SEC));
     }
     app_say("ate %zu\nend %.3f\n", strlen(meal), (double)g_get_real_time() / G_USEC_PER_SEC);
-    return boinc_finish(0);
+    return app_finish(0);
 }

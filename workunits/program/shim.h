@@ -1,9 +1,13 @@
-/* The parts of BOINC's API that exist only in C++. Call them after boinc_init_options. */
+/* BOINC's API, for C. Its header is not valid C in every release, so only shim.cpp includes it. */
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 G_BEGIN_DECLS
+
+/* Call it before the others. Returns BOINC's error number, or 0. */
+int shim_init(void);
 
 /* From init_data.xml. The strings last as long as the process. */
 struct shim_slot {
@@ -15,7 +19,19 @@ struct shim_slot {
 
 struct shim_slot shim_read_slot(void);
 
+void shim_fraction_done(double fraction);
+
+/* The client has asked for an end, or has gone away. */
+bool shim_must_stop(void);
+bool shim_is_suspended(void);
+
+bool shim_time_to_checkpoint(void);
+void shim_checkpoint_completed(void);
+
 /* Exits, and asks the client to start the task again after a while. */
 void shim_temporary_exit(int seconds, const char *reason);
+
+/* Exits, and tells the client that the task has ended. */
+int shim_finish(int exit_code);
 
 G_END_DECLS

@@ -1,5 +1,4 @@
 /* The search as a BOINC application. */
-#include <boinc/boinc_api.h>
 #include <signal.h>
 
 #include "common/error.h"
@@ -36,20 +35,20 @@ static void let_alarm_in(void)
 static enum face_request ask_client(G_GNUC_UNUSED struct face *face, double fraction)
 {
     let_alarm_in();
-    boinc_fraction_done(fraction);
-    if (boinc_status.quit_request || boinc_status.abort_request || boinc_status.no_heartbeat)
+    shim_fraction_done(fraction);
+    if (shim_must_stop())
         return FACE_STOP;
-    return boinc_status.suspended ? FACE_SUSPEND : FACE_GO_ON;
+    return shim_is_suspended() ? FACE_SUSPEND : FACE_GO_ON;
 }
 
 static bool wants_checkpoint(G_GNUC_UNUSED struct face *face)
 {
-    return !boinc_status.suspended && boinc_time_to_checkpoint();
+    return !shim_is_suspended() && shim_time_to_checkpoint();
 }
 
 static void checkpointed(G_GNUC_UNUSED struct face *face)
 {
-    boinc_checkpoint_completed();
+    shim_checkpoint_completed();
 }
 
 /* For a vendor that it has no name for, a client gives OpenCL's own. NULL if it gives none. */
@@ -90,10 +89,7 @@ static bool is_worth_retrying(const GError *error, bool gpu_assigned)
 int slot_main(struct options *options, char *const *argv)
 {
     mask_alarm(SIG_BLOCK);
-    /* Without direct_process_action, since the library would freeze or end one thread in mid-batch. */
-    BOINC_OPTIONS settings = {
-        .main_program = 1, .check_heartbeat = 1, .handle_process_control = 1, .send_status_msgs = 1};
-    int failure = boinc_init_options(&settings);
+    int failure = shim_init();
     if (failure) {
         log_error("cannot start as a BOINC application: error %d", failure);
         return ERROR_IO;
@@ -116,5 +112,5 @@ int slot_main(struct options *options, char *const *argv)
             shim_temporary_exit(RETRY_S, reason);
     }
     let_alarm_in();
-    return boinc_finish(error ? bundle_exit_code(options, error) : 0);
+    return shim_finish(error ? bundle_exit_code(options, error) : 0);
 }
