@@ -28,8 +28,15 @@ uninstall-service:
 	if cmp -s $(srcdir)/packaging/pulsard.conf '$(DESTDIR)$(configdir)/pulsard.conf'; then \
 		rm '$(DESTDIR)$(configdir)/pulsard.conf'; fi
 
-install-data-local: install-service
+# pulsard-search keeps the BOINC that it was built with, since the layout of BOINC's structures changes while its
+# soname stays. It cannot be linked statically: Debian's libboinc_api.a is empty.
+install-boinc: pulsard-search
+	ldd $< | awk '$$1 ~ /^libboinc/ { print $$1, $$3 }' | while read -r name path; do \
+		$(INSTALL_DATA) -D "$$path" '$(DESTDIR)$(moduledir)/bundled/'$$name || exit; done
+
+install-data-local: install-service install-boinc
 uninstall-local: uninstall-service
+	rm -f '$(DESTDIR)$(moduledir)'/bundled/libboinc*
 
 # The archive runs from anywhere; only its unit expects /opt/pulsard.
 portable_name = $(distdir)-linux-$(shell uname -m)
@@ -57,6 +64,6 @@ deb: dist-gzip
 dist-hook:
 	find '$(distdir)' -name __pycache__ -prune -exec rm -rf {} +
 
-.PHONY: install-service uninstall-service portable deb
+.PHONY: install-boinc install-service uninstall-service portable deb
 
 include packaging/manual/local.mk

@@ -20,6 +20,9 @@ def test_install(build, tmp_path):
     assert list(root.glob("**/sysusers.d/pulsard.conf"))
     assert list(root.glob("**/doc/pulsard/SECURITY.md"))
 
+    links = subprocess.check_output(["ldd", program.with_name("pulsard-search")], text=True).splitlines()
+    assert [str(root) in line for line in links if "libboinc" in line] == [True, True]
+
     config.write_text(config.read_text() + "sync = spin\n")
     subprocess.run(install, check=True)
     with Pulsard(program.parent, tmp_path) as pulsard:

@@ -22,6 +22,7 @@ pulsard_search_SOURCES += workunits/bench/bench.c workunits/bench/measure.c work
 pulsard_search_SOURCES += workunits/bench/sample.c workunits/bench/sample.h
 pulsard_search_SOURCES += workunits/engine/yield.c
 pulsard_search_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=sched_yield
+pulsard_search_LDFLAGS += -Wl,-rpath,'$$ORIGIN/../lib/pulsard/bundled'
 pulsard_search_LDADD = $(SEARCH_LDADD) $(BOINC_LIBS)
 
 check_PROGRAMS += tests/unit/test_orbit_prepare
