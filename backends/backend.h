@@ -159,4 +159,7 @@ struct backend {
     bool (*read_screened_power)(struct job *job, const struct orbit *orbit, float *power, GError **error);
 };
 
+/* Each module defines this, and export.c exports it. */
+extern const struct backend backend_methods;
+
 #define BACKEND_EXPORT __attribute__((visibility("default")))

@@ -155,7 +155,7 @@ static bool cpu_read_power(struct job *job, const struct orbit *orbit, float *po
     return true;
 }
 
-BACKEND_EXPORT const struct backend pulsard_backend = {
+const struct backend backend_methods = {
     .version = BACKEND_VERSION,
     .name = "cpu",
     .list = cpu_list,

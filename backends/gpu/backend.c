@@ -327,7 +327,7 @@ static bool read_screened_power(struct job *job, const struct orbit *orbit, floa
     return read_power_of(job, BATCH_SCREEN, orbit, power, error);
 }
 
-BACKEND_EXPORT const struct backend pulsard_backend = {
+const struct backend backend_methods = {
     .version = BACKEND_VERSION,
     .name = gpu_backend_name,
     .list = gpu_list,

@@ -28,3 +28,8 @@ endif
 noinst_PROGRAMS += tests/mocks/disk.so
 tests_mocks_disk_so_SOURCES = tests/mocks/disk.c
 tests_mocks_disk_so_LDFLAGS = $(AM_LDFLAGS) -shared
+
+noinst_PROGRAMS += tests/mocks/fast_math.so
+tests_mocks_fast_math_so_SOURCES = tests/mocks/fast_math.c
+tests_mocks_fast_math_so_LDFLAGS = $(AM_LDFLAGS) -shared
+tests_mocks_fast_math_so_LDADD = -ldl

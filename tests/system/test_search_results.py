@@ -51,6 +51,32 @@ def test_agrees_with_the_model(build, tmp_path, case, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("preloaded", ["", "tests/mocks/fast_math.so"])
+def test_no_library_changes_the_arithmetic(build, tmp_path, monkeypatch, preloaded, backend):
+    """The chance of a significance over 307.7 is a subnormal number, which flush-to-zero would lose."""
+    flags = Flags(400, 0.08, 3, 500, True)
+    numbers = samples.pulsar_numbers(1 << 14, 8, amplitude=1.2)
+    (tmp_path / "a.binary").write_bytes(samples.series_bytes(numbers, 8, scale=20.0))
+    (tmp_path / "bank").write_text(samples.table_text([samples.ORBIT]))
+    (tmp_path / "zap").write_text("")
+    monkeypatch.setenv("LD_PRELOAD", preloaded and str(build / preloaded))
+    files = [
+        "-i",
+        tmp_path / "a.binary",
+        "-o",
+        tmp_path / "out",
+        "-t",
+        tmp_path / "bank",
+        "-l",
+        tmp_path / "zap",
+    ]
+    run(build, files + flags.arguments(), backend)
+    expected = model.search(numbers, 20.0, samples.INTERVAL_US, [samples.ORBIT], [], flags)
+    assert any(308 < line.significance < 319 for line in expected)
+    samples.assert_same_candidates(expected, samples.read_result(tmp_path / "out"))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_of_equal_templates_the_first_is_named(build, tmp_path, backend):
     unit = samples.make_unit(tmp_path, samples=1 << 14)
     unit.bank.write_text(samples.table_text([(1000.0 + i, 0.0, 0.0) for i in range(40)]))

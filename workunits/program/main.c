@@ -1,4 +1,5 @@
 /* pulsard-search: one search, as a command-line tool, a BOINC application, or the daemon's worker. */
+#include <fenv.h>
 #include <stdio.h>
 
 #include "common/error.h"
@@ -33,6 +34,8 @@ static int show_help(void)
 
 int main(int argc, char **argv)
 {
+    /* A library built with -ffast-math turns on flush-to-zero as it loads. Later threads inherit this. */
+    fesetenv(FE_DFL_ENV);
     const char *const *args = (const char *const *)argv + (argc > 0);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (g_strcmp0(args[0], commands[i].name) == 0)
