@@ -7,13 +7,28 @@
 static const uint32_t architectures[] = {CUDA_ARCHS};
 #define LEAST_CAPABILITY 50
 
-/* Machine code for x.y runs on every x.z from there up; anything after the last architecture gets its PTX. */
+static bool is_tegra(uint32_t capability)
+{
+    static const uint32_t tegras[] = {CUDA_TEGRAS};
+    for (size_t i = 0; i < G_N_ELEMENTS(tegras); i++)
+        if (tegras[i] == capability)
+            return true;
+    return false;
+}
+
+/* Machine code for x.y runs on every x.z from there up, except that a Tegra shares code with no other. */
+static bool code_runs_on(uint32_t code, uint32_t card)
+{
+    return code == card || (code / 10 == card / 10 && code < card && !is_tegra(code) && !is_tegra(card));
+}
+
+/* Anything after the last architecture gets its PTX. */
 static void judge(const struct driver *driver, struct device_info *info)
 {
     uint32_t found = info->capability, lowest = MAX(architectures[0], LEAST_CAPABILITY);
     bool native = false;
     for (size_t i = 0; i < G_N_ELEMENTS(architectures); i++)
-        native |= architectures[i] / 10 == found / 10 && architectures[i] <= found;
+        native |= code_runs_on(architectures[i], found);
     info->from_ptx = !native && found > architectures[G_N_ELEMENTS(architectures) - 1];
     int needed = info->from_ptx ? CUDA_VERSION : CUDA_VERSION / 1000 * 1000;
     if (found < lowest)

@@ -20,9 +20,14 @@ AS_IF([test -n "$NVCC"], [
 AS_IF([test -z "$cuda_absent"], [
     AC_ARG_VAR([CUDA_ARCHS], [capabilities to build machine code for, as "75 90" (default: each major one)])
     cuda_known=`"$NVCC" --list-gpu-code | $SED 's/sm_//' | sort -n`
+    cuda_tegras=53,62,72,87,88,101,110
+    AC_DEFINE_UNQUOTED([CUDA_TEGRAS], [$cuda_tegras], [Capabilities of Jetson boards and other Tegra chips.])
     AS_IF([test -z "$CUDA_ARCHS"], [
-        # Code for x.y runs on every later x.z, so each major's lowest is enough.
-        CUDA_ARCHS=`echo "$cuda_known" | awk '!seen[[int($ 1 / 10)]]++' | tr '\n' ' '`])
+        # Code for x.y runs on every later x.z, so each major's lowest is enough. Each Tegra needs its own.
+        cuda_tegra_lines=`echo $cuda_tegras | tr , '\n'`
+        CUDA_ARCHS=`echo "$cuda_known" | grep -vxF "$cuda_tegra_lines" | awk '!seen[[int($ 1 / 10)]]++'`
+        AS_CASE([`$CC -dumpmachine`], [aarch64*],
+            [CUDA_ARCHS="$CUDA_ARCHS `echo "$cuda_known" | grep -xF "$cuda_tegra_lines"`"])])
     CUDA_ARCHS=`echo $CUDA_ARCHS | tr ' ' '\n' | sort -n | xargs`
     for arch in $CUDA_ARCHS; do
         NVCC_ARCH_FLAGS="$NVCC_ARCH_FLAGS -gencode arch=compute_$arch,code=sm_$arch"

@@ -36,7 +36,7 @@ static void on_sigchld(evutil_socket_t number G_GNUC_UNUSED, short what G_GNUC_U
     child->exited(status, child->data);
 }
 
-struct child *child_spawn(struct event_base *base, char **argv, int descriptor, int as_descriptor,
+struct child *child_spawn(struct event_base *base, char **argv, int descriptor, int as_descriptor, int errors,
                           child_exit_fn *exited, void *data, GError **error)
 {
     struct child *child = g_new(struct child, 1);
@@ -46,7 +46,7 @@ struct child *child_spawn(struct event_base *base, char **argv, int descriptor, 
     bool as_output = as_descriptor == STDOUT_FILENO;
     if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
                                           bind_to_parent, GINT_TO_POINTER(getpid()), -1,
-                                          as_output ? descriptor : -1, -1, &descriptor, &as_descriptor,
+                                          as_output ? descriptor : -1, errors, &descriptor, &as_descriptor,
                                           as_output ? 0 : 1, &child->pid, NULL, NULL, NULL, error)) {
         child_destroy(child);
         return NULL;

@@ -11,8 +11,9 @@ struct event_base;
 /* `status` is waitpid's. The callback may destroy the child. */
 typedef void child_exit_fn(int status, void *data);
 
-/* The child gets the caller's `descriptor` as `as_descriptor`; the caller still closes its own. */
-struct child *child_spawn(struct event_base *base, char **argv, int descriptor, int as_descriptor,
+/* The child gets the caller's `descriptor` as `as_descriptor`; its standard error is `errors`, or the
+ * daemon's if that is -1. The caller still closes its own. */
+struct child *child_spawn(struct event_base *base, char **argv, int descriptor, int as_descriptor, int errors,
                           child_exit_fn *exited, void *data, GError **error);
 
 /* Kills it first if it still runs, without waiting. */

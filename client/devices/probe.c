@@ -9,6 +9,8 @@
 #include "client/core/timer.h"
 #include "client/settings/settings.h"
 #include "common/error.h"
+#include "common/last_words.h"
+#include "common/log.h"
 
 /* Well above the limit that the child itself sets on each API. */
 #define PATIENCE_S 120
@@ -16,7 +18,7 @@
 struct probe {
     struct child *child;
     struct timer *limit;
-    int output; /* a file in memory */
+    int output, errors; /* files in memory */
     probe_fn *done;
     void *data;
 };
@@ -27,9 +29,13 @@ static void on_listed(int status, void *data)
     lseek(probe->output, 0, SEEK_SET);
     json_auto_t *listing = json_loadfd(probe->output, 0, NULL);
     g_autoptr(GError) error = NULL;
+    g_autofree char *said = last_words(probe->errors);
+    if (*said)
+        log_debug("the search for devices said%s", said);
     if (!json_is_array(json_object_get(listing, "devices"))) {
         g_autofree char *how = child_describe_status(status);
-        error_set(&error, ERROR_DEVICE, "pulsard-search gave no list of devices, and ended with %s", how);
+        error_set(&error, ERROR_DEVICE, "pulsard-search gave no list of devices, and ended with %s%s", how,
+                  said);
     }
     probe->done(error ? NULL : listing, error, probe->data);
 }
@@ -59,15 +65,18 @@ static char **command_line(const struct services *services)
 
 struct probe *probe_start(const struct services *services, probe_fn *done, void *data, GError **error)
 {
-    int output = memfd_create("devices", MFD_CLOEXEC);
-    if (output < 0) {
+    struct probe *probe = g_new(struct probe, 1);
+    *probe = (struct probe){.limit = timer_new(services->base, on_limit, probe), .done = done, .data = data};
+    probe->output = memfd_create("devices", MFD_CLOEXEC);
+    probe->errors = memfd_create("errors", MFD_CLOEXEC);
+    if (probe->output < 0 || probe->errors < 0) {
         error_system(error, "cannot look for devices");
+        probe_destroy(probe);
         return NULL;
     }
-    struct probe *probe = g_new(struct probe, 1);
-    *probe = (struct probe){NULL, timer_new(services->base, on_limit, probe), output, done, data};
     g_auto(GStrv) argv = command_line(services);
-    probe->child = child_spawn(services->base, argv, output, STDOUT_FILENO, on_listed, probe, error);
+    probe->child = child_spawn(services->base, argv, probe->output, STDOUT_FILENO, probe->errors, on_listed,
+                               probe, error);
     if (!probe->child) {
         probe_destroy(probe);
         return NULL;
@@ -81,5 +90,6 @@ void probe_destroy(struct probe *probe)
     child_destroy(probe->child);
     timer_destroy(probe->limit);
     close(probe->output);
+    close(probe->errors);
     g_free(probe);
 }

@@ -77,6 +77,20 @@ static void list_devices(struct exam *exam)
     probe_destroy(probe);
 }
 
+/* A problem of no back end's is the program's own, and then nothing is known of the cards. */
+static bool check_search_program(struct exam *exam)
+{
+    const json_t *problem = json_array_get(json_object_get(exam->listing, "problems"), 0);
+    if (!problem || values_get_text(problem, "backend", NULL))
+        return true;
+    doctor_find(
+        exam, FINDING_PROBLEM, "program", "pulsard-search",
+        "Run 'pulsard-search --list-devices' to see all that it says. If it or one of its libraries is "
+        "missing, install pulsard again.",
+        "%s", values_get_text(problem, "reason", ""));
+    return false;
+}
+
 static void check_disk(struct exam *exam)
 {
     const char *state_dir = exam->services.state_dir;
@@ -151,8 +165,10 @@ static bool doctor(const struct invocation *invocation, GError **error G_GNUC_UN
     exam.services.pool = pool_create(exam.services.base);
     if (!exam.listing)
         list_devices(&exam);
-    doctor_check_access(&exam);
-    doctor_check_cards(&exam);
+    if (check_search_program(&exam)) {
+        doctor_check_access(&exam);
+        doctor_check_cards(&exam);
+    }
     doctor_check_projects(&exam);
     check_disk(&exam);
     check_landlock(&exam);

@@ -62,7 +62,7 @@ struct channel *channel_open(struct event_base *base, char **argv, const struct 
         (struct channel){NULL, bufferevent_socket_new(base, ends[0], BEV_OPT_CLOSE_ON_FREE), listener, data};
     bufferevent_setcb(channel->stream, on_readable, NULL, NULL, channel);
     bufferevent_enable(channel->stream, EV_READ);
-    channel->child = child_spawn(base, argv, ends[1], CHILD_DESCRIPTOR, on_exited, channel, error);
+    channel->child = child_spawn(base, argv, ends[1], CHILD_DESCRIPTOR, -1, on_exited, channel, error);
     close(ends[1]);
     if (!channel->child)
         g_clear_pointer(&channel, channel_destroy);

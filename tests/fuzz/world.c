@@ -200,8 +200,8 @@ static void end_probe(void *data)
 }
 
 STAND_IN(struct child *, child_spawn,
-         (struct event_base * base, char **argv, int descriptor, int as_descriptor, child_exit_fn *exited,
-          void *data, GError **error))
+         (struct event_base * base, char **argv, int descriptor, int as_descriptor, int errors,
+          child_exit_fn *exited, void *data, GError **error))
 {
     struct child *child = g_new(struct child, 1);
     *child = (struct child){g_strdupv(argv), dup(descriptor), exited, data};

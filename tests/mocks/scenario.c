@@ -108,6 +108,7 @@ int scenario_fault(int card, const char *call, int lost)
         return SCENARIO_WRONG;
     scenario_log(card, "fault");
     if (g_str_has_prefix(fault, "crash")) {
+        g_printerr("the mock driver gives up\n");
         setrlimit(RLIMIT_CORE, &(struct rlimit){0});
         signal(SIGSEGV, SIG_DFL);
         raise(SIGSEGV);

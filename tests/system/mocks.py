@@ -25,6 +25,8 @@ CUDA_NO_MEMORY = {"cuMemAlloc": "2"}
 OPENCL_NO_MEMORY = {"clCreateBuffer": "-4"}
 CUDA_PTX_TOO_NEW = {"cuModuleLoadData": "222"}
 
+JETSON_ORIN = 87  # it runs no machine code but its own
+
 
 @dataclass
 class Card:
@@ -54,6 +56,8 @@ class CudaBuild:
     def has_code_for(self, capability):
         """Machine code runs on later minor versions, and the last architecture's PTX on anything later."""
         number = int(capability.replace(".", ""))
+        if number == JETSON_ORIN and number < self.archs[-1]:
+            return number in self.archs
         return number >= self.archs[-1] or any(a // 10 == number // 10 and a <= number for a in self.archs)
 
     def least_driver(self, capability):

@@ -67,7 +67,7 @@ def refused_search(unit, machine, *flags):
 @pytest.mark.parametrize("driver", [12090, 13000])
 def test_each_capability_gets_the_documented_choice(build, tmp_path, driver):
     built = cuda_build(build)
-    capabilities = ["2.1", "3.5", "6.1", "7.5", "12.0", "99.0"]
+    capabilities = ["2.1", "3.5", "6.1", "7.5", "8.6", "8.7", "12.0", "99.0"]
     machine = Machine(build, tmp_path, [Card(capability=each) for each in capabilities], cuda=driver)
     devices = gpus(list_devices(build, machine))
     assert [device["capability"] for device in devices] == capabilities
@@ -146,7 +146,10 @@ def test_a_worker_lands_on_its_own_card(build, tmp_path, usable, backend, number
     assert machine.contexts() == [(number, backend)]
 
 
-@pytest.mark.parametrize(("fault", "reason"), [("hang", "did not answer"), ("crash", "crashed")])
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("hang", "did not answer"), ("crash", "crashed (Segmentation fault): the mock driver gives up")],
+)
 def test_a_bad_driver_leaves_the_other_working(build, tmp_path, usable, fault, reason):
     machine = Machine(build, tmp_path, [Card(capability=usable)])
     machine.faults["cuInit"] = fault

@@ -4,6 +4,8 @@ import grp
 import json
 import os
 import pwd
+import shutil
+import subprocess
 
 import faults
 import pytest
@@ -155,3 +157,12 @@ def test_no_card_is_no_problem_for_a_daemon_that_was_given_the_processor(host, p
     assert level() == "problem"
     pulsard.start(*ON_CPU)
     assert level() == "warning"
+
+
+def test_a_search_program_that_cannot_start_is_named_with_its_own_error(build, host, tmp_path):
+    host.pulsard.program = shutil.copy(build / "pulsard", tmp_path)
+    search = shutil.copy(build / "pulsard-search", tmp_path)
+    subprocess.run(["patchelf", "--add-needed", "libgone.so.7", search], check=True)
+    findings = host.findings("program", "card", "library")
+    assert findings.keys() == {("program", "pulsard-search")}
+    assert "libgone.so.7: cannot open shared object file" in findings["program", "pulsard-search"]

@@ -7,16 +7,21 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/last_words.h"
+
+#define RELAYED_BYTES (1 << 16)
 
 struct probe {
     struct probe_answer *shared;
     struct probe_answer answer; /* a copy, which a child that outlives its limit cannot change */
     pid_t child;
-    int done; /* the child writes a byte here when it has answered */
+    int done;   /* the child writes a byte here when it has answered */
+    int errors; /* a file in memory, for all that the child prints */
     double limit_s, deadline;
 };
 
@@ -27,7 +32,8 @@ static void run_child(struct probe *probe, pid_t parent, int done,
     if (getppid() != parent)
         _exit(1);
     /* Drivers print, and one that cannot be killed must not keep our reader waiting for the end. */
-    dup2(STDERR_FILENO, STDOUT_FILENO);
+    dup2(probe->errors, STDOUT_FILENO);
+    dup2(probe->errors, STDERR_FILENO);
     GError *error = NULL;
     if (!ask(question, probe->shared, &error))
         g_strlcpy(probe->shared->failure, error->message, sizeof probe->shared->failure);
@@ -47,7 +53,9 @@ struct probe *probe_start(bool (*ask)(const void *question, struct probe_answer 
 
     int ends[2] = {-1, -1};
     pid_t parent = getpid();
-    probe->child = probe->shared != MAP_FAILED && pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    probe->errors = memfd_create("errors", MFD_CLOEXEC);
+    probe->child =
+        probe->shared != MAP_FAILED && probe->errors >= 0 && pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
     if (probe->child == 0)
         run_child(probe, parent, ends[1], ask, question);
     if (probe->child < 0)
@@ -80,14 +88,15 @@ const struct probe_answer *probe_wait(struct probe *probe)
     bool answered = read(probe->done, &byte, 1) == 1;
     int status = 0;
     waitpid(probe->child, &status, 0);
+    g_autofree char *said = last_words(probe->errors);
     if (answered)
         *answer = *probe->shared;
     else if (WIFSIGNALED(status))
-        g_snprintf(answer->failure, sizeof answer->failure, "the driver crashed (%s)",
-                   g_strsignal(WTERMSIG(status)));
+        g_snprintf(answer->failure, sizeof answer->failure, "the driver crashed (%s)%s",
+                   g_strsignal(WTERMSIG(status)), said);
     else
-        g_snprintf(answer->failure, sizeof answer->failure, "the driver ended the process with code %d",
-                   WEXITSTATUS(status));
+        g_snprintf(answer->failure, sizeof answer->failure, "the driver ended the process with code %d%s",
+                   WEXITSTATUS(status), said);
     return answer;
 }
 
@@ -97,5 +106,9 @@ void probe_free(struct probe *probe)
         munmap(probe->shared, sizeof *probe->shared);
     if (probe->done >= 0)
         close(probe->done);
+    if (probe->errors >= 0) {
+        sendfile(STDERR_FILENO, probe->errors, &(off_t){0}, RELAYED_BYTES);
+        close(probe->errors);
+    }
     g_free(probe);
 }
