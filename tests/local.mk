@@ -1,3 +1,5 @@
+EXTRA_DIST += tests/platforms
+
 # A unit test is one file under tests/unit, named after its program.
 UNIT_LDADD = $(UNIT_LIBS) $(COMMON_LDADD)
 

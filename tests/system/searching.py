@@ -1,6 +1,7 @@
 """Running pulsard-search from a test."""
 
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -8,6 +9,9 @@ import time
 import pytest
 
 BACKENDS = ["cpu", "opencl"]
+LONG = pytest.mark.skipif(
+    not os.environ.get("PULSARD_LONG_TESTS"), reason="takes minutes; set PULSARD_LONG_TESTS=1"
+)
 
 
 def command(build, arguments, backend="cpu"):

@@ -7,8 +7,10 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
 from daemon import ON_CPU, Pulsard, is_alive, wait_for
-from samples import assert_pulsar_found, make_unit, read_result
+from samples import assert_pulsar_found, assert_same_candidates, make_unit, read_result
+from searching import LONG
 
 FIELDS = {
     *("task", "project", "app", "app_version", "state", "error", "device", "driver", "backend", "sync"),
@@ -76,6 +78,25 @@ def test_sigterm_checkpoints_and_the_times_add_up(pulsard):
     assert after["id"] == before["id"]
     assert after["gpu_s"] > before["gpu_s"] > 0
     assert after["elapsed_s"] > before["elapsed_s"]
+
+
+@LONG
+@pytest.mark.timeout(1800)
+def test_a_real_work_unit_gives_the_official_result_across_a_restart(pulsard, real_data):
+    folder = real_data / "arecibo"
+    lines = (folder / "stochastic_full.bank").read_text().splitlines(keepends=True)
+    (pulsard.folder / "bank").write_text("".join(lines[:200]))
+    (series,), (zap,) = folder.glob("*.bin4"), folder.glob("*.zap")
+    pulsard.command(
+        "submit", "-t", "bank", "-l", zap, "-A", 1, "-P", 3, "-f", 400, "-W", "--out-dir", ".", series
+    )
+    pulsard.start(*CHECKPOINT_OFTEN)
+    under_way(pulsard)
+    assert pulsard.stop() == 0
+    assert 0 < pulsard.status()["tasks"][0]["fraction"] < 1
+    assert pulsard.start(*ON_CPU, "--until-idle").process.wait() == 0
+    expected = read_result(folder / "expected/first200-A1.cand")
+    assert_same_candidates(expected, read_result(pulsard.folder / f"{series.stem}.cand"))
 
 
 def test_a_worker_that_ignores_the_stop_is_killed(pulsard):

@@ -1,17 +1,11 @@
 """The candidates are right: against a model of the search, and against the official program's results."""
 
-import os
-
 import model
 import numpy as np
 import pytest
 import samples
 from model import Flags
-from searching import BACKENDS, run
-
-LONG = pytest.mark.skipif(
-    not os.environ.get("PULSARD_LONG_TESTS"), reason="takes minutes; set PULSARD_LONG_TESTS=1"
-)
+from searching import BACKENDS, LONG, run
 
 # samples, bits, the pulses' height, flags
 CASES = {
