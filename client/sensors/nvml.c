@@ -74,7 +74,6 @@ static void read_numbers(const struct nvml *nvml, nvml_handle card, json_t *sens
         int (*call)(nvml_handle, int, unsigned *);
         int which;
     } chosen[] = {
-        {"temperature_c", nvml->temperature, NVML_CORE_SENSOR},
         {"clock_mhz", nvml->clock, NVML_SM_CLOCK},
         {"clock_max_mhz", nvml->clock_max, NVML_SM_CLOCK},
         {"memory_clock_mhz", nvml->clock, NVML_MEMORY_CLOCK},
@@ -90,6 +89,15 @@ static void read_numbers(const struct nvml *nvml, nvml_handle card, json_t *sens
     for (size_t i = 0; i < G_N_ELEMENTS(chosen); i++)
         if (CALL(&chosen[i], call, card, chosen[i].which, &value) == NVML_OK)
             plausible_set(sensors, chosen[i].name, value);
+}
+
+static double read_temperature(const struct nvml *nvml, nvml_handle card)
+{
+    struct nvml_temperature reading = {.version = NVML_TEMPERATURE_VERSION, .sensor = NVML_CORE_SENSOR};
+    if (CALL(nvml, temperature, card, &reading) == NVML_OK)
+        return reading.celsius;
+    unsigned celsius;
+    return CALL(nvml, old_temperature, card, NVML_CORE_SENSOR, &celsius) == NVML_OK ? (double)celsius : NAN;
 }
 
 static json_t *name_throttles(unsigned long long bits)
@@ -112,6 +120,7 @@ static json_t *read_sensors(const struct nvml *nvml, nvml_handle card)
 {
     json_t *sensors = json_object();
     read_numbers(nvml, card, sensors);
+    plausible_set(sensors, "temperature_c", read_temperature(nvml, card));
     struct nvml_memory memory;
     if (CALL(nvml, memory, card, &memory) == NVML_OK && memory.total > 0) {
         plausible_set(sensors, "memory_total_bytes", (double)memory.total);
@@ -122,7 +131,9 @@ static json_t *read_sensors(const struct nvml *nvml, nvml_handle card)
     if (CALL(nvml, utilization, card, &utilization) == NVML_OK)
         plausible_set(sensors, "utilization", utilization.gpu / 100.0);
     unsigned long long throttle;
-    if (CALL(nvml, throttle, card, &throttle) == NVML_OK && throttle <= G_MAXUINT16)
+    if ((CALL(nvml, throttle, card, &throttle) == NVML_OK ||
+         CALL(nvml, old_throttle, card, &throttle) == NVML_OK) &&
+        throttle <= G_MAXUINT16)
         json_object_set_new(sensors, "throttle", name_throttles(throttle));
     unsigned mig, pending;
     json_object_set_new(sensors, "mig",

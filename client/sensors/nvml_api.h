@@ -22,6 +22,12 @@ struct nvml_pci {
     char id[32];
 };
 
+struct nvml_temperature {
+    unsigned version;
+    int sensor, celsius;
+};
+#define NVML_TEMPERATURE_VERSION ((unsigned)sizeof(struct nvml_temperature) | 1U << 24)
+
 struct nvml_memory {
     unsigned long long total, free, used;
 };
@@ -42,7 +48,8 @@ struct nvml_sample {
     unsigned sm, memory, encoder, decoder; /* percent */
 };
 
-/* X(member, symbol, parameters); each returns a status. */
+/* X(member, symbol, parameters); each returns a status. NVIDIA has deprecated those marked old, and older
+ * drivers lack their successors. */
 #define NVML_CALLS(X)                                                                                        \
     X(init, nvmlInit_v2, (void))                                                                             \
     X(driver, nvmlSystemGetDriverVersion, (char *, unsigned))                                                \
@@ -51,13 +58,15 @@ struct nvml_sample {
     X(name, nvmlDeviceGetName, (nvml_handle, char *, unsigned))                                              \
     X(uuid, nvmlDeviceGetUUID, (nvml_handle, char *, unsigned))                                              \
     X(pci, nvmlDeviceGetPciInfo_v3, (nvml_handle, struct nvml_pci *))                                        \
-    X(temperature, nvmlDeviceGetTemperature, (nvml_handle, int, unsigned *))                                 \
+    X(temperature, nvmlDeviceGetTemperatureV, (nvml_handle, struct nvml_temperature *))                      \
+    X(old_temperature, nvmlDeviceGetTemperature, (nvml_handle, int, unsigned *))                             \
     X(power, nvmlDeviceGetPowerUsage, (nvml_handle, unsigned *))                                             \
     X(power_limit, nvmlDeviceGetEnforcedPowerLimit, (nvml_handle, unsigned *))                               \
     X(energy, nvmlDeviceGetTotalEnergyConsumption, (nvml_handle, unsigned long long *))                      \
     X(clock, nvmlDeviceGetClockInfo, (nvml_handle, int, unsigned *))                                         \
     X(clock_max, nvmlDeviceGetMaxClockInfo, (nvml_handle, int, unsigned *))                                  \
-    X(throttle, nvmlDeviceGetCurrentClocksThrottleReasons, (nvml_handle, unsigned long long *))              \
+    X(throttle, nvmlDeviceGetCurrentClocksEventReasons, (nvml_handle, unsigned long long *))                 \
+    X(old_throttle, nvmlDeviceGetCurrentClocksThrottleReasons, (nvml_handle, unsigned long long *))          \
     X(generation, nvmlDeviceGetCurrPcieLinkGeneration, (nvml_handle, unsigned *))                            \
     X(generation_max, nvmlDeviceGetMaxPcieLinkGeneration, (nvml_handle, unsigned *))                         \
     X(width, nvmlDeviceGetCurrPcieLinkWidth, (nvml_handle, unsigned *))                                      \

@@ -20,8 +20,10 @@ static const struct {
     {"temperature_c", HWMON "temp[12]_input", 1e-3},
     {"power_w", HWMON "power1_average", 1e-6},
     {"power_w", HWMON "power1_input", 1e-6},
+    /* The sustained limit: Intel's for the card or the chip, and AMD's. On xe, power1_cap is for bursts. */
+    {"power_limit_w", HWMON "power1_max", 1e-6},
+    {"power_limit_w", HWMON "power2_max", 1e-6},
     {"power_limit_w", HWMON "power1_cap", 1e-6},
-    {"power_limit_w", HWMON "power[12]_max", 1e-6},
     {"clock_mhz", HWMON "freq1_input", 1e-6},
     {"clock_mhz", "gt_act_freq_mhz", 1},
     {"clock_mhz", XE_FREQUENCY "act_freq", 1},
@@ -31,8 +33,6 @@ static const struct {
     {"utilization", "device/gpu_busy_percent", 0.01},
     {"memory_total_bytes", "device/mem_info_vram_total", 1},
     {"memory_used_bytes", "device/mem_info_vram_used", 1},
-    {"pcie_width", "device/current_link_width", 1},
-    {"pcie_width_max", "device/max_link_width", 1},
 };
 
 static char *read_text(const char *card, const char *pattern)
@@ -65,9 +65,29 @@ static double highest_level(const char *card, const char *file)
 }
 
 /* From "16.0 GT/s PCIe": the rate doubles with each generation, near enough. */
-static double link_generation(const char *card, const char *file)
+static double link_generation(const char *port, const char *file)
 {
-    return round(log2(read_number(card, file)));
+    return round(log2(read_number(port, file)));
+}
+
+/* Arc cards, and Radeons from Vega on, hold a PCIe switch: the chip's own link ends there, whatever the slot
+ * is like. The switch's two ports are the chip's nearest ancestors, and have its vendor, except on Vega. */
+static bool has_own_switch(const char *card)
+{
+    enum { VEGA_PORT_VENDOR = 0x1022, VEGA_UPSTREAM_PORT = 0x1470 };
+    double vendor = read_number(card, "device/../../vendor");
+    if (vendor == VEGA_PORT_VENDOR)
+        return read_number(card, "device/../../device") == VEGA_UPSTREAM_PORT;
+    return vendor == read_number(card, "device/vendor") && vendor == read_number(card, "device/../vendor");
+}
+
+static void read_link(const char *card, json_t *sensors)
+{
+    g_autofree char *port = g_build_filename(card, has_own_switch(card) ? "device/../.." : "device", NULL);
+    plausible_set(sensors, "pcie_width", read_number(port, "current_link_width"));
+    plausible_set(sensors, "pcie_width_max", read_number(port, "max_link_width"));
+    plausible_set(sensors, "pcie_generation", link_generation(port, "current_link_speed"));
+    plausible_set(sensors, "pcie_generation_max", link_generation(port, "max_link_speed"));
 }
 
 static void read_throttles(const char *card, json_t *sensors)
@@ -100,8 +120,7 @@ static json_t *read_sensors(const char *card)
             plausible_set(sensors, files[i].name, read_number(card, files[i].path) * files[i].scale);
     plausible_set(sensors, "clock_max_mhz", highest_level(card, "device/pp_dpm_sclk"));
     plausible_set(sensors, "memory_clock_max_mhz", highest_level(card, "device/pp_dpm_mclk"));
-    plausible_set(sensors, "pcie_generation", link_generation(card, "device/current_link_speed"));
-    plausible_set(sensors, "pcie_generation_max", link_generation(card, "device/max_link_speed"));
+    read_link(card, sensors);
     plausible_set(sensors, "memory_free_bytes",
                   values_get_reading(sensors, "memory_total_bytes") -
                       values_get_reading(sensors, "memory_used_bytes"));

@@ -94,9 +94,24 @@ int nvmlDeviceGetPciInfo_v3(nvml_handle card, struct nvml_pci *pci)
     return status_of(card, "pci");
 }
 
+/* For the calls that have an old and a new form. */
+static int status_in_form(nvml_handle card, const char *key, const char *form)
+{
+    return scenario_lists(number_of(card), "lacks_calls", form) ? NVML_NOT_SUPPORTED : status_of(card, key);
+}
+
 int nvmlDeviceGetTemperature(nvml_handle card, int sensor G_GNUC_UNUSED, unsigned *value)
 {
-    return get_number(card, "temperature", value);
+    *value = (unsigned)scenario_number(number_of(card), "temperature");
+    return status_in_form(card, "temperature", "old");
+}
+
+int nvmlDeviceGetTemperatureV(nvml_handle card, struct nvml_temperature *reading)
+{
+    if (reading->version != 0x0100000c) /* nvmlTemperature_v1 */
+        return NVML_NOT_SUPPORTED;
+    reading->celsius = (int)scenario_number(number_of(card), "temperature");
+    return status_in_form(card, "temperature", "new");
 }
 
 int nvmlDeviceGetClockInfo(nvml_handle card, int clock, unsigned *value)
@@ -118,7 +133,13 @@ int nvmlDeviceGetTotalEnergyConsumption(nvml_handle card, unsigned long long *en
 int nvmlDeviceGetCurrentClocksThrottleReasons(nvml_handle card, unsigned long long *bits)
 {
     *bits = scenario_number(number_of(card), "throttle");
-    return status_of(card, "throttle");
+    return status_in_form(card, "throttle", "old");
+}
+
+int nvmlDeviceGetCurrentClocksEventReasons(nvml_handle card, unsigned long long *bits)
+{
+    *bits = scenario_number(number_of(card), "throttle");
+    return status_in_form(card, "throttle", "new");
 }
 
 int nvmlDeviceGetMemoryInfo(nvml_handle card, struct nvml_memory *memory)

@@ -2,7 +2,7 @@
 
 A card's NVML readings are keys among its `faults`, as in READINGS. It lacks any that is missing. Others:
 counted_w (the rate of an energy counter), mig, lag_s (of the driver's clock), draw (give each sample to one
-process, by chance), and nvml (a fault for every call).
+process, by chance), lacks_calls ("old" or "new", of those with two forms), and nvml (a fault for every call).
 """
 
 import os

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cards import DrmMachine, NvidiaMachine
+from cards import DrmMachine, NvidiaMachine, replace
 from daemon import ON_CPU, wait_for
 from samples import make_unit
 
@@ -64,6 +64,52 @@ def test_amd_readings_come_from_sysfs(pulsard, machine, tmp_path):
         "pcie_generation": 4,
     }
     assert sensors(pulsard, machine.cards[0].uuid) == wanted | {"others": []}
+
+
+def test_heat_and_throttling_are_read_from_old_drivers_and_new(pulsard, machine):
+    machine.set(card=0, lacks_calls="old", throttle=4)
+    machine.set(card=1, lacks_calls="new", throttle=4)
+    pulsard.start(*ON_MOCKS)
+    for card in machine.cards:
+        found = sensors(pulsard, card.uuid)
+        assert (found.get("temperature_c"), found.get("throttle")) == (60, ["power"])
+
+
+@pytest.mark.parametrize(
+    ("driver", "chain", "lanes"),
+    [
+        ("xe", ["8086:a70d", "8086:e2ff", "8086:e2f0", "8086:e20b"], 4),
+        ("amdgpu", ["1022:1483", "1002:1478", "1002:1479", "1002:73ff"], 4),
+        ("amdgpu", ["8086:1901", "1022:1470", "1022:1471", "1002:687f"], 4),
+        ("amdgpu", ["1022:1483", "1022:57ad", "1022:57a3", "1002:67df"], 1),  # the board's switch
+    ],
+)
+def test_the_link_is_the_slots_and_the_power_limit_the_sustained_one(
+    pulsard, machine, tmp_path, driver, chain, lanes
+):
+    drm = DrmMachine(tmp_path, driver)
+    port = drm.root / "sys/devices"
+    for ids, width in zip(chain, (16, 4, 8, 1)):
+        port /= ids
+        vendor, device = ids.split(":")
+        for name, text in {
+            "vendor": f"0x{vendor}",
+            "device": f"0x{device}",
+            "current_link_width": width,
+        }.items():
+            replace(port / name, f"{text}\n")
+    (drm.card / "device/uevent").rename(port / "uevent")
+    (drm.card / "device").rmdir()
+    (drm.card / "device").symlink_to(port)
+    limits = {"power1_max": 190, "power1_cap": 380} if driver == "xe" else {"power1_cap": 190}
+    for name, watts in limits.items():
+        drm.sense(f"device/hwmon/hwmon3/{name}", watts * 10**6)
+    machine.cards[0].pci, machine.faults = drm.PCI, {"nvmlInit": 9}
+    machine.save()
+    pulsard.env = machine.env | drm.env
+    pulsard.start(*ON_MOCKS)
+    found = sensors(pulsard, machine.cards[0].uuid)
+    assert (found["pcie_width"], found["power_limit_w"]) == (lanes, 190)
 
 
 def test_a_driver_that_hangs_stops_nothing(pulsard, machine):
