@@ -60,6 +60,7 @@ static const struct {
     {"/proc", USE},
     {"/dev/{null,zero,full,random,urandom}", USE},
     {"/dev/{nvidia*,dri,kfd,dxg,accel}", USE},
+    {"/dev/{nvmap,nvhost-*,nvgpu,host1x-fence}", USE}, /* Jetson */
     {"/{run/nvidia-persistenced/socket,tmp/nvidia-mps/control}", FS_SOCKET},
 };
 
