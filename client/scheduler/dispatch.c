@@ -53,6 +53,14 @@ static const struct runner *runner_of(const struct dispatch *dispatch, const str
     return NULL;
 }
 
+double dispatch_memory(const struct dispatch *dispatch, const struct device *device)
+{
+    for (unsigned i = 0; i < dispatch->held->len; i++)
+        if (((const struct task *)dispatch->held->pdata[i])->device == device)
+            return device->memory_bytes;
+    return survey_memory_alone(device);
+}
+
 int dispatch_places(const struct dispatch *dispatch, const struct device *device)
 {
     struct setting_scope scope = device_scope(device);

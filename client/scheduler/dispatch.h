@@ -24,6 +24,10 @@ const GPtrArray *dispatch_tasks(const struct dispatch *dispatch);
 /* How many tasks may run at once on a device, unless their own shares say otherwise; 0 while it drains. */
 int dispatch_places(const struct dispatch *dispatch, const struct device *device);
 
+/* The most memory that a task may ask of the device. Less than all only while other programs hold much of it
+ * and no task is there, since the end of a task makes room by itself. */
+double dispatch_memory(const struct dispatch *dispatch, const struct device *device);
+
 /* How many tasks the usable devices can hold, running and prepared: a source that keeps fewer lets a card
  * idle. */
 unsigned dispatch_capacity(const struct dispatch *dispatch);

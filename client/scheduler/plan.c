@@ -130,8 +130,9 @@ static const char *bars_coming(const struct plan *plan, const struct schedule_ta
         return "a task that must run alone has the card";
     if (census.held >= spec->room)
         return no_room;
+    double memory_bytes = fmax(spec->memory_bytes, census.held ? 0 : spec->memory_alone_bytes);
     if (spec->memory_bytes > 0 && task->memory_bytes > 0 &&
-        census.memory_bytes + task->memory_bytes > spec->memory_bytes)
+        census.memory_bytes + task->memory_bytes > memory_bytes)
         return no_memory;
     if (load->waits_for && load->waits_for != task)
         return load->frozen ? "the card is being cleared for a task that goes first"

@@ -6,12 +6,13 @@
 #define SCHEDULE_NO_CARD (-1)
 
 struct schedule_card {
-    const char *obstacle; /* why nothing may run here, or NULL */
-    const char *closed;   /* why nothing more may start here, or NULL */
-    int places;           /* how many tasks may be prepared; and run, where their terms name no share */
-    int room;             /* the most tasks that it can hold in all, running or prepared */
-    double memory_bytes;  /* what our tasks may use in all; 0 if unknown */
-    bool slow;            /* it is the processor, and takes no task that another card has prepared */
+    const char *obstacle;      /* why nothing may run here, or NULL */
+    const char *closed;        /* why nothing more may start here, or NULL */
+    int places;                /* how many tasks may be prepared; and run, where their terms name no share */
+    int room;                  /* the most tasks that it can hold in all, running or prepared */
+    double memory_bytes;       /* what our tasks may use in all; 0 if unknown */
+    double memory_alone_bytes; /* what a task may ask if it is the only one, where that is more */
+    bool slow;                 /* it is the processor, and takes no task that another card has prepared */
 
     /* Set by scheduler_decide(). */
     const char *idle_reason;  /* why nothing runs here, or NULL */

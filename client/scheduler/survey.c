@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "client/core/values.h"
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/fairness.h"
@@ -10,13 +11,29 @@
 #include "client/settings/value.h"
 #include "common/clock.h"
 
+/* A driver and a desktop may hold up to this share of a card's memory, and they never give it back. */
+#define STANDING_SHARE 0.25
+
+/* The sensor may see only a part of what the API offers: on an APU, what the firmware has set aside. */
+static double free_memory(const struct device *device)
+{
+    double unused = values_get_reading(device->sensors, "memory_free_bytes");
+    double unseen = device->memory_bytes - values_get_reading(device->sensors, "memory_total_bytes");
+    return isnan(unused) ? device->memory_bytes : unused + fmax(unseen, 0);
+}
+
+double survey_memory_alone(const struct device *device)
+{
+    double unused = free_memory(device);
+    return unused >= (1 - STANDING_SHARE) * device->memory_bytes ? device->memory_bytes : fmax(unused, 1);
+}
+
 /* All of it but what others hold. A task that shows no progress may not have allocated its own yet. */
 static double memory_for_tasks(const struct device *device, const GPtrArray *tasks)
 {
-    const json_t *reading = json_object_get(device->sensors, "memory_free_bytes");
-    if (!json_is_number(reading) || device->memory_bytes <= 0)
-        return device->memory_bytes;
-    double ours = json_number_value(reading);
+    if (device->memory_bytes <= 0)
+        return 0;
+    double ours = free_memory(device);
     for (unsigned i = 0; i < tasks->len; i++) {
         const struct task *task = tasks->pdata[i];
         if (task->device == device && task->shared_at > 0 && task->fraction > task->first_fraction)
@@ -127,9 +144,11 @@ void survey_take(struct survey *survey, const struct services *services, const s
                               .terms = g_new(struct schedule_terms, cells)};
     for (unsigned card = 0; card < devices->len; card++) {
         const struct device *device = devices->pdata[card];
-        survey->schedule.cards[card] = (struct schedule_card){.obstacle = device_obstacle(device),
-                                                              .memory_bytes = memory_for_tasks(device, tasks),
-                                                              .slow = device->is_cpu};
+        survey->schedule.cards[card] =
+            (struct schedule_card){.obstacle = device_obstacle(device),
+                                   .memory_bytes = memory_for_tasks(device, tasks),
+                                   .memory_alone_bytes = survey_memory_alone(device),
+                                   .slow = device->is_cpu};
     }
     for (size_t i = 0; i < tasks->len; i++) {
         struct schedule_terms *terms = survey->terms + i * devices->len;

@@ -4,6 +4,7 @@
 #include "client/core/services.h"
 #include "client/scheduler/scheduler.h"
 
+struct device;
 struct tuning;
 struct fairness;
 
@@ -18,3 +19,6 @@ struct survey {
 void survey_take(struct survey *survey, const struct services *services, const struct tuning *tuning,
                  struct fairness *fairness, const GPtrArray *tasks);
 void survey_clear(struct survey *survey);
+
+/* The most memory that one task may ask of a device that holds no other. */
+double survey_memory_alone(const struct device *device);

@@ -212,7 +212,9 @@ void host_write_cards(GString *out, const GPtrArray *devices, const struct host_
     xml_open(out, ELEMENTS[resource]);
     xml_put_integer(out, "count", devices->len);
     xml_put_short(out, "name", best->name);
-    xml_put_real(out, "available_ram", best->memory_bytes);
+    xml_put_real(out, "available_ram",
+                 demand->memory_bytes > 0 ? fmin(demand->memory_bytes, best->memory_bytes)
+                                          : best->memory_bytes);
     xml_put_integer(out, "have_opencl", opencl != NULL);
     xml_put_real(out, "req_secs", demand->seconds);
     xml_put_real(out, "req_instances", demand->instances);

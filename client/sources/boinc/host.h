@@ -18,6 +18,7 @@ void host_write(GString *out, const struct host *host, const char *host_cpid);
 /* What is asked for one kind of processor. */
 struct host_demand {
     double seconds, instances, delay_s;
+    double memory_bytes; /* the most that a task could have on any of the cards; 0 is all of the best one's */
 };
 
 /* The element for all cards of one vendor. The stock client describes them by the best one, and so does this.

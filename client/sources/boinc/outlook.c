@@ -27,6 +27,13 @@ static void *own(struct outlook *outlook, size_t count, size_t size)
     return memory;
 }
 
+/* By other programs, for who knows how long. The card is then better given to tasks that fit. */
+static bool is_crowded_out(const struct held *held, const struct device *device)
+{
+    double offered = dispatch_memory(held->project->services->dispatch, device);
+    return offered < device->memory_bytes && held->task->memory_bytes > offered;
+}
+
 static struct forecast_kind make_kind(struct builder *builder, const struct held *held, bool parked)
 {
     const struct task *task = held->task;
@@ -36,7 +43,7 @@ static struct forecast_kind make_kind(struct builder *builder, const struct held
     bool placed = false;
     for (unsigned i = 0; i < builder->devices->len; i++) {
         const struct device *device = builder->devices->pdata[i];
-        if (cards[i].places == 0 || versions_unsuitable(held, device))
+        if (cards[i].places == 0 || versions_unsuitable(held, device) || is_crowded_out(held, device))
             continue;
         double known =
             estimate_ratio(held->project->account->speeds, task->app, task->app_version, device->name);

@@ -88,6 +88,9 @@ static void write_demands(GString *out, const struct boinc_project *project)
     for (enum boinc_resource resource = BOINC_NVIDIA; resource < BOINC_RESOURCES; resource++) {
         g_autoptr(GPtrArray) devices = devices_of(project, resource);
         struct host_demand demand = demand_for(project, resource);
+        for (unsigned i = 0; i < devices->len; i++)
+            demand.memory_bytes =
+                fmax(demand.memory_bytes, dispatch_memory(project->services->dispatch, devices->pdata[i]));
         if (devices->len > 0)
             host_write_cards(out, devices, &demand);
         if (versions_anonymous(project))
