@@ -89,7 +89,7 @@ def test_the_link_is_the_slots_and_the_power_limit_the_sustained_one(
 ):
     drm = DrmMachine(tmp_path, driver)
     port = drm.root / "sys/devices"
-    for ids, width in zip(chain, (16, 4, 8, 1)):
+    for ids, width in zip(chain, (16, 4, 8, 1), strict=True):
         port /= ids
         vendor, device = ids.split(":")
         for name, text in {
