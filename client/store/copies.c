@@ -137,17 +137,30 @@ static void remove_unfinished(const struct copies *copies)
     }
 }
 
+/* A file that cannot be read may yet be whole, so it gives way only to one that holds everything. */
+static bool examine_all(struct copies *copies, bool thorough, GError *faults[COPIES], GError **error)
+{
+    int obstacle = COPIES;
+    for (int i = 0; i < COPIES; i++) {
+        enum copy_verdict verdict = copy_examine(&copies->files[i], thorough, &faults[i]);
+        if (verdict == COPY_REFUSED) {
+            g_propagate_error(error, g_steal_pointer(&faults[i]));
+            return false;
+        }
+        if (verdict == COPY_UNREADABLE)
+            obstacle = MIN(obstacle, i);
+    }
+    if (obstacle == COPIES || copies->files[DATABASE].database || copies->files[MIRROR].database)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&faults[obstacle]));
+    return false;
+}
+
 static bool open_all(struct copies *copies, bool thorough, GError **error)
 {
     close_all(copies);
     GError *faults[COPIES] = {NULL};
-    bool good = true;
-    for (int i = 0; good && i < COPIES; i++) {
-        good = copy_examine(&copies->files[i], thorough, &faults[i]) != COPY_REFUSED;
-        if (!good)
-            g_propagate_error(error, g_steal_pointer(&faults[i]));
-    }
-    good = good && reconcile(copies, faults, error);
+    bool good = examine_all(copies, thorough, faults, error) && reconcile(copies, faults, error);
     g_clear_pointer(&copies->essence, json_decref);
     if (good && copies->files[ACCOUNTS].database)
         copies->essence = sql_run(copies->files[ACCOUNTS].database, ESSENCE, NULL, NULL);
@@ -206,7 +219,7 @@ static bool commit_to(struct copy *copy, const struct statement *statements, siz
 /* Damage that shows while the files are in use is mended when they are next needed. */
 static void note_failure(struct copies *copies, GError *fault, GError **error)
 {
-    if (error_kind(fault) == ERROR_FORMAT)
+    if (error_kind(fault) != ERROR_STORAGE)
         close_all(copies);
     g_propagate_error(error, fault);
 }

@@ -21,18 +21,44 @@ static bool connect_to(struct copy *copy, const char *path, GError **error)
     sqlite3_busy_timeout(copy->database, 100);
     /* Until the file is known to be ours and whole, even closing must not write. */
     sqlite3_db_config(copy->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    seal_attach(&copy->seal, copy->database);
-    return true;
+    return seal_attach(&copy->seal, copy->database, error);
 }
 
 static bool check(struct copy *copy, bool thorough, GError **error)
 {
-    if (!connect_to(copy, copy->path, error) || !schema_check(copy->database, &copy->version, error))
+    if (!schema_check(copy->database, &copy->version, error))
         return false;
-    if (sqlite3_db_readonly(copy->database, "main")) /* though the file is not */
+    if (sqlite3_db_readonly(copy->database, "main")) /* though it was not before the header was read */
         return error_set(error, ERROR_FORMAT, "its header forbids writing");
     return sql_script(copy->database, "PRAGMA cache_size = -512", error) &&
            seal_check(&copy->seal, copy->database, thorough, error);
+}
+
+/* A fault that a new state shows too lies in the check, or in this release of SQLite. */
+static bool check_works(bool thorough, GError **error)
+{
+    struct copy sound;
+    g_autoptr(GError) fault = NULL;
+    bool works = copy_create(&sound, &fault) && check(&sound, thorough, &fault);
+    copy_close(&sound);
+    return works || error_set(error, error_kind(fault) == ERROR_STORAGE ? ERROR_STORAGE : ERROR_UNSUPPORTED,
+                              "cannot be checked with SQLite %s: %s", sqlite3_libversion(), fault->message);
+}
+
+/* Fails with ERROR_FORMAT only if the fault is known to be in what the file holds. */
+static bool open_and_check(struct copy *copy, bool thorough, GError **error)
+{
+    if (!connect_to(copy, copy->path, error))
+        return false;
+    if (sqlite3_db_readonly(copy->database, "main")) /* SQLite settles for that in silence */
+        return error_set(error, ERROR_STORAGE, "cannot be opened for writing");
+    g_autoptr(GError) fault = NULL;
+    if (check(copy, thorough, &fault))
+        return true;
+    if (error_kind(fault) != ERROR_FORMAT ||
+        (sql_was_readable(copy->database, error) && check_works(thorough, error)))
+        g_propagate_error(error, g_steal_pointer(&fault));
+    return false;
 }
 
 enum copy_verdict copy_examine(struct copy *copy, bool thorough, GError **error)
@@ -44,12 +70,20 @@ enum copy_verdict copy_examine(struct copy *copy, bool thorough, GError **error)
         return COPY_REFUSED;
     }
     GError *fault = NULL;
-    if (check(copy, thorough, &fault))
+    if (open_and_check(copy, thorough, &fault))
         return COPY_GOOD;
     copy_close(copy);
-    bool damaged = error_kind(fault) == ERROR_FORMAT;
-    g_propagate_prefixed_error(error, fault, damaged ? "%s is damaged: " : "%s: ", copy->path);
-    return damaged ? COPY_DAMAGED : COPY_REFUSED;
+    switch (error_kind(fault)) {
+    case ERROR_FORMAT:
+        g_propagate_prefixed_error(error, fault, "%s is damaged: ", copy->path);
+        return COPY_DAMAGED;
+    case ERROR_IO:
+        g_propagate_prefixed_error(error, fault, "cannot read %s: ", copy->path);
+        return COPY_UNREADABLE;
+    default:
+        g_propagate_prefixed_error(error, fault, "%s: ", copy->path);
+        return COPY_REFUSED;
+    }
 }
 
 static bool migrate(struct copy *copy, GError **error)

@@ -13,8 +13,9 @@ struct copy {
 enum copy_verdict {
     COPY_GOOD, /* and open */
     COPY_MISSING,
-    COPY_DAMAGED, /* with the error set to how */
-    COPY_REFUSED, /* it is newer, or cannot be judged just now; with the error set */
+    COPY_DAMAGED,    /* with the error set to how */
+    COPY_UNREADABLE, /* it has a bad sector, or its disk is away, so it may be whole; with the error set */
+    COPY_REFUSED,    /* it is newer, or cannot be judged just now; with the error set */
 };
 
 /* Opens and checks it, and changes nothing. */

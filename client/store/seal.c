@@ -46,11 +46,13 @@ static void seal_add(sqlite3_context *context, int count G_GNUC_UNUSED, sqlite3_
     ((struct seal *)sqlite3_user_data(context))->sum += sqlite3_value_int64(values[0]);
 }
 
-void seal_attach(struct seal *seal, sqlite3 *database)
+bool seal_attach(struct seal *seal, sqlite3 *database, GError **error)
 {
     *seal = (struct seal){0};
-    sqlite3_create_function(database, "row_crc", -1, SQLITE_UTF8, NULL, row_crc, NULL, NULL);
-    sqlite3_create_function(database, "seal_add", 1, SQLITE_UTF8, seal, seal_add, NULL, NULL);
+    if (sqlite3_create_function(database, "row_crc", -1, SQLITE_UTF8, NULL, row_crc, NULL, NULL) ||
+        sqlite3_create_function(database, "seal_add", 1, SQLITE_UTF8, seal, seal_add, NULL, NULL))
+        return sql_fail(database, error);
+    return true;
 }
 
 /* Runs `pattern` for each table, with {table} replaced by its name, and {old} and {new} by a row's CRC. */

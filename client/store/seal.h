@@ -14,7 +14,7 @@ struct seal {
 };
 
 /* Comes first on each connection. */
-void seal_attach(struct seal *seal, sqlite3 *database);
+bool seal_attach(struct seal *seal, sqlite3 *database, GError **error);
 
 /* Reads the seal, and fails with ERROR_FORMAT unless it fits the layout; if `thorough`, every row too. */
 bool seal_check(struct seal *seal, sqlite3 *database, bool thorough, GError **error);

@@ -1,38 +1,63 @@
 #include "client/store/sql.h"
 
+#include <errno.h>
+
 #include "client/core/values.h"
 #include "common/error.h"
 
-static bool is_disk_at_fault(int code)
+static bool may_pass(int code)
 {
     static const int passing[] = {SQLITE_FULL, SQLITE_IOERR,  SQLITE_CANTOPEN, SQLITE_READONLY, SQLITE_PERM,
                                   SQLITE_BUSY, SQLITE_LOCKED, SQLITE_NOMEM,    SQLITE_PROTOCOL};
-    if (code == SQLITE_IOERR_READ || code == SQLITE_IOERR_SHORT_READ)
-        return false; /* a bad sector stays bad */
     for (size_t i = 0; i < G_N_ELEMENTS(passing); i++)
         if ((code & 0xff) == passing[i])
-            return true;
+            return code != SQLITE_IOERR_SHORT_READ;
     return false;
 }
 
-/* SQLite's message for a failed commit does not say why, but its journal knows. */
-static int journal_errno(sqlite3 *database)
+/* SQLite's own list for SQLITE_IOERR_CORRUPTFS, and what ext4 and XFS say of their own damage. */
+static bool is_bad_sector(int cause)
 {
-    sqlite3_file *journal = NULL;
+    return cause == EIO || cause == ENXIO || cause == ERANGE || cause == EBADMSG || cause == EUCLEAN;
+}
+
+/* The latest errno of the journal or of the database, as `which` says. */
+static int file_errno(sqlite3 *database, int which)
+{
+    sqlite3_file *file = NULL;
     int cause = 0;
-    sqlite3_file_control(database, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&journal);
-    if (journal && journal->pMethods)
-        journal->pMethods->xFileControl(journal, SQLITE_FCNTL_LAST_ERRNO, &cause);
+    sqlite3_file_control(database, "main", which, (void *)&file);
+    if (file && file->pMethods)
+        file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &cause);
     return cause;
+}
+
+static int files_errno(sqlite3 *database)
+{
+    int cause = file_errno(database, SQLITE_FCNTL_JOURNAL_POINTER);
+    return cause ? cause : file_errno(database, SQLITE_FCNTL_FILE_POINTER);
+}
+
+static bool fail_to_read(int cause, GError **error)
+{
+    return error_set(error, is_bad_sector(cause) ? ERROR_IO : ERROR_STORAGE, "%s", g_strerror(cause));
+}
+
+bool sql_was_readable(sqlite3 *database, GError **error)
+{
+    int cause = files_errno(database);
+    return !cause || fail_to_read(cause, error);
 }
 
 bool sql_fail(sqlite3 *database, GError **error)
 {
     int code = sqlite3_extended_errcode(database), cause = sqlite3_system_errno(database);
     if (!cause && (code & 0xff) == SQLITE_IOERR)
-        cause = journal_errno(database);
+        cause = files_errno(database); /* SQLite's message for a failed commit does not say why */
+    if (code == SQLITE_IOERR_CORRUPTFS || code == SQLITE_IOERR_READ)
+        return fail_to_read(cause ? cause : EIO, error);
     bool from_system = cause && ((code & 0xff) == SQLITE_IOERR || (code & 0xff) == SQLITE_CANTOPEN);
-    return error_set(error, is_disk_at_fault(code) ? ERROR_STORAGE : ERROR_FORMAT, "%s",
+    return error_set(error, may_pass(code) ? ERROR_STORAGE : ERROR_FORMAT, "%s",
                      from_system ? g_strerror(cause) : sqlite3_errmsg(database));
 }
 

@@ -16,5 +16,10 @@ bool sql_script(sqlite3 *database, const char *sql, GError **error);
 /* The first column of the first row, borrowed, or NULL. */
 json_t *sql_first(const json_t *rows);
 
-/* Sets the connection's latest error: ERROR_STORAGE if it may pass, else ERROR_FORMAT. Returns false. */
+/* Sets the connection's latest error: ERROR_STORAGE if it may pass, ERROR_IO for a bad sector, else
+ * ERROR_FORMAT, which is no proof of damage. Returns false. */
 bool sql_fail(sqlite3 *database, GError **error);
+
+/* For a connection that has only read: fails in the same way if the system refused a read. SQLite reports
+ * some of those as a malformed database, or as a finding of its integrity check. */
+bool sql_was_readable(sqlite3 *database, GError **error);

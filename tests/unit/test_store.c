@@ -1,8 +1,11 @@
 #include "tests/unit/unit.h"
 
+#include <errno.h>
 #include <event2/event.h>
+#include <fcntl.h>
 #include <math.h>
 #include <sqlite3.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/core/pool.h"
@@ -12,6 +15,7 @@
 #include "client/slot/folder.h"
 #include "client/sources/boinc/account.h"
 #include "client/sources/boinc/boinc.h"
+#include "client/store/copies.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 #include "common/error.h"
@@ -120,6 +124,127 @@ static void a_failed_commit_is_tried_again(void **state)
     assert_int_equal(count(services, "SELECT count(*) FROM tasks"), 1);
 }
 
+/* What SQLite's system calls meet in the files whose names match: `cause` for reads that reach `from`. */
+static struct {
+    const char *names;
+    int cause;
+    off_t from;
+    ino_t inode; /* unless 0, a file that takes this one's place is sound */
+} fault;
+
+static ino_t inode_of(const char *path)
+{
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    return status.st_ino;
+}
+
+static ssize_t troubled_read(int file, void *bytes, size_t size, off_t offset)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file), *path = g_file_read_link(link, NULL);
+    if (offset + (off_t)size <= fault.from || !g_regex_match_simple(fault.names, path, 0, 0) ||
+        (fault.inode && inode_of(link) != fault.inode))
+        return pread(file, bytes, size, offset);
+    errno = fault.cause;
+    return -1;
+}
+
+static int open_for_reading_only(const char *path, int flags, int mode)
+{
+    if ((flags & O_ACCMODE) == O_RDONLY || !g_str_has_suffix(path, "/state.db"))
+        return open(path, flags, mode);
+    errno = EROFS;
+    return -1;
+}
+
+static int deny_page_check(void *data G_GNUC_UNUSED, int action, const char *name,
+                           const char *argument G_GNUC_UNUSED, const char *database G_GNUC_UNUSED,
+                           const char *trigger G_GNUC_UNUSED)
+{
+    return action == SQLITE_PRAGMA && g_str_equal(name, "integrity_check") ? SQLITE_DENY : SQLITE_OK;
+}
+
+static int lose_page_check(sqlite3 *database, char **message G_GNUC_UNUSED, const void *api G_GNUC_UNUSED)
+{
+    return sqlite3_set_authorizer(database, deny_page_check, NULL);
+}
+
+static void replace_call(const char *name, sqlite3_syscall_ptr call)
+{
+    sqlite3_vfs *system = sqlite3_vfs_find(NULL);
+    system->xSetSystemCall(system, name, call);
+}
+
+static void fail_reads(const char *names, int cause, off_t from)
+{
+    fault.names = names;
+    fault.cause = cause;
+    fault.from = from;
+    replace_call("pread", (sqlite3_syscall_ptr)troubled_read);
+    replace_call("pread64", (sqlite3_syscall_ptr)troubled_read);
+}
+
+/* Opens the closed state once and ends all trouble. It must be refused as `kind`, and left alone. */
+static void assert_refused(const struct services *services, enum error_kind kind)
+{
+    g_autofree char *path = g_build_filename(services->state_dir, STATE_DATABASE, NULL);
+    ino_t before = inode_of(path);
+    g_autoptr(GError) error = NULL;
+    struct copies *copies = copies_open(path, true, &error);
+    replace_call(NULL, NULL);
+    sqlite3_reset_auto_extension();
+    assert_null(copies);
+    assert_null(strstr(error->message, "damaged"));
+    assert_null(strstr(error->message, "away"));
+    assert_int_equal(error_kind(error), kind);
+    assert_int_equal(inode_of(path), before);
+}
+
+/* In the header, in the layout, and in a page that only the thorough check reads. */
+static const off_t bad_places[] = {0, 100, 4 * (off_t)4096};
+
+static void a_check_that_cannot_be_made_is_not_damage(void **state)
+{
+    struct services *services = *state;
+    add_task(services, "a");
+    assert_true(assembly_close(services, PATIENCE_S));
+    sqlite3_auto_extension((void (*)(void))lose_page_check);
+    assert_refused(services, ERROR_UNSUPPORTED);
+    replace_call("open", (sqlite3_syscall_ptr)open_for_reading_only);
+    assert_refused(services, ERROR_STORAGE);
+    for (size_t i = 0; i < G_N_ELEMENTS(bad_places); i++) {
+        fail_reads("state.db$", ETIMEDOUT, bad_places[i]);
+        assert_refused(services, ERROR_STORAGE);
+        fail_reads("(state|mirror).db$", EIO, bad_places[i]);
+        assert_refused(services, ERROR_IO);
+        fail_reads(".db$", EIO, bad_places[i]);
+        assert_refused(services, ERROR_IO);
+    }
+    assert_true(assembly_open(services, NULL));
+    assert_non_null(queue_find(services->queue, 1));
+}
+
+static void a_database_with_a_bad_sector_is_restored_from_its_mirror(void **state)
+{
+    struct services *services = *state;
+    add_task(services, "a");
+    assert_true(assembly_close(services, PATIENCE_S));
+    g_autofree char *path = g_build_filename(services->state_dir, STATE_DATABASE, NULL);
+    const int causes[] = {EIO, EBADMSG};
+    for (size_t i = 0; i < G_N_ELEMENTS(bad_places) * G_N_ELEMENTS(causes); i++) {
+        fault.inode = inode_of(path);
+        fail_reads("state.db$", causes[i % 2], bad_places[i / 2]);
+        struct copies *copies = copies_open(path, true, NULL);
+        replace_call(NULL, NULL);
+        assert_non_null(copies);
+        copies_close(copies);
+        assert_int_not_equal(inode_of(path), fault.inode);
+    }
+    fault.inode = 0;
+    assert_true(assembly_open(services, NULL));
+    assert_non_null(queue_find(services->queue, 1));
+}
+
 static void a_slot_memo_of_version_1_is_read_and_a_newer_one_refused(void **state)
 {
     struct services *services = *state;
@@ -188,6 +313,9 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_retired_task_leaves_one_record_and_its_id_unused, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_failed_commit_is_tried_again, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_check_that_cannot_be_made_is_not_damage, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_database_with_a_bad_sector_is_restored_from_its_mirror, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_slot_memo_of_version_1_is_read_and_a_newer_one_refused, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(an_input_that_cannot_be_read_is_not_waited_for_as_a_full_disk_is,
