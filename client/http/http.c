@@ -8,6 +8,7 @@
 
 #include "client/core/pool.h"
 #include "client/http/multi.h"
+#include "client/http/sink.h"
 #include "common/error.h"
 
 enum { PIECE = 256 << 10, CRAWL_BYTES_PER_S = 64, CONNECT_S = 120 };
@@ -17,7 +18,8 @@ struct http {
     struct pool *pool;
 };
 
-/* libcurl's transfer is paused while the pool has the call, so the two never touch it at once. */
+/* While the call is on the pool, the file's buffer, `position`, `sink`, `saving` and `disk_error` are the
+ * pool's. libcurl may call back even then, since a pause holds up only one direction. */
 struct http_call {
     struct http *http;
     CURL *easy; /* NULL once cancelled */
@@ -25,13 +27,17 @@ struct http_call {
     http_done_fn *done;
     void *data;
     struct http_request request; /* its numbers only */
-    char *send_path, *save_path;
+    char *send_path;
+    struct sink sink; /* with no path unless the reply is saved */
+    enum sink_result saving;
 
     GString *body;
     size_t body_sent, header_bytes;
     GString *outgoing, *incoming; /* read but not sent; received but not saved */
     int64_t position;             /* in the file: the first byte of whichever of the two belongs to it */
-    bool on_pool, receiving, ended;
+    int64_t received;             /* of the reply's body, as libcurl gives it */
+    bool on_pool, receiving, ended, rewind_due;
+    bool encoded, is_html; /* as the latest headers say */
     CURLcode code;
     GError *disk_error;
     struct http_reply reply;
@@ -45,7 +51,7 @@ static void call_free(struct http_call *call)
     g_string_free(call->incoming, true);
     g_clear_error(&call->disk_error);
     g_free(call->send_path);
-    g_free(call->save_path);
+    sink_clear(&call->sink);
     g_free(call);
 }
 
@@ -72,8 +78,14 @@ static char *judge(struct http_call *call)
         reply->outcome = HTTP_BROKEN;
         return g_strdup_printf("the reply's headers are longer than %d bytes", HTTP_MAX_HEADER_BYTES);
     }
-    if (reply->outcome == HTTP_TOO_LARGE)
+    if (reply->outcome == HTTP_TOO_LARGE || call->saving == SINK_TOO_LARGE) {
+        reply->outcome = HTTP_TOO_LARGE;
         return g_strdup_printf("the reply is longer than %" G_GINT64_FORMAT " bytes", call->request.limit);
+    }
+    if (call->saving == SINK_GARBLED) {
+        reply->outcome = HTTP_BROKEN;
+        return g_strdup("the reply cannot be decoded as gzip or deflate");
+    }
     if (reply->status >= 400 || (call->code == CURLE_OK && !status_is_good(reply->status))) {
         reply->outcome = HTTP_REFUSED;
         return g_strdup_printf("HTTP status %ld", reply->status);
@@ -92,6 +104,8 @@ static void finish(struct http_call *call)
     g_autofree char *problem = judge(call);
     call->reply.problem = problem;
     call->reply.body = call->incoming;
+    const char *first = call->sink.path ? &call->sink.first : call->incoming->str;
+    call->reply.is_page = call->is_html && strchr("<\r\n ", *first);
     call->reply.retry_after_s = (double)retry_after;
     let_go_of_curl(call);
     call->done(&call->reply, call->data);
@@ -116,35 +130,44 @@ static void read_piece(void *data)
 static void write_piece(void *data)
 {
     struct http_call *call = data;
-    int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | (call->position == 0 ? O_TRUNC : 0);
-    int file = open(call->save_path, flags, 0644);
-    ssize_t written = file < 0 ? -1 : 0;
-    for (size_t at = 0; written >= 0 && at < call->incoming->len; at += (size_t)written)
-        written =
-            pwrite(file, call->incoming->str + at, call->incoming->len - at, call->position + (off_t)at);
-    if (written < 0)
-        error_system(&call->disk_error, "cannot write %s", call->save_path);
-    if (file >= 0)
-        close(file);
+    call->saving = sink_write(&call->sink, call->incoming, &call->disk_error);
+}
+
+static void rewind_file(struct http_call *call)
+{
+    call->rewind_due = false;
+    call->position = call->request.offset;
+    g_string_truncate(call->outgoing, 0);
+}
+
+static void resume(struct http_call *call)
+{
+    CURLcode code = curl_easy_pause(call->easy, CURLPAUSE_CONT);
+    /* That is the answer between two connections, where a redirect has ended the pause already. */
+    if (code != CURLE_OK && code != CURLE_BAD_FUNCTION_ARGUMENT) {
+        call->code = code;
+        call->ended = true;
+    }
 }
 
 static void back_from_pool(void *data)
 {
     struct http_call *call = data;
     call->on_pool = false;
-    if (call->save_path) {
-        call->position += (int64_t)call->incoming->len;
-        g_string_truncate(call->incoming, 0);
-    }
     if (!call->easy) {
         call_free(call);
         return;
     }
-    if (!call->ended && !call->disk_error) {
-        call->code = curl_easy_pause(call->easy, CURLPAUSE_CONT);
-        call->ended = call->code != CURLE_OK;
+    if (call->sink.path) {
+        call->position = call->sink.size;
+        g_string_truncate(call->incoming, 0);
     }
-    if (!call->on_pool && (call->ended || call->disk_error))
+    if (call->rewind_due)
+        rewind_file(call);
+    call->ended |= call->disk_error || call->saving != SINK_WRITTEN;
+    if (!call->ended)
+        resume(call);
+    if (call->ended && !call->on_pool)
         finish(call);
 }
 
@@ -163,7 +186,7 @@ static void on_ended(void *owner, CURLcode code)
     call->code = code;
     if (call->on_pool)
         return;
-    if (call->save_path && (call->receiving || code == CURLE_OK))
+    if (call->sink.path && (call->receiving || code == CURLE_OK))
         go_to_pool(call, write_piece);
     else
         finish(call);
@@ -177,10 +200,21 @@ static size_t on_header(char *line, size_t unit G_GNUC_UNUSED, size_t size, void
     g_autofree char *text = g_strndup(line, size);
     if (g_ascii_strncasecmp(text, "Date:", 5) == 0)
         call->reply.date = fmax((double)curl_getdate(text + 5, NULL), 0);
+    else if (g_str_has_prefix(text, "HTTP/"))
+        call->encoded = false;
+    else if (g_ascii_strncasecmp(text, "Content-Encoding:", 17) == 0)
+        call->encoded |=
+            !g_regex_match_simple("^\\s*(identity|none)?\\s*$", text + 17, G_REGEX_CASELESS | G_REGEX_RAW, 0);
     return size;
 }
 
-static bool begin_receiving(struct http_call *call, const char *bytes)
+/* A range counts bytes as they are sent, so the rest of a file must come as it is. */
+static bool takes_encoding(const struct http_call *call)
+{
+    return !call->request.verbatim && !(call->sink.path && call->request.offset > 0);
+}
+
+static bool begin_receiving(struct http_call *call)
 {
     long status = 0;
     char *type = NULL;
@@ -189,24 +223,28 @@ static bool begin_receiving(struct http_call *call, const char *bytes)
     curl_easy_getinfo(call->easy, CURLINFO_CONTENT_TYPE, &type);
     curl_easy_getinfo(call->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     call->receiving = status_is_good(status);
-    call->reply.is_page = type && g_str_has_prefix(type, "text/html") && strchr("<\r\n ", bytes[0]);
+    call->is_html = type && g_str_has_prefix(type, "text/html");
     call->reply.has_length = length >= 0;
-    if (call->save_path && status == 200)
-        call->position = 0;
+    if (call->sink.path) {
+        call->sink.encoded = call->encoded && takes_encoding(call);
+        if (status == 200)
+            call->position = call->sink.size = 0;
+    }
     return call->receiving;
 }
 
 static size_t on_receive(char *bytes, size_t unit G_GNUC_UNUSED, size_t size, void *data)
 {
     struct http_call *call = data;
-    if (size == 0 || (!call->receiving && !begin_receiving(call, bytes)))
+    if (size == 0 || (!call->receiving && !begin_receiving(call)))
         return 0;
-    if (call->save_path && (call->on_pool || call->incoming->len >= PIECE)) {
+    if (call->sink.path && (call->on_pool || call->incoming->len >= PIECE)) {
         go_to_pool(call, write_piece);
         return CURL_WRITEFUNC_PAUSE;
     }
-    if ((call->save_path ? call->position : 0) + (int64_t)(call->incoming->len + size) >
-        call->request.limit) {
+    /* The sink bounds the file, but encoded data could go on for ever and yield nothing. */
+    call->received += (int64_t)size;
+    if ((call->sink.path ? (call->received - PIECE) / 2 : call->received) > call->request.limit) {
         call->reply.outcome = HTTP_TOO_LARGE;
         return 0;
     }
@@ -236,15 +274,17 @@ static size_t on_send(char *bytes, size_t unit G_GNUC_UNUSED, size_t room, void 
     return size;
 }
 
-/* After a redirect, the body is sent again. */
+/* The body is sent again after a redirect, or if a kept connection proves dead. */
 static int on_rewind(void *data, curl_off_t offset, int origin)
 {
     struct http_call *call = data;
-    if (offset != 0 || origin != SEEK_SET || call->on_pool)
+    if (offset != 0 || origin != SEEK_SET)
         return CURL_SEEKFUNC_CANTSEEK;
     call->body_sent = 0;
-    call->position = call->request.offset;
-    g_string_truncate(call->outgoing, 0);
+    if (call->on_pool)
+        call->rewind_due = true;
+    else
+        rewind_file(call);
     return CURL_SEEKFUNC_OK;
 }
 
@@ -253,6 +293,15 @@ static curl_socket_t open_socket(void *data G_GNUC_UNUSED, curlsocktype purpose 
                                  struct curl_sockaddr *address)
 {
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
+static void trust_only(CURL *easy, const char *ca_file)
+{
+    curl_easy_setopt(easy, CURLOPT_CAINFO, ca_file);
+    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL); /* the system's folder would count as well */
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    curl_easy_setopt(easy, CURLOPT_CA_CACHE_TIMEOUT, 0L); /* a change to the file would take a day */
+#endif
 }
 
 static void set_route(CURL *easy, const struct http_request *request)
@@ -282,14 +331,13 @@ static void set_route(CURL *easy, const struct http_request *request)
     if (route->proxy && *route->proxy)
         curl_easy_setopt(easy, CURLOPT_PROXY, route->proxy);
     if (route->ca_file && *route->ca_file)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, route->ca_file);
+        trust_only(easy, route->ca_file);
 }
 
 static void set_post(struct http_call *call)
 {
     int64_t tail = call->send_path ? call->request.send_end - call->request.offset : 0;
-    call->headers = curl_slist_append(NULL, "Expect:");
-    curl_easy_setopt(call->easy, CURLOPT_HTTPHEADER, call->headers);
+    call->headers = curl_slist_append(call->headers, "Expect:");
     curl_easy_setopt(call->easy, CURLOPT_POST, 1L);
     curl_easy_setopt(call->easy, CURLOPT_POSTREDIR, (long)CURL_REDIR_POST_ALL);
     curl_easy_setopt(call->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)call->body->len + tail);
@@ -301,12 +349,14 @@ static void set_post(struct http_call *call)
 
 static void set_reply(struct http_call *call)
 {
-    if (call->save_path && call->position > 0) {
+    if (call->sink.path && call->position > 0) {
         g_autofree char *range = g_strdup_printf("%" G_GINT64_FORMAT "-", call->position);
         curl_easy_setopt(call->easy, CURLOPT_RANGE, range);
-    } else if (!call->request.verbatim) {
-        curl_easy_setopt(call->easy, CURLOPT_ACCEPT_ENCODING, "gzip, deflate");
     }
+    if (takes_encoding(call) && call->sink.path)
+        call->headers = curl_slist_append(call->headers, "Accept-Encoding: gzip");
+    else if (takes_encoding(call))
+        curl_easy_setopt(call->easy, CURLOPT_ACCEPT_ENCODING, "gzip, deflate");
     curl_easy_setopt(call->easy, CURLOPT_WRITEFUNCTION, on_receive);
     curl_easy_setopt(call->easy, CURLOPT_WRITEDATA, call);
     curl_easy_setopt(call->easy, CURLOPT_HEADERFUNCTION, on_header);
@@ -325,7 +375,7 @@ struct http_call *http_start(struct http *http, const struct http_request *reque
         .data = data,
         .request = *request,
         .send_path = g_strdup(request->send_path),
-        .save_path = g_strdup(request->save_path),
+        .sink = {.path = g_strdup(request->save_path), .size = request->offset, .limit = request->limit},
         .body = g_string_new(request->body ? request->body->str : NULL),
         .outgoing = g_string_new(NULL),
         .incoming = g_string_new(NULL),
@@ -338,6 +388,7 @@ struct http_call *http_start(struct http *http, const struct http_request *reque
     set_reply(call);
     if (request->body)
         set_post(call);
+    curl_easy_setopt(call->easy, CURLOPT_HTTPHEADER, call->headers);
     multi_add(http->multi, call->easy);
     return call;
 }

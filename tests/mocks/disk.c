@@ -5,6 +5,8 @@
  *   data-INODE   a file's content at its latest sync
  *   list-HASH    a folder's entries at its latest sync: lines of an inode, or 0 for a folder, and a name
  *   pin-INODE    a link to the file, so that its number is not used again
+ *
+ * With DISK_SEEKS set, each pread takes as long as on a busy hard disk.
  */
 #undef _FORTIFY_SOURCE
 #include <dirent.h>
@@ -37,7 +39,7 @@ struct control {
 };
 
 static struct control *control;
-static const char *root, *shadow;
+static const char *root, *shadow, *seeks;
 
 static int open_in_shadow(const char *name, int flags)
 {
@@ -50,6 +52,7 @@ __attribute__((constructor)) static void set_up(void)
 {
     root = getenv("DISK_ROOT");
     shadow = getenv("DISK_SHADOW");
+    seeks = getenv("DISK_SEEKS");
     int file = root && shadow ? open_in_shadow("control", O_RDWR) : -1;
     if (file < 0)
         return;
@@ -223,6 +226,16 @@ EXPORT int open(const char *path, int flags, ...)
 }
 
 EXPORT int open64(const char *path, int flags, ...) __attribute__((alias("open")));
+
+EXPORT ssize_t pread(int file, void *data, size_t size, off_t offset)
+{
+    char path[PATH_MAX];
+    if (seeks && find_path(file, path))
+        usleep(30000);
+    return syscall(SYS_pread64, file, data, size, offset);
+}
+
+EXPORT ssize_t pread64(int file, void *data, size_t size, off64_t offset) __attribute__((alias("pread")));
 
 EXPORT ssize_t write(int file, const void *data, size_t size)
 {

@@ -1,15 +1,19 @@
 """Bad networks and servers, and the moving of files."""
 
 import gzip
+import os
 import random
+import shutil
 import ssl
 import subprocess
 import threading
+import zlib
 
 import faults
 import pytest
 from daemon import ON_CPU, wait_for
-from loopback import File, Project, tags
+from disk import Disk
+from loopback import File, Handler, Project, Reply, tags
 from samples import make_unit
 
 SUCCESS = {"a_0": (5, 0)}
@@ -89,13 +93,16 @@ def test_a_proxy_is_used(pulsard, project, tmp_path):
         assert (behind.calls, project.calls[0][1]) == ([], behind.url)
 
 
-@pytest.fixture
-def pem(tmp_path):
-    pem = tmp_path / "server.pem"
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=loopback -addext"
+def make_certificate(pem, name):
+    make = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -addext"
     make = [*make.split(), "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
     subprocess.run(make, check=True, capture_output=True)
     return pem
+
+
+@pytest.fixture
+def pem(tmp_path):
+    return make_certificate(tmp_path / "server.pem", "loopback")
 
 
 def test_a_move_to_https_is_followed(pulsard, project, pem):
@@ -133,6 +140,24 @@ def test_certificates_are_verified(pulsard, project, pem, tmp_path):
         pulsard.run_until_idle(*ON_CPU)
         assert secure.outcomes() == SUCCESS
         assert project.calls == [], "the key never goes on to plain HTTP"
+
+
+def test_ca_file_replaces_the_trust_of_the_system(pulsard, pem, tmp_path):
+    if subprocess.run(["unshare", "-cm", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    (trusted := tmp_path / "trusted").mkdir()
+    shutil.copy(pem, trusted / "ca-certificates.crt")
+    subprocess.run(["openssl", "rehash", trusted], check=True)
+    other = make_certificate(tmp_path / "other.pem", "other")
+    mount = f'mount --bind {trusted} /etc/ssl/certs && exec "$@"'
+    within = ["unshare", "-cm", "--keep-caps", "sh", "-c", mount, "-"]
+    with Project(certificate=pem) as secure:
+        secure.attach(pulsard)
+        for ca_file in other, "":
+            pulsard.configure(QUICK + f'ca_file = "{ca_file}"')
+            run = [*within, *pulsard.argv("run", "--until-idle", *ON_CPU)]
+            subprocess.run(run, env=os.environ | pulsard.env, check=True, timeout=60)
+            assert bool(secure.calls) == (not ca_file)
 
 
 BAD_DOWNLOADS = {
@@ -194,6 +219,59 @@ def test_a_download_cannot_outgrow_its_stated_size(pulsard, project, job, kind):
     assert project.outcomes() == {"a_0": (1, -186)}
     assert "its stated size" in project.log_of("a_0")
     assert not list(pulsard.state.glob("transfers/*/big*"))
+
+
+ENCODINGS = {
+    "gzip": lambda: faults.bomb(1) * 2,
+    "deflate": lambda: zlib.compress(bytes(2 << 20)),
+    "identity": lambda: bytes(2 << 20),
+}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_an_encoded_download_is_decoded_and_a_garbled_one_tried_again(pulsard, project, job, encoding):
+    job.inputs.insert(0, File("big", bytes(2 << 20)))
+    page = faults.reply(gzip.compress(b"<html>Sign in"), Content_Type="text/html", Content_Encoding="gzip")
+    garbled = faults.reply("no gzip", Content_Encoding="gzip")
+    whole = faults.reply(ENCODINGS[encoding](), Content_Encoding=encoding)
+    project.misbehave("download", *(faults.only_for("download", "/big", f) for f in (page, garbled, whole)))
+    pulsard.run_until_idle(*ON_CPU)
+    assert (project.outcomes(), ranges(project, "big")) == (SUCCESS, [None] * 3)
+    assert "a web page came" in pulsard.log() and "cannot be decoded" in pulsard.log()
+
+
+def test_a_download_may_decode_to_more_than_libcurl_holds_in_a_pause(pulsard, project, job):
+    zeros = bytes(100 << 20)
+    job.inputs.insert(0, File("big", zeros))
+    packed = faults.reply(gzip.compress(zeros), Content_Encoding="gzip")
+    project.misbehave("download", faults.only_for("download", "/big", packed))
+    pulsard.run_until_idle(*ON_CPU)
+    assert (project.outcomes(), ranges(project, "big")) == (SUCCESS, [None])
+
+
+class Hasty(Handler):
+    """Redirects a large request without waiting for its body, which it then drains, as web servers do."""
+
+    def do_POST(self):
+        if int(self.headers.get("Content-Length", 0)) < len(BIG) or self.path.count("moved") == 3:
+            super().do_POST()
+        else:
+            self.send(Reply(b"moved", 301, {"Location": self.path + "?moved", "Connection": "close"}))
+            self.rfile.read(int(self.headers["Content-Length"]))
+
+
+def test_an_upload_follows_redirects_that_come_while_its_file_is_read(build, pulsard, project, job, tmp_path):
+    def plant(handler, answer):
+        (project.folder(pulsard) / "a_1").write_bytes(BIG)
+        handler.send(answer())
+
+    pulsard.env |= Disk(build, tmp_path).env | {"DISK_ROOT": str(project.folder(pulsard)), "DISK_SEEKS": "1"}
+    job.outputs.append(File("a_1", open_name="more"))
+    project.server.RequestHandlerClass = Hasty
+    project.misbehave("upload", plant)
+    pulsard.run_until_idle(*ON_CPU)
+    assert "warning" not in pulsard.log()
+    assert (project.outcomes(), project.uploads["a_1"]) == (SUCCESS, BIG)
 
 
 def test_downloads_run_in_parallel(pulsard, project, job):

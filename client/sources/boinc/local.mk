@@ -3,6 +3,7 @@ client_libclient_a_SOURCES += client/commands/account.c client/commands/account.
 client_libclient_a_SOURCES += client/commands/control.c
 client_libclient_a_SOURCES += client/http/http.c client/http/http.h
 client_libclient_a_SOURCES += client/http/multi.c client/http/multi.h
+client_libclient_a_SOURCES += client/http/sink.c client/http/sink.h
 client_libclient_a_SOURCES += client/sources/boinc/account.c client/sources/boinc/account.h
 client_libclient_a_SOURCES += client/sources/boinc/attach.c client/sources/boinc/attach.h
 client_libclient_a_SOURCES += client/sources/boinc/backoff.c client/sources/boinc/backoff.h
