@@ -160,14 +160,15 @@ def test_ca_file_replaces_the_trust_of_the_system(pulsard, pem, tmp_path):
             assert bool(secure.calls) == (not ca_file)
 
 
+# With whether each request resumes. From where varies: at a cut, libcurl 8.5 drops what it held in a pause.
 BAD_DOWNLOADS = {
-    "cut": ([faults.cut()], [None, "bytes=1572864-"]),
-    "stall": ([faults.stall()], [None, "bytes=1572864-"]),
-    "range ignored": ([faults.cut(), faults.ignore_range()], [None, "bytes=1572864-"]),
-    "wrong range": ([faults.cut(), faults.reply(BIG[: 3 << 19], 206)], [None, "bytes=1572864-", None]),
-    "cut unseen": ([faults.cut(honest=False)], [None, None]),
-    "login page": ([faults.login_page()], [None, None]),
-    "busy": ([faults.reply("busy", 503)] * 5, [None] * 6),
+    "cut": ([faults.cut()], [False, True]),
+    "stall": ([faults.stall()], [False, True]),
+    "range ignored": ([faults.cut(), faults.ignore_range()], [False, True]),
+    "wrong range": ([faults.cut(), faults.reply(BIG[: 3 << 19], 206)], [False, True, False]),
+    "cut unseen": ([faults.cut(honest=False)], [False, False]),
+    "login page": ([faults.login_page()], [False, False]),
+    "busy": ([faults.reply("busy", 503)] * 5, [False] * 6),
 }
 
 
@@ -178,7 +179,7 @@ def test_a_download_survives(pulsard, project, job, kind):
     project.misbehave("download", *(faults.only_for("download", "/big", fault) for fault in misbehaviour))
     pulsard.run_until_idle(*ON_CPU)
     assert project.outcomes() == SUCCESS
-    assert ranges(project, "big") == expected
+    assert [asked is not None for asked in ranges(project, "big")] == expected
     assert (project.folder(pulsard) / "big").read_bytes() == BIG
 
 
