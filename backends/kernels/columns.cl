@@ -50,7 +50,7 @@ KERNEL(columns, GROUP, BLOCKS)
 
     /* Conjugated, a mirror takes the very same arithmetic as its partner. */
     real conjugate = real_of(THREAD % 2 && THREAD != 1 ? -1.0f : 1.0f);
-    UNROLL for (int i = 0; i < RADIX; i++) v[i].im = real_mul(v[i].im, conjugate);
+    UNROLL for (int i = 0; i < RADIX; i++) v[i].y = real_mul(v[i].y, conjugate);
     twisted_fft(v, (float)(THREAD == 1 ? GROUP / 2 : THREAD / 2) * (1.0f / (GROUP * RADIX)));
     middle += BLOCK_Z * (args.padded / 2) + middle_index(THREAD, BLOCK_X, args.columns);
     UNROLL for (int g = 0; g < RADIX; g++) middle[g * GROUP * args.columns] = point_bits(v[OUTPUT(g, RADIX)]);

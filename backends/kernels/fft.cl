@@ -1,32 +1,35 @@
 /* Transforms of 16 or 32 points that one thread keeps in its registers. */
 
-typedef struct {
-    real re, im;
-} point;
+/* A complex number, x + iy. It is a vector and not a struct, since Mesa's rusticl takes minutes to compile
+ * arrays of structs, and some versions of it compute them wrongly. */
+#if SCREEN
+typedef uint2 point;
+#define make_point make_uint2
+#else
+typedef float2 point;
+#define make_point make_float2
+#endif
 
 INLINE point point_of_bits(uint2 bits)
 {
-    point result = {real_of_bits(bits.x), real_of_bits(bits.y)};
-    return result;
+    return make_point(real_of_bits(bits.x), real_of_bits(bits.y));
 }
 
 INLINE uint2 point_bits(point value)
 {
-    return make_uint2(real_bits(value.re), real_bits(value.im));
+    return make_uint2(real_bits(value.x), real_bits(value.y));
 }
 
 INLINE point point_of(float2 value)
 {
-    point result = {real_of(value.x), real_of(value.y)};
-    return result;
+    return make_point(real_of(value.x), real_of(value.y));
 }
 
 /* a + w * b */
 INLINE point point_fma(point w, point b, point a)
 {
-    point result = {real_fma(w.re, b.re, real_fma(real_neg(w.im), b.im, a.re)),
-                    real_fma(w.re, b.im, real_fma(w.im, b.re, a.im))};
-    return result;
+    return make_point(real_fma(w.x, b.x, real_fma(real_neg(w.y), b.y, a.x)),
+                      real_fma(w.x, b.y, real_fma(w.y, b.x, a.y)));
 }
 
 /* a + w * b and a - w * b, in six operations */
@@ -38,8 +41,7 @@ INLINE void butterfly(point *a, point *b, point w)
 #else
     real two = 2.0f;
 #endif
-    b->re = real_fma(two, a->re, real_neg(sum.re));
-    b->im = real_fma(two, a->im, real_neg(sum.im));
+    *b = make_point(real_fma(two, (*a).x, real_neg(sum.x)), real_fma(two, (*a).y, real_neg(sum.y)));
     *a = sum;
 }
 
@@ -95,7 +97,7 @@ INLINE float2 turned64(float2 w, int k)
 #define FFT_STAGE(v, size, span, twist)                                                                      \
     UNROLL for (int k = 0; k < ((span) + 1) / 2; k++)                                                        \
     {                                                                                                        \
-        point w = point_of(turned64(twist, k * 32 / (span))), quarter = {w.im, real_neg(w.re)};              \
+        point w = point_of(turned64(twist, k * 32 / (span))), quarter = make_point(w.y, real_neg(w.x));      \
         UNROLL for (int start = 0; start < (size); start += 2 * (span))                                      \
         {                                                                                                    \
             int i = start + k, j = i + (span) / 2;                                                           \
@@ -135,15 +137,15 @@ INLINE void twisted_fft16(point *v, float turns, float sign)
 #define EXCHANGE(v, size, shared, write_at, read_at)                                                         \
     {                                                                                                        \
         real arrived[size];                                                                                  \
-        UNROLL for (int a = 0; a < (size); a++) shared[write_at] = v[OUTPUT(a, size)].re;                    \
+        UNROLL for (int a = 0; a < (size); a++) shared[write_at] = v[OUTPUT(a, size)].x;                     \
         BARRIER();                                                                                           \
         UNROLL for (int i = 0; i < (size); i++) arrived[i] = shared[read_at];                                \
         BARRIER();                                                                                           \
-        UNROLL for (int a = 0; a < (size); a++) shared[write_at] = v[OUTPUT(a, size)].im;                    \
+        UNROLL for (int a = 0; a < (size); a++) shared[write_at] = v[OUTPUT(a, size)].y;                     \
         BARRIER();                                                                                           \
         UNROLL for (int i = 0; i < (size); i++)                                                              \
         {                                                                                                    \
-            v[i].re = arrived[i];                                                                            \
-            v[i].im = shared[read_at];                                                                       \
+            v[i].x = arrived[i];                                                                             \
+            v[i].y = shared[read_at];                                                                        \
         }                                                                                                    \
     }

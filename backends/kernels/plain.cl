@@ -32,15 +32,15 @@ KERNEL(plain_pad, THREADS, 4)(COMMON, GLOBAL float2 *samples, GLOBAL const struc
 }
 
 /* Twice the real spectrum's bins k and M / 2 - k, from the transform of the packed points. */
-INLINE void unpack(const struct arguments args, GLOBAL const uint2 *RESTRICT packed, uint32_t k, point *x,
-                   point *y)
+INLINE void unpack(const struct arguments args, GLOBAL const uint2 *RESTRICT packed, uint32_t k,
+                   point *rising, point *falling)
 {
     point a = point_of_bits(packed[k]), b = point_of_bits(packed[k ? args.padded / 2 - k : 0]);
     float2 join = root(k, args.padded);
-    x->re = a.re + b.re, x->im = a.im - b.im;
-    y->re = a.re - b.re, y->im = a.im + b.im;
-    butterfly(x, y, point_of(make_float2(join.y, -join.x)));
-    y->im = -y->im;
+    *rising = make_point(a.x + b.x, a.y - b.y);
+    *falling = make_point(a.x - b.x, a.y + b.y);
+    butterfly(rising, falling, point_of(make_float2(join.y, -join.x)));
+    (*falling).y = -(*falling).y;
 }
 
 KERNEL(plain_spectrum, THREADS, 4)
@@ -48,10 +48,10 @@ KERNEL(plain_spectrum, THREADS, 4)
 {
     if (GLOBAL_THREAD > args.padded / 4)
         return;
-    point x, y;
-    unpack(args, packed, GLOBAL_THREAD, &x, &y);
-    spectrum[args.padded / 2 - GLOBAL_THREAD] = point_bits(y);
-    spectrum[GLOBAL_THREAD] = point_bits(x);
+    point rising, falling;
+    unpack(args, packed, GLOBAL_THREAD, &rising, &falling);
+    spectrum[args.padded / 2 - GLOBAL_THREAD] = point_bits(falling);
+    spectrum[GLOBAL_THREAD] = point_bits(rising);
 }
 
 KERNEL(plain_power, THREADS, 4)(COMMON, GLOBAL const uint2 *RESTRICT packed, GLOBAL float *RESTRICT power)
@@ -61,11 +61,11 @@ KERNEL(plain_power, THREADS, 4)(COMMON, GLOBAL const uint2 *RESTRICT packed, GLO
         request->current[0] = request->cursor[0]++;
     if (k > args.padded / 4 || k >= args.harmonics)
         return;
-    point x, y;
-    unpack(args, packed, k, &x, &y);
+    point rising, falling;
+    unpack(args, packed, k, &rising, &falling);
     if (args.padded / 2 - k < args.harmonics)
-        power[args.padded / 2 - k] = fmaf(y.re, y.re, y.im * y.im);
-    power[k] = k ? fmaf(x.re, x.re, x.im * x.im) : 0;
+        power[args.padded / 2 - k] = fmaf(falling.x, falling.x, falling.y * falling.y);
+    power[k] = k ? fmaf(rising.x, rising.x, rising.y * rising.y) : 0;
 }
 
 KERNEL(plain_sums, THREADS, 4)(COMMON, GLOBAL const float *RESTRICT power, GLOBAL uint32_t *best)

@@ -112,7 +112,7 @@ KERNEL(resample, THREADS, 4)
     out += (BLOCK_Z * args.columns + BLOCK_X * TILE_COLUMNS) * args.filled_rows + BLOCK_Y * TILE_ROWS + row;
     UNROLL for (int n = 0; n < TILE_COLUMNS; n += THREADS / TILE_ROWS)
     {
-        point value = {tile[row][2 * (first_column + n)], tile[row][2 * (first_column + n) + 1]};
+        point value = make_point(tile[row][2 * (first_column + n)], tile[row][2 * (first_column + n) + 1]);
         out[(first_column + n) * args.filled_rows] = point_bits(value);
     }
     if (THREAD < 16 * TEMPLATES_IN_REAL) {

@@ -42,7 +42,7 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
         point_fma(w, point_of_bits(middle[8 * (32 * i + ROW_LENGTH)]), point_of_bits(middle[8 * 32 * i]));
 #endif
     if (conjugate) {
-        UNROLL for (int i = 0; i < 32; i++) v[i].im = real_neg(v[i].im);
+        UNROLL for (int i = 0; i < 32; i++) v[i].y = real_neg(v[i].y);
     }
     float per_point = 2.0f / (float)args.padded;
     twisted_fft32(v, (float)(32 * row) * per_point, 1.0f);
@@ -58,14 +58,14 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
 #define FROM_PARTNER(value) (value)
     UNROLL for (int b = 16; b < 32; b++)
     {
-        shared[(2 * b - 32) * THREADS + THREAD] = v[OUTPUT(b, 32)].re;
-        shared[(2 * b - 31) * THREADS + THREAD] = v[OUTPUT(b, 32)].im;
+        shared[(2 * b - 32) * THREADS + THREAD] = v[OUTPUT(b, 32)].x;
+        shared[(2 * b - 31) * THREADS + THREAD] = v[OUTPUT(b, 32)].y;
     }
     BARRIER();
     UNROLL for (int b = 16; b < 32; b++)
     {
-        v[OUTPUT(b, 32)].re = shared[(2 * b - 32) * THREADS + (THREAD ^ 1)];
-        v[OUTPUT(b, 32)].im = shared[(2 * b - 31) * THREADS + (THREAD ^ 1)];
+        v[OUTPUT(b, 32)].x = shared[(2 * b - 32) * THREADS + (THREAD ^ 1)];
+        v[OUTPUT(b, 32)].y = shared[(2 * b - 31) * THREADS + (THREAD ^ 1)];
     }
     BARRIER();
 #endif
@@ -77,20 +77,21 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
     UNROLL for (int b = 0; b < 16; b++)
     {
         point own = v[OUTPUT(b, 32)];
-        point other = {FROM_PARTNER(v[OUTPUT(b + 16, 32)].re), FROM_PARTNER(v[OUTPUT(b + 16, 32)].im)};
-        point x = {real_add(own.re, other.re), real_add(own.im, other.im)};
-        point y = {real_sub(own.re, other.re), real_sub(own.im, other.im)};
-        butterfly(&x, &y, point_of(turned64(join, b)));
+        point other =
+            make_point(FROM_PARTNER(v[OUTPUT(b + 16, 32)].x), FROM_PARTNER(v[OUTPUT(b + 16, 32)].y));
+        point rising = make_point(real_add(own.x, other.x), real_add(own.y, other.y));
+        point falling = make_point(real_sub(own.x, other.x), real_sub(own.y, other.y));
+        butterfly(&rising, &falling, point_of(turned64(join, b)));
 #if SPECTRUM
         uint32_t k = bin + 32 * rows * (b + 16 * mirror);
-        y.im = real_neg(y.im);
-        ((GLOBAL uint2 *)out)[k] = point_bits(x);
+        falling.y = real_neg(falling.y);
+        ((GLOBAL uint2 *)out)[k] = point_bits(rising);
         if (residue != 0 || k == 0) /* the others of residue 0 are some pair's rising bins */
-            ((GLOBAL uint2 *)out)[args.padded / 2 - k] = point_bits(y);
+            ((GLOBAL uint2 *)out)[args.padded / 2 - k] = point_bits(falling);
 #else
         uint32_t at = 4 * place + pair + mirror * (2 * ROW_LENGTH + GAP) + 128 * b;
-        shared[at] = real_fma(x.re, x.re, real_mul(x.im, x.im));
-        shared[at + FALLING] = real_fma(y.re, y.re, real_mul(y.im, y.im));
+        shared[at] = real_fma(rising.x, rising.x, real_mul(rising.y, rising.y));
+        shared[at + FALLING] = real_fma(falling.x, falling.x, real_mul(falling.y, falling.y));
 #endif
     }
 
