@@ -47,7 +47,7 @@ INLINE void butterfly(point *a, point *b, point w)
 
 INLINE float2 root_product(float2 a, float2 b)
 {
-    return make_float2(fmaf(a.x, b.x, -a.y * b.y), fmaf(a.x, b.y, a.y * b.x));
+    return make_float2(mad(a.x, b.x, -a.y * b.y), mad(a.x, b.y, a.y * b.x));
 }
 
 /* exp(-2 pi i turns), for at most an eighth of a turn */
@@ -55,8 +55,8 @@ INLINE float2 small_root(float turns)
 {
     float x = turns * -6.2831853072f, q = x * x;
     float cosine =
-        fmaf(q, fmaf(q, fmaf(q, fmaf(q, 2.44331571e-5f, -1.38873163e-3f), 4.16666457e-2f), -0.5f), 1.0f);
-    float sine = fmaf(x * q, fmaf(q, fmaf(q, -1.95152959e-4f, 8.33216087e-3f), -1.66666546e-1f), x);
+        mad(q, mad(q, mad(q, mad(q, 2.44331571e-5f, -1.38873163e-3f), 4.16666457e-2f), -0.5f), 1.0f);
+    float sine = mad(x * q, mad(q, mad(q, -1.95152959e-4f, 8.33216087e-3f), -1.66666546e-1f), x);
     return make_float2(cosine, sine);
 }
 
@@ -64,7 +64,7 @@ INLINE float2 small_root(float turns)
 INLINE float2 root(uint32_t k, uint32_t n)
 {
     float turns = (float)k * (1.0f / (float)n), quarters = rintf(4 * turns);
-    float2 w = small_root(fmaf(-0.25f, quarters, turns));
+    float2 w = small_root(mad(-0.25f, quarters, turns));
     if ((int)quarters & 1)
         w = make_float2(w.y, -w.x);
     return (int)quarters & 2 ? make_float2(-w.x, -w.y) : w;

@@ -46,6 +46,13 @@
 #endif
 #endif
 
+/* mad(a, b, c) is a * b + c, rounded once or twice as the device prefers. OpenCL's fma must round once, which
+ * Mesa does in software for some devices, and then is slow to compile and to run. NVIDIA always fuses. */
+#ifdef HAVE_PTX
+#undef mad
+#define mad fmaf
+#endif
+
 /* These mark a line as first to leave the cache. The screen's smaller buffers do better without. */
 #if defined(__CUDACC__) && !SCREEN
 #define load_once __ldcs

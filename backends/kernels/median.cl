@@ -5,6 +5,7 @@
  * block finds the values at those ranks, sorts the few in between, and each thread counts its way through
  * them. The window may be of any width. Powers are not negative, so their bits order as integers. */
 
+/* Every use must give the same bits, which mad would not promise. */
 INLINE uint32_t power_bits(GLOBAL const float2 *RESTRICT spectrum, uint32_t bin)
 {
     float2 value = spectrum[bin];

@@ -64,8 +64,8 @@ KERNEL(plain_power, THREADS, 4)(COMMON, GLOBAL const uint2 *RESTRICT packed, GLO
     point rising, falling;
     unpack(args, packed, k, &rising, &falling);
     if (args.padded / 2 - k < args.harmonics)
-        power[args.padded / 2 - k] = fmaf(falling.x, falling.x, falling.y * falling.y);
-    power[k] = k ? fmaf(rising.x, rising.x, rising.y * rising.y) : 0;
+        power[args.padded / 2 - k] = mad(falling.x, falling.x, falling.y * falling.y);
+    power[k] = k ? mad(rising.x, rising.x, rising.y * rising.y) : 0;
 }
 
 KERNEL(plain_sums, THREADS, 4)(COMMON, GLOBAL const float *RESTRICT power, GLOBAL uint32_t *best)

@@ -7,7 +7,7 @@ typedef float real;
 #define real_of_bits as_float
 #define real_of(x) (x)
 #define real_of_two(first, second) (first)
-#define real_fma fmaf
+#define real_fma mad
 #define real_add(a, b) ((a) + (b))
 #define real_sub(a, b) ((a) - (b))
 #define real_mul(a, b) ((a) * (b))
@@ -65,16 +65,19 @@ INLINE float real_part(real a, uint32_t which)
 }
 
 #else
+/* One half at a time: Mesa keeps a variable in registers only if it is read at its own width. */
 INLINE float2 real_widen(real a)
 {
-    return vload_half2(0, (const half *)&a);
+    uint16_t first = (uint16_t)a, second = (uint16_t)(a >> 16);
+    return (float2)(vload_half(0, (const half *)&first), vload_half(0, (const half *)&second));
 }
 
 INLINE real real_narrow(float2 wide)
 {
-    real result;
-    vstore_half2_rte(wide, 0, (half *)&result);
-    return result;
+    uint16_t first, second;
+    vstore_half_rte(wide.x, 0, (half *)&first);
+    vstore_half_rte(wide.y, 0, (half *)&second);
+    return first | (real)second << 16;
 }
 
 #define real_of_two(first, second) real_narrow((float2)(first, second))
@@ -87,7 +90,7 @@ INLINE real real_narrow(float2 wide)
 #define real_sub(a, b) as_uint(as_half2(a) - as_half2(b))
 #define real_mul(a, b) as_uint(as_half2(a) * as_half2(b))
 #else /* the same roundings through float: no faster, but any device can check the screen */
-#define real_fma(a, b, c) real_narrow(fma(real_widen(a), real_widen(b), real_widen(c)))
+#define real_fma(a, b, c) real_narrow(mad(real_widen(a), real_widen(b), real_widen(c)))
 #define real_add(a, b) real_narrow(real_widen(a) + real_widen(b))
 #define real_sub(a, b) real_narrow(real_widen(a) - real_widen(b))
 #define real_mul(a, b) real_narrow(real_widen(a) * real_widen(b))

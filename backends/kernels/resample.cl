@@ -97,6 +97,7 @@ KERNEL(resample, THREADS, 4)
             got[n][which] = series[source];
         }
     }
+    /* Not mad: a second rounding would add noise to a series whose mean is large. */
     real sum = real_of_bits(0u);
     UNROLL for (int n = 0; n < TURNS; n++)
     {
