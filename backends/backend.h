@@ -2,7 +2,7 @@
  *
  * A device runs batches in the order given, at most BACKEND_QUEUE_DEPTH in flight. `enqueue` and `finish`
  * belong to one thread. `job_create` and `job_destroy` may run on others meanwhile, and do all that is slow
- * but not GPU time: planning, compiling, allocating, first launches. */
+ * but not GPU time: planning, compiling, allocating, first launches, trying the kernels. */
 #pragma once
 
 #include <glib.h>
@@ -17,6 +17,7 @@
 #define BACKEND_BATCH_LIMIT 1024 /* templates in a batch */
 #define BACKEND_LEVELS 5         /* sums of 1, 2, 4, 8 and 16 harmonics */
 #define BACKEND_SCREEN_MARGIN 0.015f
+#define BACKEND_WRONG "gave wrong numbers" /* in the message of a test that ran to its end, and failed */
 
 struct device_info {
     char name[128], vendor[64], driver[64];
@@ -135,6 +136,10 @@ struct backend {
     GArray *(*list)(GError **error);
     struct device *(*open)(uint32_t index, const struct device_options *options, GError **error);
     void (*close)(struct device *device);
+
+    /* The last job's way to transform gave wrong numbers. Returns whether there is a plainer one, which new
+     * jobs then take. May be NULL. */
+    bool (*give_up_path)(struct device *device, const GError *cause);
 
     struct job *(*job_create)(struct device *device, const struct job_spec *spec, GError **error);
     /* None of the job's batches may be in flight. */

@@ -41,6 +41,24 @@ static bool check(cufftResult result, const char *action, GError **error)
     return result == CUFFT_SUCCESS || error_set(error, kind, "%s: cuFFT error %d", action, result);
 }
 
+/* On a full card, planning may also fail with an internal error. A plan takes up to eight times the data, and
+ * some room for its code. */
+static bool lacks_room(struct gpu *gpu, uint32_t points)
+{
+    g_autoptr(GError) error = NULL;
+    gpu_free(gpu, gpu_allocate(gpu, 8 * sizeof(cufftComplex) * points + (64U << 20), &error));
+    return error && error_kind(error) == ERROR_DEVICE_MEMORY;
+}
+
+bool gpu_fft_run_aside(struct gpu *gpu, struct gpu_fft *fft, GError **error)
+{
+    const char *action = "transforming";
+    return context_enter(gpu, error) && check(fft->set_stream(fft->handle, gpu->aside), action, error) &&
+           check(fft->execute(fft->handle, fft->points, fft->points, CUFFT_FORWARD), action, error) &&
+           CHECK(gpu, cuStreamSynchronize(gpu->aside), action, error) &&
+           check(fft->set_stream(fft->handle, gpu->lanes[0]), action, error);
+}
+
 struct gpu_fft *gpu_fft_create(struct gpu *gpu, uint32_t points, struct gpu_buffer *buffer, GError **error)
 {
     g_autofree struct gpu_fft *fft = g_new0(struct gpu_fft, 1);
@@ -53,13 +71,14 @@ struct gpu_fft *gpu_fft_create(struct gpu *gpu, uint32_t points, struct gpu_buff
                   2 * points);
         return NULL;
     }
-    if (!context_enter(gpu, error) ||
-        !check(fft->plan(&fft->handle, (int)points, CUFFT_C2C, 1), action, error))
+    if (!context_enter(gpu, error))
         return NULL;
-    if (check(fft->set_stream(fft->handle, gpu->aside), action, error) &&
-        check(fft->execute(fft->handle, fft->points, fft->points, CUFFT_FORWARD), action, error) &&
-        CHECK(gpu, cuStreamSynchronize(gpu->aside), action, error) &&
-        check(fft->set_stream(fft->handle, gpu->lanes[0]), action, error))
+    cufftResult result = fft->plan(&fft->handle, (int)points, CUFFT_C2C, 1);
+    if (result == CUFFT_INTERNAL_ERROR && lacks_room(gpu, points))
+        result = CUFFT_ALLOC_FAILED;
+    if (!check(result, action, error))
+        return NULL;
+    if (gpu_fft_run_aside(gpu, fft, error))
         return g_steal_pointer(&fft);
     fft->destroy(fft->handle);
     return NULL;

@@ -18,6 +18,8 @@
 #include "backends/kernels/median.cl"
 #include "backends/kernels/plain.cl"
 #include "backends/kernels/setup.cl"
+#include "backends/kernels/trial.h"
+#include "backends/kernels/trial.cl"
 #endif
 
 #undef VARIANT_A

@@ -81,6 +81,8 @@ void gpu_chain_destroy(struct gpu *gpu, struct gpu_chain *chain);
 
 /* The library's forward transform of `points` complex points in `buffer`, in place. It runs once here. */
 struct gpu_fft *gpu_fft_create(struct gpu *gpu, uint32_t points, struct gpu_buffer *buffer, GError **error);
+/* As gpu_run_aside, while no batch uses the plan. */
+bool gpu_fft_run_aside(struct gpu *gpu, struct gpu_fft *fft, GError **error);
 void gpu_fft_destroy(struct gpu *gpu, struct gpu_fft *fft);
 
 /* Each of the BACKEND_QUEUE_DEPTH slots has a request and a reply in host memory that transfers quickly. */

@@ -1,19 +1,14 @@
 /* The method table of both GPU back ends: batches go to the device, and hits and times come back. */
 
 #include <math.h>
-#include <string.h>
 
 #include "backends/gpu/job.h"
+#include "backends/gpu/request.h"
 #include "backends/orbit_prepare.h"
 #include "common/clock.h"
 #include "common/error.h"
 
 G_STATIC_ASSERT(LEVELS == BACKEND_LEVELS && REQUEST_LIMIT == BACKEND_BATCH_LIMIT);
-
-/* The screen vouches for a template only while no power is above this many times the lowest threshold, and
- * while its padding moves the lowest bin's amplitude by less than this. See docs/kernels.md. */
-#define SCREEN_BRIGHT 32
-#define SCREEN_DRIFT 0.002
 
 struct flight {
     struct job *job;
@@ -70,6 +65,11 @@ static void destroy_job(struct job *job)
     job_pool_return(job->device->pool, job);
 }
 
+static bool give_up_path(struct device *device, const GError *cause)
+{
+    return job_pool_give_up_path(device->pool, cause);
+}
+
 static uint32_t setup_steps(const struct job *job)
 {
     return job->step_ends->len;
@@ -83,39 +83,6 @@ static const char *method(const struct job *job)
 static bool screens(const struct job *job)
 {
     return job->workspace->shape.screens;
-}
-
-static bool has_templates(enum batch_kind kind)
-{
-    return kind == BATCH_SEARCH || kind == BATCH_SCREEN;
-}
-
-/* Returns how many bytes of the request matter. */
-static size_t fill_request(struct request *request, const struct job *job, const struct batch *batch)
-{
-    if (!has_templates(batch->kind))
-        return offsetof(struct request, table);
-    bool screen = batch->kind == BATCH_SCREEN;
-    float gain = screen ? SCREEN_GAIN : 1, highest = 1e-30F;
-    for (uint32_t level = 0; level < LEVELS; level++) {
-        request->thresholds[level] = gain * batch->thresholds[level];
-        highest = fmaxf(highest, fminf(request->thresholds[level], 1e30F));
-    }
-    request->quanta = BOUND_CAP / highest;
-    for (uint32_t level = 0; level < LEVELS; level++)
-        request->bars[level] =
-            (uint32_t)(0.9999F * CLAMP(request->thresholds[level], 0, highest) * request->quanta);
-    request->bright = fminf(SCREEN_BRIGHT * request->thresholds[0], 60000);
-    /* A step of d over the samples adds at most d * M / (pi * k) to bin k, and the amplitude is scaled alike.
-     */
-    request->drift =
-        (float)(SCREEN_DRIFT * sqrt(SCREEN_GAIN) * G_PI * job->args.first_bin / (2.0 * job->args.padded));
-
-    for (uint32_t lane = 0; lane < LANE_LIMIT; lane++)
-        request->cursor[lane] = lane * script_round_size(&job->workspace->shape, screen);
-    memcpy(request->orbits, batch->orbits, batch->count * sizeof *batch->orbits);
-    request->orbits[batch->count] = batch->orbits[batch->count - 1]; /* the partner of an odd one out */
-    return offsetof(struct request, orbits) + (batch->count + 1) * sizeof *batch->orbits;
 }
 
 static void launch_range(const struct job *job, uint32_t lane, const GArray *launches, uint32_t first,
@@ -195,7 +162,7 @@ static bool enqueue(struct job *job, const struct batch *batch, GError **error)
         .timed = device->options.trace || !(leaves_stamps(job) || device->facts.is_cpu),
         .queued = clock_now(),
     };
-    size_t bytes = fill_request(gpu_request(device->gpu, slot), job, batch);
+    size_t bytes = request_fill(gpu_request(device->gpu, slot), &job->workspace->shape, &job->args, batch);
     gpu_begin(device->gpu, slot, job->workspace->request, bytes, flight->timed);
     launch_range(job, 0, job->brackets, 0, 1);
     if (batch->kind == BATCH_SETUP) {
@@ -333,6 +300,7 @@ const struct backend backend_methods = {
     .list = gpu_list,
     .open = open_device,
     .close = close_device,
+    .give_up_path = give_up_path,
     .job_create = create_job,
     .job_destroy = destroy_job,
     .job_setup_steps = setup_steps,

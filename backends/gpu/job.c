@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/gpu/trial.h"
 #include "common/error.h"
+#include "common/log.h"
 
 /* Enough to show a driver which class of grid is coming. */
 #define WARM_UP_THREADS (1U << 16)
@@ -11,9 +13,11 @@
 struct job_pool {
     struct gpu *gpu;
     struct gpu_facts facts;
-    struct device_options options;
+    struct device_options options; /* less the paths that have been given up */
     GMutex lock;
     GPtrArray *workspaces, *idle;
+    GArray *proven; /* the shapes that have passed their trial */
+    struct shape last_taken;
 };
 
 struct job_pool *job_pool_create(struct gpu *gpu, const struct gpu_facts *facts,
@@ -26,6 +30,7 @@ struct job_pool *job_pool_create(struct gpu *gpu, const struct gpu_facts *facts,
     g_mutex_init(&pool->lock);
     pool->workspaces = g_ptr_array_new();
     pool->idle = g_ptr_array_new();
+    pool->proven = g_array_new(FALSE, FALSE, sizeof(struct shape));
     return pool;
 }
 
@@ -65,6 +70,7 @@ void job_pool_destroy(struct job_pool *pool)
     release_idle(pool, NULL);
     g_ptr_array_unref(pool->workspaces);
     g_ptr_array_unref(pool->idle);
+    g_array_unref(pool->proven);
     g_mutex_clear(&pool->lock);
     g_free(pool);
 }
@@ -164,6 +170,20 @@ static bool warm_up(struct job_pool *pool, struct job *job, GError **error)
     return workspace->warm;
 }
 
+/* No job gets a shape before it has passed, so the trial has the workspace to itself. */
+static bool prove(struct job_pool *pool, const struct job *job, GError **error)
+{
+    const struct shape *shape = &job->workspace->shape;
+    for (guint i = 0; i < pool->proven->len; i++) {
+        if (memcmp(&g_array_index(pool->proven, struct shape, i), shape, sizeof *shape) == 0)
+            return true;
+    }
+    if (!trial_run(job_script(pool, job), error))
+        return false;
+    g_array_append_vals(pool->proven, shape, 1);
+    return true;
+}
+
 static bool write_scripts(struct job_pool *pool, struct job *job, const struct job_spec *spec, GError **error)
 {
     struct script script = job_script(pool, job);
@@ -182,7 +202,7 @@ static struct job *create_job(struct job_pool *pool, const struct shape *shape, 
     release_idle(pool, shape);
     struct job *job = g_new0(struct job, 1);
     job->args = shape_arguments(shape, spec);
-    job->zap_capacity = MAX(2 * spec->zap_count, 1U << 14);
+    job->zap_capacity = MAX(2 * spec->zap_count, LEAST_ZAP_CAPACITY);
     job->brackets = g_array_new(FALSE, FALSE, sizeof(struct launch));
     job->setup = g_array_new(FALSE, FALSE, sizeof(struct launch));
     job->step_ends = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -197,7 +217,7 @@ static struct job *create_job(struct job_pool *pool, const struct shape *shape, 
     if (memory->best)
         memory->zaps = gpu_allocate(pool->gpu, sizeof(struct zap_bin) * job->zap_capacity, error);
     if (memory->zaps && write_scripts(pool, job, spec, error) && make_chains(pool, job, error) &&
-        (job->workspace->warm || warm_up(pool, job, error)))
+        (job->workspace->warm || warm_up(pool, job, error)) && prove(pool, job, error))
         return job;
     destroy_job(pool, job);
     release_idle(pool, NULL);
@@ -226,24 +246,68 @@ static struct job *find_job(struct job_pool *pool, const struct shape *shape, co
     return create_job(pool, shape, spec, error);
 }
 
-struct job *job_pool_take(struct job_pool *pool, const struct job_spec *spec, GError **error)
+/* Rules out the shape's path: first the screen, then the fused transform. Returns whether another is left. */
+static bool step_down(struct device_options *options, const struct shape *shape)
+{
+    if (shape->screens)
+        options->screen = SCREEN_OFF;
+    else if (shape->fused)
+        options->library_fft = true;
+    return shape->fused;
+}
+
+static void say_given_up(const struct job_pool *pool, const GError *cause)
+{
+    if (pool->options.library_fft)
+        log_warning("the device goes on with %s, which is slower: %s", gpu_library_name, cause->message);
+    else
+        log_warning("the device goes on without the screen, which is slower: %s", cause->message);
+}
+
+bool job_pool_give_up_path(struct job_pool *pool, const GError *cause)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&pool->lock);
+    if (!step_down(&pool->options, &pool->last_taken))
+        return false;
+    say_given_up(pool, cause);
+    return true;
+}
+
+/* A path that is only too large for the device is left out for this job. One that fails is given up for all,
+ * since its shapes share their text. */
+static struct job *take_best_path(struct job_pool *pool, const struct job_spec *spec, GError **error)
 {
     struct device_options options = pool->options;
-    struct shape shape = shape_choose(spec, &pool->facts, &options);
-    GError *failure = NULL;
+    g_autoptr(GError) fault = NULL;
+    for (;;) {
+        g_autoptr(GError) failure = NULL;
+        struct shape shape = shape_choose(spec, &pool->facts, &options);
+        struct job *job = find_job(pool, &shape, spec, &failure);
+        if (job) {
+            pool->last_taken = shape;
+            if (fault) {
+                pool->options = options;
+                say_given_up(pool, fault);
+            }
+            return job;
+        }
+        enum error_kind kind = error_kind(failure);
+        if (kind == ERROR_DEVICE && !fault)
+            fault = g_error_copy(failure);
+        if (kind == ERROR_DEVICE_MEMORY || !step_down(&options, &shape)) {
+            g_propagate_error(error, g_error_copy(fault && kind != ERROR_DEVICE_MEMORY ? fault : failure));
+            return NULL;
+        }
+    }
+}
+
+struct job *job_pool_take(struct job_pool *pool, const struct job_spec *spec, GError **error)
+{
     g_mutex_lock(&pool->lock);
-    struct job *job = find_job(pool, &shape, spec, &failure);
-    if (!job && shape.fused && error_kind(failure) == ERROR_UNSUPPORTED) {
-        g_clear_error(&failure); /* the device is too small for our blocks, but the library may cope */
-        options.library_fft = true;
-        shape = shape_choose(spec, &pool->facts, &options);
-        job = find_job(pool, &shape, spec, &failure);
-    }
+    struct job *job = take_best_path(pool, spec, error);
     g_mutex_unlock(&pool->lock);
-    if (!job) {
-        g_propagate_error(error, failure);
+    if (!job)
         return NULL;
-    }
     if (gpu_write(pool->gpu, job->memory.series, spec->series, sizeof(float) * spec->samples, error) &&
         (spec->zap_count == 0 ||
          gpu_write(pool->gpu, job->memory.zaps, spec->zaps, sizeof(struct zap_bin) * spec->zap_count, error)))

@@ -21,9 +21,10 @@ struct job_pool *job_pool_create(struct gpu *gpu, const struct gpu_facts *facts,
                                  const struct device_options *options);
 void job_pool_destroy(struct job_pool *pool);
 
-/* Both may be called from any thread. */
+/* These may be called from any thread. A job takes the fastest path whose kernels build and pass a trial. */
 struct job *job_pool_take(struct job_pool *pool, const struct job_spec *spec, GError **error);
 void job_pool_return(struct job_pool *pool, struct job *job);
+bool job_pool_give_up_path(struct job_pool *pool, const GError *cause);
 
 /* An empty script for the job. The caller frees its launches. */
 struct script job_script(const struct job_pool *pool, const struct job *job);

@@ -46,6 +46,12 @@ static struct launch *add(struct script *script, const char *stage, uint64_t ite
     return launch;
 }
 
+struct arguments *script_plain(struct script *script, const char *stage, uint64_t items,
+                               struct gpu_buffer *first, struct gpu_buffer *second)
+{
+    return &add(script, stage, items, BUFFERS(first, second))->args;
+}
+
 static void add_library_transform(struct script *script)
 {
     struct launch launch = {.stage = gpu_library_name};
@@ -115,27 +121,36 @@ static void add_medians(struct script *script, const struct job_spec *spec, GArr
     }
 }
 
-static void add_whitening(struct script *script, const struct job_spec *spec, GArray *step_ends)
+void script_to_spectrum(struct script *script)
+{
+    add(script, "pack_series", script->args.columns * script->args.filled_rows,
+        BUFFERS(script->memory->series, packed_buffer(script->workspace)));
+    add_transform_to_spectrum(script);
+}
+
+void script_from_spectrum(struct script *script)
 {
     const struct workspace *workspace = script->workspace;
     struct arguments *args = &script->args;
-    uint32_t filled_rows = args->filled_rows, points = spec->padded / 2;
-    add(script, "clear", points + 1, BUFFERS(workspace->gains));
-    add(script, "pack_series", args->columns * filled_rows,
-        BUFFERS(script->memory->series, packed_buffer(workspace)));
-    add_transform_to_spectrum(script);
-    end_step(script, step_ends);
-
-    add_medians(script, spec, step_ends);
-
-    add(script, "zap", spec->zap_count, BUFFERS(script->memory->zaps, workspace->spectrum, workspace->gains));
+    uint32_t filled_rows = args->filled_rows, points = args->padded / 2;
     args->filled_rows = points / args->columns;
     add(script, "pack_spectrum", points,
         BUFFERS(workspace->spectrum, workspace->gains, packed_buffer(workspace)));
     add_transform_to_spectrum(script);
     args->filled_rows = filled_rows;
-    add(script, "unpack_series", spec->samples, BUFFERS(workspace->spectrum, script->memory->series))
-        ->args.scale = 1 / sqrtf((float)spec->padded);
+    add(script, "unpack_series", args->samples, BUFFERS(workspace->spectrum, script->memory->series))
+        ->args.scale = 1 / sqrtf((float)args->padded);
+}
+
+static void add_whitening(struct script *script, const struct job_spec *spec, GArray *step_ends)
+{
+    const struct workspace *workspace = script->workspace;
+    add(script, "clear", spec->padded / 2 + 1, BUFFERS(workspace->gains));
+    script_to_spectrum(script);
+    end_step(script, step_ends);
+    add_medians(script, spec, step_ends);
+    add(script, "zap", spec->zap_count, BUFFERS(script->memory->zaps, workspace->spectrum, workspace->gains));
+    script_from_spectrum(script);
 }
 
 void script_setup(struct script *script, const struct job_spec *spec, GArray *step_ends)

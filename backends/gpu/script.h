@@ -3,11 +3,13 @@
 
 #include "backends/gpu/workspace.h"
 
+#define LEAST_ZAP_CAPACITY (1U << 14)
+
 /* What a job owns on the device. */
 struct job_memory {
     struct gpu_buffer *series; /* N samples, then their mean */
     struct gpu_buffer *best;   /* the largest sums so far */
-    struct gpu_buffer *zaps;
+    struct gpu_buffer *zaps;   /* before that, a trial's buffer */
 };
 
 /* Scripts are written into `launches`, an array of struct launch, in which one without a kernel stands for
@@ -21,6 +23,15 @@ struct script {
     GArray *launches;
     GError *error;
 };
+
+/* A kernel without variants, with a thread for each item and up to two buffers. Its arguments may be changed
+ * until the next launch is added. */
+struct arguments *script_plain(struct script *script, const char *stage, uint64_t items,
+                               struct gpu_buffer *first, struct gpu_buffer *second);
+
+/* Whitening's transforms: from the series to the spectrum, and from that times the gains back. */
+void script_to_spectrum(struct script *script);
+void script_from_spectrum(struct script *script);
 
 /* The first and the last launch of every batch. */
 void script_brackets(struct script *script);

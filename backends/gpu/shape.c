@@ -33,7 +33,11 @@ static void choose_rounds(struct shape *shape, const struct gpu_facts *facts)
 struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,
                           const struct device_options *options)
 {
-    struct shape shape = {.padded = spec->padded, .whitens = spec->zone_count > 0, .lanes = 1, .units = 1};
+    struct shape shape = {.padded = spec->padded,
+                          .resampler = spec->resampler,
+                          .whitens = spec->zone_count > 0,
+                          .lanes = 1,
+                          .units = 1};
     /* The fused kernels leave out the first and the last bin. */
     if (options->library_fft || spec->first_bin == 0 || spec->harmonics > spec->padded / 2)
         return shape;

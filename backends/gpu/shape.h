@@ -5,7 +5,7 @@
 
 /* Jobs of equal shape share their work buffers. It has no padding, so memcmp() compares two. */
 struct shape {
-    uint32_t padded;
+    uint32_t padded, resampler;
     uint32_t fused, screens, whitens;
     uint32_t radix, residues, fold; /* fused: M / 2 = residues * radix^2 * fold * ROW_LENGTH */
     uint32_t filled_rows;           /* fused: rows that hold samples, rounded up to radix^2 */

@@ -12,12 +12,17 @@ bool context_check(cl_int status, const char *action, GError **error)
 {
     if (status == CL_SUCCESS)
         return true;
-    if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE)
+    if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY)
         return error_set(error, ERROR_DEVICE_MEMORY, "%s: the device is out of memory (OpenCL error %d)",
                          action, status);
     if (status == CL_INVALID_BUFFER_SIZE)
         return error_set(error, ERROR_UNSUPPORTED, "%s: more than the device allows at once", action);
     return error_set(error, ERROR_DEVICE, "%s: OpenCL error %d", action, status);
+}
+
+cl_int context_allocation_status(cl_int status)
+{
+    return status == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : status;
 }
 
 static void read_facts(struct gpu *gpu, struct gpu_facts *facts)
@@ -60,11 +65,11 @@ static bool create_slot(struct gpu *gpu, struct slot *slot, GError **error)
     size_t size = sizeof *slot->request + sizeof *slot->reply;
     cl_int status;
     slot->pinned = clCreateBuffer(gpu->context, CL_MEM_ALLOC_HOST_PTR, size, NULL, &status);
-    if (!context_check(status, action, error))
+    if (!context_check(context_allocation_status(status), action, error))
         return false;
     slot->request = clEnqueueMapBuffer(gpu->aside, slot->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size,
                                        0, NULL, NULL, &status);
-    if (!context_check(status, action, error))
+    if (!context_check(context_allocation_status(status), action, error))
         return false;
     memset(slot->request, 0, size);
     slot->reply = (struct reply *)(slot->request + 1);
@@ -82,7 +87,10 @@ static bool create_context(struct gpu *gpu, GError **error)
     for (uint32_t i = 0; status == CL_SUCCESS && i < LANE_LIMIT; i++)
         gpu->lanes[i] =
             clCreateCommandQueue(gpu->context, gpu->device, i ? 0 : CL_QUEUE_PROFILING_ENABLE, &status);
-    bool made = context_check(status, action, error);
+    /* Drivers also give this code for a card that they cannot start at all, which no waiting would cure. */
+    bool made = status == CL_OUT_OF_HOST_MEMORY
+                    ? error_set(error, ERROR_DEVICE, "%s: OpenCL error %d", action, status)
+                    : context_check(status, action, error);
     for (uint32_t i = 0; made && i < BACKEND_QUEUE_DEPTH; i++)
         made = create_slot(gpu, &gpu->slots[i], error);
     return made;
@@ -163,11 +171,10 @@ struct gpu_buffer *gpu_allocate(struct gpu *gpu, size_t bytes, GError **error)
     g_autofree char *action = g_strdup_printf("allocating %.0f MB on the device", 1e-6 * (double)bytes);
     cl_int status;
     cl_mem buffer = clCreateBuffer(gpu->context, CL_MEM_READ_WRITE, bytes, NULL, &status);
-    if (!context_check(status, action, error))
+    if (!context_check(context_allocation_status(status), action, error))
         return NULL;
     status = clEnqueueWriteBuffer(gpu->aside, buffer, CL_TRUE, 0, sizeof status, &(cl_int){0}, 0, NULL, NULL);
-    if (context_check(status == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : status, action,
-                      error))
+    if (context_check(context_allocation_status(status), action, error))
         return (struct gpu_buffer *)buffer;
     clReleaseMemObject(buffer);
     return NULL;

@@ -43,6 +43,9 @@ struct gpu_kernel {
 /* Returns whether `status` is success; if not, sets an error that says what failed. */
 bool context_check(cl_int status, const char *action, GError **error);
 
+/* For a call that allocates: there, and only there, CL_OUT_OF_RESOURCES means a lack of memory. */
+cl_int context_allocation_status(cl_int status);
+
 /* Every device of every platform, in the order of gpu_list(). */
 GArray *list_devices(GError **error);
 

@@ -45,7 +45,8 @@ static cl_program compile(struct gpu *gpu, const char *text, const char *name, G
     clGetProgramBuildInfo(program, gpu->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
     g_autofree char *log = g_malloc0(size + 1);
     clGetProgramBuildInfo(program, gpu->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    error_set(error, ERROR_DEVICE, "compiling %s: OpenCL error %d: %.400s", name, status,
+    error_set(error, status == CL_OUT_OF_HOST_MEMORY ? ERROR_DEVICE_MEMORY : ERROR_DEVICE,
+              "compiling %s: OpenCL error %d: %.400s", name, status,
               g_strdelimit(g_strstrip(log), "\n", ' '));
     clReleaseProgram(program);
     return NULL;

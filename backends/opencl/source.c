@@ -21,6 +21,8 @@ EMBED(sums_text, "backends/kernels/sums.cl");
 EMBED(plain_text, "backends/kernels/plain.cl");
 EMBED(setup_text, "backends/kernels/setup.cl");
 EMBED(median_text, "backends/kernels/median.cl");
+EMBED(trial_buffer_text, "backends/kernels/trial.h");
+EMBED(trial_text, "backends/kernels/trial.cl");
 
 /* Each program is compiled only when one of its kernels is needed. */
 static char *own_text(const char *entry)
@@ -36,7 +38,7 @@ static char *own_text(const char *entry)
         return g_strconcat(pad_text, sums_text, NULL);
     if (g_str_has_prefix(entry, "plain_"))
         return g_strdup(plain_text);
-    return g_strconcat(setup_text, median_text, NULL);
+    return g_strconcat(setup_text, median_text, trial_buffer_text, trial_text, NULL);
 }
 
 char *source_of_kernel(const char *name)

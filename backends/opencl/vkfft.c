@@ -17,10 +17,31 @@ static cl_int get_limited_info(cl_device_id device, cl_device_info which, size_t
     return status;
 }
 
+/* VkFFT says only which step failed, so the driver's own reason is noted on the way. */
+static _Thread_local cl_int driver_failure;
+
+static cl_int noted(cl_int status)
+{
+    if (status != CL_SUCCESS)
+        driver_failure = status;
+    return status;
+}
+
+static cl_mem create_noted_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
+                                  cl_int *status)
+{
+    cl_mem buffer = clCreateBuffer(context, flags, size, host, status);
+    noted(context_allocation_status(*status));
+    return buffer;
+}
+
 #define clGetDeviceInfo get_limited_info
+#define clCreateBuffer create_noted_buffer
+#define clEnqueueWriteBuffer(...) noted(context_allocation_status(clEnqueueWriteBuffer(__VA_ARGS__)))
+#define clEnqueueNDRangeKernel(...) noted(clEnqueueNDRangeKernel(__VA_ARGS__))
+#define clBuildProgram(...) noted(clBuildProgram(__VA_ARGS__))
 #define VKFFT_BACKEND 3
 #include <vkFFT.h>
-#undef clGetDeviceInfo
 
 const char gpu_library_name[] = "VkFFT";
 
@@ -33,7 +54,11 @@ struct gpu_fft {
 
 static bool check(VkFFTResult result, const char *action, GError **error)
 {
-    enum error_kind kind = result == VKFFT_ERROR_FAILED_TO_ALLOCATE_MEMORY              ? ERROR_DEVICE_MEMORY
+    cl_int status = driver_failure;
+    driver_failure = CL_SUCCESS;
+    if (result != VKFFT_SUCCESS && status != CL_SUCCESS)
+        return context_check(status, action, error);
+    enum error_kind kind = result == VKFFT_ERROR_MALLOC_FAILED                          ? ERROR_DEVICE_MEMORY
                            : result / 1000 == VKFFT_ERROR_UNSUPPORTED_FFT_LENGTH / 1000 ? ERROR_UNSUPPORTED
                                                                                         : ERROR_DEVICE;
     return result == VKFFT_SUCCESS || error_set(error, kind, "%s: VkFFT error %d", action, result);
@@ -43,6 +68,11 @@ static bool transform(struct gpu_fft *fft, cl_command_queue *queue, GError **err
 {
     return check(VkFFTAppend(&fft->application, -1, &(VkFFTLaunchParams){.commandQueue = queue}),
                  "transforming", error);
+}
+
+bool gpu_fft_run_aside(struct gpu *gpu, struct gpu_fft *fft, GError **error)
+{
+    return transform(fft, &gpu->aside, error) && queue_drain_aside(gpu, "transforming", error);
 }
 
 struct gpu_fft *gpu_fft_create(struct gpu *gpu, uint32_t points, struct gpu_buffer *buffer, GError **error)
@@ -64,7 +94,7 @@ struct gpu_fft *gpu_fft_create(struct gpu *gpu, uint32_t points, struct gpu_buff
     };
     if (!check(initializeVkFFT(&fft->application, configuration), "planning the transform", error))
         return NULL;
-    if (transform(fft, &gpu->aside, error) && queue_drain_aside(gpu, "transforming", error))
+    if (gpu_fft_run_aside(gpu, fft, error))
         return g_steal_pointer(&fft);
     deleteVkFFT(&fft->application);
     return NULL;

@@ -194,9 +194,23 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
                                            : pocl.calls->clCreateBuffer(context, flags, size, host, status);
 }
 
+/* A compiler's fault: the card's key "miscompile" is "WHEN|OLD|NEW", and in each program whose text holds
+ * WHEN, OLD becomes NEW. In WHEN, a semicolon stands for the end of a line. */
+static char *miscompile(const char *text)
+{
+    g_auto(GStrv) parts = g_strsplit(scenario_text(card_in_use, "miscompile"), "|", 3);
+    GString *altered = g_string_new(text);
+    if (g_strv_length(parts) == 3 && strstr(text, g_strdelimit(parts[0], ";", '\n')) &&
+        g_string_replace(altered, parts[1], parts[2], 0) > 0)
+        scenario_log(card_in_use, "miscompiled");
+    return g_string_free(altered, FALSE);
+}
+
 static cl_program program_from_source(cl_context context, cl_uint count, const char **texts,
                                       const size_t *lengths, cl_int *status)
 {
+    g_autofree const char *altered = count == 1 && !(lengths && lengths[0]) ? miscompile(texts[0]) : NULL;
+    texts = altered ? &altered : texts;
     return adopt(pocl.calls->clCreateProgramWithSource(context, count, texts, lengths, status));
 }
 

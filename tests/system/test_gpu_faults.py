@@ -126,6 +126,15 @@ def test_a_context_lost_in_a_sleep_stays_on_cuda(build, pulsard, machine, unit):
     assert record["gpu_s"] <= record["elapsed_s"] < time.monotonic() - began
 
 
+def test_memory_that_runs_out_in_a_batch_ends_the_worker_but_blames_no_back_end(pulsard, machine, unit):
+    worker = start_slowly(pulsard, unit)
+    set_faults(machine, {"cuLaunchKernel": f"2 in {worker}"})
+    wait_for(lambda: worker not in pulsard.workers(), "the worker to go")
+    assert "the worker will be tried again" in pulsard.log()
+    assert not cuda_refusal(pulsard)
+    assert fraction(pulsard) > 0
+
+
 def test_ten_sleeps_use_no_retry(build, pulsard, unit):
     """Each costs a worker its life before it has made progress, which a task may otherwise do five times."""
     sleeper, began = Sleeper(build, pulsard), time.monotonic()
@@ -159,9 +168,10 @@ def test_wrong_numbers_after_the_self_test_leave_no_result_and_no_checkpoint(bui
         build, "--fft", "fused", backend="cuda", device=machine.cards[0].uuid, env=machine.env
     ) as worker:
         worker.expect("ready")
-        set_faults(machine, mocks.CUDA_WRONG_NUMBERS)
         worker.send("configure", checkpoint_s=0.01)
         worker.prepare("long", folder, [*args, "-t", "long", "-o", "long.cand"])
+        worker.expect("prepared")
+        set_faults(machine, mocks.CUDA_WRONG_NUMBERS)
         worker.run("long")
         worker.expect("progress", lambda message: message["checkpointed"])
         worker.prepare("short", folder, [*args, "-o", "short.cand"])
@@ -178,9 +188,10 @@ def test_a_tainted_checkpoint_is_not_the_next_cards_fault(build, pulsard, machin
         build, "--fft", "fused", backend="cuda", device=machine.cards[0].uuid, env=machine.env
     ) as worker:
         worker.expect("ready")
-        set_faults(machine, mocks.CUDA_WRONG_NUMBERS)
         worker.send("configure", checkpoint_s=0.01, duty=0.5)
         worker.prepare("a", folder, args)
+        worker.expect("prepared")
+        set_faults(machine, mocks.CUDA_WRONG_NUMBERS)
         worker.run("a")
         # The first orbit has no radius for the mock to get wrong.
         worker.expect("progress", lambda message: message["fraction"] >= 2 / TEMPLATES)

@@ -192,9 +192,14 @@ bool known_answer_compare(const GArray *found, GError **error)
 bool known_answer_check(struct engine *engine, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    g_autoptr(GArray) found = known_answer_search(engine, &cause);
-    if (found && known_answer_compare(found, &cause))
-        return true;
+    g_autoptr(GArray) found = NULL;
+    do {
+        g_clear_error(&cause);
+        g_clear_pointer(&found, g_array_unref);
+        found = known_answer_search(engine, &cause);
+        if (found && known_answer_compare(found, &cause))
+            return true;
+    } while (found && engine->backend->give_up_path && engine->backend->give_up_path(engine->device, cause));
     return error_set(error, error_kind(cause) == ERROR_DEVICE_MEMORY ? ERROR_DEVICE_MEMORY : ERROR_DEVICE,
-                     "the known-answer search %s: %s", found ? KNOWN_ANSWER_WRONG : "failed", cause->message);
+                     "the known-answer search %s: %s", found ? BACKEND_WRONG : "failed", cause->message);
 }

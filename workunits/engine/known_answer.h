@@ -7,9 +7,6 @@
 #define KNOWN_ANSWERS_PER_LEVEL 6
 #define KNOWN_ANSWER_COUNT (BACKEND_LEVELS * KNOWN_ANSWERS_PER_LEVEL)
 
-/* In the message of a check that ran to its end, and failed. */
-#define KNOWN_ANSWER_WRONG "gave wrong numbers"
-
 extern const struct hit known_answers[KNOWN_ANSWER_COUNT];
 
 /* Runs the search. Returns the best struct hit of each level and bin, by level and then strongest first. The
@@ -19,5 +16,6 @@ GArray *known_answer_search(struct engine *engine, GError **error);
 /* Holds such hits against the stored answers. The error, an ERROR_DEVICE, names the first difference. */
 bool known_answer_compare(const GArray *found, GError **error);
 
-/* Both. Every failure is ERROR_DEVICE, but for ERROR_DEVICE_MEMORY. */
+/* Both, on each plainer path in turn while the numbers are wrong. Every failure is ERROR_DEVICE, but for
+ * ERROR_DEVICE_MEMORY. */
 bool known_answer_check(struct engine *engine, GError **error);

@@ -234,10 +234,14 @@ void stint_stop(struct stint *stint)
 static void give_up(struct stint *stint, GError *error)
 {
     struct workshop *workshop = stint->workshop;
-    if (error_kind(error) == ERROR_DEVICE && !workshop->failure) {
+    /* Memory that runs out inside a batch ends the engine too, though the device is not at fault. */
+    bool full = error_kind(error) == ERROR_DEVICE_MEMORY && stint->status.state == TASK_FAILED;
+    if ((full || error_kind(error) == ERROR_DEVICE) && !workshop->failure) {
         workshop->failure = g_strdup(error->message);
-        channel_send(workshop->channel,
-                     json_pack("{ss so}", "type", "failed", "reason", channel_text(error->message)));
+        json_t *reason = channel_text(error->message);
+        channel_send(workshop->channel, full ? json_pack("{ss so sb sb}", "type", "refused", "reason", reason,
+                                                         "no_memory", true, "miscomputes", false)
+                                             : json_pack("{ss so}", "type", "failed", "reason", reason));
         request_review(workshop);
     }
     if (stint->error)

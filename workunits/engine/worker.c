@@ -10,7 +10,6 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"
-#include "workunits/engine/known_answer.h"
 #include "workunits/engine/modes.h"
 #include "workunits/engine/stint.h"
 
@@ -184,7 +183,7 @@ int worker_main(const struct options *options)
         channel_send(channel,
                      json_pack("{ss so sb sb}", "type", "refused", "reason", channel_text(error->message),
                                "no_memory", error_kind(error) == ERROR_DEVICE_MEMORY, "miscomputes",
-                               strstr(error->message, KNOWN_ANSWER_WRONG) != NULL));
+                               strstr(error->message, BACKEND_WRONG) != NULL));
         _exit(error_kind(error));
     }
     int exit_code = serve(engine, channel, options->checkpoint_s);
