@@ -8,8 +8,8 @@ from mocks import Card, Machine, cuda_build
 from samples import assert_same_candidates, make_unit, read_result
 from worker import Worker
 
-# Padded to 2^20, as in the known-answer search; to 3 * 2^19, which has a `columns` of its own; and to a length
-# that only the library takes.
+# Padded to 2^20, as in the known-answer search; to 3 * 2^19, which has a `columns` of its own; and to a
+# length that only the library takes.
 USUAL, OTHER, ODD = "4", "6", "1.25"
 
 
