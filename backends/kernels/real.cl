@@ -65,7 +65,9 @@ INLINE float real_part(real a, uint32_t which)
 }
 
 #else
-/* One half at a time: Mesa keeps a variable in registers only if it is read at its own width. */
+/* Mesa, which compiles to SPIR, is slow unless a variable is read at its own width, so it takes one half at a
+ * time. PoCL would take minutes to compile that. */
+#if defined(__SPIR__) || defined(__SPIRV__)
 INLINE float2 real_widen(real a)
 {
     uint16_t first = (uint16_t)a, second = (uint16_t)(a >> 16);
@@ -79,6 +81,19 @@ INLINE real real_narrow(float2 wide)
     vstore_half_rte(wide.y, 0, (half *)&second);
     return first | (real)second << 16;
 }
+#else
+INLINE float2 real_widen(real a)
+{
+    return vload_half2(0, (const half *)&a);
+}
+
+INLINE real real_narrow(float2 wide)
+{
+    real result;
+    vstore_half2_rte(wide, 0, (half *)&result);
+    return result;
+}
+#endif
 
 #define real_of_two(first, second) real_narrow((float2)(first, second))
 #define real_part(a, which) real_widen((a) >> 16 * (which)).x
