@@ -65,9 +65,9 @@ INLINE float real_part(real a, uint32_t which)
 }
 
 #else
-/* Mesa, which compiles to SPIR, is slow unless a variable is read at its own width, so it takes one half at a
- * time. PoCL would take minutes to compile that. */
-#if defined(__SPIR__) || defined(__SPIRV__)
+/* One half at a time, since Mesa compiles several times slower if a word is read as two halves. PoCL would
+ * take minutes to compile this form. */
+#ifndef POCL_DEVICE_ADDRESS_BITS
 INLINE float2 real_widen(real a)
 {
     uint16_t first = (uint16_t)a, second = (uint16_t)(a >> 16);
