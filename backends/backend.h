@@ -28,6 +28,9 @@ struct device_info {
     uint32_t capability;        /* CUDA: 10 * major + minor; otherwise 0 */
     uint32_t api_version;       /* the driver's: CUDA 12.4 is 12040, OpenCL 1.2 is 1020 */
     uint32_t units, clock_mhz;  /* as the driver claims; they may be nonsense */
+    uint32_t lanes;             /* OpenCL: roughly, the arithmetic lanes of one unit */
+    uint32_t platform_number;   /* OpenCL: the same for all devices of one platform */
+    char platform[64];          /* OpenCL: its name */
     uint64_t memory_bytes;
     char version[128];     /* OpenCL: the device's version text, which BOINC projects test */
     bool double_precision; /* OpenCL: likewise */

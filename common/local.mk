@@ -6,6 +6,7 @@ common_libcommon_a_SOURCES += common/error.c common/error.h
 common_libcommon_a_SOURCES += common/file.c common/file.h
 common_libcommon_a_SOURCES += common/last_words.c common/last_words.h
 common_libcommon_a_SOURCES += common/log.c common/log.h
+common_libcommon_a_SOURCES += common/rusticl.h
 common_libcommon_a_SOURCES += common/times.c common/times.h
 
 COMMON_LDADD = common/libcommon.a $(COMMON_LIBS) -lm

@@ -7,6 +7,7 @@
 #include "backends/gpu/names.h"
 #include "backends/opencl/context.h"
 #include "common/error.h"
+#include "common/rusticl.h"
 
 /* From cl_khr_device_uuid, cl_khr_pci_bus_info, and the two vendors' attribute queries. */
 #define DEVICE_UUID 0x106A
@@ -108,6 +109,22 @@ static void judge(cl_device_id device, struct device_info *info)
                    threads, THREADS);
 }
 
+/* Each driver means something else by a compute unit. */
+static uint32_t lanes_per_unit(cl_device_id device, const struct device_info *info)
+{
+    g_autofree char *vendor = g_ascii_strdown(info->vendor, -1);
+    g_autofree char *chip = list_device_text(device, CL_DEVICE_NAME);
+    if (strstr(vendor, "nvidia"))
+        return 128;
+    /* From RDNA (gfx1010) on, AMD's own drivers count pairs of units. */
+    if (strstr(vendor, "amd") || strstr(vendor, "advanced micro"))
+        return g_regex_match_simple("^gfx1[0-9]{3}", chip, G_REGEX_RAW, 0) ? 128 : 64;
+    /* Intel's own driver counts execution units, and Mesa groups of up to 16 of them. */
+    if (strstr(vendor, "intel"))
+        return g_str_equal(info->platform, RUSTICL_PLATFORM) ? 128 : 8;
+    return 32;
+}
+
 static void describe(cl_device_id device, struct device_info *info)
 {
     g_autofree char *extensions = list_device_text(device, CL_DEVICE_EXTENSIONS);
@@ -127,6 +144,7 @@ static void describe(cl_device_id device, struct device_info *info)
     (void)QUERY(device, CL_DEVICE_MAX_COMPUTE_UNITS, info->units);
     (void)QUERY(device, CL_DEVICE_MAX_CLOCK_FREQUENCY, info->clock_mhz);
     (void)QUERY(device, CL_DEVICE_GLOBAL_MEM_SIZE, info->memory_bytes);
+    info->lanes = lanes_per_unit(device, info);
     judge(device, info);
 }
 
@@ -137,6 +155,7 @@ GArray *gpu_list(GError **error)
         return NULL;
     GArray *list = g_array_new(FALSE, FALSE, sizeof(struct device_info));
     cl_platform_id last_platform = NULL;
+    uint32_t platform_number = 0;
     uint32_t counts[2] = {0}; /* on this platform so far: of GPUs, and of processors */
     for (guint i = 0; i < devices->len; i++) {
         cl_device_id device = g_array_index(devices, cl_device_id, i);
@@ -144,11 +163,15 @@ GArray *gpu_list(GError **error)
         cl_device_type type = 0;
         (void)QUERY(device, CL_DEVICE_PLATFORM, platform);
         (void)QUERY(device, CL_DEVICE_TYPE, type);
-        if (platform != last_platform)
+        if (platform != last_platform) {
             counts[0] = counts[1] = 0;
+            platform_number++;
+        }
         last_platform = platform;
         struct device_info info = {.index = i, .is_cpu = (type & CL_DEVICE_TYPE_CPU) != 0};
         info.index_in_platform = counts[info.is_cpu]++;
+        info.platform_number = platform_number;
+        clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof info.platform - 1, info.platform, NULL);
         describe(device, &info);
         g_array_append_val(list, info);
     }

@@ -8,6 +8,7 @@
 
 #include "client/core/values.h"
 #include "client/doctor/doctor.h"
+#include "common/rusticl.h"
 
 #define GROUP_LIMIT 256
 #define NVIDIA_NODE_ADVICE                                                                                   \
@@ -177,11 +178,12 @@ static void check_drm_card(struct exam *exam, const char *folder, bool is_amd)
     if (json_array_size(exam->findings) > earlier)
         return;
     const char *reason = api_problem(exam, "opencl");
-    doctor_find(exam, FINDING_WARNING, "library", pci,
-                is_amd ? "Install an OpenCL driver for it: ROCm's, or mesa-opencl-icd."
-                       : "Install an OpenCL driver for it: intel-opencl-icd.",
-                "no OpenCL driver lists this %s card%s%s", is_amd ? "AMD" : "Intel", reason ? ": " : "",
-                reason ? reason : "");
+    g_autofree char *advice = g_strdup_printf(
+        "Install an OpenCL driver for it: %s, or mesa-opencl-icd. If you have set " RUSTICL_VARIABLE
+        ", Mesa lists the card only if that names %s.",
+        is_amd ? "ROCm's" : "intel-opencl-icd", is_amd ? "radeonsi" : "iris");
+    doctor_find(exam, FINDING_WARNING, "library", pci, advice, "no OpenCL driver lists this %s card%s%s",
+                is_amd ? "AMD" : "Intel", reason ? ": " : "", reason ? reason : "");
 }
 
 void doctor_check_access(struct exam *exam)

@@ -3,6 +3,7 @@
 #include "client/core/values.h"
 #include "client/doctor/doctor.h"
 #include "client/sensors/sensors.h"
+#include "common/rusticl.h"
 
 #define SENSOR_PATIENCE_S 5
 /* An idle card lowers its clocks by design. */
@@ -21,6 +22,9 @@ static const char *advice_for_refusal(const char *refusal)
          "A release build (CUDA 12.9) has code for capability 5.0 and up; older cards use OpenCL."},
         {"has no code", "Use a release build, which has code for every capability from 5.0."},
         {"supports CUDA", "Upgrade NVIDIA's driver, or use a build made with an older toolkit."},
+        {"offers OpenCL",
+         "Install the vendor's OpenCL driver, or a recent mesa-opencl-icd. If you have set " RUSTICL_VARIABLE
+         ", it must name the card's driver: radeonsi for AMD, or iris for Intel."},
         {"lacks", "Upgrade the driver."},
         {"known-answer", "The card computes wrongly. Undo any overclocking, or try another driver."},
     };
@@ -45,9 +49,11 @@ static const json_t *check_backends(struct exam *exam, const json_t *device, con
                     advice_for_refusal(refusal), "%s is not used: %s",
                     values_get_text(backend, "backend", ""), refusal);
     }
+    bool on_rusticl = g_str_equal(values_get_text(chosen, "platform", ""), RUSTICL_PLATFORM);
     if (chosen)
-        doctor_find(exam, FINDING_OK, "card", subject, NULL, "runs on %s, with driver %s",
-                    values_get_text(chosen, "backend", ""), values_get_text(chosen, "driver", "unknown"));
+        doctor_find(exam, FINDING_OK, "card", subject, NULL, "runs on %s, with driver %s%s",
+                    values_get_text(chosen, "backend", ""), values_get_text(chosen, "driver", "unknown"),
+                    on_rusticl ? " (Mesa's rusticl, which " RUSTICL_VARIABLE " governs)" : "");
     if (json_is_true(json_object_get(chosen, "from_ptx")))
         doctor_find(exam, FINDING_WARNING, "ptx", subject,
                     "It works, after a slow first start. A build with a newer toolkit may be faster.",

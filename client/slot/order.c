@@ -10,7 +10,9 @@
 #include "client/slot/init_data.h"
 #include "client/slot/tree.h"
 #include "client/sources/boinc/boinc.h"
+#include "client/sources/boinc/host.h"
 #include "common/error.h"
+#include "common/rusticl.h"
 
 #define MEMORY_SHARE 0.9
 
@@ -104,6 +106,21 @@ static char **inherited_environment(void)
     return g_strv_builder_end(kept);
 }
 
+/* BOINC's library takes the first platform that has a card of the right vendor at the given place. So rusticl
+ * is turned on only for a card that needs it, and is then the only platform: Clover lists the same cards. */
+static char **offer_rusticl(char **environment, const struct device *device)
+{
+    if (!g_str_equal(values_get_text(host_api(device, "opencl"), "platform", ""), RUSTICL_PLATFORM))
+        return environment;
+    environment = g_environ_setenv(environment, RUSTICL_VARIABLE, RUSTICL_DRIVERS, FALSE);
+    if (g_environ_getenv(environment, "OCL_ICD_VENDORS") ||
+        g_environ_getenv(environment, "OCL_ICD_FILENAMES"))
+        return environment;
+    /* The first is for the loader ocl-icd. Khronos's finds no such folder, and reads the second. */
+    environment = g_environ_setenv(environment, "OCL_ICD_VENDORS", "rusticl.icd", TRUE);
+    return g_environ_setenv(environment, "OCL_ICD_FILENAMES", "libRusticlOpenCL.so.1", TRUE);
+}
+
 /* The caller frees it. */
 static char **make_environment(const struct services *services, const struct task *task)
 {
@@ -116,7 +133,7 @@ static char **make_environment(const struct services *services, const struct tas
         {"HOME", temporary},       {"XDG_CACHE_HOME", cache}, {"CUDA_CACHE_PATH", cuda_cache},
         {"POCL_CACHE_DIR", cache},
     };
-    char **environment = inherited_environment();
+    char **environment = offer_rusticl(inherited_environment(), task->device);
     for (size_t i = 0; i < G_N_ELEMENTS(own); i++)
         environment = g_environ_setenv(environment, own[i][0], own[i][1], TRUE);
     g_auto(GStrv) configured = parse_environment(setting(services, task, "app_environment"), NULL);
@@ -150,6 +167,7 @@ static json_t *make_containment(const struct services *services, const struct ta
     add_paths(readable, setting(services, task, "app_read_paths"));
     add_paths(readable, g_environ_getenv(environment, "LD_LIBRARY_PATH"));
     add_paths(readable, g_environ_getenv(environment, "OCL_ICD_VENDORS"));
+    add_paths(readable, g_environ_getenv(environment, "OPENCL_VENDOR_PATH"));
     g_autofree char *token = state_runtime_path(services->state_dir, STATE_TOKEN);
     g_autofree char *runtime_dir = g_path_get_dirname(token);
     return json_pack("{so so s[oos] sb}", "writable", writable, "readable", readable, "hidden",

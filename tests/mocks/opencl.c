@@ -70,11 +70,28 @@ static cl_int answer_text(struct query query, const char *text)
 
 #define ANSWER(query, type, value) answer(query, &(type){(type)(value)}, sizeof(type))
 
+/* A key such as "name on 1" holds for that platform alone. */
+static const char *text_on(cl_platform_id platform, int card, const char *key)
+{
+    g_autofree char *own_key = g_strconcat(key, " on ", platform->number, NULL);
+    const char *text = scenario_text(card, own_key);
+    return text[0] ? text : scenario_text(card, key);
+}
+
+/* A platform with the title rusticl hides each card whose key "mesa_driver" is not in RUSTICL_ENABLE. */
+static bool is_enabled(cl_platform_id platform, int card)
+{
+    const char *enabled = g_getenv("RUSTICL_ENABLE");
+    g_auto(GStrv) drivers = g_strsplit(enabled ? enabled : "", ",", -1);
+    return !g_str_equal(text_on(platform, SCENARIO_DRIVER, "title"), "rusticl") ||
+           g_strv_contains((const char *const *)drivers, scenario_text(card, "mesa_driver"));
+}
+
 static cl_int get_platform_info(cl_platform_id platform, cl_platform_info name, size_t room, void *value,
                                 size_t *size)
 {
     struct query query = {room, value, size};
-    g_autofree char *title = g_strconcat("Mock platform ", platform->number, NULL);
+    const char *title = text_on(platform, SCENARIO_DRIVER, "title");
     switch (name) {
     case CL_PLATFORM_PROFILE:
         return answer_text(query, "FULL_PROFILE");
@@ -82,7 +99,7 @@ static cl_int get_platform_info(cl_platform_id platform, cl_platform_info name, 
         return answer_text(query, "OpenCL 3.0 mock");
     case CL_PLATFORM_NAME:
     case CL_PLATFORM_VENDOR:
-        return answer_text(query, title);
+        return answer_text(query, title[0] ? title : "Mock platform");
     case CL_PLATFORM_EXTENSIONS:
         return answer_text(query, "cl_khr_icd");
     case CL_PLATFORM_ICD_SUFFIX_KHR:
@@ -102,7 +119,7 @@ static cl_int get_device_ids(cl_platform_id platform, cl_device_type type, cl_ui
     cl_uint found = 0;
     for (int card = SCENARIO_CARD_LIMIT - 1; card >= 0; card--) {
         if (!(type & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_DEFAULT)) ||
-            !scenario_lists(card, "platforms", platform->number))
+            !scenario_lists(card, "platforms", platform->number) || !is_enabled(platform, card))
             continue;
         cl_device_id device = &devices[platform - platforms][card];
         *device = (struct _cl_device_id){&ours, platform, card};
@@ -139,15 +156,15 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t r
     case CL_DEVICE_PLATFORM:
         return answer(query, &device->platform, sizeof(cl_platform_id));
     case CL_DEVICE_NAME:
-        return answer_text(query, scenario_text(card, "name"));
+        return answer_text(query, text_on(device->platform, card, "name"));
     case CL_DEVICE_VENDOR:
         return answer_text(query, scenario_text(card, "vendor"));
     case CL_DEVICE_VERSION:
-        return answer_text(query, scenario_text(card, "opencl_version"));
+        return answer_text(query, text_on(device->platform, card, "opencl_version"));
     case CL_DRIVER_VERSION:
         return answer_text(query, scenario_text(SCENARIO_DRIVER, "version"));
     case CL_DEVICE_EXTENSIONS:
-        return answer_text(query, scenario_text(card, "extensions"));
+        return answer_text(query, text_on(device->platform, card, "extensions"));
     case CL_DEVICE_GLOBAL_MEM_SIZE:
         return ANSWER(query, cl_ulong, scenario_number(card, "memory_bytes"));
     case CL_DEVICE_MAX_COMPUTE_UNITS:

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "common/rusticl.h"
+
 static void free_card(void *data)
 {
     struct card *card = data;
@@ -19,6 +21,45 @@ static bool same_name(const char *a, const char *b)
     return a[0] && g_ascii_strcasecmp(a, b) == 0;
 }
 
+static bool is_anonymous(const struct device_info *info)
+{
+    return !info->pci[0] && !info->uuid[0];
+}
+
+/* Lower is better. A vendor's own driver comes before Mesa's, and an entry that says which card it is comes
+ * before one that has to be matched by its model. */
+#define RANKS 4
+static unsigned rank(const struct device_info *info)
+{
+    return 2U * is_anonymous(info) + g_str_equal(info->platform, RUSTICL_PLATFORM);
+}
+
+/* Mesa adds to a model's name: "Mesa Intel(R) UHD Graphics 770 (ADL-S GT1)". */
+static char *model_of(const struct device_info *info)
+{
+    char *model = g_strdup(info->name + (g_str_has_prefix(info->name, "Mesa ") ? strlen("Mesa ") : 0));
+    char *details = g_strrstr(model, " (");
+    if (details && (g_str_has_suffix(model, ")") || !strchr(details, ')')))
+        *details = '\0';
+    return model;
+}
+
+/* No platform lists a card twice, so twins pair off in the order of their lists. */
+static bool has_model_elsewhere(const struct route *route, const struct card *card)
+{
+    g_autofree char *model = model_of(&route->info);
+    bool found = false;
+    for (unsigned i = 0; i < card->routes->len; i++) {
+        const struct route *other = &g_array_index(card->routes, struct route, i);
+        if (g_str_equal(other->backend, route->backend) &&
+            other->info.platform_number == route->info.platform_number)
+            return false;
+        g_autofree char *other_model = model_of(&other->info);
+        found |= same_name(model, other_model);
+    }
+    return found;
+}
+
 static bool leads_to(const struct route *route, const struct card *card)
 {
     const struct device_info *info = &route->info;
@@ -28,6 +69,8 @@ static bool leads_to(const struct route *route, const struct card *card)
     /* CUDA lists nothing twice: two entries at one address are partitions (MIG). */
     if (same_api && strcmp(route->backend, "cuda") == 0)
         return false;
+    if (is_anonymous(info))
+        return has_model_elsewhere(route, card);
     if (same_name(info->pci, card->pci))
         return true;
     /* APIs may differ over the PCI domain; within one, equal UUIDs at two addresses are a driver's filler. */
@@ -76,20 +119,25 @@ static void check_capability(struct device_info *info, uint32_t least)
                    info->capability % 10, least / 10, least % 10);
 }
 
+static void add_route(GPtrArray *cards, struct route route, uint32_t min_cuda_capability)
+{
+    if (strcmp(route.backend, "cuda") == 0)
+        check_capability(&route.info, min_cuda_capability);
+    struct card *card = card_for(cards, &route);
+    g_array_insert_val(card->routes, strcmp(route.backend, "cpu") == 0 ? 0 : card->routes->len, route);
+    if (!card->uuid[0] && !card->is_cpu)
+        g_strlcpy(card->uuid, route.info.uuid, sizeof card->uuid);
+    if (!card->pci[0] && !card->is_cpu)
+        g_strlcpy(card->pci, route.info.pci, sizeof card->pci);
+}
+
 void cards_add(GPtrArray *cards, const char *backend, const struct device_info *infos, unsigned count,
                uint32_t min_cuda_capability)
 {
-    for (unsigned i = 0; i < count; i++) {
-        struct route route = {backend, infos[i]};
-        if (strcmp(backend, "cuda") == 0)
-            check_capability(&route.info, min_cuda_capability);
-        struct card *card = card_for(cards, &route);
-        g_array_insert_val(card->routes, strcmp(backend, "cpu") == 0 ? 0 : card->routes->len, route);
-        if (!card->uuid[0] && !card->is_cpu)
-            g_strlcpy(card->uuid, route.info.uuid, sizeof card->uuid);
-        if (!card->pci[0] && !card->is_cpu)
-            g_strlcpy(card->pci, route.info.pci, sizeof card->pci);
-    }
+    for (unsigned turn = 0; turn < RANKS; turn++)
+        for (unsigned i = 0; i < count; i++)
+            if (rank(&infos[i]) == turn)
+                add_route(cards, (struct route){backend, infos[i]}, min_cuda_capability);
 }
 
 struct card *cards_find(const GPtrArray *cards, const char *name)
@@ -128,7 +176,9 @@ static double speed(const struct card *card)
 {
     const struct route *route = card_choice(card);
     /* Drivers have been known to claim clocks of zero, and of millions. */
-    return route ? (double)route->info.units * CLAMP(route->info.clock_mhz, 500, 4000) : -1;
+    return route ? (double)route->info.units * MAX(route->info.lanes, 1) *
+                       CLAMP(route->info.clock_mhz, 500, 4000)
+                 : -1;
 }
 
 struct card *cards_best(const GPtrArray *cards)

@@ -93,11 +93,12 @@ static bool self_test_round(const GPtrArray *cards, struct trial *trials, struct
 static json_t *route_to_json(const struct route *route)
 {
     const struct device_info *info = &route->info;
-    return json_pack("{ss so sb sI sI so sI sb so}", "backend", route->backend, "version",
-                     channel_text(info->version), "double_precision", info->double_precision, "index",
-                     (json_int_t)info->index, "index_in_platform", (json_int_t)info->index_in_platform,
-                     "driver", channel_text(info->driver), "api_version", (json_int_t)info->api_version,
-                     "from_ptx", info->from_ptx, "refusal", channel_text(info->refusal));
+    return json_pack("{ss so so sb sI sI so sI sb so}", "backend", route->backend, "platform",
+                     channel_text(info->platform), "version", channel_text(info->version), "double_precision",
+                     info->double_precision, "index", (json_int_t)info->index, "index_in_platform",
+                     (json_int_t)info->index_in_platform, "driver", channel_text(info->driver), "api_version",
+                     (json_int_t)info->api_version, "from_ptx", info->from_ptx, "refusal",
+                     channel_text(info->refusal));
 }
 
 /* One entry for each back end: its first route that is not refused, or else its first. */

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/rusticl.h"
 #include "workunits/engine/modes.h"
 #include "workunits/program/commands.h"
 #include "workunits/program/face.h"
@@ -36,6 +37,7 @@ int main(int argc, char **argv)
 {
     /* A library built with -ffast-math turns on flush-to-zero as it loads. Later threads inherit this. */
     fesetenv(FE_DFL_ENV);
+    g_setenv(RUSTICL_VARIABLE, RUSTICL_DRIVERS, FALSE);
     const char *const *args = (const char *const *)argv + (argc > 0);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (g_strcmp0(args[0], commands[i].name) == 0)
