@@ -51,6 +51,7 @@ def miscompiling(build, folder, fault):
     return Machine(build, folder, [Card(cuda=False, faults={"miscompile": fault})], cuda=None)
 
 
+@pytest.mark.timeout(900)  # with an empty cache, PoCL takes minutes to compile the screen
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_miscompiled_path_gives_way_to_the_next(build, tmp_path, unit, name):
     padding, fft, fault, left = FAULTS[name]
