@@ -1,11 +1,13 @@
 #include "workunits/names.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/error.h"
 #include "common/file.h"
+#include "workunits/formats.h"
 
 #define LINK_SIZE_LIMIT 8192
 #define LINK_OPEN "<soft_link>"
@@ -16,12 +18,17 @@ static char *within(const char *dir, const char *name)
     return dir && !g_path_is_absolute(name) ? g_build_filename(dir, name, NULL) : g_strdup(name);
 }
 
+bool names_is_logical(const char *dir, const char *name)
+{
+    return !g_path_is_absolute(name) && (dir || access("init_data.xml", F_OK) == 0);
+}
+
 char *names_follow(const char *dir, const char *name)
 {
     g_autofree char *path = within(dir, name);
     struct stat status;
-    bool may_link = lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
-                    status.st_size <= LINK_SIZE_LIMIT;
+    bool may_link = names_is_logical(dir, name) && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+                    status.st_size > 0 && status.st_size <= LINK_SIZE_LIMIT;
     g_autoptr(GBytes) bytes = may_link ? file_read(path, LINK_SIZE_LIMIT, NULL) : NULL;
     const char *text = bytes ? g_bytes_get_data(bytes, NULL) : NULL;
     if (!text)
@@ -38,6 +45,25 @@ char *names_resolve(const char *dir, const char *name)
 {
     g_autofree char *followed = name ? names_follow(dir, name) : NULL;
     return followed ? within(dir, followed) : NULL;
+}
+
+/* Beside the name as given, where BOINC keeps its link, or else beside the file that this leads to. */
+char *names_find_inf(const char *dir, const char *name)
+{
+    g_autofree char *path = names_resolve(dir, name), *real = realpath(path, NULL);
+    const char *bases[] = {name, path, real};
+    char *first = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(bases); i++) {
+        g_autofree char *companion = bases[i] ? formats_companion(bases[i]) : NULL;
+        g_autofree char *found = i == 0 ? names_resolve(dir, companion) : g_strdup(companion);
+        if (found && g_file_test(found, G_FILE_TEST_EXISTS)) {
+            g_free(first);
+            return g_steal_pointer(&found);
+        }
+        if (!first)
+            first = g_steal_pointer(&found);
+    }
+    return first;
 }
 
 bool names_check_writable(const char *path, GError **error)

@@ -7,7 +7,6 @@
 #include "common/error.h"
 #include "common/file.h"
 #include "workunits/names.h"
-#include "workunits/series.h"
 
 #define LINK_DEPTH 40 /* Linux's */
 
@@ -42,7 +41,7 @@ static GArray *list_uses(const struct options *options, const char *dir)
     g_array_set_clear_func(uses, clear_use);
     for (unsigned i = 0; i < options->inputs->len; i++) {
         add(uses, "-i", names_resolve(dir, options->inputs->pdata[i]), NULL);
-        add(uses, "-i", series_find_inf(dir, options->inputs->pdata[i]), NULL);
+        add(uses, "-i", names_find_inf(dir, options->inputs->pdata[i]), NULL);
     }
     add(uses, "-t", names_resolve(dir, options->bank), NULL);
     add(uses, "-l", names_resolve(dir, options->zap_list), NULL);

@@ -61,22 +61,23 @@ static void append_identity(GString *text, const char *label, int id, const char
 }
 
 /* The labels are the official program's, for the sake of readers that expect them. */
-static void append_header(GString *text, const struct result_author *author)
+static void append_header(GString *text, const struct result_author *author, const char *mark)
 {
     append_identity(text, "User", author->user_id, author->user_name);
     append_identity(text, "Host", author->host_id, author->host_cpid);
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autofree char *date = g_date_time_format(now, "%Y-%m-%dT%H:%M:%S+00:00");
     g_string_append_printf(text, "%% Date: %s\n%% Exec: pulsard-search\n", date);
-    g_string_append(text, "% ERP git id: " PACKAGE_NAME "-" PACKAGE_VERSION "\n% BOINC rev.: unknown\n");
+    g_string_append_printf(text, "%s%s+%s\n%% BOINC rev.: unknown\n", RESULTFILE_PROGRAM, PACKAGE_VERSION,
+                           mark);
 }
 
-bool result_write(const char *path, const struct toplist lists[BACKEND_LEVELS],
+bool result_write(const struct output *output, const struct toplist lists[BACKEND_LEVELS],
                   const struct orbit_elements *bank, double duration, json_t *search,
                   const struct result_author *author, GError **error)
 {
     g_autoptr(GString) header = g_string_new(NULL);
-    append_header(header, author ? author : &(struct result_author){0});
+    append_header(header, author ? author : &(struct result_author){0}, output->mark);
     struct candidate ranked[RESULT_SIZE];
     struct resultfile result = {header->str, search,
                                 rank(lists, search ? chance_true_significance : chance_significance, ranked)};
@@ -84,5 +85,5 @@ bool result_write(const char *path, const struct toplist lists[BACKEND_LEVELS],
         result.lines[i] = (struct result_line){ranked[i].bin * (1 / duration), bank[ranked[i].template_index],
                                                ranked[i].power, ranked[i].significance, ranked[i].harmonics};
     resultfile_put_fundamental_first(&result);
-    return resultfile_write(&result, path, error);
+    return output_write(output, &result, error);
 }

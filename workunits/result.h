@@ -1,7 +1,7 @@
 /* The final list of candidates, and the result file. */
 #pragma once
 
-#include "workunits/resultfile.h"
+#include "workunits/output.h"
 #include "workunits/toplist.h"
 #include "workunits/workunit.h"
 
@@ -14,8 +14,8 @@ struct candidate {
 /* Merges the levels' lists, most significant first and one for each bin, and returns the count. */
 uint32_t result_rank(const struct toplist lists[BACKEND_LEVELS], struct candidate ranked[RESULT_SIZE]);
 
-/* Writes the result durably. `duration` is the padded series', in seconds; `author` may be NULL. Without
+/* Ends as output_write() does. `duration` is the padded series', in seconds; `author` may be NULL. Without
  * `search`, which is borrowed for the "% Search:" line, the file and its ranking are Einstein@Home's. */
-bool result_write(const char *path, const struct toplist lists[BACKEND_LEVELS],
+bool result_write(const struct output *output, const struct toplist lists[BACKEND_LEVELS],
                   const struct orbit_elements *bank, double duration, json_t *search,
                   const struct result_author *author, GError **error);

@@ -10,7 +10,6 @@
 
 #define SEARCH_LABEL "% Search: "
 #define HARMONIC_LABEL "% Harmonic: "
-#define END_MARK "%DONE%"
 #define MOST_HARMONICS 16
 #define COMB_SHARE 0.6 /* above the half that a line between two harmonics can collect */
 
@@ -97,8 +96,8 @@ bool resultfile_read(struct resultfile *result, const char *path, GError **error
         if (!*line || *line == '#')
             continue;
         if (ended)
-            good = error_set(error, ERROR_FORMAT, "text after %s", END_MARK);
-        else if (g_str_equal(line, END_MARK))
+            good = error_set(error, ERROR_FORMAT, "text after %s", RESULTFILE_END);
+        else if (g_str_equal(line, RESULTFILE_END))
             ended = true;
         else if (g_str_has_prefix(line, SEARCH_LABEL))
             good = take_search(result, line + strlen(SEARCH_LABEL), error);
@@ -117,8 +116,8 @@ bool resultfile_read(struct resultfile *result, const char *path, GError **error
     if (result->search)
         qsort(result->lines, result->count, sizeof *result->lines, by_rank);
     resultfile_put_fundamental_first(result);
-    return ended ||
-           error_set(error, ERROR_FORMAT, "%s: there is no %s, so it is not a whole result", path, END_MARK);
+    return ended || error_set(error, ERROR_FORMAT, "%s: there is no %s, so it is not a whole result", path,
+                              RESULTFILE_END);
 }
 
 static double speed_of(const struct result_line *line)
@@ -171,7 +170,7 @@ bool resultfile_write(const struct resultfile *result, const char *path, GError 
     for (; line < end; line++)
         append_line(list, result, line);
     g_string_append(text, list->str);
-    g_string_append(text, END_MARK "\n");
+    g_string_append(text, RESULTFILE_END "\n");
     return file_write(path, text->str, text->len, 0666, error);
 }
 
@@ -179,6 +178,14 @@ void resultfile_clear(struct resultfile *result)
 {
     g_clear_pointer(&result->header, g_free);
     g_clear_pointer(&result->search, json_decref);
+}
+
+char *resultfile_find_mark(const char *text)
+{
+    char *line = strstr(text, "\n" RESULTFILE_PROGRAM);
+    char *plus = line ? strpbrk(line + 1, "+\n") : NULL;
+    return plus && *plus == '+' && strspn(plus + 1, "0123456789abcdef") == RESULTFILE_MARK_LENGTH ? plus + 1
+                                                                                                  : NULL;
 }
 
 double resultfile_number(const struct resultfile *result, const char *key)
@@ -262,6 +269,9 @@ bool resultfile_same_search(const struct resultfile *a, const struct resultfile 
  * stable, so of equal sums the earlier template's stays, as in the search. */
 void resultfile_merge(struct resultfile *result, const struct resultfile *part)
 {
+    char *mark = resultfile_find_mark(result->header); /* it stands for the first part alone */
+    if (mark)
+        memmove(mark - 1, mark + RESULTFILE_MARK_LENGTH, strlen(mark + RESULTFILE_MARK_LENGTH) + 1);
     g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct result_line));
     g_array_append_vals(all, result->lines, result->count);
     g_array_append_vals(all, part->lines, part->count);

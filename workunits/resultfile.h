@@ -8,6 +8,12 @@
 #define RESULT_SIZE 100
 #define RESULTFILE_VERSION 1
 #define RESULTFILE_SIZE_LIMIT ((size_t)1 << 20)
+#define RESULTFILE_END "%DONE%"
+
+/* A mark is a digest of all that a result depends on. It ends this line of the header, after a plus sign, so
+ * that the file keeps the six lines of Einstein@Home's, and the line its 40 characters. */
+#define RESULTFILE_PROGRAM "% ERP git id: " PACKAGE_NAME "-"
+#define RESULTFILE_MARK_LENGTH 16
 
 struct result_line {
     double frequency; /* Hz */
@@ -29,6 +35,9 @@ struct resultfile {
 bool resultfile_read(struct resultfile *result, const char *path, GError **error);
 bool resultfile_write(const struct resultfile *result, const char *path, GError **error);
 void resultfile_clear(struct resultfile *result);
+
+/* Where the mark starts in a result's text or header, or NULL. */
+char *resultfile_find_mark(const char *text);
 
 /* A number of the "% Search:" line, or NAN. */
 double resultfile_number(const struct resultfile *result, const char *key);

@@ -81,25 +81,6 @@ bool readers_finish(struct series *series, const char *path, GError **error)
     return true;
 }
 
-/* Beside the name as given, where BOINC keeps its link, or else beside the file that this leads to. */
-char *series_find_inf(const char *dir, const char *name)
-{
-    g_autofree char *path = names_resolve(dir, name), *real = realpath(path, NULL);
-    const char *bases[] = {name, path, real};
-    char *first = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(bases); i++) {
-        g_autofree char *companion = bases[i] ? formats_companion(bases[i]) : NULL;
-        g_autofree char *found = names_resolve(i == 0 ? dir : NULL, companion);
-        if (found && g_file_test(found, G_FILE_TEST_EXISTS)) {
-            g_free(first);
-            return g_steal_pointer(&found);
-        }
-        if (!first)
-            first = g_steal_pointer(&found);
-    }
-    return first;
-}
-
 static bool read_as_format(struct series *series, const char *dir, const char *name, const char *signedness,
                            GError **error)
 {
@@ -107,7 +88,7 @@ static bool read_as_format(struct series *series, const char *dir, const char *n
     if (series->format == FORMAT_SIGPROC)
         return sigproc_read(series, path, signedness, error);
     if (series->format == FORMAT_PRESTO) {
-        g_autofree char *inf = series_find_inf(dir, name);
+        g_autofree char *inf = names_find_inf(dir, name);
         return presto_read(series, path, inf, error);
     }
     if (g_file_test(path, G_FILE_TEST_IS_DIR))

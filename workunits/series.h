@@ -32,10 +32,6 @@ struct series {
 bool series_read(struct series *series, const char *dir, const char *name, const char *signedness,
                  GError **error);
 
-/* The .inf that goes with a PRESTO series, which may be missing, or NULL for another format. The caller frees
- * it. */
-char *series_find_inf(const char *dir, const char *name);
-
 /* Writes it durably, in its format. `bits` matters to SIGPROC's alone. Integers are spread over their range.
  */
 bool series_write(const struct series *series, const char *path, unsigned bits, GError **error);

@@ -25,6 +25,8 @@ struct workunit {
     char *name;
     char *paths[ROLES]; /* NULL where not used */
     json_t *inputs;     /* all that the result depends on */
+    struct output output;
+    bool done;
 
     struct series series;
     struct sizes sizes;
@@ -38,12 +40,11 @@ struct workunit {
     struct times restored_times;
 };
 
-bool workunit_is_done(const struct options *options, unsigned pair, const char *dir)
+static bool check_writable(const struct workunit *unit, GError **error)
 {
-    g_autofree char *path = names_resolve(dir, options->outputs->pdata[pair]);
-    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        return false;
-    file_sync_name(path, NULL); /* its writer may have been killed just after the rename */
+    for (int role = OUTPUT; role < ROLES; role++)
+        if (unit->paths[role] && !names_check_writable(unit->paths[role], error))
+            return false;
     return true;
 }
 
@@ -55,10 +56,8 @@ static bool resolve_paths(struct workunit *unit, const struct options *options, 
     for (int role = 0; role < ROLES; role++)
         unit->paths[role] = names_resolve(dir, names[role]);
     unit->name = g_path_get_basename(unit->paths[INPUT]);
-    for (int role = OUTPUT; role < ROLES; role++)
-        if (unit->paths[role] && !names_check_writable(unit->paths[role], error))
-            return false;
-    return true;
+    unit->output = (struct output){unit->paths[OUTPUT], names_is_logical(dir, names[OUTPUT])};
+    return g_file_test(unit->paths[OUTPUT], G_FILE_TEST_IS_REGULAR) || check_writable(unit, error);
 }
 
 static void note_input(struct workunit *unit, const char *key, uint32_t count, uint32_t digest)
@@ -201,6 +200,20 @@ static void describe(const struct workunit *unit)
               unit->lists[1].floor, unit->lists[2].floor, unit->lists[3].floor, unit->lists[4].floor);
 }
 
+/* A finished pair leaves the checkpoint alone, since that may be a later pair's. */
+static bool load_progress(struct workunit *unit, GError **error)
+{
+    json_auto_t *search = json_pack("[Oii]", unit->inputs, (int)unit->sizes.padded, (int)unit->sizes.edge);
+    output_set_mark(&unit->output, search);
+    enum output_state state = output_examine(&unit->output, error);
+    unit->done = state == OUTPUT_DONE;
+    if (state == OUTPUT_UNMARKED)
+        log_info("%s does not tell what it comes from, so %s is searched to compare", unit->paths[OUTPUT],
+                 unit->name);
+    return unit->done ||
+           (state != OUTPUT_TAKEN && check_writable(unit, error) && load_checkpoint(unit, error));
+}
+
 static bool load(struct workunit *unit, const struct options *typed, unsigned pair, const char *dir,
                  GError **error)
 {
@@ -217,7 +230,7 @@ static bool load(struct workunit *unit, const struct options *typed, unsigned pa
     for (unsigned level = 0; level < BACKEND_LEVELS; level++)
         unit->lists[level].floor = chance_threshold(1u << level, chance);
     describe(unit);
-    return load_checkpoint(unit, error);
+    return load_progress(unit, error);
 }
 
 struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error)
@@ -241,6 +254,11 @@ void workunit_free(struct workunit *unit)
     g_clear_pointer(&unit->zones, g_array_unref);
     g_clear_pointer(&unit->zaps, g_array_unref);
     g_free(unit);
+}
+
+bool workunit_is_done(const struct workunit *unit)
+{
+    return unit->done;
 }
 
 const char *workunit_name(const struct workunit *unit)
@@ -382,8 +400,8 @@ bool workunit_finish(const struct workunit *unit, const struct result_author *au
 {
     json_auto_t *search =
         formats_is_einstein(unit->series.format) ? NULL : describe_search(unit, author && author->host_id);
-    if (!result_write(unit->paths[OUTPUT], unit->lists, unit->bank.elements, unit->sizes.duration, search,
-                      author, error))
+    if (!result_write(&unit->output, unit->lists, unit->bank.elements, unit->sizes.duration, search, author,
+                      error))
         return false;
     workunit_discard_checkpoint(unit);
     return true;

@@ -17,16 +17,17 @@ struct result_author {
     const char *user_name, *host_cpid;
 };
 
-/* Whether the pair's result exists already, so that a bundle skips it. */
-bool workunit_is_done(const struct options *options, unsigned pair, const char *dir);
-
 /* Reads the pair's inputs, and the checkpoint if options->checkpoint names one that exists. Relative names
- * are taken from `dir` (NULL: the working directory), and BOINC's soft links are followed. A checkpoint that
- * is damaged or belongs to other inputs is logged and not used (the one before may be); one from a newer
- * release is an error. Keeps no pointer into its arguments. An error's kind is the search's exit code, or
- * ERROR_STORAGE. The options must have passed overlap_check(). */
+ * are taken from `dir` (NULL: the working directory), as names.h says. An output that holds anything but a
+ * result that could be this pair's is an error. A checkpoint that is damaged or belongs to other inputs is
+ * logged and not used (the one before may be); one from a newer release is an error. Keeps no pointer into
+ * its arguments. An error's kind is the search's exit code, or ERROR_STORAGE. The options must have passed
+ * overlap_check(). */
 struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error);
 void workunit_free(struct workunit *unit);
+
+/* Whether the output held this pair's result when it was loaded, so that a bundle skips it. */
+bool workunit_is_done(const struct workunit *unit);
 
 /* The input's file name, without folders. */
 const char *workunit_name(const struct workunit *unit);
@@ -80,5 +81,5 @@ void workunit_discard_checkpoint(const struct workunit *unit);
 /* Writes a snapshot durably. Succeeds without writing if the options named no checkpoint. */
 bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error);
 
-/* Writes the result durably, then removes the checkpoint. `author` may be NULL. */
+/* Writes the result as output_write() does, then removes the checkpoint. `author` may be NULL. */
 bool workunit_finish(const struct workunit *unit, const struct result_author *author, GError **error);

@@ -99,7 +99,7 @@ void fuzz_flags(const GArray *parts)
             read_bank(part);
         } else if (g_str_equal(part->label, "link")) {
             fuzz_write("link", part->data, part->size);
-            g_free(names_follow(NULL, "link"));
+            g_free(names_follow(".", "link"));
         } else {
             read_search(words);
         }

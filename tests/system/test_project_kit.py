@@ -55,6 +55,7 @@ def compute(project, flags, files, slot):
         for ref in template.iter("file_ref")
     }
     slot.mkdir(exist_ok=True)
+    (slot / "init_data.xml").touch()
     for name, target in {**links, "result.cand": upload}.items():
         (slot / name).write_text(f"<soft_link>{target}</soft_link>\n")
     version = project / "apps" / "pulsard" / "1.00" / "x86_64-pc-linux-gnu"

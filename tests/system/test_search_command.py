@@ -85,11 +85,12 @@ def test_untidy_files_read_like_clean_ones(build, unit, tmp_path):
 
 
 def test_a_bundle_skips_what_is_done_and_ends_at_a_failure(build, unit, tmp_path):
-    (tmp_path / "0").write_text("earlier")
+    run(build, unit.arguments(tmp_path / "0"))
+    earlier = (tmp_path / "0").stat().st_ino
     inputs = [unit.series, unit.series, tmp_path / "absent.bin4", unit.series]
     pairs = [word for i, series in enumerate(inputs) for word in ("-i", series, "-o", tmp_path / str(i))]
     run(build, pairs + unit.flags, code=3)
-    assert (tmp_path / "0").read_text() == "earlier"
+    assert (tmp_path / "0").stat().st_ino == earlier
     samples.assert_pulsar_found(samples.read_result(tmp_path / "1"))
     assert not (tmp_path / "2").exists() and not (tmp_path / "3").exists()
 

@@ -237,12 +237,15 @@ def test_a_search_too_large_for_the_card(build, tmp_path, monkeypatch):
     assert re.search("long.tim: too large for .* MiB.*lower -P", said) and not output.exists()
 
 
-def test_logical_names_carry_the_inf_along(build, series, tmp_path):
+def test_logical_names_carry_the_inf_along(build, series, tmp_path, monkeypatch):
     expected = search(build, series)
     for suffix, target in ((".dat", "x1"), (".inf", "x2")):
         series.with_suffix(suffix).rename(tmp_path / target)
         (tmp_path / f"in{suffix}").write_text(f"<soft_link>{tmp_path / target}</soft_link>\n")
-    assert search(build, tmp_path / "in.dat") == expected
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "init_data.xml").touch()
+    run(build, ["-i", "in.dat", "-o", "in.cand"])
+    assert samples.read_result(tmp_path / "in.cand") == expected
 
 
 def test_a_folder_is_submitted_and_a_bad_file_fails_alone(build, pulsard, tmp_path):

@@ -1,14 +1,10 @@
 /* `validate` and `merge`: what a project does with the results of many machines. */
-#include <math.h>
 #include <stdio.h>
 
+#include "workunits/agreement.h"
 #include "workunits/astronomy/command.h"
-#include "workunits/chance.h"
 #include "workunits/program/commands.h"
 #include "workunits/resultfile.h"
-
-#define NEAR_TIE_LIMIT 2
-#define ORBIT_TOLERANCE 1e-9
 
 struct settings {
     GPtrArray *files;
@@ -18,81 +14,12 @@ struct settings {
 
 #define FIELD(name) offsetof(struct settings, name)
 
-static bool is_close(double a, double b, double tolerance)
-{
-    return fabs(a - b) <= tolerance * fmax(fabs(a), fabs(b));
-}
-
-static bool as_significant(const struct resultfile *result, double a, double b, double tolerance)
-{
-    double most = result->search ? INFINITY : OFF_THE_SCALE;
-    return is_close(fmin(a, most), fmin(b, most), tolerance);
-}
-
-static const struct result_line *find_line(const struct resultfile *result, double frequency)
-{
-    for (uint32_t i = 0; i < result->count; i++)
-        if (fabs(result->lines[i].frequency - frequency) < 1e-10)
-            return &result->lines[i];
-    return NULL;
-}
-
-static bool is_same_template(const struct result_line *a, const struct result_line *b)
-{
-    return a->harmonics == b->harmonics && fabs(a->orbit.period - b->orbit.period) <= ORBIT_TOLERANCE &&
-           fabs(a->orbit.radius - b->orbit.radius) <= ORBIT_TOLERANCE &&
-           fabs(a->orbit.phase - b->orbit.phase) <= ORBIT_TOLERANCE;
-}
-
-/* The significance under which a line is missing from this result, as far as its file tells. */
-static double lower_edge(const struct resultfile *result)
-{
-    if (result->search && result->count < RESULT_SIZE)
-        return resultfile_number(result, "threshold");
-    return result->count > 0 ? result->lines[result->count - 1].significance : NAN;
-}
-
-struct tally {
-    unsigned same, near_ties;
-};
-
-/* Transforms round differently, so a line may go to another template that is as strong, or drop off the end.
- */
-static bool find_all(const struct resultfile results[2], int side, const struct settings *settings,
-                     struct tally *tally, GError **error)
-{
-    const struct resultfile *own = &results[side], *other = &results[1 - side];
-    const char *own_path = settings->files->pdata[side], *other_path = settings->files->pdata[1 - side];
-    for (const struct result_line *line = own->lines; line < own->lines + own->count; line++) {
-        const struct result_line *twin = find_line(other, line->frequency);
-        double rival = twin ? twin->significance : lower_edge(other);
-        bool same = twin && is_same_template(line, twin);
-        if (isnan(rival) || !as_significant(own, line->significance, rival, settings->tolerance) ||
-            (same && !is_close(line->power, twin->power, settings->tolerance)))
-            return error_set(error, ERROR_MISMATCH,
-                             "the results differ: %s has %.6f Hz with a power of %g, which %s %s", own_path,
-                             line->frequency, line->power, other_path, twin ? "has with another" : "lacks");
-        tally->same += same && side == 0;
-        tally->near_ties += !twin || (!same && side == 0);
-    }
-    return true;
-}
-
 static bool compare(const struct resultfile results[2], const struct settings *settings, GError **error)
 {
-    char **paths = (char **)settings->files->pdata;
-    if (!resultfile_same_search(&results[0], &results[1]) ||
-        (results[0].search &&
-         resultfile_number(&results[0], "templates") != resultfile_number(&results[1], "templates")))
-        return error_set(error, ERROR_MISMATCH,
-                         "the results differ: %s and %s come from other inputs or flags", paths[0], paths[1]);
-    struct tally tally = {0};
-    if (!find_all(results, 0, settings, &tally, error) || !find_all(results, 1, settings, &tally, error))
+    struct agreement tally;
+    if (!agreement_check(results, (const char *const *)settings->files->pdata, settings->tolerance, &tally,
+                         error))
         return false;
-    if (tally.near_ties > NEAR_TIE_LIMIT)
-        return error_set(error, ERROR_MISMATCH,
-                         "the results differ: %s and %s have %u near-ties, and %d are allowed", paths[0],
-                         paths[1], tally.near_ties, NEAR_TIE_LIMIT);
     printf("the results agree: %u candidates are the same, and %u are near-ties\n", tally.same,
            tally.near_ties);
     return true;
@@ -127,7 +54,8 @@ int validate_main(const char *const *args)
     static const struct command command = {
         "validate [FLAGS] RESULT [RESULT]",
         "Exits with 0 if two results agree and with 1 if not; or checks the form of one.", flags, validate};
-    return command_run(&command, args, &(struct settings){g_ptr_array_new_with_free_func(g_free), 1e-3});
+    return command_run(&command, args,
+                       &(struct settings){g_ptr_array_new_with_free_func(g_free), AGREEMENT_TOLERANCE});
 }
 
 static bool merge(void *data, G_GNUC_UNUSED unsigned given, GError **error)

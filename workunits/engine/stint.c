@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "workunits/overlap.h"
+#include "workunits/stamps.h"
 
 #define PROGRESS_S 1.0
 
@@ -72,12 +73,19 @@ static void load(struct stint *stint, struct pair *pair, GError **error)
 {
     if (pair->index == 0 && !overlap_check(stint->options, stint->dir, error))
         return;
-    unsigned pairs = stint->options->inputs->len;
-    while (pair->index < pairs && workunit_is_done(stint->options, pair->index, stint->dir))
-        pair->index++;
-    if (pair->index == pairs)
-        return;
-    pair->unit = workunit_load(stint->options, pair->index, stint->dir, error);
+    for (; pair->index < stint->options->inputs->len; pair->index++) {
+        pair->unit = workunit_load(stint->options, pair->index, stint->dir, error);
+        /* After the reading, so that a change in the middle of it shows too. */
+        g_autoptr(GError) change = NULL;
+        if (!stamps_check(json_object_get(stint->request, "stamps"), stint->options, &change)) {
+            g_clear_pointer(&pair->unit, workunit_free);
+            g_clear_error(error);
+            g_propagate_error(error, g_steal_pointer(&change));
+        }
+        if (!pair->unit || !workunit_is_done(pair->unit))
+            break;
+        g_clear_pointer(&pair->unit, workunit_free);
+    }
     if (pair->unit) {
         pair->least_bytes = workunit_least_bytes(pair->unit);
         pair->task = task_new(stint->workshop->engine, pair->unit, error);

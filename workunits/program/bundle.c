@@ -23,6 +23,7 @@ struct bundle {
     struct engine *engine; /* opened once an input has been read, so that bad input is refused quickly */
     struct record record;  /* its times leave out the present task */
     double cpu_mark;       /* processor time that the record has, or that an earlier process has counted */
+    bool tried;            /* some pair was not skipped */
     bool save_failed;
     bool again; /* the pair's checkpoint was wrong, and is gone */
 
@@ -188,6 +189,12 @@ static bool open_engine(struct bundle *bundle, GError **error)
 static enum bundle_end run_pair(struct bundle *bundle, GError **error)
 {
     bundle->unit = workunit_load(bundle->options, bundle->pair, NULL, error);
+    if (bundle->unit && workunit_is_done(bundle->unit)) {
+        log_info("%s exists already, so %s is skipped", (char *)bundle->options->outputs->pdata[bundle->pair],
+                 (char *)bundle->options->inputs->pdata[bundle->pair]);
+        return BUNDLE_DONE;
+    }
+    bundle->tried = true;
     if (!bundle->unit || (!bundle->engine && !open_engine(bundle, error)))
         return BUNDLE_FAILED;
     /* A checkpoint's times include the pairs before its own. */
@@ -224,14 +231,7 @@ enum bundle_end bundle_run(const struct options *options, char *const *argv, str
     struct bundle bundle = {.options = options, .argv = argv, .face = face};
     g_autoptr(GError) failure = NULL;
     enum bundle_end end = BUNDLE_DONE;
-    bool tried = false;
     for (; bundle.pair < options->inputs->len && end == BUNDLE_DONE; bundle.pair++) {
-        if (workunit_is_done(options, bundle.pair, NULL)) {
-            log_info("%s exists already, so %s is skipped", (char *)options->outputs->pdata[bundle.pair],
-                     (char *)options->inputs->pdata[bundle.pair]);
-            continue;
-        }
-        tried = true;
         end = run_pair(&bundle, &failure);
         close_pair(&bundle);
         if (bundle.again) {
@@ -243,7 +243,7 @@ enum bundle_end bundle_run(const struct options *options, char *const *argv, str
 
     bundle.record.state = end == BUNDLE_DONE ? "done" : failure ? "failed" : "aborted";
     bundle.record.error = end == BUNDLE_DONE ? NULL : failure ? failure->message : "stopped on request";
-    if (tried && !record_write(&bundle.record, options, failure ? NULL : &failure))
+    if (bundle.tried && !record_write(&bundle.record, options, failure ? NULL : &failure))
         end = BUNDLE_FAILED;
     if (bundle.engine)
         engine_abandon(bundle.engine);
