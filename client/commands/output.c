@@ -6,6 +6,19 @@
 #include "client/core/values.h"
 #include "common/log.h"
 
+#define JSON_STYLE (JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
+
+struct output_table {
+    const struct column *columns;
+    int *widths;
+    GString *cells; /* row after row, each cell with its NUL */
+};
+
+struct output_notes {
+    GHashTable *said;
+    GPtrArray *lines;
+};
+
 void output_line(const char *format, ...)
 {
     va_list arguments;
@@ -18,8 +31,22 @@ void output_line(const char *format, ...)
 
 void output_json(const json_t *value)
 {
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    json_dumpf(value, stdout, JSON_STYLE);
     putchar('\n');
+}
+
+void output_json_element(const json_t *value, size_t index)
+{
+    char *text = json_dumps(value, JSON_STYLE | JSON_ENCODE_ANY);
+    putchar(index ? ',' : '[');
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        printf("\n  %s", line);
+    free(text);
+}
+
+void output_json_end(size_t count)
+{
+    puts(count ? "\n]" : "[]");
 }
 
 static char *format_cell(const struct column *column, const json_t *row)
@@ -47,32 +74,60 @@ static int width_of(const char *text)
     return width;
 }
 
-/* A NULL row is the titles. */
-static void print_row(const struct column *columns, const int *widths, const json_t *row)
+static void add_cell(struct output_table *table, size_t column, const char *cell)
+{
+    table->widths[column] = MAX(table->widths[column], width_of(cell));
+    g_string_append_len(table->cells, cell, (gssize)strlen(cell) + 1);
+}
+
+struct output_table *output_table_begin(const struct column *columns)
+{
+    size_t count = 0;
+    while (columns[count].title)
+        count++;
+    struct output_table *table = g_new(struct output_table, 1);
+    *table = (struct output_table){columns, g_new0(int, count + 1), g_string_new(NULL)};
+    for (size_t i = 0; i < count; i++)
+        add_cell(table, i, columns[i].title);
+    return table;
+}
+
+void output_table_add(struct output_table *table, const json_t *row)
+{
+    for (size_t i = 0; table->columns[i].title; i++) {
+        g_autofree char *cell = format_cell(&table->columns[i], row);
+        add_cell(table, i, cell);
+    }
+}
+
+/* Returns the next row's first cell. */
+static const char *print_row(const struct output_table *table, const char *cell)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    for (size_t i = 0; columns[i].title; i++) {
-        g_autofree char *cell = row ? format_cell(&columns[i], row) : g_strdup(columns[i].title);
-        int gap = widths[i] - width_of(cell), before = columns[i].style == COLUMN_TEXT ? 0 : gap;
+    for (size_t i = 0; table->columns[i].title; i++, cell += strlen(cell) + 1) {
+        int gap = table->widths[i] - width_of(cell),
+            before = table->columns[i].style == COLUMN_TEXT ? 0 : gap;
         g_string_append_printf(line, "%*s%s%*s  ", before, "", cell, gap - before, "");
     }
     puts(g_strchomp(line->str));
+    return cell;
+}
+
+void output_table_end(struct output_table *table)
+{
+    for (const char *cell = table->cells->str; cell < table->cells->str + table->cells->len;)
+        cell = print_row(table, cell);
+    g_string_free(table->cells, TRUE);
+    g_free(table->widths);
+    g_free(table);
 }
 
 void output_table(const struct column *columns, const json_t *rows)
 {
-    g_autoptr(GArray) widths = g_array_new(FALSE, FALSE, sizeof(int));
-    for (const struct column *column = columns; column->title; column++) {
-        int width = width_of(column->title);
-        for (size_t i = 0; i < json_array_size(rows); i++) {
-            g_autofree char *cell = format_cell(column, json_array_get(rows, i));
-            width = MAX(width, width_of(cell));
-        }
-        g_array_append_val(widths, width);
-    }
-    print_row(columns, (int *)widths->data, NULL);
+    struct output_table *table = output_table_begin(columns);
     for (size_t i = 0; i < json_array_size(rows); i++)
-        print_row(columns, (int *)widths->data, json_array_get(rows, i));
+        output_table_add(table, json_array_get(rows, i));
+    output_table_end(table);
 }
 
 static void print_csv_text(const char *raw)
@@ -101,17 +156,38 @@ void output_csv(const json_t *cells)
     putchar('\n');
 }
 
+struct output_notes *output_notes_begin(void)
+{
+    struct output_notes notes = {g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                                 g_ptr_array_new_with_free_func(g_free)};
+    return g_memdup2(&notes, sizeof notes);
+}
+
+void output_notes_add(struct output_notes *notes, const json_t *task)
+{
+    const char *name = values_get_text(task, "task", ""), *ran_on = values_get_text(task, "ran_on", NULL);
+    const char *reason = values_get_text(task, "gpu_unknown", NULL);
+    if (reason && g_hash_table_add(notes->said, g_strdup(reason)))
+        g_ptr_array_add(notes->lines,
+                        g_strdup_printf("GPU time is unavailable for %s and any like it: %s", name, reason));
+    if (ran_on)
+        g_ptr_array_add(notes->lines, g_strdup_printf("%s was given %s, but its application used %s", name,
+                                                      values_get_text(task, "device_id", ""), ran_on));
+}
+
+void output_notes_end(struct output_notes *notes)
+{
+    for (unsigned i = 0; i < notes->lines->len; i++)
+        output_line("%s", (const char *)notes->lines->pdata[i]);
+    g_hash_table_unref(notes->said);
+    g_ptr_array_unref(notes->lines);
+    g_free(notes);
+}
+
 void output_task_notes(const json_t *tasks)
 {
-    g_autoptr(GHashTable) said = g_hash_table_new(g_str_hash, g_str_equal);
-    for (size_t i = 0; i < json_array_size(tasks); i++) {
-        const json_t *task = json_array_get(tasks, i);
-        const char *name = values_get_text(task, "task", ""), *ran_on = values_get_text(task, "ran_on", NULL);
-        const char *reason = values_get_text(task, "gpu_unknown", NULL);
-        if (reason && g_hash_table_add(said, (char *)reason))
-            output_line("GPU time is unavailable for %s and any like it: %s", name, reason);
-        if (ran_on)
-            output_line("%s was given %s, but its application used %s", name,
-                        values_get_text(task, "device_id", ""), ran_on);
-    }
+    struct output_notes *notes = output_notes_begin();
+    for (size_t i = 0; i < json_array_size(tasks); i++)
+        output_notes_add(notes, json_array_get(tasks, i));
+    output_notes_end(notes);
 }

@@ -9,6 +9,10 @@ void output_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 void output_json(const json_t *value);
 
+/* The same for an array, an element at a time. */
+void output_json_element(const json_t *value, size_t index);
+void output_json_end(size_t count);
+
 /* The cells of a terminal that it takes. */
 int output_width(gunichar character);
 
@@ -23,8 +27,19 @@ struct column {
 /* An array of objects in aligned columns, which end with a NULL title. What is unknown is a dash. */
 void output_table(const struct column *columns, const json_t *rows);
 
+/* The same, a row at a time. Only the cells' text is kept, until the last call prints it and frees the table.
+ */
+struct output_table *output_table_begin(const struct column *columns);
+void output_table_add(struct output_table *table, const json_t *row);
+void output_table_end(struct output_table *table);
+
 /* One line of CSV, from an array of strings, numbers and nulls. */
 void output_csv(const json_t *cells);
 
 /* A line for each reason why some of these tasks have no GPU time, and for each task on a wrong card. */
 void output_task_notes(const json_t *tasks);
+
+/* The same, a task at a time. The last call prints and frees them. */
+struct output_notes *output_notes_begin(void);
+void output_notes_add(struct output_notes *notes, const json_t *task);
+void output_notes_end(struct output_notes *notes);
