@@ -224,6 +224,13 @@ static void note_failure(struct copies *copies, GError *fault, GError **error)
     g_propagate_error(error, fault);
 }
 
+/* The room that they hold may be all that the next try lacks, and only a commit would free it otherwise. */
+static void empty_journals(struct copies *copies)
+{
+    for (int i = DATABASE; i <= MIRROR && copies->files[i].database; i++)
+        sqlite3_wal_checkpoint_v2(copies->files[i].database, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+}
+
 static bool make_ready(struct copies *copies, GError **error)
 {
     return (copies->files[DATABASE].database && clock_now() < copies->checked_at + RECHECK_S) ||
@@ -242,6 +249,7 @@ bool copies_commit(struct copies *copies, const struct statement *statements, si
     }
     if (!good || !update_accounts(copies, &fault)) {
         note_failure(copies, fault, error);
+        empty_journals(copies);
         return false;
     }
     copies->settled = copies->files[DATABASE].seal.writes;

@@ -103,9 +103,11 @@ bool copy_create(struct copy *copy, GError **error)
 bool copy_activate(struct copy *copy, GError **error)
 {
     sqlite3_db_config(copy->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    /* By default a journal grows to 4 MB, however small the state. The size leaves room for the commit that
+     * passes the count of pages, so that the file is not cut and grown again each time. */
     if (sql_script(copy->database,
                    "PRAGMA synchronous = EXTRA; PRAGMA journal_mode = WAL;"
-                   "PRAGMA journal_size_limit = 4194304",
+                   "PRAGMA wal_autocheckpoint = 48; PRAGMA journal_size_limit = 262144",
                    error) &&
         migrate(copy, error) && seal_follow(copy->database, error))
         return true;
