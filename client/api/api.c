@@ -24,16 +24,31 @@ struct pending_reply {
     json_t *reply;
 };
 
-static void on_durable(void *data)
+char *api_describe_unsaved(const struct services *services, const GError *trouble)
+{
+    return g_strconcat(trouble->message,
+                       services->offline
+                           ? ""
+                           : "; the change is made, but is lost if the daemon stops before the disk recovers",
+                       NULL);
+}
+
+static void on_settled(const GError *trouble, void *data)
 {
     g_autofree struct pending_reply *pending = data;
-    api_reply(pending->request, pending->reply);
+    if (!trouble) {
+        api_reply(pending->request, pending->reply);
+        return;
+    }
+    json_decref(pending->reply);
+    g_autofree char *message = api_describe_unsaved(pending->request->services, trouble);
+    api_refuse(pending->request, API_UNAVAILABLE, "%s", message);
 }
 
 void api_reply_when_durable(struct api_request *request, json_t *reply)
 {
     struct pending_reply pending = {request, reply};
-    store_then(request->services->store, on_durable, g_memdup2(&pending, sizeof pending));
+    store_await(request->services->store, on_settled, g_memdup2(&pending, sizeof pending));
 }
 
 void api_refuse(struct api_request *request, enum api_status status, const char *format, ...)
@@ -61,6 +76,14 @@ bool api_refuse_if_unwritable(struct api_request *request)
     if (trouble)
         api_refuse(request, API_UNAVAILABLE, "%s", trouble);
     return trouble != NULL;
+}
+
+bool api_needs_only_store(const char *method, const char *path)
+{
+    for (const struct api_route *route = api_routes; route->method; route++)
+        if (g_str_equal(route->path, path) && g_str_equal(route->method, method))
+            return route->store_only;
+    return false;
 }
 
 void api_handle(struct services *services, const char *method, const char *path, json_t *body,

@@ -32,18 +32,25 @@ struct api_route {
     const char *method; /* "GET" changes nothing; "POST" needs the token */
     const char *path;
     void (*handle)(struct api_request *request);
-    bool offline; /* it also works with no daemon, when services->dispatch is NULL */
+    bool offline;    /* it also works with no daemon, when services->dispatch is NULL */
+    bool store_only; /* and then it needs nothing loaded, which for a long queue takes long */
 };
 
 /* Ends with a NULL method. */
 extern const struct api_route api_routes[];
 
+bool api_needs_only_store(const char *method, const char *path);
+
 void api_handle(struct services *services, const char *method, const char *path, json_t *body,
                 api_answer_fn *answer, void *data);
 
-/* These take the reference to `reply`. The second answers once every change so far is on disk. */
+/* These take the reference to `reply`. The second answers once every change so far is on disk, or refuses
+ * as soon as the disk fails. */
 void api_reply(struct api_request *request, json_t *reply);
 void api_reply_when_durable(struct api_request *request, json_t *reply);
+
+/* What to say of a change that the disk failed to take. The caller frees it. */
+char *api_describe_unsaved(const struct services *services, const GError *trouble);
 
 void api_refuse(struct api_request *request, enum api_status status, const char *format, ...)
     G_GNUC_PRINTF(3, 4);

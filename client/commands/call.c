@@ -6,18 +6,15 @@
 #include <unistd.h>
 
 #include "client/api/api.h"
-#include "client/core/timer.h"
 #include "client/core/values.h"
 #include "client/daemon/assembly.h"
 #include "client/daemon/state.h"
-#include "client/store/store.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"
 
 #define PATIENCE_S 180
 #define RETRY_S 0.02
-#define TROUBLE_CHECK_S 0.5
 
 struct call {
     const struct invocation *invocation;
@@ -26,7 +23,6 @@ struct call {
     long status;
     json_t *reply;
     struct services *services; /* while it is served here */
-    struct timer *trouble_check;
 };
 
 /* Negative if nobody listens. */
@@ -128,35 +124,21 @@ static void on_answer(enum api_status status, json_t *reply, void *data)
     event_base_loopbreak(call->services->base);
 }
 
-/* A daemon would keep trying to commit; a command gives up. */
-static void check_trouble(void *data)
-{
-    struct call *call = data;
-    g_autofree char *trouble = store_trouble(call->services->store);
-    json_auto_t *reply = json_pack("{so}", "error", values_text(trouble));
-    if (trouble)
-        on_answer(API_UNAVAILABLE, reply, call);
-    else
-        timer_set(call->trouble_check, TROUBLE_CHECK_S);
-}
-
 static bool serve_here(struct call *call, GError **error)
 {
     struct services services = {
         .settings = call->invocation->settings, .state_dir = call->invocation->state_dir, .offline = true};
     static bool checked; /* a long report opens the state for each of its pages */
     services.state_checked = checked;
+    services.store_only = api_needs_only_store(call->method, call->path);
     if (!assembly_open(&services, error))
         return false;
     checked = true;
     log_configure(LOG_STYLE_COMMAND, LOG_LEVEL_WARNING);
     call->services = &services;
-    call->trouble_check = timer_new(services.base, check_trouble, call);
-    timer_set(call->trouble_check, TROUBLE_CHECK_S);
     api_handle(&services, call->method, call->path, call->body, on_answer, call);
     if (!call->reply)
         event_base_dispatch(services.base);
-    timer_destroy(call->trouble_check);
     call->services = NULL;
     assembly_close(&services, PATIENCE_S);
     log_configure(LOG_STYLE_COMMAND, LOG_LEVEL_INFO);
@@ -187,7 +169,8 @@ json_t *call_api(const struct invocation *invocation, const char *method, const 
         if (call.reply && call.status == API_OK)
             return call.reply;
         if (call.reply) {
-            error_set(error, ERROR_VALUE, "%s", values_get_text(call.reply, "error", "refused"));
+            error_set(error, call.status == API_UNAVAILABLE ? ERROR_STORAGE : ERROR_VALUE, "%s",
+                      values_get_text(call.reply, "error", "refused"));
             json_decref(call.reply);
             break;
         }

@@ -6,7 +6,7 @@
 #include "client/commands/command.h"
 
 /* `body` is NULL or an object, whose reference is taken; a GET's members are strings. The caller owns the
- * reply. */
+ * reply. A refusal that may pass, as while the disk is full, is ERROR_STORAGE. */
 json_t *call_api(const struct invocation *invocation, const char *method, const char *path, json_t *body,
                  GError **error);
 

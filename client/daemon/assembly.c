@@ -20,6 +20,8 @@ bool assembly_open(struct services *services, GError **error)
     services->devices = devices_create(services);
     g_autofree char *database = g_build_filename(services->state_dir, STATE_DATABASE, NULL);
     services->store = store_open(database, !services->state_checked, services->base, services->pool, error);
+    if (services->store && services->store_only)
+        return true;
     if (services->store)
         services->queue = queue_load(services->store, error);
     if (services->queue && changes_load(services, error))

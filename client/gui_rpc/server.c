@@ -87,16 +87,25 @@ void call_end(struct call *call)
     g_clear_pointer(&call->status, json_decref);
 }
 
-static void on_durable(void *data)
+static void say_success(struct call *call)
 {
-    struct call *call = data;
     xml_put_flag(call->out, "success", true);
     call_end(call);
 }
 
+static void on_settled(const GError *trouble, void *data)
+{
+    struct call *call = data;
+    g_autofree char *message = trouble ? api_describe_unsaved(call->services, trouble) : NULL;
+    if (message)
+        call_fail(call, message);
+    else
+        say_success(call);
+}
+
 void call_succeed(struct call *call)
 {
-    store_then(call->services->store, on_durable, call);
+    store_await(call->services->store, on_settled, call);
 }
 
 void call_fail(struct call *call, const char *message)
@@ -108,7 +117,7 @@ void call_fail(struct call *call, const char *message)
 static void on_posted(enum api_status status, json_t *reply, void *call)
 {
     if (status == API_OK)
-        on_durable(call);
+        say_success(call);
     else
         call_fail(call, values_get_text(reply, "error", ""));
 }

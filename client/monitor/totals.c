@@ -146,12 +146,13 @@ struct reading {
     void *data;
 };
 
-static void on_durable(void *data)
+static void on_settled(const GError *trouble, void *data)
 {
     g_autofree struct reading *reading = data;
-    json_decref(reading->totals->durable);
-    reading->totals->durable = reading->accounts;
-    reading->done(reading->accounts, reading->data);
+    json_decref(trouble ? reading->accounts : reading->totals->durable);
+    if (!trouble)
+        reading->totals->durable = reading->accounts;
+    reading->done(reading->totals->durable, reading->data);
 }
 
 void totals_read(struct totals *totals, totals_fn *done, void *data)
@@ -163,5 +164,5 @@ void totals_read(struct totals *totals, totals_fn *done, void *data)
     }
     save(totals);
     struct reading reading = {totals, copy_accounts(totals), done, data};
-    store_then(totals->store, on_durable, g_memdup2(&reading, sizeof reading));
+    store_await(totals->store, on_settled, g_memdup2(&reading, sizeof reading));
 }

@@ -6,6 +6,7 @@
 #include "client/core/timer.h"
 #include "client/store/copies.h"
 #include "common/clock.h"
+#include "common/error.h"
 #include "common/log.h"
 
 #define RETRY_S 1.0
@@ -17,10 +18,13 @@ struct request {
     const char *sql;
     json_t *values;
     store_fn *durable;
+    store_settled_fn *settled;
     store_rows_fn *done;
     void *data;
     json_t *rows;
     GError *error;
+    GList *waiter; /* the loop's own: its link in `impatient`, until it has had an answer */
+    struct store *store;
 };
 
 struct store {
@@ -31,6 +35,7 @@ struct store {
 
     /* The loop's own: requests gather here until its callback has returned. */
     GPtrArray *gathered;
+    GQueue impatient; /* the requests that are answered at once if there is trouble */
     struct timer *hand_over, *stall_check;
     bool gathering;
     double patience_s; /* or 0 */
@@ -60,14 +65,34 @@ static bool is_write(const struct request *request)
     return request->sql && !request->done;
 }
 
+static void answer_impatient(struct request *request, json_t *rows, const GError *error)
+{
+    g_queue_delete_link(&request->store->impatient, g_steal_pointer(&request->waiter));
+    if (request->done)
+        request->done(rows, error, request->data);
+    else
+        request->settled(error, request->data);
+}
+
 static void answer(void *data)
 {
     struct request *request = data;
-    if (request->done)
-        request->done(request->rows, request->error, request->data);
-    else
+    if (request->durable)
         request->durable(request->data);
+    else if (request->waiter)
+        answer_impatient(request, request->rows, request->error);
     free_request(request);
+}
+
+static void tell_of_trouble(struct store *store)
+{
+    g_autofree char *trouble = store->impatient.length ? store_trouble(store) : NULL;
+    if (!trouble)
+        return;
+    g_autoptr(GError) error = NULL;
+    error_set(&error, ERROR_STORAGE, "%s", trouble);
+    for (unsigned left = store->impatient.length; left > 0; left--)
+        answer_impatient(g_queue_peek_head(&store->impatient), NULL, error);
 }
 
 static bool commit(struct store *store, const GPtrArray *batch, GError **error)
@@ -103,7 +128,8 @@ static void finish_batch(struct store *store, GPtrArray *batch)
 
 static void tell_observer(void *data)
 {
-    const struct store *store = data;
+    struct store *store = data;
+    tell_of_trouble(store);
     if (store->observer)
         store->observer(store->observer_data);
 }
@@ -192,6 +218,7 @@ static void hand_over(void *data)
     store->gathered = g_ptr_array_new();
     if (store->patience_s > 0 && !timer_is_set(store->stall_check))
         timer_set(store->stall_check, store->patience_s);
+    tell_of_trouble(store);
 }
 
 struct store *store_open(const char *path, bool thorough, struct event_base *base, struct pool *pool,
@@ -217,6 +244,7 @@ struct store *store_open(const char *path, bool thorough, struct event_base *bas
 
 bool store_close(struct store *store, double patience_s)
 {
+    g_queue_clear(&store->impatient);
     store->gathering = false;
     hand_over(store);
     timer_destroy(store->hand_over);
@@ -268,7 +296,13 @@ static void gather(struct store *store, struct request request)
 {
     if (!store->gathered->len)
         timer_set(store->hand_over, 0);
-    g_ptr_array_add(store->gathered, g_memdup2(&request, sizeof request));
+    struct request *kept = g_memdup2(&request, sizeof request);
+    g_ptr_array_add(store->gathered, kept);
+    if (!kept->done && !kept->settled)
+        return;
+    g_queue_push_tail(&store->impatient, kept);
+    kept->waiter = store->impatient.tail;
+    kept->store = store;
 }
 
 void store_gather(struct store *store, bool gathering)
@@ -290,6 +324,11 @@ void store_write(struct store *store, const char *sql, json_t *values)
 void store_then(struct store *store, store_fn *durable, void *data)
 {
     gather(store, (struct request){.durable = durable, .data = data});
+}
+
+void store_await(struct store *store, store_settled_fn *settled, void *data)
+{
+    gather(store, (struct request){.settled = settled, .data = data});
 }
 
 void store_query(struct store *store, const char *sql, json_t *values, store_rows_fn *done, void *data)

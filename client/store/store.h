@@ -30,8 +30,13 @@ bool store_is_gathering(const struct store *store);
 typedef void store_fn(void *data);
 void store_then(struct store *store, store_fn *durable, void *data);
 
+/* For one who owes an answer: the same, but as soon as there is trouble it is called with that instead. The
+ * writes are still tried until they succeed. */
+typedef void store_settled_fn(const GError *trouble, void *data);
+void store_await(struct store *store, store_settled_fn *settled, void *data);
+
 /* Reads, after every earlier write. `rows` is an array of arrays, which the callback borrows; NULL on error.
- * A column whose name ends in "_json" is parsed. */
+ * Trouble counts as one, as for store_await(). A column whose name ends in "_json" is parsed. */
 typedef void store_rows_fn(json_t *rows, const GError *error, void *data);
 void store_query(struct store *store, const char *sql, json_t *values, store_rows_fn *done, void *data);
 
