@@ -31,6 +31,7 @@ include workunits/engine/local.mk
 include workunits/program/local.mk
 include client/xml/local.mk
 include client/local.mk
+include client/scheduler/local.mk
 include client/policy/local.mk
 include client/sensors/local.mk
 include client/watch/local.mk

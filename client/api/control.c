@@ -84,7 +84,7 @@ void control_route_project(struct api_request *request)
     const char *url = values_get_text(request->body, "url", "");
     struct project *project = control_find_project(request->services->queue, url);
     int action = find_verb(request, PROJECT_VERBS);
-    if (action < 0)
+    if (action < 0 || api_refuse_if_unwritable(request))
         return;
     if (!project) {
         api_refuse(request, API_NOT_FOUND, "%s: no such project is attached", url);
@@ -107,10 +107,9 @@ void control_task(struct services *services, struct task *task, enum task_action
     } else if (action == TASK_CANCEL) {
         queue_end(services->queue, task, TASK_ABORTED, REASON);
     } else if (action == TASK_RETRY) {
-        task->not_before = 0;
+        queue_defer(services->queue, task, 0, task->deferral);
     } else {
-        task->suspended = action == TASK_SUSPEND;
-        queue_save(services->queue, task);
+        queue_suspend(services->queue, task, action == TASK_SUSPEND);
     }
     if (task->project->source && task->project->source->review)
         task->project->source->review(task->project->source_state, task, action == TASK_RETRY);

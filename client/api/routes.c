@@ -16,7 +16,8 @@
 const struct api_route api_routes[] = {
     {"GET", "/api/status", views_route_status, .offline = true},
     {"GET", "/api/devices", views_route_devices, .offline = true},
-    {"GET", "/api/report", views_route_report, .offline = true},
+    {"GET", "/api/report", views_route_report, .offline = true, .store_only = true},
+    {"GET", "/api/outcomes", views_route_outcomes, .offline = true, .store_only = true},
     {"GET", "/api/recent", candidates_route_recent, .offline = true},
     {"GET", "/api/candidates", candidates_route, .offline = true},
     {"GET", "/api/timeline", timeline_route},

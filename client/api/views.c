@@ -128,3 +128,27 @@ void views_route_report(struct api_request *request)
                           REPORT_PAGE),
                 on_records, request);
 }
+
+static void on_outcomes(json_t *rows, const GError *error, void *data)
+{
+    const json_t *row = json_array_get(rows, 0);
+    if (error)
+        api_refuse(data, API_UNAVAILABLE, "%s", error->message);
+    else
+        api_reply(data, json_pack("{sO sO sO}", "open", json_array_get(row, 0), "done",
+                                  json_array_get(row, 1), "failed", json_array_get(row, 2)));
+}
+
+void views_route_outcomes(struct api_request *request)
+{
+    int64_t first = 0, last = G_MAXINT64;
+    if (!api_number(request, "first_id", 0, G_MAXINT64, &first) ||
+        !api_number(request, "last_id", 0, G_MAXINT64, &last))
+        return;
+    store_query(
+        request->services->store,
+        "SELECT (SELECT count(*) FROM tasks WHERE id BETWEEN ?1 AND ?2 AND project = '" PROJECT_LOCAL "'"
+        " AND id NOT IN (SELECT task FROM outcomes)),"
+        " coalesce(sum(done), 0), coalesce(sum(NOT done), 0) FROM outcomes WHERE task BETWEEN ?1 AND ?2",
+        json_pack("[II]", (json_int_t)first, (json_int_t)last), on_outcomes, request);
+}

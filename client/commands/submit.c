@@ -14,6 +14,8 @@
 
 #define POLL_S 0.1
 #define POLL_WITHOUT_DAEMON_S 0.5
+/* The daemon counts every task of the submission at each look. */
+#define POLL_FOR_A_TASK_S 2e-5
 #define DEVICE_CHECK_S 2.0
 
 /* Those between the first two and out-dir go to the search as they are. */
@@ -95,32 +97,68 @@ static json_t *describe(const struct invocation *invocation, GError **error)
 }
 
 struct tally {
-    size_t ended, failed;
+    struct call_range range;
+    size_t open, done, failed;
+    size_t named; /* of the failed */
+    bool told_of_trouble;
     struct progress bar;
 };
 
-static void count_record(json_t *record, void *data)
+static void name_failure(json_t *record, void *data)
 {
     struct tally *tally = data;
-    tally->ended++;
     const char *state = values_get_text(record, "state", "");
     if (g_str_equal(state, "done"))
         return;
-    tally->failed++;
-    progress_erase(&tally->bar);
+    tally->named++;
     log_error("%s %s: %s", values_get_text(record, "task", ""), state, values_get_text(record, "error", ""));
 }
 
-/* Another user's state cannot be read while its daemon restarts, which is no reason to stop waiting. */
-static bool count_ended(const struct invocation *invocation, struct call_range *range, struct tally *tally,
-                        GError **error)
+/* The records only name the failures, since they may be dropped before they are seen. */
+static bool take_count(const struct invocation *invocation, struct tally *tally, GError **error)
 {
-    if (call_records(invocation, range, count_record, tally, error))
-        return true;
-    if (!spool_is_needed(invocation) || call_finds_daemon(invocation))
+    json_t *ids = json_pack("{so so}", "first_id", json_sprintf("%lld", tally->range.first_id), "last_id",
+                            json_sprintf("%lld", tally->range.last_id));
+    json_auto_t *counts = call_api(invocation, "GET", "/api/outcomes", ids, error);
+    progress_erase(&tally->bar);
+    size_t failed = (size_t)values_get_real(counts, "failed");
+    if (!counts ||
+        (failed > tally->failed && !call_records(invocation, &tally->range, name_failure, tally, error)))
         return false;
-    g_clear_error(error);
+    tally->open = (size_t)values_get_real(counts, "open");
+    tally->done = (size_t)values_get_real(counts, "done");
+    tally->failed = failed;
     return true;
+}
+
+/* The tasks outlast a full disk, and a restart of another user's daemon, in which its state cannot be read.
+ */
+static bool count_ended(const struct invocation *invocation, struct tally *tally, GError **error)
+{
+    g_autoptr(GError) fault = NULL;
+    if (take_count(invocation, tally, &fault))
+        return true;
+    if (error_kind(fault) == ERROR_STORAGE) {
+        if (!tally->told_of_trouble)
+            log_info("still waiting: %s", fault->message);
+        tally->told_of_trouble = true;
+        return true;
+    }
+    if (spool_is_needed(invocation) && !call_finds_daemon(invocation))
+        return true;
+    g_propagate_error(error, g_steal_pointer(&fault));
+    return false;
+}
+
+static bool sum_up(const struct tally *tally, size_t count)
+{
+    if (tally->failed > tally->named)
+        log_error("%zu of %zu tasks failed or were cancelled; the records of %zu are gone (see keep_records)",
+                  tally->failed, count, tally->failed - tally->named);
+    if (tally->done + tally->failed < count)
+        log_error("the state no longer knows of %zu of the %zu tasks", count - tally->done - tally->failed,
+                  count);
+    return tally->done == count;
 }
 
 /* False if the daemon cannot be asked. */
@@ -138,14 +176,12 @@ static bool wait_for(const struct invocation *invocation, const json_t *tasks, G
 {
     size_t count = json_array_size(tasks);
     json_int_t first = json_integer_value(json_object_get(json_array_get(tasks, 0), "id"));
-    struct call_range range = {0, first, first + (json_int_t)count - 1};
-    struct tally tally = {0};
+    struct tally tally = {.range = {0, first, first + (json_int_t)count - 1}, .open = count};
     fflush(stdout);
     double check_at = clock_now() + DEVICE_CHECK_S;
-    for (bool told = false; count_ended(invocation, &range, &tally, error);) {
-        progress_erase(&tally.bar);
-        if (tally.ended >= count)
-            return tally.failed == 0;
+    for (bool told = false; count_ended(invocation, &tally, error);) {
+        if (tally.open == 0)
+            return sum_up(&tally, count);
         bool running = call_finds_daemon(invocation);
         if (!running && !told)
             log_info("waiting for a daemon; start one with 'pulsard run'");
@@ -156,9 +192,9 @@ static bool wait_for(const struct invocation *invocation, const json_t *tasks, G
                 log_info("waiting for a device that can be used; 'pulsard status' says why there is none");
             check_at = lacks ? INFINITY : clock_now() + DEVICE_CHECK_S;
         }
-        g_autofree char *label = g_strdup_printf("%zu of %zu", tally.ended, count);
-        progress_draw(&tally.bar, (double)tally.ended / (double)count, label);
-        clock_sleep(running ? POLL_S : POLL_WITHOUT_DAEMON_S);
+        g_autofree char *label = g_strdup_printf("%zu of %zu", count - tally.open, count);
+        progress_draw(&tally.bar, (double)(count - tally.open) / (double)count, label);
+        clock_sleep((running ? POLL_S : POLL_WITHOUT_DAEMON_S) + POLL_FOR_A_TASK_S * (double)count);
     }
     progress_erase(&tally.bar);
     return false;

@@ -12,11 +12,25 @@
 /* Tasks are loaded in pages, so that their JSON is never all in memory at once. */
 #define LOAD_PAGE 200
 
+/* So many tasks that have started before are in view beyond the depth, since each may have a card to go back
+ * to. */
+#define STARTED_IN_VIEW 256
+
+/* The outcomes of submitted tasks are kept for so many ids, for those who wait for them. */
+#define OUTCOMES_KEPT 1000000
+
+/* The ready tasks of one application version. Those that may not start stand apart, so that no round of the
+ * scheduler has to pass them. */
+struct lane {
+    GSequence *open, *suspended; /* by urgency */
+    GSequence *deferred;         /* by the end of their waits */
+};
+
 /* A project with the indexes of its live tasks. */
 struct account {
     struct project project; /* first, so that a project is its account */
     GHashTable *by_name;
-    GHashTable *lanes; /* application and version -> GSequence of its ready tasks */
+    GHashTable *lanes; /* application and version -> struct lane */
     unsigned counts[TASK_PHASES];
 };
 
@@ -32,6 +46,21 @@ struct queue {
 static struct account *account_of(const struct project *project)
 {
     return (struct account *)project;
+}
+
+static struct lane *create_lane(void)
+{
+    struct lane lane = {g_sequence_new(NULL), g_sequence_new(NULL), g_sequence_new(NULL)};
+    return g_memdup2(&lane, sizeof lane);
+}
+
+static void free_lane(void *data)
+{
+    struct lane *lane = data;
+    g_sequence_free(lane->open);
+    g_sequence_free(lane->suspended);
+    g_sequence_free(lane->deferred);
+    g_free(lane);
 }
 
 static void free_project(void *data)
@@ -56,7 +85,7 @@ static struct project *enter_project(struct queue *queue, const char *url, const
                                         .source_data = source_data ? source_data : json_object()};
     account->project.suspended = json_is_true(json_object_get(source_data, "suspended"));
     account->by_name = g_hash_table_new(g_str_hash, g_str_equal);
-    account->lanes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_sequence_free);
+    account->lanes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_lane);
     g_ptr_array_add(queue->projects, account);
     return &account->project;
 }
@@ -77,18 +106,38 @@ static int compare_urgency(const void *first, const void *second, void *data G_G
     return compare_age(a, b);
 }
 
+static int compare_waits(const void *first, const void *second, void *data)
+{
+    const struct task *a = first, *b = second;
+    if (a->not_before != b->not_before)
+        return a->not_before < b->not_before ? -1 : 1;
+    return compare_urgency(a, b, data);
+}
+
+/* Follows each change to what decides a task's place in its lane. */
+static void place(struct task *task)
+{
+    g_clear_pointer(&task->place, g_sequence_remove);
+    if (task->phase != TASK_READY)
+        return;
+    GHashTable *lanes = account_of(task->project)->lanes;
+    g_autofree char *key = g_strjoin("\n", task->app, task->app_version, NULL);
+    struct lane *lane = g_hash_table_lookup(lanes, key);
+    if (!lane)
+        g_hash_table_insert(lanes, g_steal_pointer(&key), lane = create_lane());
+    if (task->suspended)
+        task->place = g_sequence_insert_sorted(lane->suspended, task, compare_urgency, NULL);
+    else if (task->not_before > clock_now())
+        task->place = g_sequence_insert_sorted(lane->deferred, task, compare_waits, NULL);
+    else
+        task->place = g_sequence_insert_sorted(lane->open, task, compare_urgency, NULL);
+}
+
 static void enter_phase(struct task *task, enum task_phase phase)
 {
-    struct account *account = account_of(task->project);
     task->phase = phase;
-    account->counts[phase]++;
-    if (phase != TASK_READY)
-        return;
-    g_autofree char *key = g_strjoin("\n", task->app, task->app_version, NULL);
-    GSequence *lane = g_hash_table_lookup(account->lanes, key);
-    if (!lane)
-        g_hash_table_insert(account->lanes, g_steal_pointer(&key), lane = g_sequence_new(NULL));
-    task->place = g_sequence_insert_sorted(lane, task, compare_urgency, NULL);
+    account_of(task->project)->counts[phase]++;
+    place(task);
 }
 
 static void leave_phase(struct task *task)
@@ -224,9 +273,23 @@ void queue_remove_project(struct queue *queue, struct project *project)
 void queue_set_deadline(struct queue *queue, struct task *task, double deadline)
 {
     task->deadline = deadline;
-    if (task->place)
-        g_sequence_sort_changed(task->place, compare_urgency, NULL);
+    place(task);
     queue_save(queue, task);
+}
+
+void queue_suspend(struct queue *queue, struct task *task, bool suspended)
+{
+    task->suspended = suspended;
+    g_clear_pointer(&task->waiting, g_free); /* the scheduler may not come to see it soon */
+    place(task);
+    queue_save(queue, task);
+}
+
+void queue_defer(struct queue *queue G_GNUC_UNUSED, struct task *task, double until, const char *reason)
+{
+    task->not_before = until;
+    task->deferral = reason;
+    place(task);
 }
 
 void queue_save(struct queue *queue, struct task *task)
@@ -285,6 +348,15 @@ static void write_record(struct queue *queue, struct task *task)
                     json_pack("[i]", queue->keep_records));
 }
 
+static void write_outcome(struct queue *queue, const struct task *task)
+{
+    store_write(queue->store, "INSERT OR REPLACE INTO outcomes (task, done) VALUES (?, ?)",
+                json_pack("[Ib]", (json_int_t)task->id, task->outcome == TASK_DONE));
+    if (task->id > OUTCOMES_KEPT)
+        store_write(queue->store, "DELETE FROM outcomes WHERE task <= ?",
+                    json_pack("[I]", (json_int_t)(task->id - OUTCOMES_KEPT)));
+}
+
 void queue_keep_records(struct queue *queue, int count)
 {
     queue->keep_records = count;
@@ -313,6 +385,8 @@ void queue_end(struct queue *queue, struct task *task, enum task_outcome outcome
     queue_announce(queue, task, TASK_EVENT_ENDING);
 
     write_record(queue, task);
+    if (g_str_equal(task->project->url, PROJECT_LOCAL))
+        write_outcome(queue, task);
     store_then(queue->store, on_recorded,
                g_memdup2(&(struct ending){queue, task->id}, sizeof(struct ending)));
     queue_announce(queue, task, TASK_EVENT_MOVED);
@@ -365,15 +439,63 @@ GPtrArray *queue_tasks(const struct queue *queue, const struct project *project)
     return tasks;
 }
 
-static void add_front_of_lane(GSequence *lane, unsigned depth, GPtrArray *front)
+unsigned queue_count_suspended(const struct queue *queue)
 {
-    for (GSequenceIter *at = g_sequence_get_begin_iter(lane); !g_sequence_iter_is_end(at);
+    unsigned count = 0;
+    for (unsigned i = 0; i < queue->projects->len; i++) {
+        const struct account *account = account_of(queue->projects->pdata[i]);
+        if (account->project.suspended) {
+            count += account->counts[TASK_READY];
+            continue;
+        }
+        GHashTableIter walk;
+        g_hash_table_iter_init(&walk, account->lanes);
+        for (void *lane; g_hash_table_iter_next(&walk, NULL, &lane);)
+            count += (unsigned)g_sequence_get_length(((struct lane *)lane)->suspended);
+    }
+    return count;
+}
+
+static void end_waits(struct lane *lane, double now)
+{
+    while (!g_sequence_is_empty(lane->deferred)) {
+        struct task *task = g_sequence_get(g_sequence_get_begin_iter(lane->deferred));
+        if (task->not_before > now)
+            return;
+        g_sequence_remove(task->place);
+        task->place = g_sequence_insert_sorted(lane->open, task, compare_urgency, NULL);
+    }
+}
+
+static void add_first(GSequence *tasks, unsigned depth, unsigned started, GPtrArray *front)
+{
+    for (GSequenceIter *at = g_sequence_get_begin_iter(tasks); !g_sequence_iter_is_end(at);
          at = g_sequence_iter_next(at)) {
         struct task *task = g_sequence_get(at);
-        if (!task->started && !task->deferral && !task->suspended && depth-- == 0)
+        if (task->started > 0 && started > 0)
+            started--;
+        else if (depth-- == 0)
             return;
         g_ptr_array_add(front, task);
     }
+}
+
+static int compare_urgency_of_items(const void *a, const void *b)
+{
+    return compare_urgency(*(struct task *const *)a, *(struct task *const *)b, NULL);
+}
+
+/* Returns whether it has any task. */
+static bool add_front_of_lane(struct lane *lane, unsigned depth, GPtrArray *front)
+{
+    unsigned first = front->len;
+    end_waits(lane, clock_now());
+    add_first(lane->open, depth, STARTED_IN_VIEW, front);
+    add_first(lane->deferred, depth, 0, front);
+    add_first(lane->suspended, depth, 0, front);
+    if (front->len > first)
+        qsort((void *)(front->pdata + first), front->len - first, sizeof(void *), compare_urgency_of_items);
+    return front->len > first;
 }
 
 GPtrArray *queue_front(const struct queue *queue, unsigned depth)
@@ -383,7 +505,8 @@ GPtrArray *queue_front(const struct queue *queue, unsigned depth)
         GHashTableIter walk;
         g_hash_table_iter_init(&walk, account_of(queue->projects->pdata[i])->lanes);
         for (void *lane; g_hash_table_iter_next(&walk, NULL, &lane);)
-            add_front_of_lane(lane, depth, front);
+            if (!add_front_of_lane(lane, MAX(depth, 1), front))
+                g_hash_table_iter_remove(&walk);
     }
     return front;
 }

@@ -40,6 +40,10 @@ int64_t queue_next_id(const struct queue *queue);
 void queue_save(struct queue *queue, struct task *task);
 
 void queue_set_deadline(struct queue *queue, struct task *task, double deadline);
+void queue_suspend(struct queue *queue, struct task *task, bool suspended);
+
+/* Sets `not_before` and `deferral`. While a task is ready nothing else may, since they decide its place. */
+void queue_defer(struct queue *queue, struct task *task, double until, const char *reason);
 
 /* Any phase but TASK_ENDED. A source calls it once, with TASK_READY; the other moves are the dispatcher's. */
 void queue_move(struct queue *queue, struct task *task, enum task_phase phase);
@@ -57,11 +61,16 @@ struct task *queue_find_name(const struct queue *queue, const struct project *pr
 /* How many live tasks are in a phase, in constant time. A NULL project means all. */
 unsigned queue_count(const struct queue *queue, const struct project *project, enum task_phase phase);
 
+/* How many ready tasks are suspended, or of a project that is. It visits no task. */
+unsigned queue_count_suspended(const struct queue *queue);
+
 /* A project's live tasks, or all, oldest first. The caller frees the array. It visits every task. */
 GPtrArray *queue_tasks(const struct queue *queue, const struct project *project);
 
-/* Of each project's application versions, the ready tasks that have started before and the next `depth`
- * others, by deadline and then by age. Its cost does not grow with the queue. The caller frees the array. */
+/* Of each project's application versions, by deadline and then by age: the ready tasks that have started
+ * before, up to a few hundred, and the next `depth` others. With them come `depth` of the suspended ones, and
+ * the `depth` deferred ones whose waits end first. Its cost does not grow with the queue, unless `depth` is
+ * G_MAXUINT for all. The caller frees the array. */
 GPtrArray *queue_front(const struct queue *queue, unsigned depth);
 
 enum task_event {

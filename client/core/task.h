@@ -59,7 +59,7 @@ struct task {
     bool alone;    /* it was there when a process died, so it runs singly until it has made progress */
     json_t *extra; /* NULL, or further fields for its record: see task_set_extra() */
 
-    bool suspended; /* by the user */
+    bool suspended; /* by the user; see queue_suspend() */
 
     enum task_outcome outcome;
     char *error;   /* unless done */
@@ -69,7 +69,7 @@ struct task {
     bool at_risk;          /* its source's forecast: it must run before others to meet its deadline */
     double remaining_s;    /* likewise: the time of a whole device that it still needs, or 0 if unknown */
     struct device *device; /* from TASK_PREPARED to TASK_FINISHING, else NULL */
-    double not_before;     /* clock_now() before which it is not started */
+    double not_before;     /* clock_now() before which it is not started; see queue_defer() */
     const char *deferral;  /* why, as a phrase that lives for ever */
     double shared_at;      /* clock_now() up to which sharing is counted; 0 unless it is using its device */
     double first_fraction; /* its fraction when the present stint began */

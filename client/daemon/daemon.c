@@ -86,17 +86,6 @@ static bool has_working_device(const struct services *services)
     return false;
 }
 
-static unsigned count_unsuspended(const struct queue *queue)
-{
-    g_autoptr(GPtrArray) tasks = queue_tasks(queue, NULL);
-    unsigned count = 0;
-    for (unsigned i = 0; i < tasks->len; i++) {
-        const struct task *task = tasks->pdata[i];
-        count += !task->suspended && !task->project->suspended;
-    }
-    return count;
-}
-
 static void check_idle(void *data)
 {
     struct daemon *daemon = data;
@@ -107,7 +96,7 @@ static void check_idle(void *data)
     for (int phase = 0; phase < TASK_PHASES; phase++)
         live += queue_count(services->queue, NULL, phase);
     if (live == ready)
-        live = ready = count_unsuspended(services->queue);
+        live = ready -= queue_count_suspended(services->queue);
     bool stranded = live == ready && devices_known(services->devices) && !has_working_device(services);
     if (live && stranded) {
         error_set(daemon->error, ERROR_DEVICE,
@@ -166,21 +155,26 @@ static void run_modules(struct daemon *daemon)
     g_clear_pointer(&services->dispatch, dispatch_destroy);
 }
 
-/* The lock is kept until the exit, since a thread that is stuck on the disk may yet write. */
+/* The lock is kept until the exit, since a thread that is stuck on the disk may yet write. After a failure it
+ * is let go, so that commands can see the cause for themselves instead of waiting for an answer. */
 static bool take_state(struct services *services, GError **error)
 {
     int lock;
-    return state_prepare(services->state_dir, error) &&
-           state_lock(services->state_dir, true, &lock, error) == STATE_LOCKED;
+    if (!state_prepare(services->state_dir, error) ||
+        state_lock(services->state_dir, true, &lock, error) != STATE_LOCKED)
+        return false;
+    if (assembly_open(services, error))
+        return true;
+    close(lock);
+    return false;
 }
 
 /* A disk that is full or read-only at the start is waited for, like one that becomes so later. */
-static bool despite_disk(bool (*step)(struct services *, GError **), struct services *services,
-                         GError **error)
+static bool take_state_despite_disk(struct services *services, GError **error)
 {
     for (bool told = false;; told = true) {
         g_autoptr(GError) fault = NULL;
-        if (step(services, &fault))
+        if (take_state(services, &fault))
             return true;
         if (error_kind(fault) != ERROR_STORAGE) {
             g_propagate_error(error, g_steal_pointer(&fault));
@@ -196,7 +190,7 @@ static bool despite_disk(bool (*step)(struct services *, GError **), struct serv
 bool daemon_run(struct services *services, GError **error)
 {
     signal(SIGPIPE, SIG_IGN);
-    if (!despite_disk(take_state, services, error) || !despite_disk(assembly_open, services, error))
+    if (!take_state_despite_disk(services, error))
         return false;
     struct daemon daemon = {.services = services, .error = error};
     struct event *signals[G_N_ELEMENTS(stop_signals)];

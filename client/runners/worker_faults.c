@@ -108,10 +108,9 @@ void worker_faults_defer_suspects(struct worker *worker)
     for (unsigned i = 0; i < ready->len; i++) {
         struct task *task = ready->pdata[i];
         double until = clock_now() + SUSPECT_DELAY_S / (is_suspect(worker, task->id) ? 1 : 2);
-        if (task->alone && task->not_before < until) {
-            task->not_before = until;
-            task->deferral = "a task that was there when a worker failed lets others go first";
-        }
+        if (task->alone && task->not_before < until)
+            queue_defer(worker->services->queue, task, until,
+                        "a task that was there when a worker failed lets others go first");
     }
 }
 

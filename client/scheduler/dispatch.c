@@ -9,6 +9,7 @@
 #include "client/policy/orders.h"
 #include "client/runners/runner.h"
 #include "client/scheduler/fairness.h"
+#include "client/scheduler/shortage.h"
 #include "client/scheduler/survey.h"
 #include "client/scheduler/tuning.h"
 #include "client/sensors/sensors.h"
@@ -16,7 +17,6 @@
 #include "common/checkpoint_files.h"
 #include "common/clock.h"
 
-#define REST_S 1.0
 /* Other programs free device memory without telling us. */
 #define MEMORY_LOOK_S 2.0
 /* For so long after its checkpoint, a task counts as having nothing to lose. */
@@ -34,8 +34,10 @@ struct dispatch {
     GHashTable *rooms; /* struct device -> struct room */
     struct tuning *tuning;
     struct fairness *fairness;
+    struct shortage *shortage;
     struct timer *round;
-    double next_round; /* clock_now() at which a deferral ends */
+    double next_round;  /* clock_now() at which a deferral ends */
+    double round_began; /* a wait that ends later may have kept tasks out of view */
     bool deciding, shutting_down;
     void (*stopped)(void *data);
     void *stopped_data;
@@ -81,7 +83,7 @@ int dispatch_places(const struct dispatch *dispatch, const struct device *device
 /* Whether a moment is still to come; if so, a round will be held then. */
 static bool is_awaited(struct dispatch *dispatch, double moment)
 {
-    if (moment <= clock_now())
+    if (moment <= dispatch->round_began)
         return false;
     dispatch->next_round = fmin(dispatch->next_round, moment);
     return true;
@@ -168,6 +170,7 @@ static void schedule(struct dispatch *dispatch)
         return;
     g_autoptr(GPtrArray) tasks = g_ptr_array_copy(dispatch->held, NULL, NULL);
     unsigned depth = MAX(dispatch_capacity(dispatch), 1);
+    dispatch->round_began = clock_now();
     g_ptr_array_extend_and_steal(tasks, queue_front(queue, depth));
 
     struct survey survey;
@@ -260,6 +263,7 @@ struct dispatch *dispatch_create(struct services *services)
                                   .rooms = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                                   .tuning = tuning_create(services),
                                   .fairness = fairness_create(),
+                                  .shortage = shortage_create(services->queue),
                                   .round = timer_new(services->base, on_round, dispatch)};
     for (unsigned i = 0; runners_table[i]; i++)
         g_ptr_array_add(dispatch->states, runners_table[i]->open(services));
@@ -280,6 +284,7 @@ void dispatch_destroy(struct dispatch *dispatch)
     timer_destroy(dispatch->round);
     tuning_destroy(dispatch->tuning);
     fairness_destroy(dispatch->fairness);
+    shortage_destroy(dispatch->shortage);
     g_ptr_array_unref(dispatch->states);
     g_ptr_array_unref(dispatch->held);
     g_hash_table_unref(dispatch->rooms);
@@ -383,9 +388,14 @@ int dispatch_limit_room(struct dispatch *dispatch, const struct device *device, 
     struct room *room = g_new0(struct room, 1);
     for (unsigned i = 0; i < dispatch->held->len; i++)
         room->tasks += ((const struct task *)dispatch->held->pdata[i])->device == device;
-    room->until = clock_now() + (room->tasks ? seconds : REST_S);
+    room->until = clock_now() + (room->tasks ? seconds : DISPATCH_REST_S);
     g_hash_table_replace(dispatch->rooms, (void *)device, room);
     return room->tasks;
+}
+
+struct shortage *dispatch_shortage(const struct dispatch *dispatch)
+{
+    return dispatch->shortage;
 }
 
 void dispatch_shut_down(struct dispatch *dispatch, void (*stopped)(void *data), void *data)

@@ -5,6 +5,8 @@
 #include "client/core/services.h"
 #include "client/settings/settings.h"
 
+#define DISPATCH_REST_S 1.0
+
 struct dispatch;
 
 struct dispatch *dispatch_create(struct services *services);
@@ -50,9 +52,12 @@ void dispatch_note_progress(struct dispatch *dispatch, struct task *task, double
                             const struct times *before, bool checkpointed);
 
 /* For stint.c: takes a task off its device; and keeps a device to as many tasks as it holds now, which is
- * returned, for some time. An empty device only rests for a moment. */
+ * returned, for some time. An empty device only rests for DISPATCH_REST_S. */
 void dispatch_release(struct dispatch *dispatch, struct task *task);
 int dispatch_limit_room(struct dispatch *dispatch, const struct device *device, double seconds);
+
+/* For stint.c. It belongs to the dispatcher. */
+struct shortage *dispatch_shortage(const struct dispatch *dispatch);
 
 /* Starts nothing more, checkpoints every task, and calls stopped(data) when no child is left. */
 void dispatch_shut_down(struct dispatch *dispatch, void (*stopped)(void *data), void *data);

@@ -3,6 +3,7 @@
 #include "client/core/values.h"
 #include "client/devices/device.h"
 #include "client/scheduler/dispatch.h"
+#include "client/scheduler/shortage.h"
 #include "client/sensors/usage.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -12,7 +13,6 @@
 #define CRASH_LIMIT 5
 #define NEIGHBOUR_LIMIT 64
 #define MEMORY_RETRY_S 30.0
-#define STORAGE_RETRY_S 10.0
 
 static GPtrArray *tasks_sharing(const struct services *services, const struct device *device)
 {
@@ -117,14 +117,6 @@ void stint_free_place(struct services *services, struct task *task)
     queue_save(services->queue, task);
 }
 
-static void defer(struct task *task, double seconds, const char *reason, const char *error)
-{
-    if (!task->deferral)
-        log_warning("%s: waiting: %s", task->name, error);
-    task->deferral = reason;
-    task->not_before = clock_now() + seconds;
-}
-
 /* The task has no outcome of its own. */
 static void put_back(struct services *services, struct task *task, const char *error)
 {
@@ -142,11 +134,13 @@ static void put_back(struct services *services, struct task *task, const char *e
 void stint_end(struct services *services, struct task *task, enum stint_outcome outcome, const char *error)
 {
     struct device *device = task->device;
+    struct shortage *shortage = dispatch_shortage(services->dispatch);
     stop_sharing(services, task);
     dispatch_release(services->dispatch, task);
     switch (outcome) {
     case STINT_DONE:
         task->fraction = 1;
+        shortage_note_success(shortage, task);
         queue_end(services->queue, task, TASK_DONE, NULL);
         return;
     case STINT_FAILED:
@@ -155,11 +149,10 @@ void stint_end(struct services *services, struct task *task, enum stint_outcome 
     case STINT_NO_MEMORY:
         /* Beside others it can try again as soon as one has left. */
         if (dispatch_limit_room(services->dispatch, device, MEMORY_RETRY_S) == 0)
-            defer(task, MEMORY_RETRY_S, "the ready tasks need more device memory than is free", error);
+            shortage_of_memory(shortage, task, DISPATCH_REST_S, error);
         break;
     case STINT_NO_STORAGE:
-        defer(task, STORAGE_RETRY_S, "the ready tasks cannot write to their disk", error);
-        dispatch_limit_room(services->dispatch, device, STORAGE_RETRY_S);
+        shortage_of_storage(shortage, task, task->times.elapsed_s - task->earlier.elapsed_s, error);
         break;
     case STINT_CRASHED:
     case STINT_CRASHED_MANY:

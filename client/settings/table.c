@@ -50,6 +50,8 @@ const struct setting settings_table[] = {
      "A back end is given up if opening the card, or planning a task, takes longer", 0.1, 86400},
     {"keep_records", SETTING_INT, SETTING_GLOBAL, "50000", "Ended tasks that report and compare remember",
      100, 1e7},
+    {"max_local_tasks", SETTING_INT, SETTING_GLOBAL, "250000", "Submitted tasks that may be queued at once",
+     1, 1e6},
     {"disk_stall_seconds", SETTING_REAL, SETTING_GLOBAL, "20",
      "Work pauses while a write to the state takes longer", 0.1, 86400},
     {"stall_seconds", SETTING_REAL, SETTING_GPU, "600",

@@ -8,6 +8,7 @@
 
 #include "client/core/pool.h"
 #include "client/core/values.h"
+#include "client/settings/settings.h"
 #include "client/spool/spool.h"
 #include "client/store/store.h"
 #include "common/error.h"
@@ -159,6 +160,20 @@ static bool check_unclaimed(const struct submission *submission, const GPtrArray
     return true;
 }
 
+static bool check_room(const struct submission *submission, GError **error)
+{
+    const struct services *services = submission->request->services;
+    const struct project *local = queue_find_project(services->queue, PROJECT_LOCAL);
+    unsigned limit = (unsigned)settings_int(services->settings, "max_local_tasks", NULL), queued = 0;
+    for (int phase = 0; phase < TASK_ENDED; phase++)
+        queued += queue_count(services->queue, local, phase);
+    unsigned more = g_strv_length(submission->files);
+    return queued + more <= limit ||
+           error_set(error, ERROR_VALUE,
+                     "%u tasks are queued, and %u more would pass the limit of %u (max_local_tasks)", queued,
+                     more, limit);
+}
+
 static json_t *add_task(const struct submission *submission, struct queue *queue, const char *file)
 {
     g_autofree char *stem = stem_of(file);
@@ -195,12 +210,12 @@ static void on_checked(void *data)
     struct submission *submission = data;
     const struct services *services = submission->request->services;
     if (store_is_gathering(services->store)) { /* another has outputs yet to claim */
-        store_then(services->store, on_checked, submission);
+        pool_post(services->pool, on_checked, submission);
         return;
     }
     g_autoptr(GPtrArray) live =
         queue_tasks(services->queue, queue_find_project(services->queue, PROJECT_LOCAL));
-    if (!submission->error)
+    if (!submission->error && check_room(submission, &submission->error))
         check_unclaimed(submission, live, &submission->error);
     if (submission->error) {
         api_refuse(submission->request, API_BAD_REQUEST, "%s", submission->error->message);

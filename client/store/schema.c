@@ -18,6 +18,8 @@ static const char *const migrations[] = {
     "CREATE TABLE candidates (serial INTEGER PRIMARY KEY, task INTEGER NOT NULL UNIQUE, data TEXT NOT NULL);"
     "CREATE TABLE choices (name TEXT PRIMARY KEY, data TEXT NOT NULL);"
     "CREATE TABLE watched (key TEXT PRIMARY KEY, data TEXT NOT NULL);",
+
+    "CREATE TABLE outcomes (task INTEGER PRIMARY KEY, done INTEGER NOT NULL);",
 };
 
 #define SCHEMA_VERSION ((int)G_N_ELEMENTS(migrations))

@@ -12,6 +12,7 @@
 #include "client/core/queue.h"
 #include "client/daemon/assembly.h"
 #include "client/daemon/state.h"
+#include "client/scheduler/shortage.h"
 #include "client/slot/folder.h"
 #include "client/sources/boinc/account.h"
 #include "client/sources/boinc/boinc.h"
@@ -97,6 +98,49 @@ static void a_retired_task_leaves_one_record_and_its_id_unused(void **state)
     assert_null(queue_find(services->queue, 1));
     assert_int_equal(count(services, "SELECT count(*) FROM records"), 1);
     assert_int_equal(add_task(services, "b")->id, 2);
+}
+
+#define CROWD 1000
+
+static void tasks_that_may_not_start_stay_out_of_view_and_hide_none(void **state)
+{
+    struct services *services = *state;
+    for (int i = 0; i < CROWD; i++) {
+        g_autofree char *name = g_strdup_printf("%d", i);
+        struct task *task = add_task(services, name);
+        task->started = i % 3 == 0;
+        if (i % 2)
+            queue_suspend(services->queue, task, true);
+        else
+            queue_defer(services->queue, task, clock_now() + 1e6 - i, "later");
+    }
+    struct task *last = add_task(services, "last");
+    g_autoptr(GPtrArray) front = queue_front(services->queue, 1);
+    assert_int_equal(front->len, 3);
+    assert_true(g_ptr_array_find(front, last, NULL));
+    assert_true(g_ptr_array_find(front, queue_find(services->queue, CROWD - 1), NULL)); /* the first due */
+    assert_int_equal(queue_count_suspended(services->queue), CROWD / 2);
+
+    for (int id = 1; id <= CROWD; id++) {
+        queue_suspend(services->queue, queue_find(services->queue, id), false);
+        queue_defer(services->queue, queue_find(services->queue, id), 0, "over");
+    }
+    g_autoptr(GPtrArray) resumed = queue_front(services->queue, 1);
+    assert_in_range(resumed->len, 1, CROWD / 3);
+    assert_ptr_equal(resumed->pdata[0], queue_find(services->queue, 1));
+}
+
+static void tasks_short_of_memory_leave_gaps_for_others_until_one_fits(void **state)
+{
+    struct services *services = *state;
+    struct shortage *shortage = shortage_create(services->queue);
+    struct task *first = add_task(services, "a"), *second = add_task(services, "b");
+    shortage_of_memory(shortage, first, 1, "no memory");
+    shortage_of_memory(shortage, second, 1, "no memory");
+    assert_true(second->not_before > first->not_before + 3);
+    shortage_note_success(shortage, first);
+    assert_true(second->not_before == 0 && !second->deferral);
+    shortage_destroy(shortage);
 }
 
 static void a_failed_commit_is_tried_again(void **state)
@@ -311,6 +355,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_task_survives_a_restart, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_retired_task_leaves_one_record_and_its_id_unused, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(tasks_that_may_not_start_stay_out_of_view_and_hide_none, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(tasks_short_of_memory_leave_gaps_for_others_until_one_fits, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_failed_commit_is_tried_again, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_check_that_cannot_be_made_is_not_damage, set_up, tear_down),

@@ -37,13 +37,11 @@ static bool await_clock(struct held *held, bool late)
     project->needs_clock |= late && !project->clock_known;
     if (late && !project->clock_known && !held->seems_late) {
         held->seems_late = true;
-        task->not_before = clock_now() + CLOCK_PATIENCE_S;
-        task->deferral = SEEMS_LATE;
+        queue_defer(project->services->queue, task, clock_now() + CLOCK_PATIENCE_S, SEEMS_LATE);
     }
     if (task->deferral != SEEMS_LATE || (!project->clock_known && project->pace.failures == 0))
         return false;
-    task->not_before = 0;
-    task->deferral = NULL;
+    queue_defer(project->services->queue, task, 0, NULL);
     return true;
 }
 
