@@ -102,6 +102,22 @@ def test_a_folder_goes_in_and_the_merged_results_equal_local_ones(build, project
         assert described[0] == described[1]
 
 
+@pytest.mark.parametrize("name", ["bin/pulsard-search", "templates/pulsard_out", "pulsard_1.01/README.md"])
+def test_installing_replaces_nothing_of_the_administrator_s(project, tmp_path, name):
+    path = project / name
+    path.parent.mkdir(exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_text("mine")
+    assert "is not ours" in kit(project, "install", tmp_path / "pulsard.tar.gz", "--version", "1.01", code=1)
+    assert path.read_text() == "mine"
+
+
+def test_submitting_keeps_a_template_of_the_administrator_s(project, tmp_path):
+    (project / "templates" / "pulsard_b_bin4_in").write_text("mine")
+    assert "is not ours" in kit(project, "submit", "b", samples.make_unit(tmp_path).series, code=1)
+    assert (project / "templates" / "pulsard_b_bin4_in").read_text() == "mine"
+
+
 def test_installing_again_adds_only_a_version(project, tmp_path):
     names = ("config.xml", "project.xml", "plan_class_spec.xml")
     before = [(project / name).read_text() for name in names]

@@ -185,3 +185,14 @@ def test_the_kit_runs_on_cuda_as_a_confined_application(pulsard, project, build,
     assert project.outcomes() == {"a_0": SUCCESS}, project.log_of("a_0")
     assert json.loads(project.uploads["a_0_times"])["backend"] == "cuda"
     assert_pulsar_found(parse_result(project.uploads["a_0_out"].decode()))
+
+
+def test_the_kit_keeps_a_volunteer_s_own_files(build, tmp_path):
+    names = ["app_info.xml.new", "pulsard-search.sh"]
+    for name in names:
+        (tmp_path / name).write_text("mine")
+    assert "is not ours" in install(build, tmp_path, APP).stderr
+    assert (tmp_path / names[1]).read_text() == "mine"
+    (tmp_path / names[1]).unlink()
+    assert install(build, tmp_path, APP).returncode == 0
+    assert (tmp_path / names[0]).read_text() == "mine"
