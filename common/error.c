@@ -1,6 +1,10 @@
 #include "common/error.h"
 
 #include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/log.h"
 
 static GQuark error_domain(void)
 {
@@ -41,6 +45,31 @@ bool error_writing(GError **error, const char *format, ...)
     from_errno(error, true, format, arguments);
     va_end(arguments);
     return false;
+}
+
+bool error_memory(GError **error, const char *path, size_t bytes)
+{
+    return error_set(
+        error, ERROR_VALUE,
+        "%s: too large for the memory, which has no room for %zu MiB more; split it, or allow more "
+        "memory",
+        path, (bytes >> 20) + 1);
+}
+
+static void on_fatal(const char *domain, GLogLevelFlags level, const char *message, void *data)
+{
+    const char *shortage = strstr(message, "failed to allocate");
+    if (shortage) {
+        log_error("the input is too large for the memory (%s); make it smaller, or allow more memory",
+                  shortage);
+        _exit(ERROR_VALUE);
+    }
+    g_log_default_handler(domain, level, message, data);
+}
+
+void error_exit_without_memory(void)
+{
+    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, on_fatal, NULL);
 }
 
 enum error_kind error_kind(const GError *error)

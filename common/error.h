@@ -1,5 +1,6 @@
 /* Errors are GErrors. A message is one line that names the file or flag and the cause; it is logged once,
- * where it is handled. Running out of host memory is fatal, as everywhere in GLib. */
+ * where it is handled. Memory for a user's input is asked for in a way that may fail; any other
+ * lack of host memory is fatal, as everywhere in GLib. */
 #pragma once
 
 #include <glib.h>
@@ -26,6 +27,12 @@ bool error_system(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* The same for a write, where an input/output error too is ERROR_STORAGE: it is no fault of the task's. */
 bool error_writing(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* For a file whose contents the host's memory cannot hold. The kind is ERROR_VALUE, as for any limit. */
+bool error_memory(GError **error, const char *path, size_t bytes);
+
+/* For a command: a fatal lack of memory then ends it with one line and ERROR_VALUE, instead of a crash. */
+void error_exit_without_memory(void);
 
 /* Errors made by GLib itself count as ERROR_IO, or ERROR_STORAGE where that fits. */
 enum error_kind error_kind(const GError *error);

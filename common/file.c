@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,19 +10,37 @@
 
 #include "common/error.h"
 
-static bool read_to_end(int descriptor, const char *path, size_t limit, GString *data, GError **error)
+#define LINK_DEPTH 40 /* Linux's */
+#define FIRST_ROOM 4096
+
+static GBytes *read_to_end(int descriptor, const char *path, size_t limit, GError **error)
 {
     struct stat status;
-    bool too_large = fstat(descriptor, &status) == 0 && (size_t)status.st_size > limit;
-    for (;;) {
-        char piece[1 << 16];
-        ssize_t got = TEMP_FAILURE_RETRY(read(descriptor, piece, sizeof piece));
-        if (got <= 0)
-            return got == 0 || error_system(error, "cannot read %s", path);
-        if (too_large || (size_t)got > limit - data->len)
-            return error_set(error, ERROR_VALUE, "%s: larger than the limit of %zu bytes", path, limit);
-        g_string_append_len(data, piece, got);
+    size_t expected = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    g_autofree char *data = NULL;
+    for (size_t size = 0, room = 0; MAX(size, expected) <= limit;) {
+        if (size == room) {
+            room = MAX(MAX(2 * room, expected + 1), FIRST_ROOM);
+            char *grown = g_try_realloc(data, room);
+            if (!grown) {
+                error_memory(error, path, room);
+                return NULL;
+            }
+            data = grown;
+        }
+        ssize_t got = TEMP_FAILURE_RETRY(read(descriptor, data + size, room - size));
+        if (got < 0) {
+            error_system(error, "cannot read %s", path);
+            return NULL;
+        }
+        if (got == 0) {
+            data[size] = '\0';
+            return g_bytes_new_take(g_steal_pointer(&data), size);
+        }
+        size += (size_t)got;
     }
+    error_set(error, ERROR_VALUE, "%s: larger than the limit of %zu bytes", path, limit);
+    return NULL;
 }
 
 GBytes *file_read(const char *path, size_t limit, GError **error)
@@ -31,10 +50,9 @@ GBytes *file_read(const char *path, size_t limit, GError **error)
         error_system(error, "cannot read %s", path);
         return NULL;
     }
-    g_autoptr(GString) data = g_string_new(NULL);
-    bool whole = read_to_end(descriptor, path, limit, data, error);
+    GBytes *bytes = read_to_end(descriptor, path, limit, error);
     close(descriptor);
-    return whole ? g_string_free_to_bytes(g_steal_pointer(&data)) : NULL;
+    return bytes;
 }
 
 bool file_write_all(int descriptor, const char *data, size_t size)
@@ -49,9 +67,25 @@ bool file_write_all(int descriptor, const char *data, size_t size)
     return true;
 }
 
-bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error)
+char *file_temporary(const char *path)
 {
-    g_autofree char *temporary = g_strconcat(path, FILE_TEMPORARY, NULL);
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    if (strlen(name) + strlen(FILE_TEMPORARY) <= NAME_MAX)
+        return g_strconcat(path, FILE_TEMPORARY, NULL);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, name, -1);
+    return g_strdup_printf("%.*s%s" FILE_TEMPORARY, (int)(name - path), path, digest);
+}
+
+bool file_check_absent(const char *path, GError **error)
+{
+    struct stat status;
+    return lstat(path, &status) != 0 || error_set(error, ERROR_IO, "%s exists already", path);
+}
+
+static bool write_whole(const char *path, const void *data, size_t size, mode_t mode, bool replaces,
+                        GError **error)
+{
+    g_autofree char *temporary = file_temporary(path);
     unlink(temporary); /* a leftover may be a link, or have another mode */
     int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (descriptor < 0)
@@ -60,10 +94,34 @@ bool file_write(const char *path, const void *data, size_t size, mode_t mode, GE
     bool written = (file_write_all(descriptor, data, size) && fsync(descriptor) == 0) ||
                    error_set(error, ERROR_STORAGE, "cannot write %s: %s", path, g_strerror(errno));
     close(descriptor);
-    if (written && file_rename(temporary, path, error))
+    if (written && (replaces || file_check_absent(path, error)) && file_rename(temporary, path, error))
         return true;
     unlink(temporary);
     return false;
+}
+
+bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error)
+{
+    return write_whole(path, data, size, mode, true, error);
+}
+
+bool file_create(const char *path, const void *data, size_t size, mode_t mode, GError **error)
+{
+    return write_whole(path, data, size, mode, false, error);
+}
+
+char *file_follow_links(const char *path)
+{
+    char *end = g_strdup(path);
+    /* Only where the kernel would follow them: it distrusts a stranger's link in a folder such as /tmp. */
+    for (unsigned depth = 0; depth < LINK_DEPTH && (access(end, F_OK) == 0 || errno == ENOENT); depth++) {
+        g_autofree char *folder = g_path_get_dirname(end), *target = g_file_read_link(end, NULL);
+        if (!target)
+            break;
+        g_free(end);
+        end = g_path_is_absolute(target) ? g_steal_pointer(&target) : g_build_filename(folder, target, NULL);
+    }
+    return end;
 }
 
 bool file_rename(const char *from, const char *to, GError **error)

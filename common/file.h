@@ -11,10 +11,25 @@ GBytes *file_read(const char *path, size_t limit, GError **error);
 /* Goes on after a short write. On failure errno says why. */
 bool file_write_all(int descriptor, const char *data, size_t size);
 
-#define FILE_TEMPORARY ".tmp"
+/* A name that ends so is ours, and whoever writes the same file next removes what a kill has left there. */
+#define FILE_TEMPORARY ".pulsard.tmp"
 
-/* Writes PATH.tmp, syncs it, renames it and syncs the folder: after a crash the file is whole, old or new. */
+/* Where `path` is written before it gets its name. The caller frees it. */
+char *file_temporary(const char *path);
+
+/* Writes the temporary, syncs it, renames it and syncs the folder: after a crash the file is whole, old or
+ * new. */
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error);
+
+/* The same, but it fails if something has that name by then. */
+bool file_create(const char *path, const void *data, size_t size, mode_t mode, GError **error);
+
+/* Fails if anything has this name, even a link that leads nowhere. */
+bool file_check_absent(const char *path, GError **error);
+
+/* Where symbolic links lead from `path`, even if nothing is there yet, so that writing keeps them. The caller
+ * frees it. */
+char *file_follow_links(const char *path);
 
 /* Renames, and syncs the new name's folder. */
 bool file_rename(const char *from, const char *to, GError **error);

@@ -4,6 +4,7 @@ common_libcommon_a_SOURCES += common/checkpoint_files.c common/checkpoint_files.
 common_libcommon_a_SOURCES += common/embed.h
 common_libcommon_a_SOURCES += common/error.c common/error.h
 common_libcommon_a_SOURCES += common/file.c common/file.h
+common_libcommon_a_SOURCES += common/kind.c common/kind.h
 common_libcommon_a_SOURCES += common/last_words.c common/last_words.h
 common_libcommon_a_SOURCES += common/log.c common/log.h
 common_libcommon_a_SOURCES += common/rusticl.h

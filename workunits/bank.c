@@ -13,7 +13,8 @@ struct reading {
     enum kind kind;
     bool named; /* by --bank-kind */
     const struct orbit_sampling *sampling;
-    GArray *elements, *orbits;
+    struct bank bank;
+    uint32_t room; /* for templates */
 };
 
 /* No orbit lasts under a second, so a smaller number is an angular velocity. Comments have no say. */
@@ -71,8 +72,9 @@ static bool add(struct reading *reading, struct orbit_elements elements, GError 
         return false;
     if (reading->sampling->resampler == RESAMPLER_COMPATIBLE)
         elements = (struct orbit_elements){(float)elements.period, orbit.tau, orbit.psi};
-    g_array_append_val(reading->orbits, orbit);
-    g_array_append_val(reading->elements, elements);
+    g_assert(reading->bank.count < reading->room);
+    reading->bank.orbits[reading->bank.count] = orbit;
+    reading->bank.elements[reading->bank.count++] = elements;
     return true;
 }
 
@@ -82,19 +84,29 @@ static bool take_template(void *reading, const struct table_row *row, GError **e
     return convert(reading, row, &elements, error) && add(reading, elements, error);
 }
 
+static bool reserve(void *context, uint32_t rows, const char *name, GError **error)
+{
+    struct reading *reading = context;
+    struct bank *bank = &reading->bank;
+    reading->room = rows;
+    bank->elements = g_try_new(struct orbit_elements, rows);
+    bank->orbits = g_try_new(struct orbit, rows);
+    return rows == 0 || (bank->elements && bank->orbits) ||
+           error_memory(error, name, rows * (sizeof *bank->elements + sizeof *bank->orbits));
+}
+
 static const struct table_format format = {.columns = 3,
                                            .description = "a period, a radius and a phase",
                                            .size_limit = BANK_SIZE_LIMIT,
                                            .row_limit = BANK_TEMPLATE_LIMIT,
                                            .bad_row = ERROR_VALUE,
-                                           .take = take_template};
+                                           .take = take_template,
+                                           .reserve = reserve};
 
 static struct reading start(const char *kind, const struct orbit_sampling *sampling)
 {
     g_auto(GStrv) names = g_strsplit(OPTIONS_BANK_KINDS, "|", -1);
-    struct reading reading = {0, kind != NULL, sampling,
-                              g_array_new(FALSE, FALSE, sizeof(struct orbit_elements)),
-                              g_array_new(FALSE, FALSE, sizeof(struct orbit))};
+    struct reading reading = {.named = kind != NULL, .sampling = sampling};
     while (reading.kind < UNKNOWN && g_strcmp0(names[reading.kind], kind) != 0)
         reading.kind++;
     return reading;
@@ -102,9 +114,9 @@ static struct reading start(const char *kind, const struct orbit_sampling *sampl
 
 static bool finish(struct bank *bank, struct reading *reading, bool whole)
 {
-    bank->count = whole ? reading->elements->len : 0;
-    bank->elements = (void *)g_array_free(reading->elements, !whole);
-    bank->orbits = (void *)g_array_free(reading->orbits, !whole);
+    *bank = reading->bank;
+    if (!whole)
+        bank_clear(bank);
     bank->digest = (uint32_t)crc32_z(0, (const Bytef *)bank->elements, bank->count * sizeof *bank->elements);
     return whole;
 }
@@ -174,7 +186,7 @@ bool bank_make(struct bank *bank, const struct orbit_elements *elements, uint32_
                const struct orbit_sampling *sampling, GError **error)
 {
     struct reading reading = start(NULL, sampling);
-    bool whole = true;
+    bool whole = reserve(&reading, count, "the bank", error);
     for (uint32_t i = 0; i < count && whole; i++)
         whole = add(&reading, elements[i], error);
     return finish(bank, &reading, whole);

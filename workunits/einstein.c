@@ -121,9 +121,9 @@ static bool check_claim(struct series *series, gzFile file, const char *path, GE
 
 static bool read_stream(struct series *series, gzFile file, const char *path, GError **error)
 {
-    if (!read_header(series, file, path, error) || !check_claim(series, file, path, error))
+    if (!read_header(series, file, path, error) || !check_claim(series, file, path, error) ||
+        !readers_allocate(series, path, error))
         return false;
-    readers_allocate(series);
     series->samples[series->count - 1] = 0; /* of an odd count, a 4-bit file lacks the last */
     return read_samples(series, file, path, bits_of(series), error) && read_trailer(file, path, error);
 }
@@ -158,7 +158,7 @@ static bool write_gzipped(const char *path, uint8_t *data, size_t size, GError *
     g_autofree uint8_t *packed = stream.next_out = g_malloc(stream.avail_out);
     bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END;
     deflateEnd(&stream);
-    return whole ? file_write(path, packed, stream.total_out, 0666, error)
+    return whole ? file_create(path, packed, stream.total_out, 0666, error)
                  : error_set(error, ERROR_IO, "cannot compress %s", path);
 }
 

@@ -47,6 +47,12 @@ char *names_resolve(const char *dir, const char *name)
     return followed ? within(dir, followed) : NULL;
 }
 
+char *names_destination(const char *dir, const char *name)
+{
+    g_autofree char *path = names_resolve(dir, name);
+    return path ? file_follow_links(path) : NULL;
+}
+
 /* Beside the name as given, where BOINC keeps its link, or else beside the file that this leads to. */
 char *names_find_inf(const char *dir, const char *name)
 {

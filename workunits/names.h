@@ -16,6 +16,9 @@ char *names_follow(const char *dir, const char *name);
 /* The same as a path that can be opened, or NULL if `name` is. The caller frees it. */
 char *names_resolve(const char *dir, const char *name);
 
+/* The same for a file to write: past symbolic links, which a rename would replace. */
+char *names_destination(const char *dir, const char *name);
+
 /* The .inf that goes with a PRESTO series, which may be missing, or NULL for another format. The caller frees
  * it. */
 char *names_find_inf(const char *dir, const char *name);

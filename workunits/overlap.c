@@ -8,8 +8,6 @@
 #include "common/file.h"
 #include "workunits/names.h"
 
-#define LINK_DEPTH 40 /* Linux's */
-
 /* What is added to a file's name for the others that writing it replaces. */
 static const char *const IN_PLACE[] = {NULL};
 static const char *const DURABLY[] = {FILE_TEMPORARY, NULL};
@@ -46,9 +44,9 @@ static GArray *list_uses(const struct options *options, const char *dir)
     add(uses, "-t", names_resolve(dir, options->bank), NULL);
     add(uses, "-l", names_resolve(dir, options->zap_list), NULL);
     for (unsigned i = 0; i < options->outputs->len; i++)
-        add(uses, "-o", names_resolve(dir, options->outputs->pdata[i]), DURABLY);
-    add(uses, "-c", names_resolve(dir, options->checkpoint), WITH_PREVIOUS);
-    add(uses, "--times", names_resolve(dir, options->times), DURABLY);
+        add(uses, "-o", names_destination(dir, options->outputs->pdata[i]), DURABLY);
+    add(uses, "-c", names_destination(dir, options->checkpoint), WITH_PREVIOUS);
+    add(uses, "--times", names_destination(dir, options->times), DURABLY);
     add(uses, "--trace", g_strdup(options->trace), IN_PLACE);
     return uses;
 }
@@ -64,15 +62,9 @@ static char *identify(const char *path)
     struct stat status;
     if (stat(path, &status) == 0)
         return inode_text(&status, "");
-    g_autofree char *end = g_strdup(path);
-    for (unsigned depth = 0;; depth++) {
-        g_autofree char *folder = g_path_get_dirname(end), *name = g_path_get_basename(end);
-        g_autofree char *target = g_file_read_link(end, NULL);
-        if (!target || depth == LINK_DEPTH)
-            return stat(folder, &status) == 0 ? inode_text(&status, name) : g_steal_pointer(&end);
-        g_free(end);
-        end = g_path_is_absolute(target) ? g_steal_pointer(&target) : g_build_filename(folder, target, NULL);
-    }
+    g_autofree char *end = file_follow_links(path);
+    g_autofree char *folder = g_path_get_dirname(end), *name = g_path_get_basename(end);
+    return stat(folder, &status) == 0 ? inode_text(&status, name) : g_steal_pointer(&end);
 }
 
 static bool spares(const struct use *writer, const struct use *owner, GError **error)

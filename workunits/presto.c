@@ -230,9 +230,9 @@ bool presto_write(const struct series *series, const char *path, GError **error)
 {
     g_autofree char *inf_path = formats_companion(path);
     g_autoptr(GString) inf = format_inf(series, path);
-    if (!file_write(path, series->samples, series->count * sizeof(float), 0666, error))
+    if (!file_create(path, series->samples, series->count * sizeof(float), 0666, error))
         return false;
-    if (file_write(inf_path, inf->str, inf->len, 0666, error))
+    if (file_create(inf_path, inf->str, inf->len, 0666, error))
         return true;
     remove(path);
     return false;

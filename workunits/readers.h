@@ -25,7 +25,7 @@ bool readers_prepare(struct series *series, double count, double interval_us, co
                      GError **error);
 
 /* Only once the file is known to hold that many. */
-void readers_allocate(struct series *series);
+bool readers_allocate(struct series *series, const char *path, GError **error);
 
 /* Allocates, and reads `width` bytes for each sample into the end of the samples' memory, so that they can be
  * widened in place from the first on. Returns where they start. */

@@ -29,14 +29,17 @@ FILE *readers_open(const char *path, uint64_t *size, GError **error)
 }
 
 /* Faulting in small pages would cost more than unpacking the samples does. */
-void readers_allocate(struct series *series)
+bool readers_allocate(struct series *series, const char *path, GError **error)
 {
     size_t size = series->count * sizeof(float);
-    char *memory = g_malloc(size);
+    char *memory = g_try_malloc(size);
+    if (!memory)
+        return error_memory(error, path, size);
     size_t unaligned = -(uintptr_t)memory % HUGE_PAGE;
     if (size >= unaligned + HUGE_PAGE)
         madvise(memory + unaligned, (size - unaligned) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     series->samples = (float *)memory;
+    return true;
 }
 
 bool readers_prepare(struct series *series, double count, double interval_us, const char *path,
@@ -56,7 +59,8 @@ bool readers_prepare(struct series *series, double count, double interval_us, co
 
 uint8_t *readers_fill(struct series *series, FILE *file, unsigned width, const char *path, GError **error)
 {
-    readers_allocate(series);
+    if (!readers_allocate(series, path, error))
+        return NULL;
     uint8_t *start = (uint8_t *)series->samples + (size_t)series->count * (sizeof(float) - width);
     if (fread(start, width, series->count, file) == series->count)
         return start;

@@ -283,5 +283,5 @@ bool sigproc_write(const struct series *series, const char *path, unsigned bits,
         g_string_append_len(data, (const char *)series->samples, (gssize)(series->count * sizeof(float)));
     else
         put_integers(data, series, bits);
-    return file_write(path, data->str, data->len, 0666, error);
+    return file_create(path, data->str, data->len, 0666, error);
 }

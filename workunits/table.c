@@ -142,6 +142,8 @@ static bool walk(const char *text, const char *name, const struct table_format *
             return false;
         }
     }
+    if (!taking && format->reserve && !format->reserve(context, rows, name, error))
+        return false;
     return rows > 0 || headings == 0 ||
            error_set(error, format->bad_row, "%s: there is text, but no line with %s", name,
                      format->description);
@@ -152,8 +154,8 @@ bool table_parse(const char *text, size_t size, const char *name, const struct t
 {
     text = open_text(text, size, name, format->bad_row, error);
     /* Rows take far more memory and time than their text, so too many are refused before any is taken. */
-    bool may_exceed = size / 2 >= format->row_limit;
-    return text && (!may_exceed || walk(text, name, format, false, context, error)) &&
+    bool counts = format->reserve || size / 2 >= format->row_limit;
+    return text && (!counts || walk(text, name, format, false, context, error)) &&
            walk(text, name, format, true, context, error);
 }
 

@@ -26,6 +26,8 @@ struct table_format {
     bool (*take)(void *context, const struct table_row *row, GError **error);
     /* Rows may begin with a B, as in PRESTO's zap lists. Its rows "P name harmonics" come with no numbers. */
     bool has_tags;
+    /* If set, it is told how many rows there are before any is taken. */
+    bool (*reserve)(void *context, uint32_t rows, const char *name, GError **error);
 };
 
 /* A file's text after any byte-order mark, which `bytes` from file_read owns; NULL if it is not text. */

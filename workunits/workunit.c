@@ -54,7 +54,8 @@ static bool resolve_paths(struct workunit *unit, const struct options *options, 
     const char *names[ROLES] = {options->inputs->pdata[pair], options->bank, options->zap_list,
                                 options->outputs->pdata[pair], options->checkpoint};
     for (int role = 0; role < ROLES; role++)
-        unit->paths[role] = names_resolve(dir, names[role]);
+        unit->paths[role] =
+            role < OUTPUT ? names_resolve(dir, names[role]) : names_destination(dir, names[role]);
     unit->name = g_path_get_basename(unit->paths[INPUT]);
     unit->output = (struct output){unit->paths[OUTPUT], names_is_logical(dir, names[OUTPUT])};
     return g_file_test(unit->paths[OUTPUT], G_FILE_TEST_IS_REGULAR) || check_writable(unit, error);

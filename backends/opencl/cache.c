@@ -40,5 +40,5 @@ void cache_store(const struct gpu *gpu, const char *key, const void *code, size_
     g_autofree char *digest = g_compute_checksum_for_data(G_CHECKSUM_MD5, code, size);
     g_autoptr(GString) entry = g_string_append_len(g_string_new(digest), code, (gssize)size);
     g_mkdir_with_parents(folder, 0700);
-    g_file_set_contents(path, entry->str, (gssize)entry->len, NULL);
+    file_write(path, entry->str, entry->len, 0666, NULL);
 }

@@ -7,12 +7,15 @@
 #include <unistd.h>
 
 #include "client/core/task.h"
+#include "client/gui_rpc/gui_rpc.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/file.h"
+#include "common/kind.h"
 
 #define SERVICE_STATE "/var/lib/pulsard"
 #define SERVICE_RUNTIME "/run/pulsard"
+#define LOCK "lock"
 #define TOKEN_LENGTH 64
 /* Long enough for a daemon that was just told to stop. */
 #define SUCCESSION_S 2.0
@@ -40,6 +43,50 @@ char *state_default_dir(bool for_daemon)
     return is_ours(SERVICE_STATE) || finds_service ? g_strdup(SERVICE_STATE) : g_steal_pointer(&own);
 }
 
+/* A damaged database is known by the lock beside it. The store then judges it, before anything is swept. */
+static bool holds_state(const char *folder)
+{
+    static const struct kind database = {.pattern = "(?s)SQLite format 3\\x00.*CREATE TABLE seal\\b"};
+    static const char *const names[] = {STATE_DATABASE, "mirror.db", "accounts.db"};
+    g_autofree char *lock = g_build_filename(folder, LOCK, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *path = g_build_filename(folder, names[i], NULL);
+        if (access(path, F_OK) == 0 && (access(lock, F_OK) == 0 || kind_matches(&database, path)))
+            return true;
+    }
+    return false;
+}
+
+/* What a new file system holds, a user may supply, or a first start that was cut short leaves. */
+static bool may_precede_state(const char *folder, const char *name)
+{
+    if (g_str_equal(name, TASK_CHECKPOINT_FOLDER)) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+        return dir && !g_dir_read_name(dir);
+    }
+    static const char *const names[] = {"lost+found", GUI_RPC_PASSWORD_FILE, LOCK, NULL};
+    return name[0] == '.' || g_strv_contains(names, name) || g_str_has_suffix(name, FILE_TEMPORARY);
+}
+
+/* The daemon sweeps its folder, so it must not move in with a user's files. */
+static bool check_contents(const char *folder, GError **error)
+{
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, error);
+    if (!dir)
+        return false;
+    const char *name = g_dir_read_name(dir);
+    while (name && may_precede_state(folder, name))
+        name = g_dir_read_name(dir);
+    /* In this order, since another process may be making the state just now. */
+    return !name || holds_state(folder) ||
+           error_set(
+               error, ERROR_VALUE,
+               "%s is not a state folder of pulsard, and holds other files, such as %s; give --state-dir a "
+               "new or empty folder",
+               folder, name);
+}
+
 bool state_prepare(const char *state_dir, GError **error)
 {
     if (!g_utf8_validate(state_dir, -1, NULL))
@@ -51,6 +98,8 @@ bool state_prepare(const char *state_dir, GError **error)
     if (!is_ours(state_dir))
         return error_set(error, ERROR_IO, "%s belongs to another user, and no daemon answers there",
                          state_dir);
+    if (!g_str_equal(state_dir, SERVICE_STATE) && !check_contents(state_dir, error))
+        return false;
     g_autofree char *checkpoints = g_build_filename(state_dir, TASK_CHECKPOINT_FOLDER, NULL);
     return file_make_folder(checkpoints, 0700) || error_system(error, "cannot make %s", checkpoints);
 }
@@ -72,7 +121,7 @@ static bool lock_for_daemon(int descriptor)
 
 enum state_lock_result state_lock(const char *state_dir, bool for_daemon, int *descriptor, GError **error)
 {
-    g_autofree char *path = g_build_filename(state_dir, "lock", NULL);
+    g_autofree char *path = g_build_filename(state_dir, LOCK, NULL);
     *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (*descriptor < 0) {
         error_system(error, "cannot open %s", path);

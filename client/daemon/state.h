@@ -13,7 +13,8 @@
 /* The folder to use when none is named. A daemon takes the service's only if it owns it. */
 char *state_default_dir(bool for_daemon);
 
-/* Makes the folder if need be. It must belong to this user, or its files would end up with two owners. */
+/* Makes the folder if need be. It must belong to this user, or its files would end up with two owners, and
+ * hold a state or be empty. */
 bool state_prepare(const char *state_dir, GError **error);
 
 enum state_lock_result { STATE_LOCKED, STATE_BUSY, STATE_LOCK_FAILED };

@@ -1,5 +1,7 @@
 #include "client/daemon/upkeep.h"
 
+#include <unistd.h>
+
 #include "client/core/pool.h"
 #include "client/core/queue.h"
 #include "client/core/values.h"
@@ -10,21 +12,36 @@
 
 #define HOLDER "disk"
 
-/* The names in these folders begin with a task's id. A local task has no slot, but may have the id of a
- * project's task that a crash kept from being stored. */
+/* A task's id, and for a checkpoint what common/checkpoint_files.h adds to it. */
+#define TASK_NAME "^[1-9][0-9]*(\\.previous|(\\.pulsard)?\\.tmp)?\\z"
+
+/* A local task has no slot, but may have the id of a project's task that a crash kept from being stored. */
 static void sweep(const struct services *services, const char *name, bool slots)
 {
     g_autofree char *folder = g_build_filename(services->state_dir, name, NULL);
     g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
     for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
+        if (!g_regex_match_simple(TASK_NAME, entry, G_REGEX_RAW, 0))
+            continue;
         g_autofree char *path = g_build_filename(folder, entry, NULL);
         if (slots)
             tree_sweep_unkept(path); /* its task may never start again */
         const struct task *task = queue_find(services->queue, g_ascii_strtoll(entry, NULL, 10));
         bool owned = task && !(slots && g_str_equal(task->project->url, PROJECT_LOCAL));
-        if (g_ascii_isdigit(entry[0]) && !owned)
+        if (!owned)
             pool_remove_now(path);
     }
+}
+
+static void remove_downloads(const char *folder)
+{
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(folder, entry, NULL);
+        if (g_str_has_suffix(entry, ".plain") || g_str_has_suffix(entry, ".packed"))
+            unlink(path);
+    }
+    rmdir(folder);
 }
 
 /* An attached project sweeps its own folder. */
@@ -42,7 +59,7 @@ static void sweep_transfers(const struct services *services)
     for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(folder, entry, NULL);
         if (!g_hash_table_contains(owned, entry))
-            pool_remove_now(path);
+            remove_downloads(path);
     }
 }
 

@@ -113,8 +113,8 @@ static bool copy(const char *from, const char *to, GError **error)
     if (!S_ISREG(status.st_mode))
         return error_set(error, ERROR_FORMAT, "%s: not a plain file", from);
     g_autoptr(GMappedFile) file = g_mapped_file_new(from, FALSE, error);
-    return file && file_write(to, g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
-                              status.st_mode & 0111 ? 0755 : 0644, error);
+    return file && file_create(to, g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
+                               status.st_mode & 0111 ? 0755 : 0644, error);
 }
 
 static bool take_files(const struct import *import, const struct stock_account *account, GError **error)
@@ -127,7 +127,7 @@ static bool take_files(const struct import *import, const struct stock_account *
         const char *file = account->files->pdata[i];
         g_autofree char *from = g_build_filename(account->dir, file, NULL);
         g_autofree char *to = g_build_filename(dir, file, NULL);
-        bool present = g_file_test(to, G_FILE_TEST_EXISTS);
+        bool present = !file_check_absent(to, NULL);
         if (!present && !copy(from, to, error))
             return false;
         output_line("  %s %s", present ? "kept our own" : "copied", file);

@@ -32,7 +32,7 @@ static bool write_new(const char *path, GBytes *result, GError **error)
     if (lstat(path, &status) != 0) {
         g_autofree char *folder = g_path_get_dirname(path);
         file_make_folder(folder, 0777);
-        return file_write(path, data, size, 0666, error);
+        return file_create(path, data, size, 0666, error);
     }
     g_autoptr(GBytes) present = S_ISREG(status.st_mode) ? file_read(path, size, NULL) : NULL;
     return (present && g_bytes_equal(present, result)) ||

@@ -61,7 +61,7 @@ def test_a_checkpoint_whose_writer_was_killed_is_removed_with_the_result(build, 
     search = [build / "pulsard-search", "--backend", "cpu", *unit.arguments("out"), "-c", "c"]
     disk.kill_at(1)
     subprocess.run([*search, "--checkpoint-seconds", "0"], cwd=disk.root, env=os.environ | disk.env)
-    assert os.listdir(disk.root) == ["c.tmp"]
+    assert os.listdir(disk.root) == ["c.pulsard.tmp"]
     subprocess.run(search, cwd=disk.root, check=True)
     assert os.listdir(disk.root) == ["out"]
 
@@ -70,7 +70,7 @@ def test_a_cancelled_task_leaves_no_checkpoint_of_any_kind(trial):
     trial.add(1, 0)
     trial.pulsard.command("pause")
     trial.pulsard.start("--until-idle", *ON_CPU)
-    for name in ("1", "1.previous", "1.tmp"):
+    for name in ("1", "1.previous", "1.pulsard.tmp"):
         (trial.pulsard.state / "checkpoints" / name).touch()
     trial.pulsard.command("task", "l0-1", "cancel")
     assert trial.pulsard.wait() == 0
@@ -101,7 +101,13 @@ def test_a_download_that_was_killed_once_in_place_leaves_no_packed_copy(trial):
 def test_the_start_removes_what_crashes_have_left(trial):
     trial.add(1, 0)
     transfers = f"transfers/{trial.project.folder(trial.pulsard).name}"
-    for name in ("slots/1/in", "slots/2/in", "checkpoints/2.tmp", "mirror.db.tmp", f"{transfers}/gone.plain"):
+    for name in (
+        "slots/1/in",
+        "slots/2/in",
+        "checkpoints/2.tmp",
+        "mirror.db.pulsard.tmp",
+        f"{transfers}/gone.plain",
+    ):
         plant(trial.pulsard.state / name)
     plant(trial.pulsard.state / "transfers/detached/gone.plain")
     trial.finish()

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import socket
 import struct
 import subprocess
@@ -99,6 +100,27 @@ def test_the_search_refuses(build, caps, tmp_path, name, make, size, cause):
     assert name in line and cause in line, line
     assert not (tmp_path / "out").exists()
     path.unlink()
+
+
+def test_what_the_memory_cannot_hold_is_refused(build, caps, tmp_path):
+    if not caps:
+        pytest.skip("the sanitizers cannot run under a cap")
+    unit, program = make_unit(tmp_path, "a", samples=1 << 12), [*caps, build / "pulsard-search"]
+
+    def search():
+        return refusal([*program, "--backend", "cpu", *unit.arguments(tmp_path / "out")])
+
+    unit.bank.write_bytes(b"9 0 0\n" * 8_000_000)
+    assert "a.bank: too large for the memory" in search()
+    os.truncate(unit.bank, 300 * MIB)
+    assert "a.bank: too large for the memory" in search()
+    unit.bank.write_bytes(b"9 0 0\n")
+    unit.series = tmp_path / "a.tim"
+    unit.series.write_bytes(tim())
+    os.truncate(unit.series, len(tim()) + 512 * MIB)
+    assert "a.tim: too large for the memory" in search()
+    simulate = [*program, "simulate", "--samples", 1 << 27, "-o", tmp_path / "b.tim"]
+    assert "too large for the memory" in refusal(simulate)
 
 
 def test_a_series_that_compresses_well_is_read_whole(build, caps, tmp_path):

@@ -39,12 +39,12 @@ def test_result_and_times(build, unit, tmp_path):
     assert 0 < times["gpu_s"] <= times["elapsed_s"]
 
 
-@pytest.mark.parametrize("output", ["c.tmp", "c.previous"])
+@pytest.mark.parametrize("output", ["c.pulsard.tmp", "c.previous"])
 def test_a_result_is_not_given_a_name_that_goes_with_the_checkpoint(build, unit, tmp_path, output):
     assert_refused(build, [*unit.arguments(tmp_path / output), "-c", tmp_path / "c"], tmp_path, 4, output)
 
 
-@pytest.mark.parametrize("output", ["linked/c", "linked/c.tmp", "linked/c.previous", "dangling"])
+@pytest.mark.parametrize("output", ["linked/c", "linked/c.pulsard.tmp", "linked/c.previous", "dangling"])
 def test_links_do_not_hide_that_two_flags_name_one_file(build, unit, tmp_path, output):
     (tmp_path / "real").mkdir()
     (tmp_path / "linked").symlink_to("real")
@@ -56,14 +56,15 @@ def test_links_do_not_hide_that_two_flags_name_one_file(build, unit, tmp_path, o
 
 def test_the_result_of_a_skipped_pair_is_kept_from_the_checkpoint(build, unit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "c.tmp").write_text("earlier")
-    arguments = [*unit.arguments("c.tmp"), "-i", unit.series, "-o", "two", "-c", "c"]
-    assert_refused(build, arguments, tmp_path, 4, "c.tmp", "-o", "-c")
+    (tmp_path / "c.pulsard.tmp").write_text("earlier")
+    arguments = [*unit.arguments("c.pulsard.tmp"), "-i", unit.series, "-o", "two", "-c", "c"]
+    assert_refused(build, arguments, tmp_path, 4, "c.pulsard.tmp", "-o", "-c")
 
 
 def test_a_source_is_not_taken_for_a_temporary_file(build, unit, tmp_path):
     source = unit.bank.rename(tmp_path / "new.tmp")
-    assert_refused(build, ["bank", "--from", source, "-o", tmp_path / "new"], tmp_path, 3, "new.tmp")
+    run(build, ["bank", "--from", source, "-o", tmp_path / "new"], None)
+    assert source.exists()
 
 
 def test_the_manual_has_every_flag(build, pytestconfig):
@@ -161,18 +162,18 @@ def test_bad_file(build, unit, tmp_path, which, content, code, cause):
         ("-D 0 --backend cpu", 5, "-D"),
         ("-c sample.bank", 4, "-c"),
         ("-c out", 4, "-c"),
-        ("-c out.tmp", 4, "-c"),
+        ("-c out.pulsard.tmp", 4, "-c"),
         ("-c c --times c.previous", 4, "--times"),
         ("-c absent/c", 3, "absent/c"),
         ("--times sample.bin4", 4, "--times"),
         ("--trace sample.bin4", 4, "--trace"),
         ("--trace t --times t", 4, "--trace"),
-        ("--trace t.tmp --times t", 4, "--trace"),
-        ("--trace out.tmp", 4, "--trace"),
-        ("-i x.bin4.tmp -o two --times x.bin4", 4, "x.bin4.tmp"),
-        ("-i x.bin4.tmp -o two -c x.bin4", 4, "x.bin4.tmp"),
+        ("--trace t.pulsard.tmp --times t", 4, "--trace"),
+        ("--trace out.pulsard.tmp", 4, "--trace"),
+        ("-i x.bin4.pulsard.tmp -o two --times x.bin4", 4, "x.bin4.pulsard.tmp"),
+        ("-i x.bin4.pulsard.tmp -o two -c x.bin4", 4, "x.bin4.pulsard.tmp"),
         ("-i x.bin4 -o two -c x.bin4", 4, "x.bin4"),
-        ("-i sample.bin4 -o out.tmp", 4, "out.tmp"),
+        ("-i sample.bin4 -o out.pulsard.tmp", 4, "out.pulsard.tmp"),
         ("-i sample.bin4 -o ./out", 4, "./out"),
         ("-i sample.bin4 -o sample.bank", 4, "-t"),
     ],
@@ -269,10 +270,12 @@ def test_a_damaged_checkpoint_is_not_used(build, long_unit, tmp_path):
 
 @pytest.mark.parametrize("change", ["series", "bank", "zap", "flag"])
 def test_a_foreign_checkpoint_is_not_used(build, unit, tmp_path, change):
-    (tmp_path / "out.tmp").mkdir()  # the result cannot be written, so the finished search is checkpointed
+    (
+        tmp_path / "out.pulsard.tmp"
+    ).mkdir()  # the result cannot be written, so the finished search is checkpointed
     run(build, long_arguments(unit, tmp_path), code=3)
     assert read_checkpoint(tmp_path / "c")["done"] == 8
-    (tmp_path / "out.tmp").rmdir()
+    (tmp_path / "out.pulsard.tmp").rmdir()
 
     if change == "series":
         samples.make_unit(tmp_path, seed=2)

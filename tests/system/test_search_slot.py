@@ -82,6 +82,14 @@ def test_finishes_through_soft_links(slot):
     samples.assert_pulsar_found(samples.read_result(slot.project / "result"))
 
 
+def test_another_program_s_checkpoint_costs_only_a_restart(slot):
+    slot.fill()
+    (slot.path / "state").write_bytes(b"\x2a\0\0\0../project/sample.bin4".ljust(24_000, b"\1"))
+    slot.start()
+    assert slot.process.wait() == 0
+    samples.assert_pulsar_found(samples.read_result(slot.project / "result"))
+
+
 def test_reports_checkpoints_suspends_and_quits(slot):
     slot.fill(templates=100_000)
     slot.start()

@@ -155,7 +155,11 @@ def test_bad_tasks_fail_alone(worker, tmp_path):
         "flag": ([*unit.arguments("out"), "-P", "99"], 4, "99"),
         "help": (["--help"], 5, "search"),
         "unwritable": (unit.arguments("no/such/folder/out"), 3, "folder"),
-        "overlap": ([*unit.arguments("r.tmp"), "-i", str(unit.series), "-o", "r"], 4, "r.tmp"),
+        "overlap": (
+            [*unit.arguments("r.pulsard.tmp"), "-i", str(unit.series), "-o", "r"],
+            4,
+            "r.pulsard.tmp",
+        ),
     }
     for name, (args, exit_code, named) in cases.items():
         worker.prepare(name, tmp_path, args)

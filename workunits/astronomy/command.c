@@ -26,6 +26,7 @@ static void free_fields(const struct flag *flag, char *settings)
 
 int command_run(const struct command *command, const char *const *args, void *settings)
 {
+    error_exit_without_memory();
     struct flags_report report;
     g_autoptr(GError) error = NULL;
     bool good = flags_parse(command->flags, args, settings, &report, &error);
@@ -48,10 +49,5 @@ bool command_check_output(const char *path, GError **error)
 {
     if (!path)
         return error_set(error, ERROR_VALUE, "-o: no file is named; see --help");
-    if (g_file_test(path, G_FILE_TEST_EXISTS))
-        return error_set(error, ERROR_IO, "%s exists already", path);
-    g_autofree char *temporary = g_strconcat(path, FILE_TEMPORARY, NULL);
-    if (g_file_test(temporary, G_FILE_TEST_EXISTS))
-        return error_set(error, ERROR_IO, "writing %s would replace %s; move or remove it", path, temporary);
-    return names_check_writable(path, error);
+    return file_check_absent(path, error) && names_check_writable(path, error);
 }

@@ -1,8 +1,10 @@
 /* `inspect`: ranks the signals in a result, or in a folder of DM trials, and plots the best. */
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/file.h"
+#include "common/kind.h"
 #include "common/log.h"
 #include "workunits/astronomy/command.h"
 #include "workunits/astronomy/plot.h"
@@ -44,6 +46,20 @@ static const char page_start[] =
     "th,td{padding:.25em .7em;text-align:right;border-bottom:1px solid #ddd;white-space:nowrap}"
     "th:last-child,td:last-child{text-align:left}svg{max-width:100%;height:auto;margin-top:1.5em}</style>\n"
     "<h1>Pulsar candidates</h1>\n";
+
+static const struct kind page_kind = {"a page", "<!DOCTYPE html>\n<html lang='en'>.*\n"
+                                                "<title>Pulsar candidates</title>\n<style>body\\{font:15px "};
+static const struct kind csv_kind = {
+    "a table", "rank,frequency_hz,period_ms,dm,significance,log_false_alarms,[\\w,]*,result\n"};
+static const struct kind json_kind = {
+    "a table", "\\[(\\]\n\\z|\n  \\{\n    \"rank\": 1,\n    \"frequency_hz\": .*\n    \"period_ms\": )"};
+static const struct kind plot_kind = {"a plot",
+                                      "<svg xmlns='.*\n<title>Candidate \\d+</title><rect width='100%'"};
+/* To its end, since one that a timing program has refined is the user's. */
+static const struct kind parameters_kind = {
+    "a .par file",
+    "(# The .*\n)*PSRJ {6}\\S+\nRAJ {7}\\S+\nDECJ {6}\\S+\nF0 {8}\\S+\nPEPOCH {4}\\S+\nDM {8}\\S+\n"
+    "(BINARY {4}BT\nPB {8}\\S+\nA1 {8}\\S+\nT0 {8}\\S+\nE {9}0\nOM {8}0\n)?UNITS {5}TDB\n\\z"};
 
 static bool is_result(const char *name)
 {
@@ -120,13 +136,34 @@ static bool write_candidate(const struct settings *settings, unsigned rank, cons
     return write_text(settings->out_dir, plot_name, svg, error);
 }
 
+static bool may_write(const char *folder, const char *name, const struct kind *kind, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return kind_may_replace(kind, "-o", path, error);
+}
+
+static bool check_folder(const char *folder, unsigned plots, GError **error)
+{
+    for (unsigned rank = 1; rank <= plots; rank++) {
+        g_autofree char *plot = candidate_name(rank, "svg"), *parameters = candidate_name(rank, "par");
+        if (!may_write(folder, plot, &plot_kind, error) ||
+            !may_write(folder, parameters, &parameters_kind, error))
+            return false;
+    }
+    return may_write(folder, "index.html", &page_kind, error) &&
+           may_write(folder, "candidates.csv", &csv_kind, error) &&
+           may_write(folder, "candidates.json", &json_kind, error);
+}
+
 /* An earlier run's candidates would pass for this one's. */
 static void remove_candidates(const char *folder)
 {
     for (unsigned i = 0; i < 2 * PLOT_LIMIT; i++) {
         g_autofree char *name = candidate_name(1 + i / 2, i % 2 ? "par" : "svg"),
-                        *path = g_build_filename(folder, name, NULL);
-        remove(path);
+                        *path = g_build_filename(folder, name, NULL), *temporary = file_temporary(path);
+        unlink(temporary);
+        if (kind_matches(i % 2 ? &parameters_kind : &plot_kind, path))
+            unlink(path);
     }
 }
 
@@ -136,6 +173,8 @@ static bool write_report(const struct settings *settings, const GArray *signals,
     const char *folder = settings->out_dir;
     if (g_mkdir_with_parents(folder, 0777) != 0)
         return error_system(error, "cannot make %s", folder);
+    if (!check_folder(folder, MIN(settings->plots, signals->len), error))
+        return false;
     remove_candidates(folder);
     g_autoptr(GString) csv = ranking_format(signals, G_MAXUINT, RANKING_CSV),
                        json = ranking_format(signals, G_MAXUINT, RANKING_JSON);

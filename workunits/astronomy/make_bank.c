@@ -82,7 +82,7 @@ static bool write_bank(const char *path, const char *comment, const struct orbit
     for (const struct orbit_elements *orbit = orbits; orbit < orbits + count; orbit++)
         g_string_append_printf(text, "%.*g %.*g %.*g\n", digits, orbit->period, digits, orbit->radius, digits,
                                orbit->phase);
-    if (!file_write(path, text->str, text->len, 0666, error))
+    if (!file_create(path, text->str, text->len, 0666, error))
         return false;
     g_autofree char *shown = log_printable(path);
     printf("%s: %u template%s\n", shown, count, count == 1 ? "" : "s");

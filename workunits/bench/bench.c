@@ -172,6 +172,7 @@ static void bench_backend(struct question *question, json_t *results)
 int bench_main(const char *const *args)
 {
     struct request request = {.device = -1, .seconds = 1};
+    error_exit_without_memory();
     g_autoptr(GError) error = NULL;
     bool parsed = flags_parse(flags, args, &request, &(struct flags_report){0}, &error);
     g_autofree char *backend = request.backend, *given_cache = request.cache_dir;

@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/kind.h"
 #include "common/log.h"
 
 enum use { USE_KERNELS, USE_TRANSFERS, USE_GAPS_INSIDE, USE_GAPS_BETWEEN, USE_IDLE, USE_COUNT };
@@ -31,6 +32,8 @@ struct trace {
 
 struct trace *trace_new(const char *path, GError **error)
 {
+    if (!kind_may_trace(path, error))
+        return NULL;
     FILE *file = fopen(path, "we");
     if (!file) {
         error_system(error, "cannot write %s", path);

@@ -4,12 +4,16 @@
 #include <string.h>
 
 #include "common/file.h"
+#include "common/kind.h"
 #include "workunits/names.h"
+
+static const struct kind kind = {
+    "a file of times", "\\{\n  \"task\": .*\n  \"project\": \"local\",\n  \"app\": \"pulsard-search\",\n"};
 
 bool record_check(const struct options *options, GError **error)
 {
-    g_autofree char *path = names_resolve(NULL, options->times);
-    return !path || names_check_writable(path, error);
+    g_autofree char *path = names_destination(NULL, options->times);
+    return !path || (names_check_writable(path, error) && kind_may_replace(&kind, "--times", path, error));
 }
 
 static void set_text(json_t *object, const char *key, const char *text)
@@ -20,7 +24,7 @@ static void set_text(json_t *object, const char *key, const char *text)
 
 bool record_write(const struct record *record, const struct options *options, GError **error)
 {
-    g_autofree char *path = names_resolve(NULL, options->times);
+    g_autofree char *path = names_destination(NULL, options->times);
     if (!path)
         return true;
     g_autofree char *input = names_follow(NULL, options->inputs->pdata[0]),
@@ -47,5 +51,6 @@ bool record_write(const struct record *record, const struct options *options, GE
     char *json = json_dumps(object, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     g_autofree char *text = g_strconcat(json, "\n", NULL);
     free(json);
-    return file_write(path, text, strlen(text), 0666, error);
+    return kind_may_replace(&kind, "--times", path, error) &&
+           file_write(path, text, strlen(text), 0666, error);
 }

@@ -95,6 +95,7 @@ int slot_main(struct options *options, char *const *argv)
         return ERROR_IO;
     }
     log_configure(LOG_STYLE_DATED, options->debug ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
+    error_exit_without_memory();
     stop_install(0); /* to the client, any other code is a failed task */
 
     struct shim_slot slot = shim_read_slot();
