@@ -40,6 +40,19 @@ static bool is_receipt(const char *name)
     return g_str_has_suffix(name, ".json");
 }
 
+static bool is_unfinished(const char *name)
+{
+    return g_str_has_suffix(name, FILE_TEMPORARY);
+}
+
+/* No batch's name is written twice, so nothing else would remove what a kill has left. */
+static void sweep(const char *folder)
+{
+    g_autoptr(GPtrArray) paths = file_list(folder, is_unfinished, NULL);
+    for (unsigned i = 0; paths && i < paths->len; i++)
+        unlink(paths->pdata[i]);
+}
+
 struct receipts *receipts_open(const char *state_dir, GError **error)
 {
     g_autoptr(Receipts) receipts = g_new(struct receipts, 1);
@@ -52,7 +65,8 @@ struct receipts *receipts_open(const char *state_dir, GError **error)
         error_system(error, "cannot keep receipts in %s", receipts->folder);
         return NULL;
     }
-    flock(receipts->lock, LOCK_EX); /* NFS refuses it on a folder, which is no reason to give up */
+    if (flock(receipts->lock, LOCK_EX) == 0) /* NFS refuses it on a folder, which is no reason to give up */
+        sweep(receipts->folder);
     g_autoptr(GPtrArray) paths = file_list(receipts->folder, is_receipt, error);
     for (unsigned i = 0; paths && i < paths->len; i++)
         if (!load(receipts, paths->pdata[i], error))

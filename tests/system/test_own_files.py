@@ -58,6 +58,13 @@ def test_a_mount_point_and_a_first_start_that_was_killed_become_a_state(pulsard)
     assert pulsard.report() == []
 
 
+def test_a_receipt_whose_writer_was_killed_is_swept(pulsard, tmp_path):
+    pulsard.env["XDG_STATE_HOME"] = str(tmp_path)
+    plant(tmp_path / "pulsard-receipts", "a.json.pulsard.tmp", "notes.tmp")
+    pulsard.command("collect")
+    assert os.listdir(tmp_path / "pulsard-receipts") == ["notes.tmp"]
+
+
 def test_the_start_sweeps_only_names_of_its_own(pulsard):
     pulsard.status()
     names = ["checkpoints/2024-model.pt", "slots/0/a", "slots/1st/a", "transfers/a.pdf", "transfers/b/a.pdf"]
