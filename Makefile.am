@@ -42,6 +42,7 @@ include client/import/local.mk
 include packaging/boinc-app/local.mk
 include packaging/boinc-project/local.mk
 include client/spool/local.mk
+include client/users/local.mk
 include client/doctor/local.mk
 include client/monitor/local.mk
 include client/dashboard/local.mk

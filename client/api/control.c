@@ -1,9 +1,12 @@
 #include "client/api/control.h"
 
+#include "client/core/pool.h"
 #include "client/core/values.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/url.h"
+#include "client/sources/local.h"
 #include "client/store/store.h"
+#include "client/users/peer.h"
 #include "common/error.h"
 
 struct verb {
@@ -145,43 +148,74 @@ static const char *objection(const GPtrArray *live, const json_t *record, enum t
                : "only its project can send it again, to this host or another";
 }
 
-/* The record of the failure stays, and the new task has the same name. */
-static void resubmit(struct queue *queue, json_t *record)
+/* Refuses the request unless the action can be taken on every one of the names. */
+static bool check_names(struct api_request *request, char **names, const json_t *records,
+                        enum task_action action)
 {
-    struct project *local = queue_find_project(queue, PROJECT_LOCAL);
-    struct task *earlier = queue_find_name(queue, local, values_get_text(record, "task", ""));
-    if (earlier) /* it ended while no daemon ran */
-        queue_retire(queue, earlier);
-    struct task *task = task_create(local, values_get_text(record, "task", ""),
-                                    values_get_text(record, "app", ""), PACKAGE_VERSION);
-    task->dir = g_strdup(values_get_text(record, "dir", "/"));
-    task->args = values_to_strv(json_object_get(record, "args"));
-    task_set_extra(task, "output", values_text(values_get_text(record, "output", "")));
-    queue_add(queue, task, TASK_READY);
-}
-
-static void act_on_tasks(struct api_request *request, char **names, const json_t *records,
-                         enum task_action action)
-{
-    struct queue *queue = request->services->queue;
+    const struct queue *queue = request->services->queue;
+    g_autoptr(GHashTable) claims = action == TASK_RETRY ? local_claims(queue) : NULL;
     for (char **name = names; *name; name++) {
         g_autoptr(GPtrArray) live = find_live(queue, *name);
-        const char *why = objection(live, json_object_get(records, *name), action);
+        const json_t *record = json_object_get(records, *name);
+        const json_t *owned = live->len > 0 ? ((struct task *)live->pdata[0])->extra : record;
+        if (!peer_may_handle(peer_of_request(request->body), owned)) {
+            api_refuse(request, API_FORBIDDEN, "%s: it is another user's", *name);
+            return false;
+        }
+        const char *why = objection(live, record, action);
+        bool queues_again = !why && live->len == 0 && action == TASK_RETRY;
+        why = queues_again ? values_get_text(record, "refusal", NULL) : why;
         if (why) {
             api_refuse(request, API_BAD_REQUEST, "%s: %s", *name, why);
-            return;
+            return false;
         }
+        const char *output = values_get_text(record, "output", "");
+        const char *claimant = queues_again ? g_hash_table_lookup(claims, output) : NULL;
+        if (claimant && !g_str_equal(claimant, *name)) {
+            api_refuse(request, API_BAD_REQUEST, "%s: %s is already the output of the task %s", *name, output,
+                       claimant);
+            return false;
+        }
+        if (queues_again)
+            g_hash_table_insert(claims, (void *)output, *name);
     }
+    return true;
+}
+
+static void act_on_tasks(struct api_request *request, const json_t *records, enum task_action action)
+{
+    struct queue *queue = request->services->queue;
+    g_auto(GStrv) names = values_to_strv(json_object_get(request->body, "names"));
+    if (!check_names(request, names, records, action))
+        return;
     json_t *lines = json_array();
     for (char **name = names; *name; name++) {
         g_autoptr(GPtrArray) live = find_live(queue, *name);
         for (unsigned i = 0; i < live->len; i++)
             control_task(request->services, live->pdata[i], action);
         if (live->len == 0 && action == TASK_RETRY)
-            resubmit(queue, json_object_get(records, *name));
+            local_retry(queue, json_object_get(records, *name));
         add_line(lines, *name, &TASK_VERBS[action]);
     }
     api_reply_when_durable(request, json_pack("{so}", "done", lines));
+}
+
+struct retries {
+    struct api_request *request;
+    json_t *records;
+};
+
+static void prepare_off_loop(void *data)
+{
+    const struct retries *retries = data;
+    local_prepare_retries(retries->request->services->state_dir, retries->records);
+}
+
+static void on_prepared(void *data)
+{
+    g_autofree struct retries *retries = data;
+    act_on_tasks(retries->request, retries->records, TASK_RETRY);
+    json_decref(retries->records);
 }
 
 static void on_records(json_t *rows, const GError *error, void *data)
@@ -196,10 +230,12 @@ static void on_records(json_t *rows, const GError *error, void *data)
         json_t *record = json_array_get(json_array_get(rows, i), 0);
         json_object_set(latest, values_get_text(record, "task", ""), record);
     }
-    g_auto(GStrv) names = values_to_strv(json_object_get(request->body, "names"));
     int action = find_verb(request, TASK_VERBS);
-    if (action >= 0)
-        act_on_tasks(request, names, latest, action);
+    if (action == TASK_RETRY)
+        pool_run(request->services->pool, prepare_off_loop, on_prepared,
+                 g_memdup2(&(struct retries){request, json_deep_copy(latest)}, sizeof(struct retries)));
+    else if (action >= 0)
+        act_on_tasks(request, latest, action);
 }
 
 void control_route_task(struct api_request *request)

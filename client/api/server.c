@@ -19,6 +19,7 @@
 #include "client/daemon/state.h"
 #include "client/dashboard/pages.h"
 #include "client/settings/settings.h"
+#include "client/users/privacy.h"
 #include "common/error.h"
 #include "common/log.h"
 
@@ -67,6 +68,38 @@ static bool bears_token(const struct server *server, struct evhttp_request *requ
     const char *given = header(request, "Authorization");
     size_t length = strlen(server->authorization);
     return given && strlen(given) == length && CRYPTO_memcmp(given, server->authorization, length) == 0;
+}
+
+/* A token that only the daemon's user can read stands for that user, from wherever it is shown. */
+static uid_t find_caller(const struct server *server, struct evhttp_request *request)
+{
+    struct bufferevent *stream = evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+    uid_t user = peer_of_socket(bufferevent_getfd(stream));
+    if (user != PEER_UNKNOWN || !bears_token(server, request))
+        return user;
+    g_autofree char *path = state_runtime_path(server->services->state_dir, STATE_TOKEN);
+    struct stat status;
+    return stat(path, &status) == 0 && !(status.st_mode & (S_IRGRP | S_IROTH)) ? geteuid() : user;
+}
+
+struct exchange {
+    struct evhttp_request *request;
+    uid_t caller;
+};
+
+static void answer_caller(enum api_status status, json_t *reply, void *data)
+{
+    g_autofree struct exchange *exchange = data;
+    privacy_filter(reply, exchange->caller);
+    answer(status, reply, exchange->request);
+}
+
+static void pass_on(const struct server *server, struct evhttp_request *request, const char *method,
+                    const char *path, json_t *body)
+{
+    struct exchange exchange = {request, find_caller(server, request)};
+    peer_note(body, exchange.caller);
+    api_handle(server->services, method, path, body, answer_caller, g_memdup2(&exchange, sizeof exchange));
 }
 
 static json_t *read_parameters(struct evhttp_request *request)
@@ -124,7 +157,7 @@ static void on_request(struct evhttp_request *request, void *data)
     json_auto_t *body = is_change ? read_body(request, &fault) : read_parameters(request);
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     if (json_is_object(body) && path)
-        api_handle(server->services, is_change ? "POST" : "GET", path, body, answer, request);
+        pass_on(server, request, is_change ? "POST" : "GET", path, body);
     else if (json_error_code(&fault) == json_error_stack_overflow)
         refuse(request, API_BAD_REQUEST, "the body exceeds the depth of " G_STRINGIFY(JSON_PARSER_MAX_DEPTH));
     else

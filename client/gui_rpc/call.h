@@ -54,6 +54,7 @@ enum {
     CALL_OPEN = 1,   /* this machine may make it without the password */
     CALL_STATUS = 2, /* it needs call->status */
     CALL_WRITES = 4, /* it is refused while the state cannot be written */
+    CALL_LOG = 8,    /* the log quotes files, so without the password it is for root and the daemon's user */
 };
 
 struct call_kind {

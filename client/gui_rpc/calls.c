@@ -134,7 +134,7 @@ static const struct call_kind kinds[] = {
     {"get_cc_status", modes_get, LOOK},
     {"get_host_info", get_host_info, CALL_OPEN},
     {"get_disk_usage", machine_get_disk_usage, CALL_OPEN},
-    {"get_messages", messages_get, CALL_OPEN},
+    {"get_messages", messages_get, CALL_LOG},
     {"get_message_count", messages_get_count, CALL_OPEN},
     {"get_notices", messages_get_notices},
     {"get_notices_public", messages_get_notices, CALL_OPEN},

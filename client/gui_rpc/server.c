@@ -18,6 +18,7 @@
 #include "client/http/http.h"
 #include "client/settings/settings.h"
 #include "client/store/store.h"
+#include "client/users/peer.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/file.h"
@@ -165,12 +166,21 @@ static void on_status(enum api_status status G_GNUC_UNUSED, json_t *reply, void 
     connection->kind->answer(&connection->call);
 }
 
+static bool is_allowed(const struct connection *connection, const struct call_kind *kind)
+{
+    if (connection->authorized || !connection->is_local)
+        return connection->authorized;
+    return !kind || kind->flags & CALL_OPEN ||
+           (kind->flags & CALL_LOG &&
+            peer_is_privileged(peer_of_socket(bufferevent_getfd(connection->stream))));
+}
+
 static void answer(struct connection *connection)
 {
     struct call *call = &connection->call;
     const char *name = call->arguments ? xml_name(call->arguments) : "";
     const struct call_kind *kind = connection->kind = calls_find(name);
-    bool allowed = connection->authorized || (connection->is_local && (!kind || kind->flags & CALL_OPEN));
+    bool allowed = is_allowed(connection, kind);
     g_autofree char *trouble =
         kind && kind->flags & CALL_WRITES ? store_trouble(call->services->store) : NULL;
     call->variant = kind ? kind->variant : 0;

@@ -8,6 +8,7 @@
 #include "client/core/values.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/store/store.h"
+#include "client/users/privacy.h"
 #include "common/file.h"
 
 #define KEPT_CANDIDATES 20
@@ -126,7 +127,10 @@ void candidates_collect(struct services *services, const struct task *task)
 
 static void on_candidates(json_t *rows, const GError *error, void *data)
 {
-    json_t *found = json_array_get(json_array_get(rows, 0), 0);
+    const struct api_request *request = data;
+    const json_t *row = json_array_get(rows, 0);
+    bool shown = privacy_shows_candidates(peer_of_request(request->body), json_array_get(row, 1));
+    json_t *found = shown ? json_array_get(row, 0) : NULL;
     if (error)
         api_refuse(data, API_UNAVAILABLE, "%s", error->message);
     else
@@ -138,7 +142,9 @@ void candidates_route(struct api_request *request)
     int64_t id = 0;
     if (!api_number(request, "id", 0, G_MAXINT64, &id) || api_refuse_if_unwritable(request))
         return;
-    store_query(request->services->store, "SELECT data AS data_json FROM candidates WHERE task = ?",
+    store_query(request->services->store,
+                "SELECT data AS data_json, record AS record_json FROM candidates"
+                " LEFT JOIN records USING (task) WHERE task = ?",
                 json_pack("[I]", (json_int_t)id), on_candidates, request);
 }
 

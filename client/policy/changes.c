@@ -206,12 +206,26 @@ bool changes_take_file(struct services *services, GPtrArray *values, json_t *not
     return true;
 }
 
-/* Anyone who may look at the status may see this, and a proxy's URL can hold a password. */
+/* The words have passed the setting's check, so each has a name. */
+static char *hide_values(const char *environment)
+{
+    g_auto(GStrv) words = NULL;
+    g_shell_parse_argv(environment, NULL, &words, NULL);
+    GString *text = g_string_new(NULL);
+    for (char **word = words; word && *word; word++)
+        g_string_append_printf(text, "%s%.*s=(hidden)", text->len ? " " : "", (int)strcspn(*word, "="),
+                               *word);
+    return g_string_free(text, FALSE);
+}
+
+/* Passwords are hidden even from the daemon's own user, as whom projects' applications run. */
 static void show(json_t *shown, struct setting_value value)
 {
     g_autofree char *masked = NULL;
     if (g_str_equal(value.setting->name, "proxy") && strchr(value.text, '@'))
         value.text = masked = g_strconcat("(hidden)", strrchr(value.text, '@'), NULL);
+    else if (g_str_equal(value.setting->name, "app_environment"))
+        value.text = masked = hide_values(value.text);
     json_t *entry = value_to_json(&value);
     json_object_update_new(
         entry, json_pack("{ss ss}", "default", value.setting->fallback, "help", value.setting->help));

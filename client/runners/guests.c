@@ -173,11 +173,13 @@ void worker_prepare(struct worker *worker, struct task *task)
     guest->task = task;
     g_ptr_array_add(worker->guests, guest);
     g_autofree char *checkpoint = task_checkpoint_path(task, worker->services->state_dir);
+    json_auto_t *own = g_str_equal(task->project->url, PROJECT_LOCAL) ? task_source_data(task) : NULL;
     channel_send(worker->channel,
-                 json_pack("{ss sI so so so sO*}", "type", "prepare", "id", (json_int_t)task->id, "dir",
+                 json_pack("{ss sI so so so sO* sO*}", "type", "prepare", "id", (json_int_t)task->id, "dir",
                            values_text(task->dir), "args", values_from_strv(task->args), "checkpoint",
                            values_text(checkpoint), "author",
-                           json_object_get(task->project->source_data, "author")));
+                           json_object_get(task->project->source_data, "author"), "stamps",
+                           json_object_get(own, "stamps")));
 }
 
 void worker_run(struct worker *worker, struct task *task)

@@ -11,9 +11,12 @@
 #include "client/settings/settings.h"
 #include "client/spool/spool.h"
 #include "client/store/store.h"
+#include "client/users/peer.h"
+#include "client/users/reach.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "workunits/options.h"
+#include "workunits/stamps.h"
 
 #define SLICE 100
 
@@ -22,6 +25,7 @@ struct submission {
     char **files, **flags;
     char *bank, *zap, *out_dir;
     GError *error;
+    json_t *stamps; /* for each file */
     json_t *added;
 };
 
@@ -33,6 +37,7 @@ static void free_submission(struct submission *submission)
     g_free(submission->zap);
     g_free(submission->out_dir);
     g_clear_error(&submission->error);
+    json_decref(submission->stamps);
     g_free(submission);
 }
 
@@ -101,6 +106,12 @@ bool local_check_input(const char *path, GError **error)
     return S_ISREG(status.st_mode) || error_set(error, ERROR_FORMAT, "%s: not a regular file", path);
 }
 
+static bool check_absent(const char *output, GError **error)
+{
+    struct stat status;
+    return lstat(output, &status) != 0 || error_set(error, ERROR_VALUE, "%s already exists", output);
+}
+
 static bool check_files(const struct submission *submission, GError **error)
 {
     if ((submission->bank && !local_check_input(submission->bank, error)) ||
@@ -114,9 +125,8 @@ static bool check_files(const struct submission *submission, GError **error)
         const char *other = g_hash_table_lookup(givers, output);
         if (other)
             return error_set(error, ERROR_VALUE, "%s and %s would both give %s", other, *file, output);
-        struct stat status;
-        if (lstat(output, &status) == 0)
-            return error_set(error, ERROR_VALUE, "%s already exists", output);
+        if (!check_absent(output, error))
+            return false;
         g_hash_table_insert(givers, g_steal_pointer(&output), *file);
     }
     return true;
@@ -138,19 +148,34 @@ static void check_off_loop(void *data)
 {
     struct submission *submission = data;
     GError **error = &submission->error;
-    if (check_flags(submission, error) && check_absolute(submission->out_dir, error) &&
-        check_files(submission, error) && make_out_dir(submission, error))
-        spool_check_submission(submission->request->services->state_dir, submission->request->body, error);
+    const struct api_request *request = submission->request;
+    if (!check_flags(submission, error) || !check_absolute(submission->out_dir, error) ||
+        !check_files(submission, error) ||
+        !spool_check_submission(request->services->state_dir, request->body, error) ||
+        !make_out_dir(submission, error))
+        return;
+    g_autoptr(Stamper) stamper = stamper_new();
+    submission->stamps = json_array();
+    for (char **file = submission->files; *file; file++)
+        json_array_append_new(submission->stamps,
+                              stamps_take(stamper, *file, submission->bank, submission->zap));
 }
 
-static bool check_unclaimed(const struct submission *submission, const GPtrArray *live, GError **error)
+GHashTable *local_claims(const struct queue *queue)
 {
-    g_autoptr(GHashTable) claims = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GPtrArray) live = queue_tasks(queue, queue_find_project(queue, PROJECT_LOCAL));
+    GHashTable *claims = g_hash_table_new(g_str_hash, g_str_equal);
     for (unsigned i = 0; i < live->len; i++) {
         const struct task *task = live->pdata[i];
         if (task->outcome == TASK_OPEN || task->outcome == TASK_DONE)
             g_hash_table_insert(claims, (void *)values_get_text(task->extra, "output", ""), task->name);
     }
+    return claims;
+}
+
+static bool check_unclaimed(const struct submission *submission, GError **error)
+{
+    g_autoptr(GHashTable) claims = local_claims(submission->request->services->queue);
     for (char **file = submission->files; *file; file++) {
         g_autofree char *output = output_of(submission, *file);
         const char *claimant = g_hash_table_lookup(claims, output);
@@ -184,6 +209,9 @@ static json_t *add_task(const struct submission *submission, struct queue *queue
     task->dir = g_strdup(submission->out_dir);
     task->args = arguments_of(submission, file);
     task_set_extra(task, "output", values_text(output));
+    task_set_extra(task, PEER_OWNER, json_integer(peer_of_request(submission->request->body)));
+    json_t *stamps = json_array_get(submission->stamps, json_array_size(submission->added));
+    task_set_source_data(task, json_pack("{sO}", "stamps", stamps));
     queue_add(queue, task, TASK_READY);
     return json_pack("{sI ss ss}", "id", (json_int_t)task->id, "task", name, "output", output);
 }
@@ -213,10 +241,8 @@ static void on_checked(void *data)
         pool_post(services->pool, on_checked, submission);
         return;
     }
-    g_autoptr(GPtrArray) live =
-        queue_tasks(services->queue, queue_find_project(services->queue, PROJECT_LOCAL));
     if (!submission->error && check_room(submission, &submission->error))
-        check_unclaimed(submission, live, &submission->error);
+        check_unclaimed(submission, &submission->error);
     if (submission->error) {
         api_refuse(submission->request, API_BAD_REQUEST, "%s", submission->error->message);
         free_submission(submission);
@@ -244,6 +270,54 @@ void local_route_submit(struct api_request *request)
                                       .zap = g_strdup(values_get_text(request->body, "zap", NULL)),
                                       .out_dir = g_strdup(values_get_text(request->body, "out_dir", NULL))};
     pool_run(request->services->pool, check_off_loop, on_checked, submission);
+}
+
+/* Its paths were within its owner's reach once, but links may have been changed since. */
+static bool prepare_retry(const char *state_dir, json_t *record, struct stamper *stamper, GError **error)
+{
+    g_auto(GStrv) arguments = values_to_strv(json_object_get(record, "args"));
+    g_autoptr(Options) options = options_parse((const char *const *)arguments, NULL, error);
+    if (!options || options->mode != OPTIONS_SEARCH)
+        return options != NULL;
+    const char *series = options->inputs->pdata[0], *dir = values_get_text(record, "dir", "/");
+    const json_t *owner = json_object_get(record, PEER_OWNER);
+    g_auto(Reach) reach = reach_of_task(owner ? (uid_t)json_integer_value(owner) : geteuid(), state_dir, dir);
+    const char *paths[] = {series, options->bank, options->zap_list, dir};
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
+        if (!reach_check(&reach, paths[i], error))
+            return false;
+    if (!check_absent(options->outputs->pdata[0], error))
+        return false;
+    json_object_set_new(record, "stamps", stamps_take(stamper, series, options->bank, options->zap_list));
+    return true;
+}
+
+void local_prepare_retries(const char *state_dir, json_t *records)
+{
+    g_autoptr(Stamper) stamper = stamper_new();
+    for (void *at = json_object_iter(records); at; at = json_object_iter_next(records, at)) {
+        json_t *record = json_object_iter_value(at);
+        g_autoptr(GError) error = NULL;
+        if (json_object_get(record, "args") && !prepare_retry(state_dir, record, stamper, &error))
+            json_object_set_new(record, "refusal", values_text(error->message));
+    }
+}
+
+void local_retry(struct queue *queue, const json_t *record)
+{
+    struct project *local = queue_find_project(queue, PROJECT_LOCAL);
+    struct task *earlier = queue_find_name(queue, local, values_get_text(record, "task", ""));
+    if (earlier) /* it ended while no daemon ran */
+        queue_retire(queue, earlier);
+    struct task *task = task_create(local, values_get_text(record, "task", ""),
+                                    values_get_text(record, "app", ""), PACKAGE_VERSION);
+    task->dir = g_strdup(values_get_text(record, "dir", "/"));
+    task->args = values_to_strv(json_object_get(record, "args"));
+    task_set_extra(task, "output", values_text(values_get_text(record, "output", "")));
+    if (json_object_get(record, PEER_OWNER))
+        task_set_extra(task, PEER_OWNER, json_copy(json_object_get(record, PEER_OWNER)));
+    task_set_source_data(task, json_pack("{sO*}", "stamps", json_object_get(record, "stamps")));
+    queue_add(queue, task, TASK_READY);
 }
 
 static void *open_local(struct services *services, struct project *project G_GNUC_UNUSED)

@@ -12,6 +12,16 @@ extern const struct source local_source;
 /* {files, bank, zap, flags, out_dir}, with absolute paths. Either every file becomes a task or none does. */
 void local_route_submit(struct api_request *request);
 
+/* Maps the outputs of live tasks to their names. The caller frees it before the queue changes. */
+GHashTable *local_claims(const struct queue *queue);
+
+/* Takes an object of records. Each of a task that could be retried gains its files' "stamps", or else a
+ * "refusal" that tells why not. It waits for the disk. */
+void local_prepare_retries(const char *state_dir, json_t *records);
+
+/* Queues such a record's task again. The record of the failure stays, and the new task has the same name. */
+void local_retry(struct queue *queue, const json_t *record);
+
 /* "NAME.cand" for "dir/NAME.ext". The caller frees it. */
 char *local_result_name(const char *file);
 

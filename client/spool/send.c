@@ -10,6 +10,7 @@
 #include "common/error.h"
 #include "common/file.h"
 #include "workunits/formats.h"
+#include "workunits/names.h"
 
 struct sending {
     const struct invocation *invocation;
@@ -64,10 +65,10 @@ static bool plan_outputs(struct sending *sending, GError **error)
 }
 
 /* Returns the last reply. */
-static json_t *stream(const struct sending *sending, const char *kind, const char *path, FILE *file,
-                      GError **error)
+static json_t *stream(const struct sending *sending, const char *kind, const char *path, const char *known_as,
+                      FILE *file, GError **error)
 {
-    g_autofree char *name = g_path_get_basename(path);
+    g_autofree char *name = g_path_get_basename(known_as);
     g_autofree unsigned char *piece = g_malloc(SPOOL_PIECE_BYTES);
     for (json_int_t offset = 0;; offset += SPOOL_PIECE_BYTES) {
         size_t size = fread(piece, 1, SPOOL_PIECE_BYTES, file);
@@ -86,23 +87,39 @@ static json_t *stream(const struct sending *sending, const char *kind, const cha
     }
 }
 
-/* `path` is a JSON string, which becomes the path in the spool; or NULL. */
-static bool send_file(struct sending *sending, const char *kind, json_t *path, GError **error)
+static bool is_as_before(FILE *file, const struct stat *before)
 {
-    const char *ours = json_string_value(path);
+    struct stat now;
+    return fstat(fileno(file), &now) == 0 && now.st_size == before->st_size &&
+           now.st_mtim.tv_sec == before->st_mtim.tv_sec && now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
+}
+
+/* `ours` may be NULL. `path` is a JSON string that gives the name in the spool, and becomes the path there.
+ */
+static bool send_as(struct sending *sending, const char *kind, const char *ours, json_t *path, GError **error)
+{
     if (!ours || !local_check_input(ours, error))
         return !ours;
     FILE *file = fopen(ours, "rbe");
     if (!file)
         return error_system(error, "cannot read %s", ours);
-    json_auto_t *reply = stream(sending, kind, ours, file, error);
+    struct stat before = {0};
+    fstat(fileno(file), &before);
+    json_auto_t *reply = stream(sending, kind, ours, json_string_value(path), file, error);
+    bool sent = reply && (is_as_before(file, &before) ||
+                          error_set(error, ERROR_IO, "%s changed while it was being sent", ours));
     fclose(file);
-    if (!reply)
+    if (!sent)
         return false;
     json_string_set(path, values_get_text(reply, "path", ""));
     json_object_set(sending->body, "out_dir", json_object_get(reply, "out_dir"));
     json_object_set(sending->receipt, "first_id", json_object_get(reply, "next_id"));
     return true;
+}
+
+static bool send_file(struct sending *sending, const char *kind, json_t *path, GError **error)
+{
+    return send_as(sending, kind, json_string_value(path), path, error);
 }
 
 static bool send_files(struct sending *sending, GError **error)
@@ -113,9 +130,10 @@ static bool send_files(struct sending *sending, GError **error)
     const json_t *files = json_object_get(sending->body, "files");
     for (size_t i = 0; i < json_array_size(files); i++) {
         /* A companion that is missing fails its task alone, as it does for the state's owner. */
-        g_autofree char *beside = formats_companion(json_string_value(json_array_get(files, i)));
-        json_auto_t *companion = beside && access(beside, F_OK) == 0 ? json_string(beside) : NULL;
-        if (!send_file(sending, "series", companion, error) ||
+        const char *series = json_string_value(json_array_get(files, i));
+        g_autofree char *inf = names_find_inf(NULL, series), *beside = formats_companion(series);
+        json_auto_t *name = beside && access(inf, F_OK) == 0 ? json_string(beside) : NULL;
+        if (!send_as(sending, "series", name ? inf : NULL, name, error) ||
             !send_file(sending, "series", json_array_get(files, i), error))
             return false;
     }

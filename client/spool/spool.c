@@ -8,10 +8,11 @@
 #include "client/core/pool.h"
 #include "client/core/queue.h"
 #include "client/core/values.h"
+#include "client/users/peer.h"
+#include "client/users/reach.h"
 #include "common/error.h"
 #include "common/file.h"
 
-#define SPOOL "spool"
 #define OUT "out"
 #define RESULT_LIMIT (64 << 20)
 /* Uploads leave this much for the state and the checkpoints. */
@@ -38,32 +39,17 @@ char *spool_folder_name(const char *batch)
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, batch, -1);
 }
 
-/* Both folders are real paths, and end with a slash. */
-static bool check_reach(const char *spool, const char *own, const json_t *path, GError **error)
-{
-    char real[PATH_MAX];
-    if (!json_is_string(path) || !realpath(json_string_value(path), real))
-        return true;
-    g_autofree char *whole = g_strconcat(real, "/", NULL);
-    return !g_str_has_prefix(whole, spool) || g_str_has_prefix(whole, own) ||
-           error_set(error, ERROR_VALUE, "%s belongs to another submission", json_string_value(path));
-}
-
 bool spool_check_submission(const char *state_dir, const json_t *body, GError **error)
 {
-    g_autofree char *named = g_build_filename(state_dir, SPOOL, NULL);
-    char real[PATH_MAX];
-    if (!realpath(named, real))
-        return true;
     g_autofree char *name = spool_folder_name(values_get_text(body, "batch", ""));
-    g_autofree char *spool = g_strconcat(real, "/", NULL), *own = g_strconcat(spool, name, "/", NULL);
+    g_auto(Reach) reach = reach_of(peer_of_request(body), state_dir, name);
     const json_t *files = json_object_get(body, "files");
     for (size_t i = 0; i < json_array_size(files); i++)
-        if (!check_reach(spool, own, json_array_get(files, i), error))
+        if (!reach_check(&reach, json_string_value(json_array_get(files, i)), error))
             return false;
-    return check_reach(spool, own, json_object_get(body, "bank"), error) &&
-           check_reach(spool, own, json_object_get(body, "zap"), error) &&
-           check_reach(spool, own, json_object_get(body, "out_dir"), error);
+    return reach_check(&reach, values_get_text(body, "bank", NULL), error) &&
+           reach_check(&reach, values_get_text(body, "zap", NULL), error) &&
+           reach_check(&reach, values_get_text(body, "out_dir", NULL), error);
 }
 
 static bool is_plain_name(const char *name)
@@ -82,7 +68,7 @@ static struct errand *errand_new(struct api_request *request, bool needs_name)
     }
     struct errand *errand = g_new(struct errand, 1);
     g_autofree char *folder_name = spool_folder_name(batch);
-    char *folder = g_build_filename(request->services->state_dir, SPOOL, folder_name, NULL);
+    char *folder = g_build_filename(request->services->state_dir, SPOOL_FOLDER, folder_name, NULL);
     *errand = (struct errand){.request = request,
                               .body = request->body,
                               .folder = folder,

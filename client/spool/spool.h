@@ -5,12 +5,13 @@
 
 #include "client/api/api.h"
 
+#define SPOOL_FOLDER "spool"
 #define SPOOL_PIECE_BYTES (512 << 10)
 
-/* A digest of the UUID, since anyone may see a task's paths. The caller frees it. */
+/* A digest of the UUID, since paths get into logs. The caller frees it. */
 char *spool_folder_name(const char *batch);
 
-/* Refuses a submission whose paths lead into any batch but the one that it names. It asks the disk. */
+/* Refuses a submission whose paths are beyond its reach (reach.h). It asks the disk. */
 bool spool_check_submission(const char *state_dir, const json_t *body, GError **error);
 
 /* {batch, kind: series|bank|zap, name, offset, data, last} -> {path, out_dir, next_id}. Data is base64; a

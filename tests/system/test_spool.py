@@ -2,75 +2,28 @@
 
 import json
 import os
-import shutil
-import subprocess
-import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
-from daemon import ON_CPU, PATIENCE_S, Pulsard, wait_for
+from astronomy import SPIN_HZ, signal, write_dat
+from daemon import ON_CPU, PATIENCE_S, wait_for
 from samples import assert_pulsar_found, make_unit, read_result
-
-SERVICE, ALICE, BOB, STRANGER = 61001, 61002, 61003, 61004
-
-
-def as_user(uid):
-    groups = "--clear-groups" if uid == STRANGER else f"--groups={SERVICE}"
-    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", groups]
-
-
-class Service(Pulsard):
-    """A daemon of its own user, whose group may read the token."""
-
-    user = SERVICE
-
-    def argv(self, *words):
-        return as_user(self.user) + super().argv(*words)
-
-    def home(self, uid):
-        home = self.folder / str(uid)
-        home.mkdir(mode=0o700, exist_ok=True)
-        os.chown(home, uid, uid)
-        return home
-
-    def begin(self, uid, *words):
-        home = self.home(uid)
-        return subprocess.Popen(
-            as_user(uid) + Pulsard.argv(self, *words),
-            cwd=home,
-            env={"HOME": str(home), "PATH": os.environ["PATH"]},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-
-    def by(self, uid, *words, status=0):
-        process = self.begin(uid, *words)
-        result = subprocess.CompletedProcess(words, status, *process.communicate(timeout=PATIENCE_S))
-        assert process.returncode == status, result.stderr
-        return result
-
-    def batches(self):
-        return list(self.state.glob("spool/*"))
+from service import ALICE, BOB, STRANGER, post, running_service
 
 
 @pytest.fixture
 def service(build):
-    if os.geteuid() != 0:
-        pytest.skip("acting as other users needs root")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        folder.chmod(0o755)
-        (folder / "backends").mkdir()
-        for program in ("pulsard", "pulsard-search", "backends/cpu.so"):
-            shutil.copy(build / program, folder / program)
-        with Service(folder, folder) as service:
-            service.state.mkdir(mode=0o711)
-            os.chown(service.state, SERVICE, SERVICE)
-            service.start(*ON_CPU)
-            (service.state / "token").chmod(0o640)
-            yield service
+    with running_service(build) as instance:
+        yield instance
+
+
+def test_a_linked_series_brings_the_inf_from_beside_its_target(service):
+    home = service.home(ALICE)
+    (home / "raw").mkdir()
+    (home / "x.dat").symlink_to(write_dat(home / "raw/beam.dat", signal()))
+    service.by(ALICE, "submit", "--wait", "x.dat")
+    assert read_result(home / "x.cand")[0].frequency == pytest.approx(SPIN_HZ, abs=0.1)
 
 
 def test_waiting_writes_the_result_as_the_caller(service):
@@ -138,12 +91,6 @@ def test_a_stranger_may_look_but_not_change(service):
     service.by(STRANGER, "status")
     assert "token" in service.by(STRANGER, "submit", *unit.flags, unit.series, status=1).stderr
     assert service.batches() == []
-
-
-def post(pulsard, route, body, token):
-    command = ["curl", "-s", "--noproxy", "*", "--unix-socket", "api.sock", "-d", json.dumps(body)]
-    command += ["--oauth2-bearer", token, f"http://localhost/api/{route}"]
-    return json.loads(subprocess.check_output(command, cwd=pulsard.state))
 
 
 def test_what_anyone_may_see_does_not_open_a_batch(service):

@@ -19,10 +19,14 @@ async function call(path, options) {
   return reply;
 }
 
-export const get = (path, parameters = {}) => call(`${path}?${new URLSearchParams(parameters)}`);
+const authorization = () => hasToken() ? {"Authorization": `Bearer ${sessionStorage.getItem("token")}`} : {};
+
+// From another machine, only the token tells whose tasks these are.
+export const get = (path, parameters = {}) =>
+  call(`${path}?${new URLSearchParams(parameters)}`, {headers: authorization()});
 
 export const post = (path, body) => call(path, {
   method: "POST",
-  headers: {"Authorization": `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json"},
+  headers: {...authorization(), "Content-Type": "application/json"},
   body: JSON.stringify(body),
 });
