@@ -64,11 +64,14 @@ static void sweep_transfers(const struct services *services)
 }
 
 /* Tasks that ran into the fault need not sit out their wait. */
-static void end_deferrals(const struct queue *queue)
+static void end_deferrals(struct queue *queue)
 {
-    g_autoptr(GPtrArray) tasks = queue_front(queue, 0);
-    for (unsigned i = 0; i < tasks->len; i++)
-        ((struct task *)tasks->pdata[i])->not_before = 0;
+    g_autoptr(GPtrArray) tasks = queue_front(queue, G_MAXUINT);
+    for (unsigned i = 0; i < tasks->len; i++) {
+        struct task *task = tasks->pdata[i];
+        if (task->not_before > 0)
+            queue_defer(queue, task, 0, task->deferral);
+    }
 }
 
 static void review(void *data)
