@@ -73,7 +73,7 @@ def asleep(process):
     process.send_signal(signal.SIGCONT)
 
 
-@pytest.mark.parametrize(("folders", "each"), [(1, 100), (20, 1)])
+@pytest.mark.parametrize(("folders", "each"), [(1, 100), (60, 1)])
 def test_tasks_aimed_at_a_full_disk_hold_up_no_other(pulsard, disk, folders, each):
     unit, pulsard.env = make_unit(pulsard.folder, samples=1 << 12, templates=2), disk.env
     names = [f"t{number}.bin4" for number in range(each)]

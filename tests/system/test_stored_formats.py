@@ -40,6 +40,14 @@ def test_counters_candidates_and_orders_of_version_1(pulsard):
     assert pulsard.stop() == 0
 
 
+def test_outcomes_of_version_2(pulsard):
+    pulsard.state.mkdir()
+    (pulsard.state / "state.db").write_bytes(gzip.decompress((STORED / "state-2.db.gz").read_bytes()))
+    pulsard.start(*ON_CPU)
+    assert json.loads(ask(pulsard, "/api/outcomes")) == {"open": 1, "done": 1, "failed": 1}
+    assert pulsard.stop() == 0
+
+
 def test_a_newer_copy_is_not_taken_for_a_damaged_one(pulsard):
     pulsard.status()
     with closing(sqlite3.connect(pulsard.state / "mirror.db")) as mirror:
