@@ -1,8 +1,22 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 
+/* A search that has lost the reader of its log still has a result to write. */
+static void write_to_stderr(const char *line)
+{
+    sigset_t broken_pipe, before;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    if (fputs(line, stderr) == EOF && errno == EPIPE)
+        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static log_sink *current_sink = write_to_stderr;
 static enum log_style current_style = LOG_STYLE_COMMAND;
 static enum log_level least_urgent = LOG_LEVEL_INFO;
 static GMutex listening;
@@ -15,6 +29,11 @@ void log_listen(log_listener *listener, void *data)
     current_listener = listener;
     listener_data = data;
     g_mutex_unlock(&listening);
+}
+
+void log_divert(log_sink *sink)
+{
+    current_sink = sink;
 }
 
 void log_configure(enum log_style style, enum log_level least)
@@ -51,6 +70,12 @@ static char *line_prefix(enum log_level level)
     return g_date_time_format(now, level == LOG_LEVEL_ERROR ? "%F %T error: " : "%F %T ");
 }
 
+char *log_format(enum log_level level, const char *text)
+{
+    g_autofree char *prefix = line_prefix(level);
+    return g_strconcat(prefix, level == LOG_LEVEL_WARNING ? "warning: " : "", text, "\n", NULL);
+}
+
 void log_write(enum log_level level, const char *format, ...)
 {
     if (level > least_urgent)
@@ -60,8 +85,8 @@ void log_write(enum log_level level, const char *format, ...)
     g_autofree char *raw = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_autofree char *text = log_printable(raw);
-    g_autofree char *prefix = line_prefix(level);
-    fprintf(stderr, "%s%s%s\n", prefix, level == LOG_LEVEL_WARNING ? "warning: " : "", text);
+    g_autofree char *line = log_format(level, text);
+    current_sink(line);
     g_mutex_lock(&listening);
     if (current_listener)
         current_listener(level, text, listener_data);

@@ -16,6 +16,13 @@ enum log_style {
 /* Call before threads start. Messages less urgent than `least` are dropped; the default is INFO. */
 void log_configure(enum log_style style, enum log_level least);
 
+/* Call before threads start. Each finished line then goes to `sink` instead of standard error. */
+typedef void log_sink(const char *line);
+void log_divert(log_sink *sink);
+
+/* The line, with its end, that a printable text makes. The caller frees it. */
+char *log_format(enum log_level level, const char *text);
+
 void log_write(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Also gives each message's printable text to one listener, or to none. It is called on the thread that logs,

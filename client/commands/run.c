@@ -3,6 +3,7 @@
 
 #include "client/commands/command.h"
 #include "client/core/address.h"
+#include "client/core/log_relay.h"
 #include "client/daemon/daemon.h"
 #include "common/error.h"
 #include "common/log.h"
@@ -61,7 +62,7 @@ static bool serve(const struct invocation *invocation, bool watch_only, GError *
                                 .trace_path = trace_path,
                                 .watch_only = watch_only,
                                 .until_idle = command_flag(invocation, "until-idle") != NULL};
-    return daemon_run(&services, error);
+    return log_relay_start(error) && daemon_run(&services, error);
 }
 
 static bool run(const struct invocation *invocation, GError **error)

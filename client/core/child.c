@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/core/log_relay.h"
+
 struct child {
     pid_t pid;
     bool reaped;
@@ -19,7 +21,7 @@ struct child {
 static void bind_to_parent(void *data)
 {
     setpgid(0, 0);
-    signal(SIGTTOU, SIG_IGN); /* it logs to the terminal from outside the foreground group */
+    signal(SIGTTOU, SIG_IGN); /* a command's child logs to the terminal from outside the foreground group */
     signal(SIGPIPE, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != GPOINTER_TO_INT(data))
@@ -44,10 +46,11 @@ struct child *child_spawn(struct event_base *base, char **argv, int descriptor, 
     child->event = evsignal_new(base, SIGCHLD, on_sigchld, child);
     evsignal_add(child->event, NULL);
     bool as_output = as_descriptor == STDOUT_FILENO;
-    if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
-                                          bind_to_parent, GINT_TO_POINTER(getpid()), -1,
-                                          as_output ? descriptor : -1, errors, &descriptor, &as_descriptor,
-                                          as_output ? 0 : 1, &child->pid, NULL, NULL, NULL, error)) {
+    int log = log_relay_descriptor();
+    if (!g_spawn_async_with_pipes_and_fds(
+            NULL, (const char *const *)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, bind_to_parent,
+            GINT_TO_POINTER(getpid()), -1, as_output ? descriptor : log, errors >= 0 ? errors : log,
+            &descriptor, &as_descriptor, as_output ? 0 : 1, &child->pid, NULL, NULL, NULL, error)) {
         child_destroy(child);
         return NULL;
     }

@@ -12,7 +12,7 @@ struct event_base;
 typedef void child_exit_fn(int status, void *data);
 
 /* The child gets the caller's `descriptor` as `as_descriptor`; its standard error is `errors`, or the
- * daemon's if that is -1. The caller still closes its own. */
+ * log if that is -1. The caller still closes its own. */
 struct child *child_spawn(struct event_base *base, char **argv, int descriptor, int as_descriptor, int errors,
                           child_exit_fn *exited, void *data, GError **error);
 
