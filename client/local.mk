@@ -26,6 +26,7 @@ client_libclient_a_SOURCES += client/core/queue.c client/core/queue.h
 client_libclient_a_SOURCES += client/core/search_program.c client/core/search_program.h
 client_libclient_a_SOURCES += client/core/services.h
 client_libclient_a_SOURCES += client/core/task.c client/core/task.h
+client_libclient_a_SOURCES += client/core/expiry.c client/core/expiry.h
 client_libclient_a_SOURCES += client/core/log_relay.c client/core/log_relay.h
 client_libclient_a_SOURCES += client/core/timer.c client/core/timer.h
 client_libclient_a_SOURCES += client/core/values.c client/core/values.h

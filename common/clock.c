@@ -15,10 +15,15 @@ double clock_now(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+double clock_boot(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
+}
+
 double clock_slept(void)
 {
     double awake = clock_now();
-    return read_clock(CLOCK_BOOTTIME) - awake;
+    return clock_boot() - awake;
 }
 
 double clock_wall(void)

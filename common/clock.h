@@ -4,6 +4,9 @@
 /* For durations: never jumps, and stands still while the machine sleeps. */
 double clock_now(void);
 
+/* The same, but it goes on while the machine sleeps. */
+double clock_boot(void);
+
 /* How long the machine has slept since it booted. Readings differ a little even without a sleep. */
 double clock_slept(void);
 

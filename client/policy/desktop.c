@@ -8,6 +8,7 @@
 #include "common/clock.h"
 
 #define LOGIND "org.freedesktop.login1"
+#define TERMINAL_STAMP_S 8 /* the kernel keeps the time of a terminal's last input no more finely */
 #define SESSION LOGIND ".Session"
 #define PATIENCE_US (2 * G_USEC_PER_SEC)
 
@@ -50,9 +51,12 @@ static enum desktop_answer judge(const struct session *session, double quiet_s)
 {
     if (!g_str_has_prefix(session->class, "user") || !session->active || session->locked || session->idle)
         return DESKTOP_NO;
-    if (g_str_equal(session->type, "tty"))
-        return clock_wall() - (double)session->changed_us / G_USEC_PER_SEC < quiet_s ? DESKTOP_YES
-                                                                                     : DESKTOP_NO;
+    if (g_str_equal(session->type, "tty")) {
+        /* Input that lies in the future came before the clock was set back. Any since would have replaced it.
+         */
+        double age_s = clock_wall() - (double)session->changed_us / G_USEC_PER_SEC;
+        return age_s > -TERMINAL_STAMP_S && age_s < quiet_s ? DESKTOP_YES : DESKTOP_NO;
+    }
     if (g_str_equal(session->type, "unspecified"))
         return DESKTOP_NO;
     return session->changed_us || g_regex_match_simple("gnome|ubuntu", session->desktop, G_REGEX_CASELESS, 0)

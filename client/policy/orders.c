@@ -2,23 +2,23 @@
 
 #include <math.h>
 
+#include "client/core/expiry.h"
 #include "client/core/timer.h"
 #include "client/core/values.h"
 #include "client/devices/devices.h"
 #include "client/policy/choices.h"
 #include "client/scheduler/dispatch.h"
-#include "common/clock.h"
 #include "common/log.h"
 
 #define HOLDER "paused"
-/* Timers stand still while the machine sleeps, but an order ends by the wall clock. */
+/* Timers stand still while the machine sleeps, but an order's time runs on. */
 #define LONGEST_WAIT_S 5.0
 
 static const char *const mode_names[] = {"auto", "always", "drain", "pause"};
 
 struct orders {
     struct services *services;
-    json_t *given; /* of {gpu, mode, until} */
+    json_t *given; /* of {gpu, mode}, with an expiry if it has an end */
     struct timer *timer;
 };
 
@@ -35,13 +35,6 @@ static enum order_mode mode_of(const json_t *order)
     return ORDER_AUTO;
 }
 
-/* INFINITY if it has no end. */
-static double seconds_left_of(const json_t *order)
-{
-    double until = values_get_real(order, "until");
-    return until > 0 ? until - clock_wall() : INFINITY;
-}
-
 /* NULL if there is none. */
 static const json_t *order_for(const struct orders *orders, const struct device *device)
 {
@@ -49,7 +42,7 @@ static const json_t *order_for(const struct orders *orders, const struct device 
     for (size_t i = 0; i < json_array_size(orders->given); i++) {
         const json_t *order = json_array_get(orders->given, i);
         const char *gpu = values_get_text(order, "gpu", NULL);
-        if (seconds_left_of(order) <= 0)
+        if (expiry_left_s(order) <= 0)
             continue;
         if (!gpu)
             general = order;
@@ -64,14 +57,15 @@ enum order_mode orders_mode(const struct services *services, const struct device
 {
     const json_t *order = order_for(services->orders, device);
     if (seconds_left)
-        *seconds_left = isfinite(seconds_left_of(order)) ? seconds_left_of(order) : 0;
+        *seconds_left = isfinite(expiry_left_s(order)) ? expiry_left_s(order) : 0;
     return mode_of(order);
 }
 
 static char *describe(const json_t *order, const char *state)
 {
-    g_autoptr(GDateTime) end = g_date_time_new_from_unix_local((gint64)values_get_real(order, "until"));
-    g_autofree char *when = end && isfinite(seconds_left_of(order)) ? g_date_time_format(end, "%F %T") : NULL;
+    double until = expiry_time(order);
+    g_autoptr(GDateTime) end = isfinite(until) ? g_date_time_new_from_unix_local((gint64)until) : NULL;
+    g_autofree char *when = end ? g_date_time_format(end, "%F %T") : NULL;
     return g_strdup_printf("%s by the user until %s", state, when ? when : "'pulsard resume'");
 }
 
@@ -106,7 +100,7 @@ static void review(void *data)
     size_t count = json_array_size(orders->given);
     double soonest = INFINITY;
     for (size_t i = count; i-- > 0;) {
-        double left = seconds_left_of(json_array_get(orders->given, i));
+        double left = expiry_left_s(json_array_get(orders->given, i));
         if (left > 0)
             soonest = fmin(soonest, left);
         else
@@ -136,10 +130,11 @@ void orders_give(struct services *services, const char *gpu, enum order_mode mod
         if (g_strcmp0(own, gpu) == 0 || (!gpu && (mode < ORDER_DRAIN || mode_of(order) != ORDER_PAUSE)))
             json_array_remove(orders->given, i);
     }
-    double until = seconds > 0 ? clock_wall() + fmin(seconds, ORDER_LONGEST_S) : NAN;
+    json_auto_t *fresh = json_pack("{so ss}", "gpu", values_text(gpu), "mode", mode_names[mode]);
+    if (seconds > 0)
+        expiry_set(fresh, fmin(seconds, ORDER_LONGEST_S));
     if (mode != ORDER_AUTO || (gpu && order_for(orders, NULL)))
-        json_array_append_new(orders->given, json_pack("{so ss so}", "gpu", values_text(gpu), "mode",
-                                                       mode_names[mode], "until", values_real(until)));
+        json_array_append(orders->given, fresh);
     log_info("%s: set to %s by the user", gpu ? gpu : "every card", mode_names[mode]);
     choices_save(services->store, "orders", orders->given);
     devices_reconsider(services->devices);
@@ -151,12 +146,14 @@ json_t *orders_to_json(const struct services *services)
     static const char *const states[] = {"resumed", "forced to run", "drained", "paused"};
     json_t *shown = json_array();
     for (size_t i = 0; i < json_array_size(services->orders->given); i++) {
-        json_auto_t *order = json_copy(json_array_get(services->orders->given, i));
+        const json_t *order = json_array_get(services->orders->given, i);
         g_autofree char *text = mode_of(order) == ORDER_AUTO ? g_strdup("resumed by the user")
                                                              : describe(order, states[mode_of(order)]);
-        json_object_set_new(order, "text", values_text(text));
-        if (seconds_left_of(order) > 0)
-            json_array_append(shown, order);
+        if (expiry_left_s(order) > 0)
+            json_array_append_new(
+                shown, json_pack("{so ss so so}", "gpu", values_text(values_get_text(order, "gpu", NULL)),
+                                 "mode", mode_names[mode_of(order)], "until", values_real(expiry_time(order)),
+                                 "text", values_text(text)));
     }
     return shown;
 }

@@ -125,7 +125,10 @@ static void take_work(struct boinc_project *project, const struct xml *reply, in
 void intake_reply(struct boinc_project *project, const struct xml *reply, int new_tasks[BOINC_RESOURCES])
 {
     g_autoptr(GError) error = NULL;
+    int hostid = project->account->hostid;
     boinc_account_read_reply(project->account, reply);
+    if (hostid != 0 && hostid != project->account->hostid)
+        project_renew_host_cpid(project);
     if (!boinc_account_read_key(project->account, reply, &error))
         log_warning("%s: %s", project->row->name, error->message);
 

@@ -2,11 +2,12 @@
 
 #include <math.h>
 
-#include "client/core/values.h"
+#include "client/core/expiry.h"
 #include "client/sources/boinc/state.h"
 #include "common/clock.h"
 
-/* A Unix time, or true for no end. It is kept with the local project, the one row that always exists. */
+/* An expiry, a bare Unix time, or true for no end. It is kept with the local project, the one row that always
+ * exists. */
 #define STORED_AS "network_off_until"
 
 static const double MOST_SECONDS = 366 * 86400.0;
@@ -15,6 +16,8 @@ double network_off_s(const struct services *services)
 {
     const struct project *local = queue_find_project(services->queue, PROJECT_LOCAL);
     const json_t *until = json_object_get(local->source_data, STORED_AS);
+    if (json_is_object(until))
+        return fmax(expiry_left_s(until), 0);
     return json_is_true(until) ? INFINITY : fmax(json_number_value(until) - clock_wall(), 0);
 }
 
@@ -32,7 +35,9 @@ void network_route(struct api_request *request)
         return;
     struct queue *queue = request->services->queue;
     struct project *local = queue_find_project(queue, PROJECT_LOCAL);
-    json_t *until = json_is_true(on) ? json_null() : span ? json_real(clock_wall() + seconds) : json_true();
+    json_t *until = json_is_true(on) ? json_null() : span ? json_object() : json_true();
+    if (json_is_object(until))
+        expiry_set(until, seconds);
     json_object_set_new(local->source_data, STORED_AS, until);
     queue_save_project(queue, local);
     const GPtrArray *rows = queue_projects(queue);

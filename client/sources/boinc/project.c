@@ -1,7 +1,6 @@
 /* Opens and closes a project, and gives the other files its settings, its clock and its messages. */
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "client/core/timer.h"
 #include "client/core/values.h"
@@ -20,17 +19,9 @@ enum { KEPT_MESSAGES = 10 };
 /* Clocks that agree this well are taken to agree. */
 static const double LEAST_SKEW_S = 60;
 
-/* Never jumps, and goes on while the machine sleeps, as deadlines do. */
-static double since_boot(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 double project_server_time(const struct boinc_project *project)
 {
-    return since_boot() + project->clock_offset;
+    return clock_boot() + project->clock_offset;
 }
 
 void project_set_server_time(struct boinc_project *project, double time)
@@ -38,14 +29,32 @@ void project_set_server_time(struct boinc_project *project, double time)
     double skew_s = time - clock_wall();
     project->clock_known = true;
     project->account->skew_s = fabs(skew_s) < LEAST_SKEW_S ? 0 : skew_s;
-    project->clock_offset = clock_wall() + project->account->skew_s - since_boot();
+    project->clock_offset = clock_wall() + project->account->skew_s - clock_boot();
+}
+
+static char *make_host_cpid(void)
+{
+    g_autofree char *random = g_uuid_string_random();
+    return g_compute_checksum_for_string(G_CHECKSUM_MD5, random, -1);
+}
+
+void project_renew_host_cpid(struct boinc_project *project)
+{
+    g_autofree char *fresh = make_host_cpid();
+    log_info(
+        "%s: it takes this for a new computer, as after a copy of the state; the cross-project id is now %s",
+        project->row->name, fresh);
+    for (unsigned i = 0; i < project->hub->projects->len; i++) {
+        struct boinc_project *each = project->hub->projects->pdata[i];
+        shape_set_text(&each->account->host_cpid, fresh);
+        project_save(each);
+    }
 }
 
 /* One id for this installation, whatever the project, and never a stock client's. */
 static void choose_host_cpid(struct boinc_project *project)
 {
-    g_autofree char *random = g_uuid_string_random();
-    g_autofree char *fresh = g_compute_checksum_for_string(G_CHECKSUM_MD5, random, -1);
+    g_autofree char *fresh = make_host_cpid();
     const struct boinc_project *first = project->hub->projects->pdata[0];
     shape_set_text(&project->account->host_cpid, first == project ? fresh : first->account->host_cpid);
 }
@@ -99,7 +108,7 @@ struct boinc_project *project_open(struct services *services, struct project *ro
     project->downloads = lane_create(project);
     project->uploads = lane_create(project);
     project->leave = timer_new(services->base, finish_detach, project);
-    project->clock_offset = clock_wall() + account->skew_s - since_boot();
+    project->clock_offset = clock_wall() + account->skew_s - clock_boot();
     /* A clock that was set back does not make the delay longer than the server asked for. */
     project->pace.delay_until = clock_now() + fmin(account->delay_until - clock_wall(), account->delay_s);
     project->hub = hub_join(services, project);

@@ -110,6 +110,10 @@ struct boinc_project *project_of(const struct project *row);
 struct boinc_project *project_keep(struct boinc_project *project);
 bool project_release(struct boinc_project *project);
 
+/* Gives all projects a new one. A server that replaces a host's id has seen two computers use it, and would
+ * merge them again if they kept one cross-project id. */
+void project_renew_host_cpid(struct boinc_project *project);
+
 void project_save(struct boinc_project *project);
 double project_setting(const struct boinc_project *project, const char *name);
 double project_share(const struct boinc_project *project);
