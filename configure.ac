@@ -23,7 +23,7 @@ AC_ARG_ENABLE([sanitizers],
 AM_CONDITIONAL([SANITIZE], [test "$enable_sanitizers" = yes])
 
 PKG_CHECK_MODULES([COMMON], [glib-2.0 >= 2.72 jansson zlib])
-PKG_CHECK_MODULES([DAEMON], [libcurl libevent sqlite3 libconfuse libcrypto libsystemd])
+PKG_CHECK_MODULES([DAEMON], [libcurl libevent sqlite3 libconfuse libcrypto libseccomp >= 2.5 libsystemd])
 PKG_CHECK_MODULES([FFTW], [fftw3f])
 PKG_CHECK_MODULES([OPENCL], [OpenCL])
 

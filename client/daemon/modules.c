@@ -2,6 +2,7 @@
 
 #include "client/api/server.h"
 #include "client/daemon/notify.h"
+#include "client/daemon/privacy.h"
 #include "client/daemon/upkeep.h"
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/monitor/monitor.h"
@@ -15,6 +16,7 @@
 
 // clang-format off
 const struct module modules_table[] = {
+    {privacy_start, privacy_stop},
     {upkeep_start, upkeep_stop},
     {gui_rpc_start, gui_rpc_stop},
     {reload_start, reload_stop},

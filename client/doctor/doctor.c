@@ -8,9 +8,11 @@
 #include "client/commands/output.h"
 #include "client/core/pool.h"
 #include "client/core/values.h"
+#include "client/daemon/privacy.h"
 #include "client/daemon/state.h"
 #include "client/devices/probe.h"
 #include "client/slot/contain.h"
+#include "client/slot/filter.h"
 
 #define GIB ((double)(1 << 30))
 #define LOW_DISK_GIB 1.0
@@ -131,6 +133,21 @@ static void check_landlock(struct exam *exam)
                     "there is no Landlock, so projects' applications can read account keys and the token");
 }
 
+static void check_modes(struct exam *exam)
+{
+    const char *obstacle = filter_obstacle();
+    if (obstacle)
+        doctor_find(
+            exam, FINDING_WARNING, "filter", "kernel",
+            "The daemon puts the modes of its own files back. Attach only to projects that you trust.",
+            "%s, so projects' applications can change the modes of files", obstacle);
+    g_autoptr(GPtrArray) exposed = privacy_exposed(exam->services.state_dir);
+    for (unsigned i = 0; i < exposed->len; i++)
+        doctor_find(exam, FINDING_PROBLEM, "modes", exposed->pdata[i],
+                    "Start the daemon again, which closes it, or use 'chmod 600'.",
+                    "it holds secrets, and its mode lets other users in");
+}
+
 static size_t count_findings(const json_t *findings, enum finding_level level)
 {
     size_t count = 0;
@@ -160,6 +177,7 @@ static bool doctor(const struct invocation *invocation, GError **error G_GNUC_UN
     struct exam exam = {.services = {.settings = invocation->settings, .state_dir = invocation->state_dir},
                         .root = root ? root : "",
                         .findings = json_array()};
+    check_modes(&exam); /* before the state is opened, which may rewrite a file */
     check_daemon(&exam, invocation);
     exam.services.base = event_base_new();
     exam.services.pool = pool_create(exam.services.base);

@@ -14,6 +14,7 @@
 #include "client/scheduler/stint.h"
 #include "client/sensors/meter.h"
 #include "client/slot/contain.h"
+#include "client/slot/filter.h"
 #include "client/slot/keeper.h"
 #include "client/slot/order.h"
 #include "client/slot/tree.h"
@@ -301,6 +302,10 @@ static void run_task(void *state, struct task *task)
         g_autofree char *warning = contain_describe();
         log_warning("%s", warning);
     }
+    const char *obstacle = slots->warned ? NULL : filter_obstacle();
+    if (obstacle)
+        log_warning("%s, so projects' applications can change the modes of files; pulsard puts its own back",
+                    obstacle);
     slots->warned = true;
 
     /* This very program, even if a package has replaced it on the disk. */

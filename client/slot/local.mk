@@ -1,6 +1,9 @@
 # Projects' own applications: the runner in the daemon, and the keeper of each slot.
 client_libclient_a_SOURCES += client/runners/slots.c client/runners/slots.h
+client_libclient_a_SOURCES += client/daemon/privacy.c client/daemon/privacy.h
+client_libclient_a_SOURCES += client/slot/attributes.c client/slot/attributes.h
 client_libclient_a_SOURCES += client/slot/contain.c client/slot/contain.h
+client_libclient_a_SOURCES += client/slot/filter.c client/slot/filter.h
 client_libclient_a_SOURCES += client/slot/folder.c client/slot/folder.h
 client_libclient_a_SOURCES += client/slot/init_data.c client/slot/init_data.h
 client_libclient_a_SOURCES += client/slot/keeper.c client/slot/keeper.h

@@ -90,6 +90,14 @@ struct tree_usage tree_measure(void)
     return usage;
 }
 
+bool tree_holds(pid_t pid)
+{
+    for (struct process process = {pid}; read_process(&process); process = (struct process){process.parent})
+        if (process.parent == getpid())
+            return true;
+    return false;
+}
+
 void tree_kill(void)
 {
     for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {

@@ -1,6 +1,9 @@
 /* The processes that descend from this one. As their subreaper it loses none, whatever they do to detach. */
 #pragma once
 
+#include <stdbool.h>
+#include <sys/types.h>
+
 /* Every application's environment holds its slot's path under this name. */
 #define TREE_MARK "PULSARD_SLOT"
 
@@ -10,6 +13,9 @@ struct tree_usage {
 };
 
 struct tree_usage tree_measure(void);
+
+/* Whether a process or a thread is among them. */
+bool tree_holds(pid_t pid);
 
 /* Kills them all, and returns when the last has been reaped. */
 void tree_kill(void);

@@ -1,13 +1,17 @@
 """What a project's application can and cannot reach. Every target is the test's own."""
 
 import ctypes
+import json
+import os
+import platform
 import socket
+import stat
 import subprocess
 import sys
 
 import pytest
 from applications import SUCCESS, configure, open_gate, said, serve, wait_for_checkpoint
-from daemon import ON_CPU, PATIENCE_S, wait_for
+from daemon import ON_CPU, wait_for
 from loopback import KEY, File, Project
 
 LANDLOCK_CREATE_RULESET, ASK_VERSION = 444, 1
@@ -125,27 +129,157 @@ def test_a_link_in_place_of_an_output_or_the_log_sends_nothing(pulsard, project,
     assert KEY not in project.log_of("log_0")
 
 
-# Runs a command under a filter that answers Landlock's first call as an old kernel does.
-WITHOUT_LANDLOCK = f"""
+def python(code):
+    return f'/usr/bin/python3 -c "import ctypes, os, resource, struct, threading; {code}"'
+
+
+def attributes(*paths):
+    return [(stat.S_IMODE((s := path.stat()).st_mode), s.st_mtime, os.listxattr(path)) for path in paths]
+
+
+def mode_of(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+# Owner, group and others may each read and write.
+OPEN_ACCESS_LIST = "struct.pack('<I' + 3 * 'HHi', 2, 1, 6, -1, 4, 6, -1, 32, 6, -1)"
+
+
+def test_an_application_changes_attributes_only_in_its_own_folders(pulsard, project, tmp_path):
+    (diary := tmp_path / "diary").touch(0o600)
+    (library := tmp_path / "library").touch(0o600)
+    (tmp_path / "scratch").mkdir()
+    paths = f'app_read_paths = "{library}"\napp_write_paths = "{tmp_path}/scratch"'
+    configure(pulsard, f"report_at_once = true\n{paths}")
+    serve(pulsard, project)
+    daemon, folder = pulsard.start(*ON_CPU).process.pid, project.folder(pulsard)
+    before = attributes(diary, library), os.getpriority(os.PRIO_PROCESS, daemon)
+
+    def changes(path):
+        return f"touch -d @5.25 {path} && chmod 751 {path} && test $(stat -c %a,%.2Y {path}) = 751,5.25"
+
+    needed = {
+        "slot": f"mkdir d && cd d && {changes('f')} && {changes('.')}",
+        "temporary": changes("$TMPDIR/f"),
+        "project": changes(f"{folder}/f"),
+        "granted": changes(f"{tmp_path}/scratch/f"),
+        "copy": "cp -a d e && test $(stat -c %a,%Y e/f) = 751,5",
+        "unpack": f"ln -s {diary} d/l && tar cf t d && cd e && tar xpf ../t && test $(stat -c %a d/f) = 751",
+        "move": f"install -m 700 /bin/true i && ln i {folder}/i && {folder}/i",
+        "own-link": f"ln -s {diary} own && touch -h -d @7 own && test $(stat -c %Y own) = 7",
+        "own-group": "chgrp $(id -g) d/f",
+        "by-descriptor": "exec 7>g && chmod 604 /proc/self/fd/7 && test $(stat -c %a g) = 604",
+        "nameless": python("os.fchmod(os.memfd_create('m'), 0o700)"),
+        "missing": "chmod 600 nothing 2>&1 | grep 'No such'",
+        "own-limit": "ulimit -n 99 && { sleep 9 & prlimit -p $! -n50 && renice 19 -p $! && kill $!; }",
+        "own-thread": python("os.sched_setaffinity(threading.get_native_id(), os.sched_getaffinity(0))"),
+    }
+    forbidden = {
+        "state": "chmod 755 ../..",
+        "keys": "chmod 644 ../../accounts.db",
+        "slots": "chmod 755 ..",
+        "through-link": f"ln -s {diary} link && chmod 644 link",
+        "through-proc": f"chmod 644 /proc/self/root{diary}",
+        "readable": python(f"os.fchmod(os.open('{library}', os.O_RDONLY), 0o644)"),
+        "from-folder": python(f"os.chmod('diary', 0o644, dir_fd=os.open('{tmp_path}', os.O_PATH))"),
+        "fchmodat2": python(f"assert ctypes.CDLL(None).syscall(452, -100, b'{diary}', 0o644, 0) == 0"),
+        "access-list": python(f"os.setxattr('{diary}', 'system.posix_acl_access', {OPEN_ACCESS_LIST})"),
+        "io_uring": python("assert ctypes.CDLL(None).syscall(425, 1, ctypes.create_string_buffer(120)) >= 0"),
+        "times": python(f"os.utime('{diary}', (1, 1))"),
+        "group": f"chgrp $(id -g) {diary}",
+        "daemon-limit": f"prlimit -p {daemon} --core=0",
+        "daemon-priority": f"renice 1 -p {daemon}",
+        "daemon-class": f"chrt -b -p 0 {daemon}",
+        "daemon-disk-class": f"ionice -c 2 -p {daemon}",
+        "daemon-processors": python(f"os.sched_setaffinity({daemon}, os.sched_getaffinity(0))"),
+    }
+    assert attempt(pulsard, project, needed | forbidden) == set(needed)
+    assert (attributes(diary, library), os.getpriority(os.PRIO_PROCESS, daemon)) == before
+    assert (mode_of(pulsard.state), mode_of(pulsard.state / "accounts.db")) == (0o700, 0o600)
+
+
+# It needs no 32-bit C library. Its status has a bit for each call that failed.
+PROGRAM_OF_32_BITS = """
+static int fails(int number, const void *a, int b, int c)
+{
+    __asm__ volatile("int $0x80" : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory");
+    return number != 0;
+}
+void _start(void)
+{
+    enum { EXIT = 1, CHMOD = 15, CHOWN16 = 182, UTIMES = 271 };
+    static const int times[] = {3, 0, 5, 250000};
+    fails(EXIT, (void *)(fails(CHMOD, "f", 0751, 0) | fails(CHOWN16, "f", 0xffff, 0xffff) << 1 |
+                         fails(UTIMES, "f", (int)times, 0) << 2), 0, 0);
+}
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for x86")
+def test_a_32_bit_program_is_held_to_the_same(pulsard, project, tmp_path):
+    (tmp_path / "f").touch(0o600)
+    program = tmp_path / "program"
+    flags = ["-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector", "-xc", "-"]
+    subprocess.run(["cc", *flags, "-o", program], input=PROGRAM_OF_32_BITS, text=True, check=True)
+    configure(pulsard, f'report_at_once = true\napp_read_paths = "{program}"')
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    commands = {
+        "own": f"touch f && {program} && test $(stat -c %a,%.2Y f) = 751,5.25",
+        "be-refused": f"cd {tmp_path}; {program}; test $? = 7",
+    }
+    assert attempt(pulsard, project, commands) == set(commands)
+
+
+def test_keys_that_were_left_open_are_named_by_doctor_and_closed_by_a_start(pulsard, project):
+    serve(pulsard, project)
+    pulsard.run_until_idle(*ON_CPU)
+    secrets = [pulsard.state / name for name in ("accounts.db", "mirror.db", "state.db")]
+    for path in secrets:
+        path.chmod(0o644)
+    findings = json.loads(pulsard.command("doctor", "--json", check=False).stdout)
+    assert {found["subject"] for found in findings if found["check"] == "modes"} == set(map(str, secrets))
+    pulsard.start(*ON_CPU)
+    assert {mode_of(path) for path in pulsard.state.glob("*.db*")} == {0o600}
+    assert "accounts.db had mode 644, which is now 600 again" in pulsard.log()
+
+
+# Runs a command under a filter that answers one call as an old kernel does.
+WITHOUT_CALL = """
 import ctypes, errno, os, struct, sys
 load, equals, give, fail, allow = 0x20, 0x15, 6, 0x50000, 0x7FFF0000
-steps = [(load, 0, 0, 0), (equals, 0, 1, {LANDLOCK_CREATE_RULESET})]
+steps = [(load, 0, 0, 0), (equals, 0, 1, int(sys.argv[1]))]
 steps += [(give, 0, 0, fail | errno.ENOSYS), (give, 0, 0, allow)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
 prctl, no_new_privileges, seccomp = ctypes.CDLL(None).prctl, 38, 22
 assert prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
 assert prctl(seccomp, ctypes.c_ulong(2), struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
-os.execv(sys.argv[1], sys.argv[1:])
+os.execv(sys.argv[2], sys.argv[2:])
 """
 
 
-def test_a_kernel_without_landlock_is_named_and_tasks_still_run(pulsard, project):
-    def run(*words):
-        command = [sys.executable, "-c", WITHOUT_LANDLOCK, *pulsard.argv(*words)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=False)
+def take_away(pulsard, call):
+    argv = pulsard.argv
+    pulsard.argv = lambda *words: [sys.executable, "-c", WITHOUT_CALL, str(call), *argv(*words)]
 
-    assert "there is no Landlock" in run("doctor").stdout
+
+def test_a_kernel_without_landlock_is_named_and_tasks_still_run(pulsard, project):
     serve(pulsard, project)
+    take_away(pulsard, LANDLOCK_CREATE_RULESET)
+    assert "there is no Landlock" in pulsard.command("doctor", check=False).stdout
     project.add_job("a", "app")
-    assert "this kernel has no Landlock" in run("run", "--until-idle", *ON_CPU).stderr
+    pulsard.run_until_idle(*ON_CPU)
+    assert "this kernel has no Landlock" in pulsard.log()
     assert project.outcomes() == {"a_0": SUCCESS}
+
+
+def test_without_a_filter_the_modes_are_put_back(pulsard, project):
+    configure(pulsard, "report_at_once = true")
+    serve(pulsard, project)
+    take_away(pulsard, ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"seccomp"))
+    assert "can change the modes" in pulsard.command("doctor", check=False).stdout
+    pulsard.start(*ON_CPU)
+    assert attempt(pulsard, project, {"open": "chmod 755 ../.. && chmod 644 ../../state.db"}) == {"open"}
+    told = ["can change the modes", "state had mode 755", "state.db had mode 644"]
+    wait_for(lambda: all(words in pulsard.log() for words in told), "the warnings")
+    assert (mode_of(pulsard.state), mode_of(pulsard.state / "state.db")) == (0o700, 0o600)
