@@ -153,7 +153,7 @@ static bool check_names(struct api_request *request, char **names, const json_t 
                         enum task_action action)
 {
     const struct queue *queue = request->services->queue;
-    g_autoptr(GHashTable) claims = action == TASK_RETRY ? local_claims(queue) : NULL;
+    g_autoptr(GHashTable) claims = g_hash_table_new(g_str_hash, g_str_equal); /* of these retries */
     for (char **name = names; *name; name++) {
         g_autoptr(GPtrArray) live = find_live(queue, *name);
         const json_t *record = json_object_get(records, *name);
@@ -170,8 +170,9 @@ static bool check_names(struct api_request *request, char **names, const json_t 
             return false;
         }
         const char *output = values_get_text(record, "output", "");
-        const char *claimant = queues_again ? g_hash_table_lookup(claims, output) : NULL;
-        if (claimant && !g_str_equal(claimant, *name)) {
+        const struct task *writer = queue_find_output(queue, output);
+        const char *claimant = writer ? writer->name : g_hash_table_lookup(claims, output);
+        if (queues_again && claimant && !g_str_equal(claimant, *name)) {
             api_refuse(request, API_BAD_REQUEST, "%s: %s is already the output of the task %s", *name, output,
                        claimant);
             return false;
@@ -179,7 +180,11 @@ static bool check_names(struct api_request *request, char **names, const json_t 
         if (queues_again)
             g_hash_table_insert(claims, (void *)output, *name);
     }
-    return true;
+    g_autoptr(GError) error = NULL;
+    if (!g_hash_table_size(claims) || local_check_room(request->services, g_hash_table_size(claims), &error))
+        return true;
+    api_refuse(request, API_BAD_REQUEST, "%s", error->message);
+    return false;
 }
 
 static void act_on_tasks(struct api_request *request, const json_t *records, enum task_action action)

@@ -38,6 +38,7 @@ struct queue {
     struct store *store;
     GPtrArray *projects;
     GHashTable *by_id;
+    GHashTable *by_output; /* path -> GPtrArray of tasks that name it */
     int64_t last_id;
     int keep_records; /* or 0 for all */
     GArray *observers;
@@ -146,10 +147,29 @@ static void leave_phase(struct task *task)
     g_clear_pointer(&task->place, g_sequence_remove);
 }
 
+static void claim_output(struct queue *queue, struct task *task)
+{
+    const char *output = values_get_text(task->extra, "output", NULL);
+    GPtrArray *claimants = output ? g_hash_table_lookup(queue->by_output, output) : NULL;
+    if (output && !claimants)
+        g_hash_table_insert(queue->by_output, g_strdup(output), claimants = g_ptr_array_new());
+    if (claimants)
+        g_ptr_array_add(claimants, task);
+}
+
+static void release_output(struct queue *queue, struct task *task)
+{
+    const char *output = values_get_text(task->extra, "output", "");
+    GPtrArray *claimants = g_hash_table_lookup(queue->by_output, output);
+    if (claimants && g_ptr_array_remove(claimants, task) && !claimants->len)
+        g_hash_table_remove(queue->by_output, output);
+}
+
 static void enter_task(struct queue *queue, struct task *task, enum task_phase phase)
 {
     g_hash_table_insert(queue->by_id, &task->id, task);
     g_hash_table_replace(account_of(task->project)->by_name, task->name, task);
+    claim_output(queue, task);
     enter_phase(task, phase);
 }
 
@@ -210,6 +230,8 @@ struct queue *queue_load(struct store *store, GError **error)
     queue->store = store;
     queue->projects = g_ptr_array_new_with_free_func(free_project);
     queue->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)task_destroy);
+    queue->by_output =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
     queue->observers = observers_create();
     if (load_projects(queue, error) && load_tasks(queue, error) && load_last_id(queue, error))
         return queue;
@@ -220,6 +242,7 @@ struct queue *queue_load(struct store *store, GError **error)
 void queue_destroy(struct queue *queue)
 {
     g_hash_table_unref(queue->by_id);
+    g_hash_table_unref(queue->by_output);
     g_ptr_array_unref(queue->projects);
     g_array_unref(queue->observers);
     g_free(queue);
@@ -399,6 +422,7 @@ void queue_retire(struct queue *queue, struct task *task)
     queue_announce(queue, task, TASK_EVENT_RETIRED);
     store_write(queue->store, "DELETE FROM tasks WHERE id = ?", json_pack("[I]", (json_int_t)task->id));
     g_hash_table_remove(account_of(task->project)->by_name, task->name);
+    release_output(queue, task);
     g_hash_table_remove(queue->by_id, &task->id);
 }
 
@@ -411,6 +435,17 @@ struct task *queue_find_name(const struct queue *queue G_GNUC_UNUSED, const stru
                              const char *name)
 {
     return g_hash_table_lookup(account_of(project)->by_name, name);
+}
+
+struct task *queue_find_output(const struct queue *queue, const char *output)
+{
+    const GPtrArray *claimants = g_hash_table_lookup(queue->by_output, output);
+    for (unsigned i = 0; claimants && i < claimants->len; i++) {
+        struct task *task = claimants->pdata[i];
+        if (task->outcome == TASK_OPEN || task->outcome == TASK_DONE)
+            return task;
+    }
+    return NULL;
 }
 
 unsigned queue_count(const struct queue *queue, const struct project *project, enum task_phase phase)

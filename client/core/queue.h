@@ -58,6 +58,9 @@ void queue_retire(struct queue *queue, struct task *task);
 struct task *queue_find(const struct queue *queue, int64_t id);
 struct task *queue_find_name(const struct queue *queue, const struct project *project, const char *name);
 
+/* The task that is to write this path, or has: its extra field "output", which is set before it is added. */
+struct task *queue_find_output(const struct queue *queue, const char *output);
+
 /* How many live tasks are in a phase, in constant time. A NULL project means all. */
 unsigned queue_count(const struct queue *queue, const struct project *project, enum task_phase phase);
 

@@ -161,38 +161,24 @@ static void check_off_loop(void *data)
                               stamps_take(stamper, *file, submission->bank, submission->zap));
 }
 
-GHashTable *local_claims(const struct queue *queue)
-{
-    g_autoptr(GPtrArray) live = queue_tasks(queue, queue_find_project(queue, PROJECT_LOCAL));
-    GHashTable *claims = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < live->len; i++) {
-        const struct task *task = live->pdata[i];
-        if (task->outcome == TASK_OPEN || task->outcome == TASK_DONE)
-            g_hash_table_insert(claims, (void *)values_get_text(task->extra, "output", ""), task->name);
-    }
-    return claims;
-}
-
 static bool check_unclaimed(const struct submission *submission, GError **error)
 {
-    g_autoptr(GHashTable) claims = local_claims(submission->request->services->queue);
     for (char **file = submission->files; *file; file++) {
         g_autofree char *output = output_of(submission, *file);
-        const char *claimant = g_hash_table_lookup(claims, output);
+        const struct task *claimant = queue_find_output(submission->request->services->queue, output);
         if (claimant)
-            return error_set(error, ERROR_VALUE, "%s is already the output of the task %s", output, claimant);
+            return error_set(error, ERROR_VALUE, "%s is already the output of the task %s", output,
+                             claimant->name);
     }
     return true;
 }
 
-static bool check_room(const struct submission *submission, GError **error)
+bool local_check_room(const struct services *services, unsigned more, GError **error)
 {
-    const struct services *services = submission->request->services;
     const struct project *local = queue_find_project(services->queue, PROJECT_LOCAL);
     unsigned limit = (unsigned)settings_int(services->settings, "max_local_tasks", NULL), queued = 0;
     for (int phase = 0; phase < TASK_ENDED; phase++)
         queued += queue_count(services->queue, local, phase);
-    unsigned more = g_strv_length(submission->files);
     return queued + more <= limit ||
            error_set(error, ERROR_VALUE,
                      "%u tasks are queued, and %u more would pass the limit of %u (max_local_tasks)", queued,
@@ -241,7 +227,8 @@ static void on_checked(void *data)
         pool_post(services->pool, on_checked, submission);
         return;
     }
-    if (!submission->error && check_room(submission, &submission->error))
+    if (!submission->error &&
+        local_check_room(services, g_strv_length(submission->files), &submission->error))
         check_unclaimed(submission, &submission->error);
     if (submission->error) {
         api_refuse(submission->request, API_BAD_REQUEST, "%s", submission->error->message);

@@ -12,8 +12,8 @@ extern const struct source local_source;
 /* {files, bank, zap, flags, out_dir}, with absolute paths. Either every file becomes a task or none does. */
 void local_route_submit(struct api_request *request);
 
-/* Maps the outputs of live tasks to their names. The caller frees it before the queue changes. */
-GHashTable *local_claims(const struct queue *queue);
+/* Whether so many more tasks may be queued. */
+bool local_check_room(const struct services *services, unsigned more, GError **error);
 
 /* Takes an object of records. Each of a task that could be retried gains its files' "stamps", or else a
  * "refusal" that tells why not. It waits for the disk. */

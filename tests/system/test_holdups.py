@@ -198,3 +198,4 @@ def test_a_submission_past_the_limit_of_the_queue_is_refused_whole(scripted):
     assert scripted.status()["counts"]["ready"] == 2
     scripted.command("task", "t0-1", "cancel")
     scripted.command(*submission(scripted, 2, "more"))
+    assert "max_local_tasks" in scripted.command("task", "t0-1", "retry", check=False).stderr
