@@ -183,6 +183,13 @@ json_t *call_api(const struct invocation *invocation, const char *method, const 
     return NULL;
 }
 
+json_t *call_outcomes(const struct invocation *invocation, const struct call_range *range, GError **error)
+{
+    json_t *ids = json_pack("{so so}", "first_id", json_sprintf("%lld", range->first_id), "last_id",
+                            json_sprintf("%lld", range->last_id));
+    return call_api(invocation, "GET", "/api/outcomes", ids, error);
+}
+
 bool call_records(const struct invocation *invocation, struct call_range *range,
                   void (*visit)(json_t *record, void *data), void *data, GError **error)
 {

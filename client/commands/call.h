@@ -20,6 +20,9 @@ struct call_range {
 
 #define CALL_ALL_RECORDS ((struct call_range){0, 0, G_MAXINT64})
 
+/* The counts of the submitted tasks with those ids that are open, done and failed. The caller owns them. */
+json_t *call_outcomes(const struct invocation *invocation, const struct call_range *range, GError **error);
+
 /* Visits the records of ended tasks, in the order of their ending. */
 bool call_records(const struct invocation *invocation, struct call_range *range,
                   void (*visit)(json_t *record, void *data), void *data, GError **error);

@@ -117,9 +117,7 @@ static void name_failure(json_t *record, void *data)
 /* The records only name the failures, since they may be dropped before they are seen. */
 static bool take_count(const struct invocation *invocation, struct tally *tally, GError **error)
 {
-    json_t *ids = json_pack("{so so}", "first_id", json_sprintf("%lld", tally->range.first_id), "last_id",
-                            json_sprintf("%lld", tally->range.last_id));
-    json_auto_t *counts = call_api(invocation, "GET", "/api/outcomes", ids, error);
+    json_auto_t *counts = call_outcomes(invocation, &tally->range, error);
     progress_erase(&tally->bar);
     size_t failed = (size_t)values_get_real(counts, "failed");
     if (!counts ||

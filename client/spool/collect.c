@@ -73,11 +73,28 @@ static void tell_failure(json_t *record, void *data)
     log_error("%s %s: %s", values_get_text(record, "task", ""), state, values_get_text(record, "error", ""));
 }
 
+static bool tell_failures(struct collection *collection, const json_t *receipt, GError **error)
+{
+    struct call_range range = {0, json_integer_value(json_object_get(receipt, "first_id")), G_MAXINT64};
+    size_t earlier_faults = collection->faults;
+    if (!call_records(collection->invocation, &range, tell_failure, collection, error))
+        return false;
+    range.last_id = json_integer_value(json_object_get(receipt, "last_id"));
+    json_auto_t *counts = call_outcomes(collection->invocation, &range, error);
+    size_t failed = (size_t)values_get_real(counts, "failed"), named = collection->faults - earlier_faults;
+    if (failed > named) {
+        log_error("of the tasks for %s, %zu failed or were cancelled; the records of %zu are gone (see "
+                  "keep_records)",
+                  values_get_text(receipt, "out_dir", ""), failed, failed - named);
+        collection->faults++;
+    }
+    return counts != NULL;
+}
+
 static bool close_batch(struct collection *collection, Receipts *receipts, const json_t *receipt,
                         GError **error)
 {
-    struct call_range range = {0, json_integer_value(json_object_get(receipt, "first_id")), G_MAXINT64};
-    if (collection->tells && !call_records(collection->invocation, &range, tell_failure, collection, error))
+    if (collection->tells && !tell_failures(collection, receipt, error))
         return false;
     json_auto_t *dropped = ask(collection, "/api/spool/drop", NULL, error);
     if (dropped)

@@ -16,7 +16,8 @@ typedef struct receipts Receipts;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Receipts, receipts_close)
 
 /* Those for this state folder when it was opened: an array of {batch, out_dir, first_id, outputs}, where
- * outputs is an object whose keys are the results' names, and no task's id is under first_id. */
+ * outputs is an object whose keys are the results' names, and no task's id is under first_id. Once the batch
+ * is queued, first_id and last_id are those of its tasks. */
 const json_t *receipts_all(const struct receipts *receipts);
 
 bool receipts_add(struct receipts *receipts, json_t *receipt, GError **error);

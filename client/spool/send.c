@@ -148,6 +148,16 @@ static bool take_back(const struct sending *sending)
     return reply != NULL;
 }
 
+/* The tasks are queued whether this works or not; without it, only failures whose records are gone are
+ * missed. */
+static void note_ids(Receipts *receipts, json_t *receipt, const json_t *tasks)
+{
+    json_object_set(receipt, "first_id", json_object_get(json_array_get(tasks, 0), "id"));
+    json_object_set(receipt, "last_id",
+                    json_object_get(json_array_get(tasks, json_array_size(tasks) - 1), "id"));
+    receipts_add(receipts, receipt, NULL);
+}
+
 static json_t *queue_batch(const struct sending *sending, GError **error)
 {
     g_autoptr(Receipts) receipts = receipts_open(sending->invocation->state_dir, error);
@@ -155,7 +165,9 @@ static json_t *queue_batch(const struct sending *sending, GError **error)
         receipts && receipts_add(receipts, sending->receipt, error)
             ? call_api(sending->invocation, "POST", "/api/submit", json_incref(sending->body), error)
             : NULL;
-    if (!reply && take_back(sending) && receipts)
+    if (reply)
+        note_ids(receipts, sending->receipt, json_object_get(reply, "tasks"));
+    else if (take_back(sending) && receipts)
         receipts_remove(receipts, sending->batch);
     return reply;
 }

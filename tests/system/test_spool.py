@@ -78,6 +78,19 @@ def test_collect_fetches_only_ones_own_and_overwrites_nothing(service):
     service.by(ALICE, "collect")
 
 
+def test_collect_tells_of_failures_whose_records_are_gone(service):
+    unit = make_unit(service.home(ALICE))
+    service.command("pause")
+    service.command("set", "keep_records", "100")
+    service.by(ALICE, "submit", *unit.flags, unit.series)
+    names = [f"t{number}" for number in range(100)]
+    for name in names:
+        (service.folder / name).touch()
+    service.command("submit", "-t", "t0", "--out-dir", service.state / "later", *names)
+    service.command("task", "sample-1", *(f"{name}-{id}" for id, name in enumerate(names, 2)), "cancel")
+    assert "1 failed or were cancelled" in service.by(ALICE, "collect", status=1).stderr
+
+
 def test_a_refused_submission_leaves_nothing(service):
     unit = make_unit(service.home(ALICE))
     assert "-P" in service.by(ALICE, "submit", *unit.flags, "-P", "99", unit.series, status=1).stderr
