@@ -1,4 +1,5 @@
 /* The commands `run` and `watch`. */
+#include <string.h>
 #include <unistd.h>
 
 #include "client/commands/command.h"
@@ -6,6 +7,7 @@
 #include "client/core/log_relay.h"
 #include "client/daemon/daemon.h"
 #include "common/error.h"
+#include "common/kind.h"
 #include "common/log.h"
 
 static const struct flag flags[] = {
@@ -34,6 +36,22 @@ static bool is_default(const struct invocation *invocation, const char *setting)
     return g_str_equal(settings_origin(invocation->settings, setting, NULL), SETTINGS_DEFAULT_ORIGIN);
 }
 
+/* The first worker writes `path`, and later ones add a number to it. */
+static bool check_earlier_traces(const char *path, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_autofree char *stem = g_strconcat(name, ".", NULL);
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
+        g_autofree char *other = g_build_filename(folder, entry, NULL);
+        if (g_str_has_prefix(entry, stem) &&
+            g_regex_match_simple("^[1-9][0-9]*$", entry + strlen(stem), G_REGEX_RAW, 0) &&
+            !kind_may_trace(other, error))
+            return false;
+    }
+    return kind_may_trace(path, error);
+}
+
 /* A worker that cannot write its trace would not start, and its card would get the blame. */
 static bool check_trace(const char *path, GError **error)
 {
@@ -55,7 +73,7 @@ static bool serve(const struct invocation *invocation, bool watch_only, GError *
 
     const char *trace = command_flag(invocation, "trace");
     g_autofree char *trace_path = trace ? g_canonicalize_filename(trace, NULL) : NULL;
-    if (trace_path && !check_trace(trace_path, error))
+    if (trace_path && (!check_trace(trace_path, error) || !check_earlier_traces(trace_path, error)))
         return false;
     struct services services = {.settings = invocation->settings,
                                 .state_dir = invocation->state_dir,

@@ -122,6 +122,13 @@ def test_earlier_times_and_traces_are_rewritten_and_a_user_s_tmp_files_stay(buil
     run(build, [*unit.arguments("n" * 251), "--trace", os.devnull])
 
 
+@pytest.mark.parametrize("name", ["trace", "trace.2"])
+def test_the_daemon_traces_over_no_file_of_a_user_s(pulsard, tmp_path, name):
+    plant(tmp_path, name)
+    done = pulsard.command("run", "--until-idle", "--trace", "trace", check=False)
+    assert done.returncode == 1 and f"{name}, which is not a trace" in done.stderr
+
+
 def test_the_search_writes_through_links(build, unit, tmp_path):
     (tmp_path / "far").mkdir()
     names = ["c", "out", "times"]
