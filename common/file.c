@@ -5,11 +5,14 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/error.h"
 
+#define LOCK_TRIES 1000
+#define LOCK_PAUSE_US 10000
 #define LINK_DEPTH 40 /* Linux's */
 #define FIRST_ROOM 4096
 
@@ -82,22 +85,65 @@ bool file_check_absent(const char *path, GError **error)
     return lstat(path, &status) != 0 || error_set(error, ERROR_IO, "%s exists already", path);
 }
 
+static bool has_name(int descriptor, const char *path)
+{
+    struct stat opened, named;
+    return fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0 && opened.st_ino == named.st_ino;
+}
+
+/* A writer that is stopped, or a file system without locks, holds nobody up for long. */
+static void lock_patiently(int descriptor)
+{
+    for (int tries = 0;
+         flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && tries < LOCK_TRIES; tries++)
+        g_usleep(LOCK_PAUSE_US);
+}
+
+/* A leftover may be a link, or have another mode. A live writer's is locked until it has been renamed. */
+static bool clear_temporary(const char *temporary)
+{
+    int descriptor = open(temporary, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return errno == ENOENT || unlink(temporary) == 0;
+    lock_patiently(descriptor);
+    bool cleared = !has_name(descriptor, temporary) || unlink(temporary) == 0;
+    close(descriptor);
+    return cleared;
+}
+
+/* Locked, so that two writers of one file take turns, and neither renames what the other has written. */
+static int open_temporary(const char *temporary, mode_t mode)
+{
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (descriptor < 0 && (errno != EEXIST || !clear_temporary(temporary)))
+            return -1;
+        if (descriptor < 0)
+            continue;
+        lock_patiently(descriptor);
+        if (has_name(descriptor, temporary))
+            return descriptor;
+        close(descriptor);
+    }
+    errno = EBUSY;
+    return -1;
+}
+
 static bool write_whole(const char *path, const void *data, size_t size, mode_t mode, bool replaces,
                         GError **error)
 {
     g_autofree char *temporary = file_temporary(path);
-    unlink(temporary); /* a leftover may be a link, or have another mode */
-    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    int descriptor = open_temporary(temporary, mode);
     if (descriptor < 0)
         return error_writing(error, "cannot write %s", path);
     /* Once the file could be made, any failure is the disk's. */
     bool written = (file_write_all(descriptor, data, size) && fsync(descriptor) == 0) ||
                    error_set(error, ERROR_STORAGE, "cannot write %s: %s", path, g_strerror(errno));
+    written = written && (replaces || file_check_absent(path, error)) && file_rename(temporary, path, error);
+    if (!written && has_name(descriptor, temporary))
+        unlink(temporary);
     close(descriptor);
-    if (written && (replaces || file_check_absent(path, error)) && file_rename(temporary, path, error))
-        return true;
-    unlink(temporary);
-    return false;
+    return written;
 }
 
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, GError **error)

@@ -72,11 +72,23 @@ static bool agree(const char *first, const char *second)
 bool output_write(const struct output *output, const struct resultfile *result, GError **error)
 {
     enum output_state state = output_examine(output, NULL);
-    if (state == OUTPUT_FREE)
-        return resultfile_write(result, output->path, error);
+    if (state == OUTPUT_FREE) {
+        struct stat status;
+        if (output->logical && stat(output->path, &status) == 0 && status.st_size == 0)
+            unlink(output->path);
+        g_autoptr(GError) fault = NULL;
+        if (resultfile_write(result, output->path, &fault))
+            return true;
+        state = error_kind(fault) == ERROR_STORAGE ? OUTPUT_FREE : output_examine(output, NULL);
+        if (state == OUTPUT_FREE) { /* no other writer came first */
+            g_propagate_error(error, g_steal_pointer(&fault));
+            return false;
+        }
+    }
     if (state == OUTPUT_DONE)
         return true;
     g_autofree char *beside = g_strconcat(output->path, ".", output->mark, NULL);
+    unlink(beside); /* with that mark, it is an earlier run's */
     if (!resultfile_write(result, beside, error))
         return false;
     if (state == OUTPUT_TAKEN || !agree(output->path, beside))

@@ -171,7 +171,7 @@ bool resultfile_write(const struct resultfile *result, const char *path, GError 
         append_line(list, result, line);
     g_string_append(text, list->str);
     g_string_append(text, RESULTFILE_END "\n");
-    return file_write(path, text->str, text->len, 0666, error);
+    return file_create(path, text->str, text->len, 0666, error);
 }
 
 void resultfile_clear(struct resultfile *result)

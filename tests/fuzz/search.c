@@ -1,6 +1,7 @@
 /* The targets for what the search reads. */
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "tests/fuzz/fuzz.h"
@@ -141,6 +142,7 @@ void fuzz_results(const GArray *parts)
             result = (struct resultfile){0};
         } else if (resultfile_same_search(&merged, &result)) {
             resultfile_merge(&merged, &result);
+            unlink("out.cand");
             g_assert_true(resultfile_write(&merged, "out.cand", NULL));
         }
     }

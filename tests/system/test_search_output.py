@@ -1,5 +1,7 @@
 """pulsard-search exits with 0 only if its output holds the result of this very search."""
 
+import contextlib
+import fcntl
 import re
 import shutil
 import signal
@@ -92,6 +94,26 @@ def test_an_output_that_appears_meanwhile_costs_neither_result(build, unit, tmp_
         said = search.stderr.read()
     assert search.returncode == 3
     assert Path("out").read_text() == first
+    assert_pulsar_found(read_result(re.search(r"kept as (\S+)", said)[1]))
+
+
+def has_open(process, name):
+    with contextlib.suppress(OSError):
+        return any(link.readlink().name == name for link in Path(f"/proc/{process.pid}/fd").iterdir())
+    return False
+
+
+def test_of_two_searches_that_end_together_one_is_done(build, unit):
+    with open("out.pulsard.tmp", "w") as first:
+        fcntl.flock(first, fcntl.LOCK_EX)
+        second = subprocess.Popen(command(build, unit.arguments("out")), stderr=subprocess.PIPE, text=True)
+        wait_for(lambda: second.poll() is not None or has_open(second, first.name), "the second's turn")
+        first.write("%DONE%\n")
+        first.flush()
+        Path(first.name).rename("out")
+    said = second.communicate()[1]
+    assert second.returncode == 3
+    assert read_result("out") == []
     assert_pulsar_found(read_result(re.search(r"kept as (\S+)", said)[1]))
 
 
