@@ -145,7 +145,7 @@ static void merged_parts_equal_the_whole(G_GNUC_UNUSED void **state)
 {
     for (uint32_t seed = 0; seed < SEEDS; seed += 2) {
         struct search *search = search_new(seed);
-        struct resultfile whole = result_of(search->hits, search->count), merged = {0};
+        struct resultfile whole = result_of(search->hits, search->count), merged = {.header = (char[]){""}};
         for (uint32_t done = 0, size; done < search->count; done += size) {
             size = (uint32_t)g_rand_int_range(search->random, 1, (int)(search->count - done) + 1);
             struct resultfile part = result_of(search->hits + done, size);
