@@ -1,5 +1,9 @@
 # make lint: every check on the source, tests included. clang-tidy leaves a stamp for each file that passed.
 
+# Each version of these judges differently. Debian 12 and 13 and Ubuntu 24.04 all have this one.
+CLANG_FORMAT = clang-format-19
+CLANG_TIDY = clang-tidy-19
+
 tracked = $(shell cd $(srcdir) && git ls-files -co --exclude-standard $(1))
 with_shebang = $(shell cd $(srcdir) && git grep --untracked -lE '^.!/.*$(1)$$' -- ':!*.md')
 TIDY_FILES = $(filter-out $(if $(NVCC_ARCH_FLAGS),,backends/cuda/% tests/%cuda.c tests/%cufft.c), \
@@ -9,7 +13,7 @@ PYTHON_FILES = $(sort $(call tracked,'*.py') $(call with_shebang,python3))
 tidy/%.ok: $(srcdir)/%.c $(srcdir)/.clang-tidy | $(BUILT_SOURCES)
 	@$(MKDIR_P) $(@D)
 	@$(CC) -MM -MP -MT $@ -MF $@.d -I. $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(DAEMON_CFLAGS) $<
-	@clang-tidy --quiet $< -- -std=c11 -I. $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(DAEMON_CFLAGS) >$@.log 2>&1 || \
+	@$(CLANG_TIDY) --quiet $< -- -std=c11 -I. $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(DAEMON_CFLAGS) >$@.log 2>&1 || \
 		{ cat $@.log; exit 1; }
 	@mv $@.log $@
 # Any other make could find these half written.
@@ -18,7 +22,7 @@ tidy/%.ok: $(srcdir)/%.c $(srcdir)/.clang-tidy | $(BUILT_SOURCES)
 lint-tidy:
 	@$(MAKE) $(patsubst %.c,tidy/%.ok,$(TIDY_FILES)) >/dev/stderr
 lint-format:
-	@cd $(srcdir) && clang-format --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cpp' '*.cu' '*.cl')
+	@cd $(srcdir) && $(CLANG_FORMAT) --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cpp' '*.cu' '*.cl')
 lint-python:
 	@cd $(srcdir) && ruff check --no-cache -q $(PYTHON_FILES) && ruff format --no-cache --check -q $(PYTHON_FILES)
 	@cd $(srcdir) && for file in $(filter-out tests/%,$(PYTHON_FILES)); do \

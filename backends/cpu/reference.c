@@ -196,7 +196,7 @@ static void note_hit(struct reference *self, struct hit hit, GArray *hits)
 static void sum_harmonics(struct reference *self, const float *power, const float *thresholds,
                           uint32_t template_index, GArray *hits)
 {
-#define AT(sixteenths) power[((sixteenths)*r + 8) / 16]
+#define AT(sixteenths) power[((sixteenths) * r + 8) / 16]
     for (size_t r = self->spec.first_bin, end = self->spec.harmonics; r < end; r++) {
         float sums[BACKEND_LEVELS];
         sums[0] = power[r];

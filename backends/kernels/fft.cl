@@ -90,7 +90,7 @@ INLINE float2 turned64(float2 w, int k)
 
 /* Where output i of a transform of `size` points ends up: its bits reversed. */
 #define OUTPUT(i, size)                                                                                      \
-    ((((i)&1) << 4 | ((i)&2) << 2 | ((i)&4) | ((i)&8) >> 2 | ((i)&16) >> 4) / (32 / (size)))
+    ((((i) & 1) << 4 | ((i) & 2) << 2 | ((i) & 4) | ((i) & 8) >> 2 | ((i) & 16) >> 4) / (32 / (size)))
 
 /* Joins transforms of `span` points into ones of twice that. A macro, so that every compiler sees constant
  * loop bounds and keeps v in registers. */

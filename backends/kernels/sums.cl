@@ -83,7 +83,7 @@ KERNEL(order, THREADS, 4)
 #define ADD_TERM(n, from)                                                                                    \
     UNROLL for (int r = 0; r < BOUND_SPAN; r++)                                                              \
     {                                                                                                        \
-        int cell = ((n)*r + 8) / 64;                                                                         \
+        int cell = ((n) * r + 8) / 64;                                                                       \
         if (r == 0)                                                                                          \
             steps[0] += (from)[0];                                                                           \
         else if (cell != ((n) * (r - 1) + 8) / 64)                                                           \
@@ -95,15 +95,15 @@ KERNEL(order, THREADS, 4)
     uint32_t term##n[(n) + 1];                                                                               \
     UNROLL for (int i = 0; i < (n); i += 4)                                                                  \
     {                                                                                                        \
-        uint4 four = *(GLOBAL const uint4 *)(cells + (n)*thread + i);                                        \
+        uint4 four = *(GLOBAL const uint4 *)(cells + (n) * thread + i);                                      \
         term##n[i] = four.x, term##n[i + 1] = four.y, term##n[i + 2] = four.z, term##n[i + 3] = four.w;      \
     }                                                                                                        \
-    term##n[n] = (n) <= 8 ? cells[(n)*thread + (n)] : 0;
+    term##n[n] = (n) <= 8 ? cells[(n) * thread + (n)] : 0;
 
 /* The others pass through shared memory. Each takes n cells a thread and four to spare. */
 #define TERM_START(n)                                                                                        \
-    (((n) * ((n)-1) / 2 - 2 * (((n)-1) / 4) * (((n)-1) / 4 + 1)) * BOUND_THREADS + 4 * ((n)-1))
-#define STAGED(n) (shared + TERM_START(n) + (n)*THREAD)
+    (((n) * ((n) - 1) / 2 - 2 * (((n) - 1) / 4) * (((n) - 1) / 4 + 1)) * BOUND_THREADS + 4 * ((n) - 1))
+#define STAGED(n) (shared + TERM_START(n) + (n) * THREAD)
 
 #define CHECK_LEVEL(level)                                                                                   \
     if (BOUND_SPAN * thread >> (level) < args.fundamentals) {                                                \

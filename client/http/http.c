@@ -195,7 +195,8 @@ static void on_ended(void *owner, CURLcode code)
 static size_t on_header(char *line, size_t unit G_GNUC_UNUSED, size_t size, void *data)
 {
     struct http_call *call = data;
-    if ((call->header_bytes += size) > HTTP_MAX_HEADER_BYTES)
+    call->header_bytes += size;
+    if (call->header_bytes > HTTP_MAX_HEADER_BYTES)
         return 0; /* libcurl keeps them all, and only its newer releases bound them */
     g_autofree char *text = g_strndup(line, size);
     if (g_ascii_strncasecmp(text, "Date:", 5) == 0)

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 /* A caller on another machine, or in another network namespace. */
-#define PEER_UNKNOWN ((uid_t)-1)
+#define PEER_UNKNOWN ((uid_t) - 1)
 
 /* For a Unix or TCP socket, as the kernel tells. It does not wait. */
 uid_t peer_of_socket(int socket);

@@ -12,10 +12,7 @@ struct command {
 
 #define COMMAND_GIVEN_HELP (1u << 31)
 #define COMMAND_HELP_FLAG                                                                                    \
-    {                                                                                                        \
-        'h', "help", NULL, "show this", FLAG_CUSTOM, .given = COMMAND_GIVEN_HELP,                            \
-                                                     .take = command_take_nothing                            \
-    }
+    {'h', "help", NULL, "show this", FLAG_CUSTOM, .given = COMMAND_GIVEN_HELP, .take = command_take_nothing}
 
 bool command_take_nothing(void *settings, const char *value, GError **error);
 

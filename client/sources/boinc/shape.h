@@ -31,18 +31,10 @@ struct shape {
     const struct member *members; /* ends with a NULL name */
 };
 
-#define MEMBER_OURS(record, name, type)                                                                      \
-    {                                                                                                        \
-#name, MEMBER_##type, offsetof(struct record, name), false, NULL                                     \
-    }
-#define MEMBER_THEIRS(record, name, type)                                                                    \
-    {                                                                                                        \
-#name, MEMBER_##type, offsetof(struct record, name), true, NULL                                      \
-    }
+#define MEMBER_OURS(record, name, type) {#name, MEMBER_##type, offsetof(struct record, name), false, NULL}
+#define MEMBER_THEIRS(record, name, type) {#name, MEMBER_##type, offsetof(struct record, name), true, NULL}
 #define MEMBER_LIST_OF(record, name, shape)                                                                  \
-    {                                                                                                        \
-#name, MEMBER_LIST, offsetof(struct record, name), false, &(shape)                                   \
-    }
+    {#name, MEMBER_LIST, offsetof(struct record, name), false, &(shape)}
 
 /* Members that `object` lacks, as all do if it is NULL, are empty or zero. */
 void *shape_from_json(const struct shape *shape, const json_t *object);
