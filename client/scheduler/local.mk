@@ -1,1 +1,11 @@
+client_libclient_a_SOURCES += client/scheduler/demand.h
+client_libclient_a_SOURCES += client/scheduler/dispatch.c client/scheduler/dispatch.h
+client_libclient_a_SOURCES += client/scheduler/fairness.c client/scheduler/fairness.h
+client_libclient_a_SOURCES += client/scheduler/plan.c client/scheduler/plan.h
+client_libclient_a_SOURCES += client/scheduler/scheduler.c client/scheduler/scheduler.h
 client_libclient_a_SOURCES += client/scheduler/shortage.c client/scheduler/shortage.h
+client_libclient_a_SOURCES += client/scheduler/stint.c client/scheduler/stint.h
+client_libclient_a_SOURCES += client/scheduler/survey.c client/scheduler/survey.h
+client_libclient_a_SOURCES += client/scheduler/terms.c client/scheduler/terms.h
+client_libclient_a_SOURCES += client/scheduler/tuner.c client/scheduler/tuner.h
+client_libclient_a_SOURCES += client/scheduler/tuning.c client/scheduler/tuning.h
