@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 /* How a call's first arguments name the file. */
@@ -17,7 +18,17 @@ enum naming { PATH, LINK, DESCRIPTOR, FOLDER_AND_PATH };
 
 /* What the arguments after those hold. On 32-bit systems OWNER has 16 bits, and times have 32 but for the
  * last. */
-enum change { MODE, OWNER, WIDE_OWNER, SECONDS, MICROSECONDS, NANOSECONDS, WIDE_NANOSECONDS };
+enum change {
+    MODE,
+    OWNER,
+    WIDE_OWNER,
+    XATTR,
+    NO_XATTR,
+    SECONDS,
+    MICROSECONDS,
+    NANOSECONDS,
+    WIDE_NANOSECONDS
+};
 
 static const struct call {
     const char *name;
@@ -35,6 +46,12 @@ static const struct call {
     {"lchown32", LINK, WIDE_OWNER},
     {"fchown32", DESCRIPTOR, WIDE_OWNER},
     {"fchownat", FOLDER_AND_PATH, WIDE_OWNER, 4},
+    {"setxattr", PATH, XATTR}, /* an access list sets the mode too */
+    {"lsetxattr", LINK, XATTR},
+    {"fsetxattr", DESCRIPTOR, XATTR},
+    {"removexattr", PATH, NO_XATTR},
+    {"lremovexattr", LINK, NO_XATTR},
+    {"fremovexattr", DESCRIPTOR, NO_XATTR},
     {"utime", PATH, SECONDS},
     {"utimes", PATH, MICROSECONDS},
     {"futimesat", FOLDER_AND_PATH, MICROSECONDS},
@@ -87,8 +104,9 @@ static size_t longest_prefix(const GPtrArray *prefixes, const char *path)
 }
 
 /* `link` is in /proc/self/fd. A slot lies in a hidden folder, which may lie in a writable one, so the nearest
- * decides. What has no name, such as a pipe, is the application's own. */
-static bool is_within(const struct territory *territory, const char *link)
+ * decides. What has no name, such as a pipe, is the application's own. Scripts touch
+ * /dev/null in place of a log. */
+static bool is_within(const struct territory *territory, const char *link, enum change change)
 {
     g_autofree char *real = g_file_read_link(link, NULL);
     struct stat status;
@@ -96,7 +114,7 @@ static bool is_within(const struct territory *territory, const char *link)
         return false;
     g_autofree char *path = g_strconcat(real, "/", NULL);
     bool deleted = status.st_nlink == 0 && g_str_has_suffix(real, " (deleted)");
-    return deleted || !g_path_is_absolute(real) ||
+    return deleted || (change >= SECONDS && g_str_equal(real, "/dev/null")) || !g_path_is_absolute(real) ||
            longest_prefix(territory->writable, path) > longest_prefix(territory->hidden, path);
 }
 
@@ -177,6 +195,25 @@ static int change_times(const struct caller *caller, enum change change, uint64_
     return utimensat(AT_FDCWD, link, times, 0) == 0 ? 0 : errno;
 }
 
+/* `values` are the name's address and, to set it, the value's address, its size and the flags. */
+static int change_xattr(const struct caller *caller, enum change change, const uint64_t *values,
+                        const char *link)
+{
+    char name[XATTR_NAME_MAX + 1];
+    ssize_t count = read_memory(caller, values[0], name, sizeof name);
+    if (count <= 0 || !memchr(name, '\0', (size_t)count))
+        return count == sizeof name ? ERANGE : EFAULT;
+    if (change == NO_XATTR)
+        return removexattr(link, name) == 0 ? 0 : errno;
+    size_t size = values[2];
+    if (size > XATTR_SIZE_MAX)
+        return E2BIG;
+    g_autofree char *value = g_malloc(size);
+    if (size > 0 && read_memory(caller, values[1], value, size) != (ssize_t)size)
+        return EFAULT;
+    return setxattr(link, name, value, size, (int)values[3]) == 0 ? 0 : errno;
+}
+
 static uint32_t identity(const struct caller *caller, enum change change, uint64_t argument)
 {
     if (!caller->narrow || change == WIDE_OWNER)
@@ -189,6 +226,8 @@ static int apply(const struct caller *caller, const struct call *call, const cha
     const uint64_t *values = caller->arguments + (call->naming == FOLDER_AND_PATH ? 2 : 1);
     if (call->change >= SECONDS)
         return change_times(caller, call->change, values[0], link);
+    if (call->change >= XATTR)
+        return change_xattr(caller, call->change, values, link);
     int result = call->change == MODE ? chmod(link, (mode_t)values[0])
                                       : chown(link, identity(caller, call->change, values[0]),
                                               identity(caller, call->change, values[1]));
@@ -213,7 +252,7 @@ int attributes_change(const struct territory *territory, const char *name,
         if (target < 0)
             return -target;
         g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", target);
-        int failure = is_within(territory, link) ? apply(&caller, call, link) : EPERM;
+        int failure = is_within(territory, link, call->change) ? apply(&caller, call, link) : EPERM;
         close(target);
         return failure;
     }

@@ -1,4 +1,5 @@
-/* Changes a file's mode, owner or times on behalf of a filtered application, if it may write there. */
+/* Changes a file's mode, owner, times or extended attributes on behalf of a filtered application, if it may
+ * write there. */
 #pragma once
 
 #include <linux/seccomp.h>

@@ -23,36 +23,37 @@ enum { FIRST_LATE_CALL = 452, LAST_LATE_CALL = 1023 };
 /* Once the keeper has taken a call up, no handled signal interrupts it. Since Linux 5.19. */
 enum { FLAG_WAIT_KILLABLE = 1 << 5 };
 
-enum { IOPRIO_OF_PROCESS = 1, YAMA_ONLY_ADMINISTRATORS = 2 };
-
-static const struct {
-    const char *name;
-    int error;
-} REFUSED[] = {
-    /* An access list sets the mode too. Programs expect file systems that have no such attributes. */
-    {"setxattr", ENOTSUP},      {"lsetxattr", ENOTSUP},    {"fsetxattr", ENOTSUP},
-    {"removexattr", ENOTSUP},   {"lremovexattr", ENOTSUP}, {"fremovexattr", ENOTSUP},
-    {"io_uring_setup", ENOSYS}, /* its operations pass no filter */
-};
+enum { IOPRIO_OF_PROCESS = 1, IOPRIO_OF_GROUP = 2, YAMA_ONLY_ADMINISTRATORS = 2 };
 
 static const struct process_call {
     const char *name;
     bool has_kind; /* the first argument says what the second names */
-    int process_kind;
+    int process_kind, group_kind;
 } PROCESS_CALLS[] = {
     {"prlimit64"},
     {"sched_setaffinity"},
     {"sched_setattr"},
     {"sched_setparam"},
     {"sched_setscheduler"},
-    {"setpriority", true, PRIO_PROCESS},
-    {"ioprio_set", true, IOPRIO_OF_PROCESS},
+    {"setpriority", true, PRIO_PROCESS, PRIO_PGRP},
+    {"ioprio_set", true, IOPRIO_OF_PROCESS, IOPRIO_OF_GROUP},
 };
 
 struct server {
     int listener;
     struct territory *territory;
 };
+
+/* A call about the caller itself needs no check, and so does not wait where a signal could interrupt it. */
+static int add_process_rules(scmp_filter_ctx rules, const struct process_call *call)
+{
+    int number = seccomp_syscall_resolve_name(call->name);
+    int failure = seccomp_rule_add(rules, SCMP_ACT_NOTIFY, number, 1,
+                                   SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)call->process_kind));
+    if (call->has_kind)
+        failure |= seccomp_rule_add(rules, SCMP_ACT_NOTIFY, number, 1, SCMP_A1(SCMP_CMP_NE, 0));
+    return failure;
+}
 
 static int add_rules(scmp_filter_ctx rules)
 {
@@ -61,16 +62,16 @@ static int add_rules(scmp_filter_ctx rules)
         failure |= seccomp_arch_add(rules, SCMP_ARCH_X86);
     if (seccomp_arch_native() == SCMP_ARCH_AARCH64)
         failure |= seccomp_arch_add(rules, SCMP_ARCH_ARM);
-    for (size_t i = 0; i < G_N_ELEMENTS(REFUSED); i++)
-        failure |= seccomp_rule_add(rules, SCMP_ACT_ERRNO((unsigned)REFUSED[i].error),
-                                    seccomp_syscall_resolve_name(REFUSED[i].name), 0);
+    /* Its operations pass no filter. */
+    failure |= seccomp_rule_add(rules, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0);
+    /* This succeeds without effect, since the keeper could no longer read the caller's paths. */
+    failure |= seccomp_rule_add(rules, SCMP_ACT_ERRNO(0), SCMP_SYS(prctl), 2,
+                                SCMP_A0(SCMP_CMP_EQ, PR_SET_DUMPABLE), SCMP_A1(SCMP_CMP_EQ, 0));
     for (size_t i = 0; attributes_call_name(i); i++)
         failure |= seccomp_rule_add(rules, SCMP_ACT_NOTIFY,
                                     seccomp_syscall_resolve_name(attributes_call_name(i)), 0);
     for (size_t i = 0; i < G_N_ELEMENTS(PROCESS_CALLS); i++)
-        failure |= seccomp_rule_add_array(rules, SCMP_ACT_NOTIFY,
-                                          seccomp_syscall_resolve_name(PROCESS_CALLS[i].name),
-                                          PROCESS_CALLS[i].has_kind ? 0 : 1, &SCMP_A0(SCMP_CMP_NE, 0));
+        failure |= add_process_rules(rules, &PROCESS_CALLS[i]);
     /* With the keeper gone, a listener of the application's own could let its calls through. */
     return failure | seccomp_rule_add(rules, SCMP_ACT_ERRNO(EBUSY), SCMP_SYS(seccomp), 1,
                                       SCMP_A1(SCMP_CMP_MASKED_EQ, SECCOMP_FILTER_FLAG_NEW_LISTENER,
@@ -134,10 +135,15 @@ const char *filter_obstacle(void)
     return g_thread_join(g_thread_new("trial", try_filter, NULL)); /* the filter ends with its thread */
 }
 
-static bool names_own_process(const struct process_call *call, const struct seccomp_data *data)
+/* A group is the task's if the keeper or one of the task's processes leads it. */
+static bool names_own_process(const struct process_call *call, const struct seccomp_notif *request)
 {
-    pid_t pid = (pid_t)data->args[call->has_kind];
-    return (!call->has_kind || (int)data->args[0] == call->process_kind) && (pid == 0 || tree_holds(pid));
+    pid_t pid = (pid_t)request->data.args[call->has_kind];
+    int kind = call->has_kind ? (int)request->data.args[0] : call->process_kind;
+    if (kind == call->process_kind)
+        return pid == 0 || tree_holds(pid);
+    pid_t leader = pid ? pid : getpgid((pid_t)request->pid);
+    return kind == call->group_kind && (leader == getpid() || tree_holds(leader));
 }
 
 /* A process is named by a number, which the caller cannot change meanwhile, so the kernel may go on with that
@@ -148,7 +154,7 @@ static struct seccomp_notif_resp answer(const struct server *server, const struc
     for (size_t i = 0; i < G_N_ELEMENTS(PROCESS_CALLS); i++) {
         if (g_strcmp0(name, PROCESS_CALLS[i].name) != 0)
             continue;
-        if (names_own_process(&PROCESS_CALLS[i], &request->data))
+        if (names_own_process(&PROCESS_CALLS[i], request))
             return (struct seccomp_notif_resp){request->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
         return (struct seccomp_notif_resp){request->id, .error = -EPERM};
     }

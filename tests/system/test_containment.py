@@ -143,6 +143,8 @@ def mode_of(path):
 
 # Owner, group and others may each read and write.
 OPEN_ACCESS_LIST = "struct.pack('<I' + 3 * 'HHi', 2, 1, 6, -1, 4, 6, -1, 32, 6, -1)"
+# It names a further user, so no mode can stand for it.
+LONG_ACCESS_LIST = "struct.pack('<I' + 5 * 'HHi', 2, 1, 6, -1, 2, 4, 0, 4, 4, -1, 16, 4, -1, 32, 4, -1)"
 
 
 def test_an_application_changes_attributes_only_in_its_own_folders(pulsard, project, tmp_path):
@@ -173,6 +175,10 @@ def test_an_application_changes_attributes_only_in_its_own_folders(pulsard, proj
         "missing": "chmod 600 nothing 2>&1 | grep 'No such'",
         "own-limit": "ulimit -n 99 && { sleep 9 & prlimit -p $! -n50 && renice 19 -p $! && kill $!; }",
         "own-thread": python("os.sched_setaffinity(threading.get_native_id(), os.sched_getaffinity(0))"),
+        "null": "touch /dev/null",
+        "task-group": python("os.setpriority(os.PRIO_PGRP, 0, 19)"),
+        "new-group": "setsid -w sh -c 'renice 19 -g $$ && ionice -c 3 -P $$'",
+        "no-dumps": python("assert ctypes.CDLL(None).prctl(4, ctypes.c_ulong(0)) == 0; os.chmod('g', 0o600)"),
     }
     forbidden = {
         "state": "chmod 755 ../..",
@@ -196,6 +202,39 @@ def test_an_application_changes_attributes_only_in_its_own_folders(pulsard, proj
     assert attempt(pulsard, project, needed | forbidden) == set(needed)
     assert (attributes(diary, library), os.getpriority(os.PRIO_PROCESS, daemon)) == before
     assert (mode_of(pulsard.state), mode_of(pulsard.state / "accounts.db")) == (0o700, 0o600)
+
+
+def test_an_application_cannot_slow_another_group_of_processes(pulsard, project):
+    configure(pulsard, "report_at_once = true")
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as other:
+        commands = {"priority": f"renice 19 -g {other.pid}", "disk": f"ionice -c 3 -P {other.pid}"}
+        assert attempt(pulsard, project, commands | {"run": "true"}) == {"run"}
+
+
+def test_an_application_keeps_extended_attributes_in_its_own_folders(pulsard, project, tmp_path):
+    (diary := tmp_path / "diary").touch(0o600)
+    try:
+        os.setxattr(diary, "user.kept", b"1")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    configure(pulsard, "report_at_once = true")
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    needed = {
+        "set": "touch f && "
+        + python("os.setxattr('f', 'user.a', b'x' * 999); os.setxattr('f', 'user.b', b'')"),
+        "list": python(f"os.setxattr('f', 'system.posix_acl_access', {LONG_ACCESS_LIST})"),
+        "copy": "cp -a f g && " + python("assert os.getxattr('g', 'user.a') == b'x' * 999"),
+        "remove": python("os.removexattr('g', 'user.b'); assert 'user.b' not in os.listxattr('g')"),
+    }
+    forbidden = {
+        "set-other": python(f"os.setxattr('{diary}', 'user.a', b'x')"),
+        "remove-other": python(f"os.removexattr('{diary}', 'user.kept')"),
+        "create-twice": python("os.setxattr('f', 'user.a', b'y', os.XATTR_CREATE)"),
+    }
+    assert attempt(pulsard, project, needed | forbidden) == set(needed)
 
 
 # It needs no 32-bit C library. Its status has a bit for each call that failed.
