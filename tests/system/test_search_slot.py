@@ -171,3 +171,19 @@ def test_the_clients_card_is_counted_among_its_vendors(
     wait_for(lambda: machine.contexts() or slot.process.poll() is not None, "a card to be opened")
     assert machine.contexts()[:1] == ([] if card is None else [(card, "opencl")])
     assert (slot.path / "boinc_temporary_exit").exists() == (card is None)
+
+
+def test_the_clients_card_is_found_by_its_place_on_a_platform_that_is_not_used(
+    slot, build, tmp_path, monkeypatch
+):
+    """The client sees only Clover. On rusticl, which the search turns on, the built-in graphics come first."""
+    radeon = Card("Radeon", "AMD", cuda=False, platforms=(0, 1))
+    radeon.faults = {"extensions on 0": "cl_khr_fp64", "opencl_version on 0": "OpenCL 1.1 Mesa"}
+    machine = Machine(build, tmp_path, [radeon, Card(vendor="Intel", cuda=False, platforms=(1,))], cuda=None)
+    for name, value in machine.env.items():
+        monkeypatch.setenv(name, value)
+    slot.fill()
+    chosen = "<gpu_device_num>0</gpu_device_num>\n<gpu_opencl_dev_index>0</gpu_opencl_dev_index>\n"
+    slot.start(None, f"<gpu_type>ATI</gpu_type>\n{chosen}")
+    wait_for(lambda: machine.contexts() or slot.process.poll() is not None, "a card to be opened")
+    assert machine.contexts()[:1] == [(0, "opencl")]

@@ -150,14 +150,22 @@ struct card *cards_find(const GPtrArray *cards, const char *name)
     return NULL;
 }
 
+/* The client does not say which platform it counted on, and may see fewer than we do. So each card's best
+ * route is tried, then each card's second, and so on. */
 struct card *cards_find_assigned(const GPtrArray *cards, const char *vendor, int place, int number)
 {
-    for (unsigned i = 0; i < cards->len; i++) {
-        struct card *card = cards->pdata[i];
-        const struct device_info *info = &g_array_index(card->routes, struct route, 0).info;
-        if (!card->is_cpu && g_regex_match_simple(vendor, info->vendor, G_REGEX_CASELESS | G_REGEX_RAW, 0) &&
-            (place >= 0 ? (int)info->index_in_platform == place : number-- == 0))
-            return card;
+    for (unsigned turn = 0, turns = 1; turn < turns; turn++) {
+        for (unsigned i = 0; i < cards->len; i++) {
+            struct card *card = cards->pdata[i];
+            if (card->is_cpu || turn >= card->routes->len)
+                continue;
+            if (place >= 0)
+                turns = MAX(turns, card->routes->len);
+            const struct device_info *info = &g_array_index(card->routes, struct route, turn).info;
+            if (g_regex_match_simple(vendor, info->vendor, G_REGEX_CASELESS | G_REGEX_RAW, 0) &&
+                (place >= 0 ? (int)info->index_in_platform == place : number-- == 0))
+                return card;
+        }
     }
     return NULL;
 }
