@@ -1,20 +1,23 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "common/file.h"
 #include "tests/unit/unit.h"
 #include "workunits/engine/internal.h"
 #include "workunits/engine/known_answer.h"
 #include "workunits/engine/module.h"
 
+static const struct backend *processor;
+
 static int search_on_the_processor(void **state)
 {
     g_autofree char *path = file_beside_program("../../backends/cpu.so");
-    const struct backend *backend = module_load_file(path, NULL);
-    if (!backend)
+    processor = module_load_file(path, NULL);
+    if (!processor)
         return -1;
     struct engine *engine =
-        engine_start(backend, &(struct device_info){0}, (struct device_options){0}, NULL, NULL);
+        engine_start(processor, &(struct device_info){0}, (struct device_options){0}, NULL, NULL);
     *state = known_answer_search(engine, NULL);
     engine_close(engine);
     return *state ? 0 : -1;
@@ -78,12 +81,49 @@ static void each_kind_of_wrong_answer_is_refused(void **state)
     assert_refused(g_array_append_val(g_array_copy(*state), ghost), "no such signal");
 }
 
+static bool on_plainer_path;
+
+static bool take_plainer_path(struct device *device G_GNUC_UNUSED, const GError *cause G_GNUC_UNUSED)
+{
+    on_plainer_path = !on_plainer_path;
+    return on_plainer_path;
+}
+
+/* As CUDA where cuFFT is not installed, on a card that misses most signals. */
+static struct job *create_wrong_job(struct device *device, const struct job_spec *spec, GError **error)
+{
+    if (on_plainer_path) {
+        error_set(error, ERROR_UNSUPPORTED, "there is no library");
+        return NULL;
+    }
+    struct job_spec narrow = *spec;
+    narrow.fundamentals /= 16;
+    narrow.harmonics /= 16;
+    return processor->job_create(device, &narrow, error);
+}
+
+static void wrong_numbers_are_the_verdict_if_no_plainer_path_can_run(void **state)
+{
+    (void)state;
+    struct backend faulty = *processor;
+    faulty.job_create = create_wrong_job;
+    faulty.give_up_path = take_plainer_path;
+    struct engine *engine =
+        engine_start(&faulty, &(struct device_info){0}, (struct device_options){0}, NULL, NULL);
+    g_autoptr(GError) error = NULL;
+    assert_false(known_answer_check(engine, &error));
+    engine_close(engine);
+    assert_true(on_plainer_path);
+    assert_non_null(strstr(error->message, BACKEND_WRONG));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_reference_gives_the_stored_answers),
         cmocka_unit_test(the_answers_depend_on_every_template),
         cmocka_unit_test(each_kind_of_wrong_answer_is_refused),
+        cmocka_unit_test(wrong_numbers_are_the_verdict_if_no_plainer_path_can_run),
     };
     return cmocka_run_group_tests(tests, search_on_the_processor, free_hits);
 }

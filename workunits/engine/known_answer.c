@@ -189,17 +189,23 @@ bool known_answer_compare(const GArray *found, GError **error)
     return true;
 }
 
+/* Wrong numbers stay the verdict if the plainer path cannot run, as where its library is not installed. */
 bool known_answer_check(struct engine *engine, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
-    g_autoptr(GArray) found = NULL;
+    g_autoptr(GError) wrong = NULL;
+    g_autoptr(GError) failure = NULL;
     do {
-        g_clear_error(&cause);
-        g_clear_pointer(&found, g_array_unref);
-        found = known_answer_search(engine, &cause);
-        if (found && known_answer_compare(found, &cause))
+        g_autoptr(GArray) found = known_answer_search(engine, &failure);
+        if (!found)
+            break;
+        g_clear_error(&wrong);
+        if (known_answer_compare(found, &wrong))
             return true;
-    } while (found && engine->backend->give_up_path && engine->backend->give_up_path(engine->device, cause));
-    return error_set(error, error_kind(cause) == ERROR_DEVICE_MEMORY ? ERROR_DEVICE_MEMORY : ERROR_DEVICE,
-                     "the known-answer search %s: %s", found ? BACKEND_WRONG : "failed", cause->message);
+    } while (engine->backend->give_up_path && engine->backend->give_up_path(engine->device, wrong));
+    bool full = failure && error_kind(failure) == ERROR_DEVICE_MEMORY;
+    if (wrong && !full)
+        return error_set(error, ERROR_DEVICE, "the known-answer search " BACKEND_WRONG ": %s",
+                         wrong->message);
+    return error_set(error, full ? ERROR_DEVICE_MEMORY : ERROR_DEVICE, "the known-answer search failed: %s",
+                     failure->message);
 }
