@@ -193,19 +193,19 @@ bool known_answer_compare(const GArray *found, GError **error)
 bool known_answer_check(struct engine *engine, GError **error)
 {
     g_autoptr(GError) wrong = NULL;
-    g_autoptr(GError) failure = NULL;
     do {
+        g_autoptr(GError) failure = NULL;
         g_autoptr(GArray) found = known_answer_search(engine, &failure);
-        if (!found)
-            break;
+        if (!found) {
+            bool full = error_kind(failure) == ERROR_DEVICE_MEMORY;
+            if (wrong && !full)
+                break;
+            return error_set(error, full ? ERROR_DEVICE_MEMORY : ERROR_DEVICE,
+                             "the known-answer search failed: %s", failure->message);
+        }
         g_clear_error(&wrong);
         if (known_answer_compare(found, &wrong))
             return true;
     } while (engine->backend->give_up_path && engine->backend->give_up_path(engine->device, wrong));
-    bool full = failure && error_kind(failure) == ERROR_DEVICE_MEMORY;
-    if (wrong && !full)
-        return error_set(error, ERROR_DEVICE, "the known-answer search " BACKEND_WRONG ": %s",
-                         wrong->message);
-    return error_set(error, full ? ERROR_DEVICE_MEMORY : ERROR_DEVICE, "the known-answer search failed: %s",
-                     failure->message);
+    return error_set(error, ERROR_DEVICE, "the known-answer search " BACKEND_WRONG ": %s", wrong->message);
 }
