@@ -96,7 +96,7 @@ static ssize_t compile(struct sock_filter program[BPF_MAXINSNS])
     ssize_t bytes = made ? pread(file, program, BPF_MAXINSNS * sizeof *program, 0) : -1;
     seccomp_release(rules);
     close(file);
-    if (!made)
+    if (bytes < 0)
         errno = ENOSYS;
     return bytes;
 }
