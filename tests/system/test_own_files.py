@@ -181,3 +181,31 @@ def test_inspect_rewrites_and_removes_only_its_own(build, inspect, tmp_path):
     run(build, [*inspect, "--plots", 0], None)
     kept = sorted(path.name for path in site.glob("candidate-*"))
     assert kept == ["candidate-1.par", "candidate-90.par", "candidate-90.svg"]
+
+
+@pytest.mark.parametrize(
+    ("info", "kept"),
+    [
+        (None, ""),
+        ("<app_info><file_info><name>mine</name></file_info></app_info>", "app_info.xml mine"),
+        ("<app_info><file_in", "app_info.xml mine fetched"),
+    ],
+)
+def test_a_detach_leaves_the_volunteers_files(pulsard, project, info, kept):
+    project.attach(pulsard)
+    folder = project.folder(pulsard)
+    plant(folder, "app_config.xml", "mine", "fetched")
+    if info:
+        (folder / "app_info.xml").write_text(info)
+    pulsard.command("project", project.url, "detach")
+    assert {path.name for path in folder.iterdir()} == {"app_config.xml", *kept.split()}
+
+
+def test_merge_keeps_a_file_that_appears_while_it_reads(build, unit):
+    run(build, unit.arguments("part"))
+    os.mkfifo("pipe")
+    words = [build / "pulsard-search", "merge", "-o", "whole", "pipe"]
+    with subprocess.Popen(words) as merge, Path("pipe").open("wb") as pipe:
+        Path("whole").write_bytes(MINE)
+        pipe.write(Path("part").read_bytes())
+    assert merge.returncode == 3 and Path("whole").read_bytes() == MINE

@@ -11,6 +11,7 @@
 #include "client/sources/boinc/transfer.h"
 #include "client/sources/boinc/url.h"
 #include "client/sources/boinc/volunteer.h"
+#include "client/sources/boinc/volunteer_files.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -65,15 +66,21 @@ static char *folder_of(const struct services *services, const char *parent, cons
     return g_build_filename(services->state_dir, parent, name, NULL);
 }
 
+static void clear_folder(void *data)
+{
+    g_autofree char *dir = data;
+    volunteer_remove_the_rest(dir);
+}
+
 void project_remove(struct services *services, struct project *row)
 {
     g_autofree char *dir = folder_of(services, "projects", row);
     g_autofree char *scratch_dir = folder_of(services, "transfers", row);
     if (services->dispatch) {
-        pool_remove(services->pool, dir);
+        pool_run(services->pool, clear_folder, NULL, g_steal_pointer(&dir));
         pool_remove(services->pool, scratch_dir);
     } else { /* a command without a daemon exits too soon for the pool */
-        pool_remove_now(dir);
+        volunteer_remove_the_rest(dir);
         pool_remove_now(scratch_dir);
     }
     queue_remove_project(services->queue, row);

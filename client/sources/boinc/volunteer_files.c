@@ -4,10 +4,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/core/pool.h"
 #include "client/sources/boinc/app_config.h"
 #include "client/sources/boinc/bounds.h"
 #include "common/error.h"
 #include "common/file.h"
+#include "common/log.h"
 
 struct xml *volunteer_read_xml(const char *path, const char *root, size_t limit, GError **error)
 {
@@ -43,12 +45,18 @@ static bool check_files(const char *project_dir, const struct boinc_version *ver
     return true;
 }
 
+static GHashTable *index_files(const struct xml *root)
+{
+    GHashTable *files = boinc_index(root, "file_info");
+    XML_EACH (element, root, "file")
+        g_hash_table_insert(files, (char *)xml_string(element, "name", ""), (void *)element);
+    return files;
+}
+
 static bool read_versions(const char *project_dir, const struct xml *root, GPtrArray *versions,
                           GError **error)
 {
-    g_autoptr(GHashTable) files = boinc_index(root, "file_info"), apps = boinc_index(root, "app");
-    XML_EACH (element, root, "file")
-        g_hash_table_insert(files, (char *)xml_string(element, "name", ""), (void *)element);
+    g_autoptr(GHashTable) files = index_files(root), apps = boinc_index(root, "app");
     size_t joined = 0;
     XML_EACH (element, root, "app_version") {
         if ((joined += boinc_version_joined_size(element, files, apps)) > BOINC_MAX_JOINED_BYTES)
@@ -88,4 +96,25 @@ struct xml *volunteer_read_app_config(const char *project_dir, GError **error)
         return g_steal_pointer(&root);
     g_prefix_error(error, "%s: ", path);
     return NULL;
+}
+
+void volunteer_remove_the_rest(const char *project_dir)
+{
+    g_autofree char *info = g_build_filename(project_dir, VOLUNTEER_APP_INFO, NULL);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(XmlDocument) root = volunteer_read_xml(info, "app_info", VOLUNTEER_MAX_BYTES, &error);
+    g_autoptr(GHashTable) kept = root ? index_files(root) : g_hash_table_new(g_str_hash, g_str_equal);
+    g_hash_table_add(kept, (char *)VOLUNTEER_APP_INFO);
+    g_hash_table_add(kept, (char *)VOLUNTEER_APP_CONFIG);
+    bool is_theirs = error || g_file_test(project_dir, G_FILE_TEST_IS_SYMLINK);
+    if (!is_theirs) /* an application may have closed it */
+        chmod(project_dir, S_IRWXU);
+    g_autoptr(GDir) dir = is_theirs ? NULL : g_dir_open(project_dir, 0, NULL);
+    for (const char *name; dir && (name = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(project_dir, name, NULL);
+        if (!g_hash_table_contains(kept, name))
+            pool_remove_now(path);
+    }
+    if (rmdir(project_dir) != 0 && errno == ENOTEMPTY)
+        log_info("%s stays, since it holds files of yours", project_dir);
 }
