@@ -56,20 +56,19 @@ char *names_destination(const char *dir, const char *name)
 /* Beside the name as given, where BOINC keeps its link, or else beside the file that this leads to. */
 char *names_find_inf(const char *dir, const char *name)
 {
+    g_autofree char *companion = formats_companion(name), *first = names_resolve(dir, companion);
+    if (first && g_file_test(first, G_FILE_TEST_EXISTS))
+        return g_steal_pointer(&first);
     g_autofree char *path = names_resolve(dir, name), *real = realpath(path, NULL);
-    const char *bases[] = {name, path, real};
-    char *first = NULL;
+    const char *bases[] = {path, real};
     for (size_t i = 0; i < G_N_ELEMENTS(bases); i++) {
-        g_autofree char *companion = bases[i] ? formats_companion(bases[i]) : NULL;
-        g_autofree char *found = i == 0 ? names_resolve(dir, companion) : g_strdup(companion);
-        if (found && g_file_test(found, G_FILE_TEST_EXISTS)) {
-            g_free(first);
+        g_autofree char *found = bases[i] ? formats_companion(bases[i]) : NULL;
+        if (found && g_file_test(found, G_FILE_TEST_EXISTS))
             return g_steal_pointer(&found);
-        }
         if (!first)
             first = g_steal_pointer(&found);
     }
-    return first;
+    return g_steal_pointer(&first);
 }
 
 bool names_check_writable(const char *path, GError **error)

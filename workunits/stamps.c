@@ -1,7 +1,7 @@
-/* A stamp is a string of three checksums. If the first, of the file's status, is the same, nothing has
- * touched it. Otherwise the last decides: that of its content, so that a file may be touched or copied back.
- * Where a submission was too large to read, the second stands in: that of its real path, size and time of
- * change. */
+/* A stamp is a checksum, a letter and another checksum. If the first, of the file's status, is the same,
+ * nothing has touched it. Otherwise the second decides: that of its content, so that a file may be touched or
+ * copied back. Where a submission was too large to read, that of its outline stands in: its real path, size
+ * and time of change. */
 #include "workunits/stamps.h"
 
 #include <fcntl.h>
@@ -16,7 +16,8 @@
 
 #define READ_LIMIT ((off_t)256 << 20)
 #define SUM_LENGTH 8
-enum { STATUS = 0, OUTLINE = SUM_LENGTH, CONTENT = 2 * SUM_LENGTH };
+#define CONTENT 'c'
+#define OUTLINE 'o'
 
 struct stamper {
     GHashTable *taken; /* paths to their stamps */
@@ -36,18 +37,22 @@ void stamper_free(struct stamper *stamper)
     g_free(stamper);
 }
 
-/* The first two checksums, or NULL unless it is a regular file. */
-static char *sum_status(const char *path, off_t *size)
+/* NULL unless it is a regular file. */
+static char *sum_status(const char *path, struct stat *status)
 {
-    struct stat status;
-    char real[PATH_MAX];
-    if (!path || !realpath(path, real) || stat(real, &status) != 0 || !S_ISREG(status.st_mode))
+    if (!path || stat(path, status) != 0 || !S_ISREG(status->st_mode))
         return NULL;
-    *size = status.st_size;
-    const int64_t outer[] = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-    const int64_t inner[] = {(int64_t)status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
-    uLong outline = crc32(crc32_z(0, (const Bytef *)real, strlen(real)), (const Bytef *)outer, sizeof outer);
-    return g_strdup_printf("%08lx%08lx", crc32(outline, (const Bytef *)inner, sizeof inner), outline);
+    const int64_t facts[] = {status->st_size,         status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
+                             (int64_t)status->st_ino, status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
+    return g_strdup_printf("%08lx", crc32(0, (const Bytef *)facts, sizeof facts));
+}
+
+static char *sum_outline(const char *path, const struct stat *status)
+{
+    g_autofree char *real = realpath(path, NULL);
+    const int64_t facts[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+    uLong sum = real ? crc32_z(0, (const Bytef *)real, strlen(real)) : 0;
+    return g_strdup_printf("%c%08lx", OUTLINE, crc32(sum, (const Bytef *)facts, sizeof facts));
 }
 
 /* NULL if it cannot be read. */
@@ -62,19 +67,22 @@ static char *sum_content(const char *path)
     while ((got = TEMP_FAILURE_RETRY(read(descriptor, piece, sizeof piece))) > 0)
         sum = crc32(sum, piece, (uInt)got);
     close(descriptor);
-    return got == 0 ? g_strdup_printf("%08lx", sum) : NULL;
+    return got == 0 ? g_strdup_printf("%c%08lx", CONTENT, sum) : NULL;
 }
 
 static const char *stamp_of(struct stamper *stamper, const char *path)
 {
     char *stamp = path ? g_hash_table_lookup(stamper->taken, path) : NULL;
-    off_t size = 0;
-    g_autofree char *status = stamp ? NULL : sum_status(path, &size);
-    if (!status)
+    struct stat status;
+    g_autofree char *first = stamp ? NULL : sum_status(path, &status);
+    if (!first)
         return stamp;
-    g_autofree char *content = size <= stamper->unread ? sum_content(path) : NULL;
-    stamper->unread -= content ? size : 0;
-    stamp = g_strconcat(status, content, NULL);
+    g_autofree char *second = status.st_size <= stamper->unread ? sum_content(path) : NULL;
+    if (second)
+        stamper->unread -= status.st_size;
+    else
+        second = sum_outline(path, &status);
+    stamp = g_strconcat(first, second, NULL);
     g_hash_table_insert(stamper->taken, g_strdup(path), stamp);
     return stamp;
 }
@@ -93,16 +101,15 @@ json_t *stamps_take(struct stamper *stamper, const char *series, const char *ban
 
 static bool has_changed(const char *path, const char *stamp)
 {
-    off_t size = 0;
-    g_autofree char *now = stamp && strlen(stamp) >= CONTENT ? sum_status(path, &size) : NULL;
-    if (!now || memcmp(now + STATUS, stamp + STATUS, SUM_LENGTH) == 0)
+    struct stat status;
+    g_autofree char *first = stamp && strlen(stamp) > SUM_LENGTH ? sum_status(path, &status) : NULL;
+    if (!first || g_str_has_prefix(stamp, first))
         return false;
-    if (!stamp[CONTENT])
-        return !g_str_equal(now + OUTLINE, stamp + OUTLINE);
-    if (size > READ_LIMIT)
+    bool by_content = stamp[SUM_LENGTH] == CONTENT;
+    if (by_content && status.st_size > READ_LIMIT)
         return true;
-    g_autofree char *content = sum_content(path);
-    return content && !g_str_equal(content, stamp + CONTENT);
+    g_autofree char *second = by_content ? sum_content(path) : sum_outline(path, &status);
+    return second && !g_str_equal(second, stamp + SUM_LENGTH);
 }
 
 bool stamps_check(const json_t *stamps, const struct options *options, GError **error)
