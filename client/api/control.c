@@ -213,7 +213,8 @@ struct retries {
 static void prepare_off_loop(void *data)
 {
     const struct retries *retries = data;
-    local_prepare_retries(retries->request->services->state_dir, retries->records);
+    const struct api_request *request = retries->request;
+    local_prepare_retries(request->services->state_dir, peer_of_request(request->body), retries->records);
 }
 
 static void on_prepared(void *data)

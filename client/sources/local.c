@@ -12,7 +12,6 @@
 #include "client/spool/spool.h"
 #include "client/store/store.h"
 #include "client/users/peer.h"
-#include "client/users/reach.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "workunits/options.h"
@@ -150,9 +149,8 @@ static void check_off_loop(void *data)
     GError **error = &submission->error;
     const struct api_request *request = submission->request;
     if (!check_flags(submission, error) || !check_absolute(submission->out_dir, error) ||
-        !check_files(submission, error) ||
         !spool_check_submission(request->services->state_dir, request->body, error) ||
-        !make_out_dir(submission, error))
+        !check_files(submission, error) || !make_out_dir(submission, error))
         return;
     g_autoptr(Stamper) stamper = stamper_new();
     submission->stamps = json_array();
@@ -259,19 +257,19 @@ void local_route_submit(struct api_request *request)
     pool_run(request->services->pool, check_off_loop, on_checked, submission);
 }
 
-/* Its paths were within its owner's reach once, but links may have been changed since. */
-static bool prepare_retry(const char *state_dir, json_t *record, struct stamper *stamper, GError **error)
+static bool prepare_retry(const char *state_dir, uid_t caller, json_t *record, struct stamper *stamper,
+                          GError **error)
 {
     g_auto(GStrv) arguments = values_to_strv(json_object_get(record, "args"));
     g_autoptr(Options) options = options_parse((const char *const *)arguments, NULL, error);
     if (!options || options->mode != OPTIONS_SEARCH)
         return options != NULL;
     const char *series = options->inputs->pdata[0], *dir = values_get_text(record, "dir", "/");
-    const json_t *owner = json_object_get(record, PEER_OWNER);
-    g_auto(Reach) reach = reach_of_task(owner ? (uid_t)json_integer_value(owner) : geteuid(), state_dir, dir);
+    /* Any member may retry a task that has no owner, and nobody has vouched for its paths. */
+    bool vouched = json_object_get(record, PEER_OWNER) || peer_is_privileged(caller);
     const char *paths[] = {series, options->bank, options->zap_list, dir};
-    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
-        if (!reach_check(&reach, paths[i], error))
+    for (size_t i = 0; !vouched && i < G_N_ELEMENTS(paths); i++)
+        if (!spool_check_path(state_dir, NULL, paths[i], error))
             return false;
     if (!check_absent(options->outputs->pdata[0], error))
         return false;
@@ -279,13 +277,13 @@ static bool prepare_retry(const char *state_dir, json_t *record, struct stamper 
     return true;
 }
 
-void local_prepare_retries(const char *state_dir, json_t *records)
+void local_prepare_retries(const char *state_dir, uid_t caller, json_t *records)
 {
     g_autoptr(Stamper) stamper = stamper_new();
     for (void *at = json_object_iter(records); at; at = json_object_iter_next(records, at)) {
         json_t *record = json_object_iter_value(at);
         g_autoptr(GError) error = NULL;
-        if (json_object_get(record, "args") && !prepare_retry(state_dir, record, stamper, &error))
+        if (json_object_get(record, "args") && !prepare_retry(state_dir, caller, record, stamper, &error))
             json_object_set_new(record, "refusal", values_text(error->message));
     }
 }

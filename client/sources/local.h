@@ -1,6 +1,8 @@
 /* The source of submitted files. Its tasks read their inputs and write their results where the user said. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "client/api/api.h"
 #include "client/sources/source.h"
 
@@ -17,7 +19,7 @@ bool local_check_room(const struct services *services, unsigned more, GError **e
 
 /* Takes an object of records. Each of a task that could be retried gains its files' "stamps", or else a
  * "refusal" that tells why not. It waits for the disk. */
-void local_prepare_retries(const char *state_dir, json_t *records);
+void local_prepare_retries(const char *state_dir, uid_t caller, json_t *records);
 
 /* Queues such a record's task again. The record of the failure stays, and the new task has the same name. */
 void local_retry(struct queue *queue, const json_t *record);

@@ -1,6 +1,7 @@
 #include "client/spool/spool.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -9,7 +10,7 @@
 #include "client/core/queue.h"
 #include "client/core/values.h"
 #include "client/users/peer.h"
-#include "client/users/reach.h"
+#include "common/clock.h"
 #include "common/error.h"
 #include "common/file.h"
 
@@ -39,17 +40,41 @@ char *spool_folder_name(const char *batch)
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, batch, -1);
 }
 
+/* By its spelling alone: nobody can put a link in the spool, but one on the way there could be changed. */
+static bool is_spooled(const char *state_dir, const char *folder_name, const char *path)
+{
+    g_autofree char *folder = g_build_filename(state_dir, SPOOL_FOLDER, folder_name, "/", NULL);
+    if (!g_str_has_prefix(path, folder))
+        return false;
+    g_auto(GStrv) steps = g_strsplit(path + strlen(folder), "/", -1);
+    return !g_strv_contains((const char *const *)steps, "..");
+}
+
+bool spool_check_path(const char *state_dir, const char *batch, const char *path, GError **error)
+{
+    g_autofree char *name = batch ? spool_folder_name(batch) : g_strdup("");
+    if (!path || is_spooled(state_dir, name, path))
+        return true;
+    g_autofree char *real = realpath(state_dir, NULL);
+    return (real && is_spooled(real, name, path)) ||
+           error_set(error, ERROR_VALUE,
+                     "%s is not in your batch of the spool; only root and the daemon's own user may name "
+                     "other paths",
+                     path);
+}
+
 bool spool_check_submission(const char *state_dir, const json_t *body, GError **error)
 {
-    g_autofree char *name = spool_folder_name(values_get_text(body, "batch", ""));
-    g_auto(Reach) reach = reach_of(peer_of_request(body), state_dir, name);
-    const json_t *files = json_object_get(body, "files");
-    for (size_t i = 0; i < json_array_size(files); i++)
-        if (!reach_check(&reach, json_string_value(json_array_get(files, i)), error))
+    if (peer_is_privileged(peer_of_request(body)))
+        return true;
+    const char *batch = values_get_text(body, "batch", "");
+    g_auto(GStrv) files = values_to_strv(json_object_get(body, "files"));
+    for (char **file = files; *file; file++)
+        if (!spool_check_path(state_dir, batch, *file, error))
             return false;
-    return reach_check(&reach, values_get_text(body, "bank", NULL), error) &&
-           reach_check(&reach, values_get_text(body, "zap", NULL), error) &&
-           reach_check(&reach, values_get_text(body, "out_dir", NULL), error);
+    return spool_check_path(state_dir, batch, values_get_text(body, "bank", NULL), error) &&
+           spool_check_path(state_dir, batch, values_get_text(body, "zap", NULL), error) &&
+           spool_check_path(state_dir, batch, values_get_text(body, "out_dir", NULL), error);
 }
 
 static bool is_plain_name(const char *name)
@@ -105,6 +130,34 @@ static void errand_run(struct errand *errand, errand_fn *work)
     pool_run(errand->request->services->pool, work_off_loop, on_worked, errand);
 }
 
+/* The folders of batches, each with the moment of its last piece by a clock that cannot be set. */
+static GHashTable *uploads;
+G_LOCK_DEFINE_STATIC(uploads);
+
+static gboolean is_stale(void *folder G_GNUC_UNUSED, void *moment, void *now)
+{
+    return *(const double *)moment < *(const double *)now - ABANDONED_S;
+}
+
+static void note_upload(const char *folder)
+{
+    double now = clock_now();
+    G_LOCK(uploads);
+    if (!uploads)
+        uploads = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    if (g_hash_table_insert(uploads, g_strdup(folder), g_memdup2(&now, sizeof now)))
+        g_hash_table_foreach_remove(uploads, is_stale, &now);
+    G_UNLOCK(uploads);
+}
+
+static bool is_uploading(const char *folder)
+{
+    G_LOCK(uploads);
+    bool found = g_hash_table_contains(uploads, folder);
+    G_UNLOCK(uploads);
+    return found;
+}
+
 static void sweep_abandoned(const struct errand *errand)
 {
     g_autofree char *spool = g_path_get_dirname(errand->folder);
@@ -114,7 +167,7 @@ static void sweep_abandoned(const struct errand *errand)
         g_autofree char *out_dir = g_build_filename(folder, OUT, NULL);
         struct stat status;
         if (access(out_dir, F_OK) != 0 && errno == ENOENT && stat(folder, &status) == 0 &&
-            status.st_mtime < time(NULL) - ABANDONED_S)
+            status.st_mtime < time(NULL) - ABANDONED_S && !is_uploading(folder))
             pool_remove_now(folder);
     }
 }
@@ -140,6 +193,7 @@ static bool put(struct errand *errand, GError **error)
     const char *kind = values_get_text(errand->body, "kind", "");
     if (!g_strv_contains((const char *const[]){"series", "bank", "zap", NULL}, kind))
         return error_set(error, ERROR_VALUE, "kind must be series, bank or zap");
+    note_upload(errand->folder);
     if (access(errand->folder, F_OK) != 0)
         sweep_abandoned(errand);
     g_autofree char *folder = g_build_filename(errand->folder, kind, NULL);

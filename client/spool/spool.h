@@ -11,7 +11,11 @@
 /* A digest of the UUID, since paths get into logs. The caller frees it. */
 char *spool_folder_name(const char *batch);
 
-/* Refuses a submission whose paths are beyond its reach (reach.h). It asks the disk. */
+/* The daemon opens a task's files with its own rights, which must not become the submitter's. So this refuses
+ * a path that is not in that batch, or for NULL in any. `path` may be NULL. It asks the disk. */
+bool spool_check_path(const char *state_dir, const char *batch, const char *path, GError **error);
+
+/* The same for all paths of a submission, unless it is from root or the daemon's own user. */
 bool spool_check_submission(const char *state_dir, const json_t *body, GError **error);
 
 /* {batch, kind: series|bank|zap, name, offset, data, last} -> {path, out_dir, next_id}. Data is base64; a

@@ -1,3 +1,2 @@
 client_libclient_a_SOURCES += client/users/peer.c client/users/peer.h
 client_libclient_a_SOURCES += client/users/privacy.c client/users/privacy.h
-client_libclient_a_SOURCES += client/users/reach.c client/users/reach.h

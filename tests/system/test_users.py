@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
@@ -108,26 +109,21 @@ def test_candidates_paths_and_errors_are_their_owners(service):
 def test_the_daemons_rights_do_not_become_the_submitters(service):
     submit(service, ALICE, "--out-dir", "found")
     (batch,) = service.batches()
-    shared = service.folder / "shared"
-    shared.mkdir()
-    shared.chmod(0o777)
-    unit = make_unit(shared)
-    (shared / "x.dat").touch()
-    (shared / "x.inf").symlink_to(next(batch.glob("bank/*")))
-    body = {"files": [str(unit.series)], "bank": str(unit.bank), "out_dir": str(shared)}
-    for reach in (
+    piece = {"batch": str(uuid.uuid4()), "kind": "series", "name": "b.bin4", "offset": 0, "data": "AAAA"}
+    own = post(service, BOB, "spool/put", piece)
+    body = {"batch": piece["batch"], "files": [own["path"]], "bank": own["path"], "out_dir": own["out_dir"]}
+    link = service.folder / "link.bin4"
+    link.symlink_to(own["path"])  # which could lead elsewhere by the time of the search
+    for beyond in (
+        {"files": [str(link)]},
+        {"files": [str(next(batch.glob("series/*")))]},
         {"bank": str(service.config)},
-        {"bank": str(service.state / "state.db")},
-        {"files": [str(shared / "x.dat")]},
+        {"zap": str(service.state / "missing")},
         {"out_dir": str(service.state / "checkpoints")},
-        {"out_dir": f"{shared}/new/../../state/spool/{batch.name}/out/planted"},
+        {"out_dir": f"{own['out_dir']}/../../{batch.name}/out/planted"},
     ):
-        assert "belongs to" in post(service, BOB, "submit", body | reach)["error"]
+        assert "not in your batch" in post(service, BOB, "submit", body | beyond)["error"]
     assert not Path(batch, "out/planted").exists()
-
-    service.command("pause")
-    (task,) = post(service, BOB, "submit", body)["tasks"]
-    service.by(BOB, "task", task["task"], "cancel")
-    unit.series.unlink()
-    unit.series.symlink_to(next(batch.glob("series/*")))
-    assert "another submission" in service.by(BOB, "task", task["task"], "retry", status=1).stderr
+    assert "flags" in post(service, BOB, "submit", body | {"flags": ["-t", str(link)]})["error"]
+    assert "tasks" in post(service, BOB, "submit", body)
+    assert "tasks" in post(service, 0, "submit", body | {"files": [str(link)]})
