@@ -27,6 +27,11 @@ class Service(Pulsard):
     def argv(self, *words):
         return as_user(self.user) + super().argv(*words)
 
+    def start(self, *flags, command="run"):
+        super().start(*flags, command=command)
+        (self.state / "token").chmod(0o640)  # each start closes a token that is not in /run/pulsard
+        return self
+
     def home(self, uid):
         home = self.folder / str(uid)
         home.mkdir(mode=0o700, exist_ok=True)
@@ -72,7 +77,6 @@ def running_service(build, configuration=None):
                 service.config.chmod(0o600)
                 os.chown(service.config, SERVICE, SERVICE)
             service.start(*ON_CPU)
-            (service.state / "token").chmod(0o640)
             yield service
 
 
