@@ -59,7 +59,8 @@ static bool read_versions(const char *project_dir, const struct xml *root, GPtrA
     g_autoptr(GHashTable) files = index_files(root), apps = boinc_index(root, "app");
     size_t joined = 0;
     XML_EACH (element, root, "app_version") {
-        if ((joined += boinc_version_joined_size(element, files, apps)) > BOINC_MAX_JOINED_BYTES)
+        joined += boinc_version_joined_size(element, files, apps);
+        if (joined > BOINC_MAX_JOINED_BYTES)
             return error_set(error, ERROR_VALUE, "with a file_info for each file_ref, it exceeds %d bytes",
                              BOINC_MAX_JOINED_BYTES);
         if (versions->len == BOINC_MAX_VERSIONS)
