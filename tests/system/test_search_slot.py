@@ -176,7 +176,7 @@ def test_the_clients_card_is_counted_among_its_vendors(
 def test_the_clients_card_is_found_by_its_place_on_a_platform_that_is_not_used(
     slot, build, tmp_path, monkeypatch
 ):
-    """The client sees only Clover. On rusticl, which the search turns on, the built-in graphics come first."""
+    """The client sees only Clover. On rusticl, which the search turns on, another card comes first."""
     radeon = Card("Radeon", "AMD", cuda=False, platforms=(0, 1))
     radeon.faults = {"extensions on 0": "cl_khr_fp64", "opencl_version on 0": "OpenCL 1.1 Mesa"}
     machine = Machine(build, tmp_path, [radeon, Card(vendor="Intel", cuda=False, platforms=(1,))], cuda=None)

@@ -102,19 +102,63 @@ static struct job *create_wrong_job(struct device *device, const struct job_spec
     return processor->job_create(device, &narrow, error);
 }
 
+/* As if a transform had lost its scale. */
+static struct job *create_loud_job(struct device *device, const struct job_spec *spec, GError **error)
+{
+    if (on_plainer_path)
+        return processor->job_create(device, spec, error);
+    g_autofree float *series = g_new(float, spec->samples);
+    for (uint32_t i = 0; i < spec->samples; i++)
+        series[i] = 100 * spec->series[i];
+    struct job_spec loud = *spec;
+    loud.series = series;
+    loud.zone_count = loud.zap_count = 0;
+    return processor->job_create(device, &loud, error);
+}
+
+static bool overflows;
+
+/* A card has room for only so many sums. */
+static bool finish_batch(struct device *device, enum sync_mode sync, struct outcome *outcome, GError **error)
+{
+    bool finished = processor->finish(device, sync, outcome, error);
+    if (finished && overflows && !on_plainer_path && outcome->hit_count > 100) {
+        outcome->hit_count = 100;
+        outcome->overflowed = true;
+    }
+    return finished;
+}
+
+static bool check_with(struct job *(*create)(struct device *, const struct job_spec *, GError **),
+                       GError **error)
+{
+    struct backend faulty = *processor;
+    faulty.job_create = create;
+    faulty.finish = finish_batch;
+    faulty.give_up_path = take_plainer_path;
+    on_plainer_path = false;
+    struct engine *engine =
+        engine_start(&faulty, &(struct device_info){0}, (struct device_options){0}, NULL, NULL);
+    bool passed = known_answer_check(engine, error);
+    engine_close(engine);
+    assert_true(on_plainer_path);
+    return passed;
+}
+
 static void wrong_numbers_are_the_verdict_if_no_plainer_path_can_run(void **state)
 {
     (void)state;
-    struct backend faulty = *processor;
-    faulty.job_create = create_wrong_job;
-    faulty.give_up_path = take_plainer_path;
-    struct engine *engine =
-        engine_start(&faulty, &(struct device_info){0}, (struct device_options){0}, NULL, NULL);
     g_autoptr(GError) error = NULL;
-    assert_false(known_answer_check(engine, &error));
-    engine_close(engine);
-    assert_true(on_plainer_path);
+    assert_false(check_with(create_wrong_job, &error));
     assert_non_null(strstr(error->message, BACKEND_WRONG));
+}
+
+static void a_path_that_finds_signals_everywhere_gives_way_to_the_next(void **state)
+{
+    (void)state;
+    assert_true(check_with(create_loud_job, NULL));
+    overflows = true;
+    assert_true(check_with(create_loud_job, NULL));
 }
 
 int main(void)
@@ -124,6 +168,7 @@ int main(void)
         cmocka_unit_test(the_answers_depend_on_every_template),
         cmocka_unit_test(each_kind_of_wrong_answer_is_refused),
         cmocka_unit_test(wrong_numbers_are_the_verdict_if_no_plainer_path_can_run),
+        cmocka_unit_test(a_path_that_finds_signals_everywhere_gives_way_to_the_next),
     };
     return cmocka_run_group_tests(tests, search_on_the_processor, free_hits);
 }

@@ -95,13 +95,15 @@ static struct hit *find(const struct hit *hits, unsigned count, const struct hit
     return NULL;
 }
 
-static bool enter(void *lists, const struct hit *hits, uint32_t count, GError **error)
+#define FAR_TOO_MANY 2000
+#define FLOODED "it found signals that are not there"
+
+/* The verdict is left to the comparison, since an error here would end the engine before its plainer paths.
+ */
+static bool enter(void *lists, const struct hit *hits, uint32_t count, GError **error G_GNUC_UNUSED)
 {
-    enum { FAR_TOO_MANY = 2000 };
     GArray *found = lists;
-    for (const struct hit *hit = hits; hit != hits + count; hit++) {
-        if (hit->level >= BACKEND_LEVELS || !isfinite(hit->sum) || found->len == FAR_TOO_MANY)
-            return error_set(error, ERROR_DEVICE, "it found signals that are not there");
+    for (const struct hit *hit = hits; hit != hits + count && found->len < FAR_TOO_MANY; hit++) {
         struct hit *best = find((struct hit *)found->data, found->len, hit);
         if (!best)
             g_array_append_vals(found, hit, 1);
@@ -124,7 +126,9 @@ static bool run(struct engine *engine, const struct work *work, GError **error)
         return false;
     task_run(task, &(struct task_settings){.sync = SYNC_BLOCK});
     bool searched = task_wait(task, INFINITY).state == TASK_SEARCHED;
-    if (!searched)
+    if (!searched && !engine->failure) /* then its sums overflowed the back end's room */
+        error_set(error, ERROR_VALUE, FLOODED);
+    else if (!searched)
         g_propagate_error(error, g_error_copy(task_error(task)));
     task_free(task);
     return searched;
@@ -168,6 +172,8 @@ GArray *known_answer_search(struct engine *engine, GError **error)
 
 bool known_answer_compare(const GArray *found, GError **error)
 {
+    if (found->len >= FAR_TOO_MANY)
+        return error_set(error, ERROR_DEVICE, FLOODED);
     const struct hit *hits = (const struct hit *)found->data;
     for (const struct hit *known = known_answers; known < known_answers + KNOWN_ANSWER_COUNT; known++) {
         const struct hit *hit = find(hits, found->len, known);
@@ -196,7 +202,7 @@ bool known_answer_check(struct engine *engine, GError **error)
     do {
         g_autoptr(GError) failure = NULL;
         g_autoptr(GArray) found = known_answer_search(engine, &failure);
-        if (!found) {
+        if (!found && error_kind(failure) != ERROR_VALUE) {
             bool full = error_kind(failure) == ERROR_DEVICE_MEMORY;
             if (wrong && !full)
                 break;
@@ -204,7 +210,9 @@ bool known_answer_check(struct engine *engine, GError **error)
                              "the known-answer search failed: %s", failure->message);
         }
         g_clear_error(&wrong);
-        if (known_answer_compare(found, &wrong))
+        if (!found)
+            wrong = g_steal_pointer(&failure);
+        else if (known_answer_compare(found, &wrong))
             return true;
     } while (engine->backend->give_up_path && engine->backend->give_up_path(engine->device, wrong));
     return error_set(error, ERROR_DEVICE, "the known-answer search " BACKEND_WRONG ": %s", wrong->message);

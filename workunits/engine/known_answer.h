@@ -10,7 +10,7 @@
 extern const struct hit known_answers[KNOWN_ANSWER_COUNT];
 
 /* Runs the search. Returns the best struct hit of each level and bin, by level and then strongest first. The
- * caller frees it. */
+ * caller frees it. Fails with ERROR_VALUE if the sums overflow the back end, which right ones never do. */
 GArray *known_answer_search(struct engine *engine, GError **error);
 
 /* Holds such hits against the stored answers. The error, an ERROR_DEVICE, names the first difference. */
