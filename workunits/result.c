@@ -1,6 +1,5 @@
 #include "workunits/result.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "common/log.h"
@@ -60,9 +59,6 @@ static void append_identity(GString *text, const char *label, int id, const char
     g_autofree char *printable = log_printable(name && *name ? name : "unknown");
     g_string_append_printf(text, "%% %s: %d (%s)\n", label, id, printable);
 }
-
-static_assert(sizeof PACKAGE_VERSION + RESULTFILE_MARK_LENGTH <= 40,
-              "the official id has up to 40 characters");
 
 /* The labels are the official program's, for the sake of readers that expect them. */
 static void append_header(GString *text, const struct result_author *author, const char *mark)

@@ -204,7 +204,8 @@ static void describe(const struct workunit *unit)
 /* A finished pair leaves the checkpoint alone, since that may be a later pair's. */
 static bool load_progress(struct workunit *unit, GError **error)
 {
-    json_auto_t *search = json_pack("[Oii]", unit->inputs, (int)unit->sizes.padded, (int)unit->sizes.edge);
+    json_auto_t *search = json_pack("[Oiio*]", unit->inputs, (int)unit->sizes.padded, (int)unit->sizes.edge,
+                                    json_real(unit->series.dispersion_measure));
     output_set_mark(&unit->output, search);
     enum output_state state = output_examine(&unit->output, error);
     unit->done = state == OUTPUT_DONE;

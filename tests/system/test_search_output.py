@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from astronomy import write_dat
 from samples import WorkUnit, assert_pulsar_found, make_unit, read_result
 from searching import command, read_checkpoint, run, wait_for
 
@@ -43,6 +44,14 @@ def test_another_searchs_result_is_refused_and_kept(build, unit, tmp_path):
     ):
         assert "comes from another" in run(build, arguments, code=3).stderr
     assert Path("out").read_text() == first
+
+
+def test_a_corrected_dm_makes_another_result(build, unit):
+    values = [(n * n) % 17 for n in range(4096)]
+    arguments = ["-i", str(write_dat(Path("x.dat"), values, dm=1)), "-o", "out"]
+    run(build, arguments)
+    write_dat(Path("x.dat"), values, dm=2)
+    assert "comes from another" in run(build, arguments, code=3).stderr
 
 
 @pytest.mark.parametrize("text", ["", "notes\n", "% User: 0 (unknown)\n\n247.07 40 0.05 1 14.7 7.7 2\n"])
