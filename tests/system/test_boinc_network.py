@@ -3,6 +3,7 @@
 import gzip
 import os
 import random
+import re
 import shutil
 import ssl
 import subprocess
@@ -35,12 +36,12 @@ def ranges(project, name):
 
 
 BAD_REPLIES = {
-    "cut": ([faults.cut(0.9)], "transfer closed"),
+    "cut": ([faults.cut(0.9)], "bytes (remaining|missing)"),
     "cut unseen": ([faults.cut(0.99, honest=False)], "cut short"),
     "stall": ([faults.stall()], "Operation t"),
     "endless": ([faults.endless()], "longer than 16777216 bytes"),
     "trickle": ([faults.trickle()], "timed out"),
-    "redirect loop": ([faults.redirect()] * 11, "Maximum (10) redirects"),
+    "redirect loop": ([faults.redirect()] * 11, r"Maximum \(10\) redirects"),
     "login page": ([faults.login_page()], "login page"),
     "bomb": ([faults.encoded_bomb()], "longer than 16777216 bytes"),
     "nesting": ([faults.reply("<scheduler_reply>" + "<a>" * 100_000)], "nested more than 64"),
@@ -54,7 +55,7 @@ def test_a_bad_reply_changes_nothing(pulsard, project, job, kind):
     project.misbehave("scheduler", *misbehaviour)
     assert len(pulsard.run_until_idle(*ON_CPU)) == 1
     assert project.outcomes() == SUCCESS
-    assert words in pulsard.log()
+    assert re.search(words, pulsard.log())
     retry = next(request for request in project.requests if request.findtext("rpc_seqno") == "1")
     assert (retry.findtext("hostid"), retry.findall("other_results/*")) == ("0", [])
 
