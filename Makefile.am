@@ -21,35 +21,12 @@ noinst_LIBRARIES =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE NEWS.md README.md SECURITY.md docs quickstart pyproject.toml tests/requirements.txt tests/system tools
+EXTRA_DIST = LICENSE NEWS.md README.md SECURITY.md docs quickstart pyproject.toml tools
 
 include common/local.mk
 include backends/local.mk
-include backends/cpu/local.mk
 include workunits/local.mk
-include workunits/engine/local.mk
-include workunits/program/local.mk
-include client/xml/local.mk
 include client/local.mk
-include client/scheduler/local.mk
-include client/policy/local.mk
-include client/sensors/local.mk
-include client/watch/local.mk
-include client/compare/local.mk
-include client/sources/boinc/local.mk
-include client/slot/local.mk
-include client/import/local.mk
-include packaging/boinc-app/local.mk
-include packaging/boinc-project/local.mk
-include client/spool/local.mk
-include client/users/local.mk
-include client/doctor/local.mk
-include client/monitor/local.mk
-include client/dashboard/local.mk
-include client/gui_rpc/local.mk
 include packaging/local.mk
 include tests/local.mk
-include tests/mocks/local.mk
-include tests/apps/local.mk
-include tests/fuzz/local.mk
 include tools/lint.mk

@@ -48,7 +48,4 @@ backends/cuda/exact.fatbin backends/cuda/screen.fatbin: $(CUDA_TEXTS) $(KERNEL_T
 CLEANFILES += backends/cuda/exact.fatbin backends/cuda/screen.fatbin
 endif
 
-check_PROGRAMS += tests/unit/test_true_time
-TESTS += tests/unit/test_true_time
-tests_unit_test_true_time_SOURCES = tests/unit/test_true_time.c backends/gpu/true_time.c
-tests_unit_test_true_time_LDADD = $(UNIT_LIBS) $(COMMON_LDADD)
+include backends/cpu/local.mk

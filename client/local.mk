@@ -1,87 +1,41 @@
 noinst_LIBRARIES += client/libclient.a
 client_libclient_a_CPPFLAGS = $(AM_CPPFLAGS) $(DAEMON_CFLAGS)
-AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"'
 client_libclient_a_SOURCES =
-client_libclient_a_SOURCES += client/api/api.c client/api/api.h
-client_libclient_a_SOURCES += client/api/attach.c client/api/attach.h
-client_libclient_a_SOURCES += client/api/connections.c client/api/connections.h
-client_libclient_a_SOURCES += client/api/routes.c
-client_libclient_a_SOURCES += client/api/server.c client/api/server.h
-client_libclient_a_SOURCES += client/api/views.c client/api/views.h
-client_libclient_a_SOURCES += client/commands/attach.c
-client_libclient_a_SOURCES += client/commands/call.c client/commands/call.h
-client_libclient_a_SOURCES += client/commands/command.c client/commands/command.h
-client_libclient_a_SOURCES += client/commands/output.c client/commands/output.h
-client_libclient_a_SOURCES += client/commands/report.c
-client_libclient_a_SOURCES += client/commands/run.c
-client_libclient_a_SOURCES += client/commands/status.c
-client_libclient_a_SOURCES += client/commands/submit.c
-client_libclient_a_SOURCES += client/commands/table.c
-client_libclient_a_SOURCES += client/core/address.c client/core/address.h
-client_libclient_a_SOURCES += client/core/child.c client/core/child.h
-client_libclient_a_SOURCES += client/core/observers.h
-client_libclient_a_SOURCES += client/core/pool.c client/core/pool.h
-client_libclient_a_SOURCES += client/core/project.h
-client_libclient_a_SOURCES += client/core/queue.c client/core/queue.h
-client_libclient_a_SOURCES += client/core/search_program.c client/core/search_program.h
-client_libclient_a_SOURCES += client/core/services.h
-client_libclient_a_SOURCES += client/core/task.c client/core/task.h
-client_libclient_a_SOURCES += client/core/expiry.c client/core/expiry.h
-client_libclient_a_SOURCES += client/core/log_relay.c client/core/log_relay.h
-client_libclient_a_SOURCES += client/core/timer.c client/core/timer.h
-client_libclient_a_SOURCES += client/core/values.c client/core/values.h
-client_libclient_a_SOURCES += client/daemon/assembly.c client/daemon/assembly.h
-client_libclient_a_SOURCES += client/daemon/daemon.c client/daemon/daemon.h
-client_libclient_a_SOURCES += client/daemon/modules.c client/daemon/modules.h
-client_libclient_a_SOURCES += client/daemon/notify.c client/daemon/notify.h
-client_libclient_a_SOURCES += client/daemon/state.c client/daemon/state.h
-client_libclient_a_SOURCES += client/devices/device.c client/devices/device.h
-client_libclient_a_SOURCES += client/devices/devices.c client/devices/devices.h
-client_libclient_a_SOURCES += client/devices/health.c client/devices/health.h
-client_libclient_a_SOURCES += client/runners/blame.c client/runners/blame.h
-client_libclient_a_SOURCES += client/devices/probe.c client/devices/probe.h
-client_libclient_a_SOURCES += client/runners/channel.c client/runners/channel.h
-client_libclient_a_SOURCES += client/runners/guests.c
-client_libclient_a_SOURCES += client/runners/runner.h
-client_libclient_a_SOURCES += client/runners/table.c
-client_libclient_a_SOURCES += client/runners/watchdog.c
-client_libclient_a_SOURCES += client/runners/worker.c client/runners/worker.h
-client_libclient_a_SOURCES += client/runners/worker_faults.c client/runners/worker_parts.h
-client_libclient_a_SOURCES += client/runners/workers.c client/runners/workers.h
-client_libclient_a_SOURCES += client/settings/file.c client/settings/file.h
-client_libclient_a_SOURCES += client/settings/hours.c client/settings/hours.h
-client_libclient_a_SOURCES += client/settings/rules.c client/settings/rules.h
-client_libclient_a_SOURCES += client/settings/value.c client/settings/value.h
-client_libclient_a_SOURCES += client/settings/settings.c client/settings/settings.h
-client_libclient_a_SOURCES += client/settings/table.c
-client_libclient_a_SOURCES += client/sources/local.c client/sources/local.h
-client_libclient_a_SOURCES += client/sources/source.c client/sources/source.h
-client_libclient_a_SOURCES += client/daemon/upkeep.c client/daemon/upkeep.h
-client_libclient_a_SOURCES += client/store/copies.c client/store/copies.h
-client_libclient_a_SOURCES += client/store/copy.c client/store/copy.h
-client_libclient_a_SOURCES += client/store/seal.c client/store/seal.h
-client_libclient_a_SOURCES += client/store/schema.c client/store/schema.h
-client_libclient_a_SOURCES += client/store/sql.c client/store/sql.h
-client_libclient_a_SOURCES += client/store/store.c client/store/store.h
-CLIENT_LDADD = client/libclient.a client/xml/libxml.a $(CLIENT_FLAG_PARSER) $(DAEMON_LIBS) $(COMMON_LDADD)
-CLIENT_FLAG_PARSER = workunits/liboptions.a
+AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"'
+CLIENT_LDADD = client/libclient.a workunits/liboptions.a $(DAEMON_LIBS) $(COMMON_LDADD)
 
 bin_PROGRAMS += pulsard
 pulsard_SOURCES = client/main.c
 pulsard_LDADD = $(CLIENT_LDADD)
 
-check_PROGRAMS += tests/unit/test_scheduler
-TESTS += tests/unit/test_scheduler
-tests_unit_test_scheduler_SOURCES = tests/unit/test_scheduler.c tests/unit/unit.h
-tests_unit_test_scheduler_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
-
-check_PROGRAMS += tests/unit/test_settings
-TESTS += tests/unit/test_settings
-tests_unit_test_settings_SOURCES = tests/unit/test_settings.c tests/unit/unit.h
-tests_unit_test_settings_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
-
-check_PROGRAMS += tests/unit/test_store
-TESTS += tests/unit/test_store
-tests_unit_test_store_SOURCES = tests/unit/test_store.c tests/unit/unit.h
-tests_unit_test_store_CPPFLAGS = $(AM_CPPFLAGS) -DSTORED='"$(abs_srcdir)/tests/system/stored"'
-tests_unit_test_store_LDADD = $(UNIT_LIBS) $(CLIENT_LDADD)
+# A folder's sources include only its own headers and those of the folders above it here; see `make lint-layers`.
+include client/base/local.mk
+include client/xml/local.mk
+include client/store/local.mk
+include client/settings/local.mk
+include client/http/local.mk
+include client/boinc/local.mk
+include client/core/local.mk
+include client/users/local.mk
+include client/devices/local.mk
+include client/sampler/local.mk
+include client/keeper/local.mk
+include client/sensors/local.mk
+include client/scheduler/local.mk
+include client/sources/local.mk
+include client/sources/boinc/local.mk
+include client/sources/local/local.mk
+include client/runners/slot/local.mk
+include client/runners/worker/local.mk
+include client/policy/local.mk
+include client/monitor/local.mk
+include client/compare/local.mk
+include client/watch/local.mk
+include client/dashboard/local.mk
+include client/api/local.mk
+include client/gui_rpc/local.mk
+include client/daemon/local.mk
+include client/commands/local.mk
+include client/commands/doctor/local.mk
+include client/commands/import/local.mk
+include client/commands/spool/local.mk

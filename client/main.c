@@ -1,6 +1,6 @@
 #include "client/commands/command.h"
-#include "client/sensors/sampler.h"
-#include "client/slot/keeper.h"
+#include "client/keeper/keeper.h"
+#include "client/sampler/sampler.h"
 
 int main(int argc, char **argv)
 {

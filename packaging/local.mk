@@ -2,7 +2,9 @@ systemdunitdir = $(prefix)/lib/systemd/system
 sysusersdir = $(prefix)/lib/sysusers.d
 udevrulesdir = $(prefix)/lib/udev/rules.d
 configdir = $(sysconfdir)/pulsard
+grafanadir = $(pkgdatadir)
 
+dist_grafana_DATA = packaging/grafana.json
 dist_module_SCRIPTS = packaging/nvidia-nodes
 EXTRA_DIST += packaging/pulsard.service.in packaging/pulsard.rules.in packaging/pulsard.sysusers
 EXTRA_DIST += packaging/pulsard.conf packaging/Containerfile packaging/debian packaging/portable packaging/release
@@ -66,4 +68,6 @@ dist-hook:
 
 .PHONY: install-boinc install-service uninstall-service portable deb
 
+include packaging/boinc-app/local.mk
+include packaging/boinc-project/local.mk
 include packaging/manual/local.mk

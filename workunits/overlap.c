@@ -6,7 +6,7 @@
 #include "common/checkpoint_files.h"
 #include "common/error.h"
 #include "common/file.h"
-#include "workunits/names.h"
+#include "workunits/options/names.h"
 
 /* What is added to a file's name for the others that writing it replaces. */
 static const char *const IN_PLACE[] = {NULL};

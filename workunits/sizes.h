@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backends/orbit_prepare.h"
-#include "workunits/options.h"
-#include "workunits/series.h"
+#include "workunits/input/series.h"
+#include "workunits/options/options.h"
 
 #define SIZES_PADDED_LIMIT (1u << 30)
 

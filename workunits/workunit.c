@@ -10,12 +10,12 @@
 #include "common/error.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "workunits/bank.h"
-#include "workunits/chance.h"
-#include "workunits/checkpoint.h"
-#include "workunits/names.h"
-#include "workunits/result.h"
-#include "workunits/zap.h"
+#include "workunits/input/bank.h"
+#include "workunits/input/zap.h"
+#include "workunits/options/names.h"
+#include "workunits/results/chance.h"
+#include "workunits/results/checkpoint.h"
+#include "workunits/results/result.h"
 
 #define WAY_OUT "lower -P, downsample or cut the series, or use a larger card or --backend cpu"
 

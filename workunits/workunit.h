@@ -7,7 +7,7 @@
 
 #include "backends/backend.h"
 #include "common/times.h"
-#include "workunits/options.h"
+#include "workunits/options/options.h"
 
 struct workunit;
 

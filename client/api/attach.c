@@ -1,7 +1,7 @@
 #include "client/api/attach.h"
 
-#include "client/core/values.h"
-#include "client/sources/source.h"
+#include "client/base/values.h"
+#include "client/core/source.h"
 
 #define KIND "boinc"
 

@@ -1,6 +1,6 @@
 /* Adds a BOINC project, or changes how one is attached. */
 #pragma once
 
-#include "client/api/api.h"
+#include "client/core/api.h"
 
 void attach_route(struct api_request *request);

@@ -1,8 +1,8 @@
 /* The user's orders for projects and tasks. They work with no daemon too. */
 #pragma once
 
-#include "client/api/api.h"
-#include "client/sources/source.h"
+#include "client/core/api.h"
+#include "client/core/source.h"
 
 enum task_action { TASK_CANCEL, TASK_RETRY, TASK_SUSPEND, TASK_RESUME };
 

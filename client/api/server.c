@@ -12,11 +12,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "client/api/api.h"
 #include "client/api/connections.h"
-#include "client/core/address.h"
-#include "client/core/values.h"
-#include "client/daemon/state.h"
+#include "client/base/address.h"
+#include "client/base/state_dir.h"
+#include "client/base/values.h"
+#include "client/core/api.h"
 #include "client/dashboard/pages.h"
 #include "client/settings/settings.h"
 #include "client/users/privacy.h"

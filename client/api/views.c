@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
+#include "client/core/source.h"
 #include "client/devices/devices.h"
 #include "client/policy/requests.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sensors/sensors.h"
-#include "client/sources/source.h"
 #include "client/store/store.h"
 #include "client/watch/watch.h"
 

@@ -1,7 +1,7 @@
 /* The routes that show things. */
 #pragma once
 
-#include "client/api/api.h"
+#include "client/core/api.h"
 
 void views_route_status(struct api_request *request);
 void views_route_devices(struct api_request *request);

@@ -1,7 +1,7 @@
 #include "client/commands/account.h"
 
+#include "client/base/values.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
 
 enum { MESSAGES_SHOWN = 3 };
 

@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
 #include "client/sources/boinc/attach.h"
 #include "common/error.h"
 #include "common/log.h"

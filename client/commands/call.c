@@ -5,10 +5,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/api/api.h"
-#include "client/core/values.h"
+#include "client/base/state_dir.h"
+#include "client/base/values.h"
+#include "client/core/api.h"
 #include "client/daemon/assembly.h"
-#include "client/daemon/state.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"

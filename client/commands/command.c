@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/base/state_dir.h"
 #include "client/commands/call.h"
 #include "client/core/search_program.h"
-#include "client/daemon/state.h"
 #include "common/error.h"
 #include "common/log.h"
 

@@ -1,8 +1,8 @@
 #include <math.h>
 
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
 
 static const struct flag flags[] = {
     {"by", "WHAT", "version (the default), backend, sync, device, driver or neighbours"},

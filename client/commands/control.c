@@ -1,7 +1,7 @@
 /* The commands `project` and `task`. */
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
 #include "common/error.h"
 
 #define PROJECT_ACTIONS "update|suspend|resume|no-new-work|allow-work|reset|detach"

@@ -1,9 +1,9 @@
 /* The command `dashboard`. Any local process can fetch the page, projects' applications among them, so the
  * page never holds the token. It travels in the link's fragment, which a browser sends to nobody. */
+#include "client/base/state_dir.h"
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
-#include "client/daemon/state.h"
 #include "common/error.h"
 #include "common/log.h"
 

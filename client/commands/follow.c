@@ -9,9 +9,9 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
 #include "common/error.h"
 #include "common/log.h"
 

@@ -1,8 +1,8 @@
 #include "client/commands/pause.h"
 
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
 #include "common/clock.h"
 #include "common/error.h"
 

@@ -1,6 +1,6 @@
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
 #include "common/error.h"
 
 static const struct flag flags[] = {

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/base/address.h"
+#include "client/base/log_relay.h"
 #include "client/commands/command.h"
-#include "client/core/address.h"
-#include "client/core/log_relay.h"
 #include "client/daemon/daemon.h"
 #include "common/error.h"
 #include "common/kind.h"

@@ -1,7 +1,7 @@
 /* The commands `config`, `set` and `reload`. */
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
 #include "common/error.h"
 #include "common/log.h"
 

@@ -1,10 +1,10 @@
 /* The commands `status` and `devices`. */
+#include "client/base/values.h"
 #include "client/commands/account.h"
 #include "client/commands/call.h"
 #include "client/commands/follow.h"
 #include "client/commands/output.h"
 #include "client/commands/pause.h"
-#include "client/core/values.h"
 
 static const struct flag flags[] = {
     {"json", NULL, "Print JSON"},

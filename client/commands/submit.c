@@ -1,16 +1,16 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
-#include "client/core/values.h"
-#include "client/spool/caller.h"
+#include "client/commands/spool/caller.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/progress.h"
-#include "workunits/options.h"
+#include "workunits/options/options.h"
 
 #define POLL_S 0.1
 #define POLL_WITHOUT_DAEMON_S 0.5

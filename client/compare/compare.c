@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "client/base/values.h"
 #include "client/compare/throughput.h"
 #include "client/compare/verdict.h"
-#include "client/core/values.h"
 
 /* Of a set, only the last so many groups are shown. */
 #define GROUP_LIMIT 32

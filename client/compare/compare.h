@@ -1,8 +1,8 @@
 /* "Which is faster?", from the records of ended tasks. docs/gpu-time.md describes the answer. */
 #pragma once
 
-#include "client/api/api.h"
 #include "client/compare/groups.h"
+#include "client/core/api.h"
 
 struct comparison_request {
     enum grouping by;

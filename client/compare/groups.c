@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/sensors/estimate.h"
 #include "client/sensors/meter.h"
 

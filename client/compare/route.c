@@ -1,8 +1,8 @@
 #include <math.h>
 
+#include "client/base/pool.h"
+#include "client/base/values.h"
 #include "client/compare/compare.h"
-#include "client/core/pool.h"
-#include "client/core/values.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 

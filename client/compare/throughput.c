@@ -1,6 +1,6 @@
 #include "client/compare/throughput.h"
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 
 struct span {
     double start, end;

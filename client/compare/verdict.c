@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 
 /* Smaller differences between groups explain nothing. */
 #define NOTABLE_CLOCK 0.02

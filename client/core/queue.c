@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "client/core/observers.h"
-#include "client/core/values.h"
+#include "client/base/observers.h"
+#include "client/base/values.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 #include "common/error.h"

@@ -2,12 +2,12 @@
 
 #include <event2/event.h>
 
-#include "client/core/pool.h"
+#include "client/base/pool.h"
+#include "client/base/state_dir.h"
 #include "client/core/queue.h"
-#include "client/daemon/state.h"
 #include "client/devices/devices.h"
 #include "client/policy/changes.h"
-#include "client/policy/orders.h"
+#include "client/scheduler/orders.h"
 #include "client/store/store.h"
 #include "common/error.h"
 

@@ -5,14 +5,14 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "client/core/pool.h"
-#include "client/core/timer.h"
+#include "client/base/pool.h"
+#include "client/base/state_dir.h"
+#include "client/base/timer.h"
+#include "client/core/source.h"
 #include "client/daemon/assembly.h"
 #include "client/daemon/modules.h"
-#include "client/daemon/state.h"
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
-#include "client/sources/source.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 #include "common/error.h"

@@ -1,17 +1,17 @@
 #include "client/daemon/modules.h"
 
 #include "client/api/server.h"
+#include "client/core/source.h"
 #include "client/daemon/notify.h"
 #include "client/daemon/privacy.h"
 #include "client/daemon/upkeep.h"
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/monitor/monitor.h"
 #include "client/policy/courtesy.h"
+#include "client/policy/heat.h"
 #include "client/policy/reload.h"
-#include "client/sensors/heat.h"
+#include "client/scheduler/usage.h"
 #include "client/sensors/sensors.h"
-#include "client/sensors/usage.h"
-#include "client/sources/source.h"
 #include "client/watch/watch.h"
 
 // clang-format off

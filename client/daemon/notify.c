@@ -2,8 +2,8 @@
 
 #include <systemd/sd-daemon.h>
 
+#include "client/base/timer.h"
 #include "client/core/queue.h"
-#include "client/core/timer.h"
 #include "client/devices/devices.h"
 #include "client/store/store.h"
 #include "common/log.h"

@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/daemon/state.h"
+#include "client/base/state_dir.h"
 #include "client/gui_rpc/gui_rpc.h"
-#include "client/slot/contain.h"
-#include "client/slot/filter.h"
+#include "client/keeper/contain.h"
+#include "client/keeper/filter.h"
 #include "common/clock.h"
 #include "common/log.h"
 

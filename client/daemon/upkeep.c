@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "client/core/pool.h"
+#include "client/base/pool.h"
+#include "client/base/values.h"
+#include "client/boinc/url.h"
 #include "client/core/queue.h"
-#include "client/core/values.h"
 #include "client/devices/devices.h"
-#include "client/slot/tree.h"
-#include "client/sources/boinc/url.h"
+#include "client/keeper/tree.h"
 #include "client/store/store.h"
 
 #define HOLDER "disk"

@@ -1,13 +1,11 @@
+client_libclient_a_SOURCES += client/dashboard/pages.c client/dashboard/pages.h
+
 DASHBOARD_JS = client/dashboard/page/api.js client/dashboard/page/cards.js client/dashboard/page/compare.js \
 	client/dashboard/page/dom.js client/dashboard/page/format.js client/dashboard/page/main.js \
 	client/dashboard/page/projects.js client/dashboard/page/tasks.js
 DASHBOARD_FILES = $(DASHBOARD_JS) client/dashboard/page/icon.svg client/dashboard/page/index.html \
 	client/dashboard/page/style.css
 EXTRA_DIST += $(DASHBOARD_FILES) client/dashboard/page/.eslintrc.json
-
-client_libclient_a_SOURCES += client/commands/dashboard.c
-client_libclient_a_SOURCES += client/commands/follow.c client/commands/follow.h
-client_libclient_a_SOURCES += client/dashboard/pages.c client/dashboard/pages.h
 
 # See common/embed.h.
 client/dashboard/libclient_a-pages.$(OBJEXT): $(DASHBOARD_FILES)

@@ -4,7 +4,7 @@
 #include <event2/http.h>
 #include <string.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/monitor/metrics.h"
 #include "common/embed.h"
 

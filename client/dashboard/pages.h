@@ -1,7 +1,7 @@
 /* What the daemon serves beside the JSON API: the dashboard, whose files are in the program, and /metrics. */
 #pragma once
 
-#include "client/api/api.h"
+#include "client/core/api.h"
 
 struct evhttp_request;
 

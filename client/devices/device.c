@@ -1,6 +1,6 @@
 #include "client/devices/device.h"
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/devices/health.h"
 
 static void free_backend(void *data)

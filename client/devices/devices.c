@@ -2,10 +2,10 @@
 
 #include <glob.h>
 
-#include "client/core/observers.h"
+#include "client/base/observers.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
 #include "client/core/services.h"
-#include "client/core/timer.h"
-#include "client/core/values.h"
 #include "client/devices/health.h"
 #include "client/devices/probe.h"
 #include "common/log.h"

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/base/timer.h"
 #include "client/core/services.h"
-#include "client/core/timer.h"
 #include "client/devices/devices.h"
 #include "common/log.h"
 

@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/core/child.h"
+#include "client/base/child.h"
+#include "client/base/timer.h"
 #include "client/core/search_program.h"
 #include "client/core/services.h"
-#include "client/core/timer.h"
 #include "client/settings/settings.h"
 #include "common/error.h"
 #include "common/last_words.h"

@@ -1,10 +1,10 @@
 /* Joining a project from a tool, which asks for its configuration, looks up the account key, and attaches. */
 #include "client/api/control.h"
-#include "client/core/values.h"
+#include "client/base/values.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/url.h"
 #include "client/gui_rpc/call.h"
-#include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/state.h"
-#include "client/sources/boinc/url.h"
 
 void joining_forget(struct inquiry *inquiry)
 {

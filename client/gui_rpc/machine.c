@@ -3,12 +3,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "client/core/pool.h"
+#include "client/base/pool.h"
+#include "client/boinc/content.h"
 #include "client/core/queue.h"
 #include "client/devices/devices.h"
 #include "client/gui_rpc/call.h"
 #include "client/sources/boinc/boinc.h"
-#include "client/sources/boinc/content.h"
 #include "client/sources/boinc/host.h"
 
 #define GIB ((double)(1 << 30))

@@ -2,7 +2,7 @@
  * all cards that `pause` and `resume` give. */
 #include <math.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/gui_rpc/call.h"
 #include "client/sources/boinc/network.h"
 #include "common/clock.h"

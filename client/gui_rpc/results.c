@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/base/values.h"
 #include "client/core/queue.h"
-#include "client/core/values.h"
 #include "client/devices/device.h"
 #include "client/gui_rpc/call.h"
 #include "client/sources/boinc/boinc.h"

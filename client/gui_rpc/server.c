@@ -10,9 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/api/api.h"
-#include "client/core/address.h"
-#include "client/core/values.h"
+#include "client/base/address.h"
+#include "client/base/values.h"
+#include "client/core/api.h"
 #include "client/gui_rpc/call.h"
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/http/http.h"

@@ -1,8 +1,8 @@
 /* The calls that list projects, tasks and transfers. Local tasks belong to a project whose URL is "local". */
 #include <math.h>
 
+#include "client/base/values.h"
 #include "client/core/queue.h"
-#include "client/core/values.h"
 #include "client/gui_rpc/call.h"
 #include "client/sources/boinc/boinc.h"
 #include "common/clock.h"

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/core/pool.h"
+#include "client/base/pool.h"
 #include "client/http/multi.h"
 #include "client/http/sink.h"
 #include "common/error.h"

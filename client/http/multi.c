@@ -3,7 +3,7 @@
 #include <event2/event.h>
 #include <glib.h>
 
-#include "client/core/timer.h"
+#include "client/base/timer.h"
 
 struct multi {
     CURLM *curl;

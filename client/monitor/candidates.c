@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "client/core/pool.h"
-#include "client/core/values.h"
+#include "client/base/pool.h"
+#include "client/base/values.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/store/store.h"
 #include "client/users/privacy.h"

@@ -2,7 +2,7 @@
  * project's results are deleted once they are reported, and a user may move theirs. */
 #pragma once
 
-#include "client/api/api.h"
+#include "client/core/api.h"
 #include "client/core/task.h"
 
 /* Reads the task's results on the pool. Those that are not a search's give no candidates. */

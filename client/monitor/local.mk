@@ -3,6 +3,3 @@ client_libclient_a_SOURCES += client/monitor/metrics.c client/monitor/metrics.h
 client_libclient_a_SOURCES += client/monitor/monitor.c client/monitor/monitor.h
 client_libclient_a_SOURCES += client/monitor/timeline.c client/monitor/timeline.h
 client_libclient_a_SOURCES += client/monitor/totals.c client/monitor/totals.h
-
-grafanadir = $(pkgdatadir)
-dist_grafana_DATA = packaging/grafana.json

@@ -2,8 +2,8 @@
  * here. What is unknown gives no sample. */
 #include "client/monitor/metrics.h"
 
-#include "client/api/api.h"
-#include "client/core/values.h"
+#include "client/base/values.h"
+#include "client/core/api.h"
 #include "client/monitor/monitor.h"
 #include "client/monitor/totals.h"
 #include "client/sources/boinc/boinc.h"

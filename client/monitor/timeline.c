@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/devices/device.h"
 #include "client/monitor/monitor.h"
 #include "common/clock.h"

@@ -1,7 +1,7 @@
 /* Which tasks each device has had since the daemon started. It is kept in memory, and is bounded. */
 #pragma once
 
-#include "client/api/api.h"
+#include "client/core/api.h"
 #include "client/core/task.h"
 
 struct timeline;

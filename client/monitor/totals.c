@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/store/store.h"
 
 /* Servers choose the applications' names, and each account is several series in a monitoring system. */

@@ -1,8 +1,8 @@
 #include "client/policy/changes.h"
 
-#include "client/core/values.h"
+#include "client/base/values.h"
+#include "client/core/choices.h"
 #include "client/devices/devices.h"
-#include "client/policy/choices.h"
 #include "client/scheduler/dispatch.h"
 #include "client/settings/rules.h"
 #include "common/error.h"

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 
-#include "client/core/pool.h"
+#include "client/base/pool.h"
 #include "client/devices/devices.h"
 #include "client/policy/changes.h"
 #include "common/log.h"

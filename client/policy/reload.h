@@ -1,7 +1,7 @@
 /* Reads the configuration file again, on SIGHUP or on request, and tells systemd. */
 #pragma once
 
-#include "client/api/api.h"
+#include "client/core/api.h"
 
 /* The module; it sets services->reload. It fails if the rules can never be met. */
 void *reload_start(struct services *services, GError **error);

@@ -1,12 +1,12 @@
 #include "client/policy/requests.h"
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/devices/devices.h"
 #include "client/policy/changes.h"
 #include "client/policy/courtesy.h"
-#include "client/policy/orders.h"
 #include "client/policy/reload.h"
 #include "client/scheduler/dispatch.h"
+#include "client/scheduler/orders.h"
 
 typedef void handler_fn(struct api_request *request);
 

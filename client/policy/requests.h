@@ -1,7 +1,7 @@
 /* The API for settings and for pausing, and their part of the status. */
 #pragma once
 
-#include "client/api/api.h"
+#include "client/core/api.h"
 
 void policy_route_config(struct api_request *request);
 void policy_route_set(struct api_request *request);

@@ -2,18 +2,18 @@
 
 #include <math.h>
 
-#include "client/core/pool.h"
-#include "client/core/timer.h"
-#include "client/core/values.h"
+#include "client/base/pool.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
+#include "client/core/runner.h"
+#include "client/core/source.h"
 #include "client/devices/devices.h"
-#include "client/policy/orders.h"
-#include "client/runners/runner.h"
 #include "client/scheduler/fairness.h"
+#include "client/scheduler/orders.h"
 #include "client/scheduler/shortage.h"
 #include "client/scheduler/survey.h"
 #include "client/scheduler/tuning.h"
 #include "client/sensors/sensors.h"
-#include "client/sources/source.h"
 #include "common/checkpoint_files.h"
 #include "common/clock.h"
 

@@ -1,6 +1,6 @@
-client_libclient_a_SOURCES += client/scheduler/demand.h
 client_libclient_a_SOURCES += client/scheduler/dispatch.c client/scheduler/dispatch.h
 client_libclient_a_SOURCES += client/scheduler/fairness.c client/scheduler/fairness.h
+client_libclient_a_SOURCES += client/scheduler/orders.c client/scheduler/orders.h
 client_libclient_a_SOURCES += client/scheduler/plan.c client/scheduler/plan.h
 client_libclient_a_SOURCES += client/scheduler/scheduler.c client/scheduler/scheduler.h
 client_libclient_a_SOURCES += client/scheduler/shortage.c client/scheduler/shortage.h
@@ -9,3 +9,4 @@ client_libclient_a_SOURCES += client/scheduler/survey.c client/scheduler/survey.
 client_libclient_a_SOURCES += client/scheduler/terms.c client/scheduler/terms.h
 client_libclient_a_SOURCES += client/scheduler/tuner.c client/scheduler/tuner.h
 client_libclient_a_SOURCES += client/scheduler/tuning.c client/scheduler/tuning.h
+client_libclient_a_SOURCES += client/scheduler/usage.c client/scheduler/usage.h

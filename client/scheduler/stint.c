@@ -1,10 +1,10 @@
 #include "client/scheduler/stint.h"
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/devices/device.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/shortage.h"
-#include "client/sensors/usage.h"
+#include "client/scheduler/usage.h"
 #include "common/clock.h"
 #include "common/log.h"
 

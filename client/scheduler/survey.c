@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/fairness.h"

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
+#include "client/core/source.h"
 #include "client/devices/device.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/tuning.h"
 #include "client/settings/rules.h"
 #include "client/settings/value.h"
-#include "client/sources/source.h"
 
 #define SHARE_LEAST (1.0 / 64)
 

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 
 /* Each task's rate is taken between its own reports, so it does not matter how seldom they come. */
 static double throughput(const struct tuner *tuner, int count)

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
+#include "client/core/choices.h"
 #include "client/devices/devices.h"
-#include "client/policy/choices.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/terms.h"
 #include "common/clock.h"

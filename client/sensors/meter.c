@@ -1,7 +1,7 @@
 #include <math.h>
 
-#include "client/core/timer.h"
-#include "client/core/values.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
 #include "client/sensors/estimate.h"
 #include "client/sensors/internal.h"
 #include "common/clock.h"

@@ -2,10 +2,10 @@
 #include <event2/event.h>
 #include <signal.h>
 
-#include "client/core/timer.h"
-#include "client/core/values.h"
-#include "client/runners/channel.h"
-#include "client/sensors/sampler.h"
+#include "client/base/channel.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
+#include "client/sampler/sampler.h"
 #include "client/sensors/sensors.h"
 
 struct once {

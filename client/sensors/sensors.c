@@ -2,14 +2,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/core/observers.h"
-#include "client/core/timer.h"
-#include "client/core/values.h"
+#include "client/base/channel.h"
+#include "client/base/observers.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
 #include "client/devices/devices.h"
-#include "client/runners/channel.h"
+#include "client/sampler/plausible.h"
+#include "client/sampler/sampler.h"
 #include "client/sensors/internal.h"
-#include "client/sensors/plausible.h"
-#include "client/sensors/sampler.h"
 #include "common/clock.h"
 #include "common/log.h"
 

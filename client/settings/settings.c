@@ -1,6 +1,6 @@
 #include "client/settings/settings.h"
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/settings/file.h"
 
 struct settings {

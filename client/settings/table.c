@@ -1,8 +1,8 @@
 /* Every setting. Each also has an entry in docs/configuration.md and in packaging/pulsard.conf. */
-#include "client/core/address.h"
+#include "client/base/address.h"
+#include "client/runners/slot/order.h"
 #include "client/settings/hours.h"
 #include "client/settings/settings.h"
-#include "client/slot/order.h"
 
 #define ANYWHERE (SETTING_GPU | SETTING_PROJECT | SETTING_APP)
 

@@ -1,8 +1,8 @@
-#include "client/sources/source.h"
+#include "client/core/source.h"
 
-#include "client/core/timer.h"
+#include "client/base/timer.h"
 #include "client/sources/boinc/boinc.h"
-#include "client/sources/local.h"
+#include "client/sources/local/local.h"
 #include "common/log.h"
 
 static const struct source *const sources_table[] = {

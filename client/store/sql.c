@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "common/error.h"
 
 static bool may_pass(int code)

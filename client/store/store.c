@@ -2,8 +2,8 @@
 
 #include <malloc.h>
 
-#include "client/core/pool.h"
-#include "client/core/timer.h"
+#include "client/base/pool.h"
+#include "client/base/timer.h"
 #include "client/store/copies.h"
 #include "common/clock.h"
 #include "common/error.h"

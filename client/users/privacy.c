@@ -1,7 +1,7 @@
 #include "client/users/privacy.h"
 
+#include "client/base/values.h"
 #include "client/core/project.h"
-#include "client/core/values.h"
 
 #define HIDDEN "(hidden)"
 

@@ -5,8 +5,8 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 
-#include "client/core/address.h"
-#include "client/core/timer.h"
+#include "client/base/address.h"
+#include "client/base/timer.h"
 
 #define END_OF_MESSAGE "\003"
 

@@ -1,7 +1,7 @@
 #include "client/watch/watch.h"
 
-#include "client/core/timer.h"
-#include "client/core/values.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
 #include "client/sensors/sensors.h"
 #include "client/settings/settings.h"
 #include "client/store/store.h"

@@ -2,14 +2,14 @@
 
 #include <math.h>
 
+#include "client/base/values.h"
 #include "client/core/queue.h"
-#include "client/core/values.h"
 #include "client/devices/devices.h"
 #include "client/monitor/monitor.h"
+#include "client/scheduler/usage.h"
 #include "client/sensors/estimate.h"
 #include "client/sensors/meter.h"
 #include "client/sensors/sensors.h"
-#include "client/sensors/usage.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 #include "common/log.h"

@@ -3,17 +3,17 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/api/api.h"
 #include "client/api/server.h"
+#include "client/base/state_dir.h"
+#include "client/core/api.h"
 #include "client/daemon/assembly.h"
 #include "client/daemon/modules.h"
 #include "client/daemon/notify.h"
-#include "client/daemon/state.h"
 #include "client/devices/devices.h"
 #include "client/gui_rpc/gui_rpc.h"
+#include "client/keeper/keeper.h"
+#include "client/sampler/sampler.h"
 #include "client/scheduler/dispatch.h"
-#include "client/sensors/sampler.h"
-#include "client/slot/keeper.h"
 #include "client/sources/boinc/state.h"
 #include "tests/fuzz/world.h"
 #include "tests/fuzz/wrap.h"

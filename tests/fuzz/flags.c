@@ -7,8 +7,8 @@
 #include "common/error.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/wrap.h"
-#include "workunits/names.h"
-#include "workunits/options.h"
+#include "workunits/options/names.h"
+#include "workunits/options/options.h"
 #include "workunits/program/commands.h"
 
 #define COMMAND_LIMIT 64

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/core/pool.h"
+#include "client/base/pool.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MARK "\n@@ "

@@ -5,11 +5,11 @@
 #include <zlib.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "workunits/bank.h"
-#include "workunits/checkpoint.h"
-#include "workunits/resultfile.h"
+#include "workunits/input/bank.h"
+#include "workunits/input/zap.h"
+#include "workunits/results/checkpoint.h"
+#include "workunits/results/resultfile.h"
 #include "workunits/workunit.h"
-#include "workunits/zap.h"
 
 static void load(const char *name)
 {

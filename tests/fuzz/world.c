@@ -8,9 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/core/child.h"
-#include "client/core/pool.h"
-#include "client/core/timer.h"
+#include "client/base/child.h"
+#include "client/base/pool.h"
+#include "client/base/timer.h"
 #include "client/http/http.h"
 #include "client/policy/desktop.h"
 #include "client/store/store.h"

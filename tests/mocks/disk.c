@@ -1,5 +1,5 @@
 /* Preloaded, it is a disk under the folder DISK_ROOT that fills, turns read-only, stalls, and forgets what
- * was not synced. tests/system/disk.py drives it through the folder DISK_SHADOW, which holds:
+ * was not synced. tests/system/support/disk.py drives it through the folder DISK_SHADOW, which holds:
  *
  *   control      a struct control, shared by all processes
  *   data-INODE   a file's content at its latest sync

@@ -1,8 +1,9 @@
-/* NVIDIA's management library, for the cards of the scenario. tests/system/cards.py describes its keys. */
+/* NVIDIA's management library, for the cards of the scenario. tests/system/support/cards.py describes its
+ * keys. */
 #include <math.h>
 #include <sys/stat.h>
 
-#include "client/sensors/nvml_api.h"
+#include "client/sampler/nvml_api.h"
 #include "tests/mocks/scenario.h"
 
 #define SAMPLE_US (G_USEC_PER_SEC / 5)

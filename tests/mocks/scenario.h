@@ -1,6 +1,6 @@
-/* What the mock drivers pretend: a key file, named by PULSARD_MOCK and written by tests/system/mocks.py. It
- * is read again whenever it is replaced, so a test can break a card that is in use. Any thread may call
- * these.
+/* What the mock drivers pretend: a key file, named by PULSARD_MOCK and written by
+ * tests/system/support/mocks.py. It is read again whenever it is replaced, so a test can break a card that is
+ * in use. Any thread may call these.
  *
  * Group "driver" is for the whole machine, and "card 0", "card 1" and so on for the cards. In either, a key
  * that is the name of a driver call makes that call fail: "ACTION" or "ACTION after N", for all but this

@@ -8,10 +8,13 @@ python tests/system/kills.py applications --count 200   at random, with a projec
 import argparse
 import itertools
 import random
+import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).with_name("support")))
 
 from application_kills import kill_applications
 from trial import BUILD, Trial, soon

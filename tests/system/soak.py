@@ -7,11 +7,14 @@ python tests/system/soak.py --tasks 120000 --faults network    with one worker t
 import argparse
 import os
 import random
+import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 from statistics import median
+
+sys.path.insert(0, str(Path(__file__).with_name("support")))
 
 import faults
 from samples import parse_result, read_result

@@ -133,7 +133,7 @@ def test_the_manual_and_grafana_know_the_real_metrics(rig, tmp_path):
 
 
 def test_every_route_is_in_the_manual():
-    routes = re.findall(r'\{"(GET|POST)", "(/api/[^"]+)"', (ROOT / "client/api/routes.c").read_text())
+    routes = re.findall(r'\{"(GET|POST)", "(/api/[^"]+)"', (ROOT / "client/daemon/routes.c").read_text())
     documented = re.findall(r"`(GET|POST) (/api/[^`]+)`", (ROOT / "docs/api.md").read_text())
     assert set(documented) == set(routes) != set()
 

@@ -9,7 +9,7 @@ from daemon import ON_CPU, wait_for
 from loopback import APP, KEY, message
 from samples import make_unit
 
-ROUTES = Path(__file__).resolve().parents[2] / "client/api/routes.c"
+ROUTES = Path(__file__).resolve().parents[2] / "client/daemon/routes.c"
 
 
 def fetch(pulsard, path):

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "client/sources/boinc/backoff.h"
+#include "client/boinc/backoff.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/sources/boinc/fetch.h"
 

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/sources/boinc/account.h"
-#include "client/sources/boinc/content.h"
-#include "client/sources/boinc/url.h"
+#include "client/boinc/account.h"
+#include "client/boinc/content.h"
+#include "client/boinc/url.h"
 
 #ifndef DEFAULT_TEST_DATA
 #define DEFAULT_TEST_DATA "../shared/data"

@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "tests/unit/unit.h"
-#include "workunits/chance.h"
-#include "workunits/checkpoint.h"
-#include "workunits/result.h"
+#include "workunits/results/chance.h"
+#include "workunits/results/checkpoint.h"
+#include "workunits/results/result.h"
 
 enum { SEEDS = 60, TEMPLATES = 8, HIT_LIMIT = 3000 };
 

@@ -2,8 +2,8 @@
 #include <gsl/gsl_randist.h>
 #include <math.h>
 
+#include "client/base/values.h"
 #include "client/compare/compare.h"
-#include "client/core/values.h"
 #include "tests/unit/unit.h"
 
 /* Adds a task that starts when the one before has ended, and returns it. */

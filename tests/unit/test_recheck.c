@@ -6,8 +6,8 @@
 #include "common/file.h"
 #include "tests/unit/unit.h"
 #include "workunits/engine/module.h"
-#include "workunits/recheck.h"
-#include "workunits/toplist.h"
+#include "workunits/results/recheck.h"
+#include "workunits/results/toplist.h"
 
 enum { EDGE = 50, CHECKED = 3 };
 

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "tests/unit/unit.h"
-#include "workunits/checkpoint.h"
-#include "workunits/options.h"
-#include "workunits/table.h"
+#include "workunits/input/table.h"
+#include "workunits/options/options.h"
+#include "workunits/results/checkpoint.h"
 
 static struct options *parse(const char *words, bool *unknown, GError **error)
 {

@@ -1,9 +1,9 @@
 #include <glib.h>
 #include <math.h>
 
+#include "client/sampler/fdinfo.h"
+#include "client/sampler/plausible.h"
 #include "client/sensors/estimate.h"
-#include "client/sensors/fdinfo.h"
-#include "client/sensors/plausible.h"
 #include "tests/unit/unit.h"
 
 #define NEAR(a, b) assert_true(fabs((a) - (b)) < 1e-6)

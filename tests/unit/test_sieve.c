@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "tests/unit/unit.h"
-#include "workunits/chance.h"
 #include "workunits/engine/internal.h"
-#include "workunits/result.h"
+#include "workunits/results/chance.h"
+#include "workunits/results/result.h"
 
 enum { TEMPLATES = 3000, HITS_EACH = 4, ROOM = 2048 };
 

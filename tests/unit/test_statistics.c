@@ -6,9 +6,9 @@
 
 #include "backends/cpu/median.h"
 #include "tests/unit/unit.h"
-#include "workunits/chance.h"
-#include "workunits/noise.h"
-#include "workunits/result.h"
+#include "workunits/input/noise.h"
+#include "workunits/results/chance.h"
+#include "workunits/results/result.h"
 
 #define ARECIBO_SEED 1199922523
 

@@ -8,13 +8,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/core/pool.h"
+#include "client/base/pool.h"
+#include "client/base/state_dir.h"
+#include "client/boinc/account.h"
 #include "client/core/queue.h"
 #include "client/daemon/assembly.h"
-#include "client/daemon/state.h"
+#include "client/keeper/folder.h"
 #include "client/scheduler/shortage.h"
-#include "client/slot/folder.h"
-#include "client/sources/boinc/account.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/store/copies.h"
 #include "client/store/store.h"

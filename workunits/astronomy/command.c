@@ -4,7 +4,7 @@
 
 #include "common/file.h"
 #include "common/log.h"
-#include "workunits/names.h"
+#include "workunits/options/names.h"
 
 bool command_take_nothing(G_GNUC_UNUSED void *settings, G_GNUC_UNUSED const char *value,
                           G_GNUC_UNUSED GError **error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "workunits/flags.h"
+#include "workunits/options/flags.h"
 
 struct command {
     const char *usage, *summary;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "workunits/sky.h"
+#include "workunits/input/sky.h"
 
 #define LEAST_BINS 8
 #define BASELINE_S 0.5  /* drifts slower than about this, or than a turn, are removed */

@@ -1,8 +1,8 @@
 /* Folding a series at a candidate's spin and orbit. */
 #pragma once
 
-#include "workunits/resultfile.h"
-#include "workunits/series.h"
+#include "workunits/input/series.h"
+#include "workunits/results/resultfile.h"
 
 #define FOLD_BIN_LIMIT 64
 #define FOLD_SLICES 32

@@ -7,7 +7,7 @@
 #include "workunits/astronomy/metric.h"
 #include "workunits/astronomy/pace.h"
 #include "workunits/astronomy/placement.h"
-#include "workunits/bank.h"
+#include "workunits/input/bank.h"
 #include "workunits/program/commands.h"
 
 #define ACCELERATION_LIMIT 1e6

@@ -2,10 +2,10 @@
 
 #include "common/clock.h"
 #include "common/error.h"
-#include "workunits/bank.h"
-#include "workunits/chance.h"
 #include "workunits/engine/internal.h"
-#include "workunits/noise.h"
+#include "workunits/input/bank.h"
+#include "workunits/input/noise.h"
+#include "workunits/results/chance.h"
 #include "workunits/sizes.h"
 
 #define TEMPLATES 16384

@@ -1,8 +1,8 @@
 /* How long a search would take on this machine. */
 #pragma once
 
-#include "workunits/options.h"
-#include "workunits/series.h"
+#include "workunits/input/series.h"
+#include "workunits/options/options.h"
 
 struct pace {
     double setup_s, template_s;

@@ -4,8 +4,8 @@
 
 #include "common/error.h"
 #include "workunits/astronomy/metric.h"
-#include "workunits/bank.h"
-#include "workunits/noise.h"
+#include "workunits/input/bank.h"
+#include "workunits/input/noise.h"
 
 #define SUN_SECONDS 4.925491e-6 /* G M / c^3 */
 #define PERIOD_CELLS 256

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/error.h"
-#include "workunits/chance.h"
+#include "workunits/results/chance.h"
 
 #define ARECIBO_DURATION 275.0 /* assumed of Einstein@Home's results whose series is not at hand */
 #define BRIGHT_SUM 100         /* from which a signal's single harmonics make lines of their own */

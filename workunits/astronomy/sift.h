@@ -1,8 +1,8 @@
 /* From the results of many DM trials to a list of distinct signals. */
 #pragma once
 
-#include "workunits/resultfile.h"
-#include "workunits/series.h"
+#include "workunits/input/series.h"
+#include "workunits/results/resultfile.h"
 
 #define SIFT_TRIAL_LIMIT 100000
 #define SIFT_SIGNAL_LIMIT 1000

@@ -1,9 +1,9 @@
 /* `simulate`: a pulsar in a circular orbit, in white noise or in real data. */
 #include "workunits/astronomy/command.h"
 #include "workunits/astronomy/metric.h"
-#include "workunits/noise.h"
+#include "workunits/input/noise.h"
+#include "workunits/input/series.h"
 #include "workunits/program/commands.h"
-#include "workunits/series.h"
 
 #define EPOCH_MJD 60000
 #define CENTRE_MHZ 1400

@@ -1,10 +1,10 @@
 /* `validate` and `merge`: what a project does with the results of many machines. */
 #include <stdio.h>
 
-#include "workunits/agreement.h"
 #include "workunits/astronomy/command.h"
 #include "workunits/program/commands.h"
-#include "workunits/resultfile.h"
+#include "workunits/results/agreement.h"
+#include "workunits/results/resultfile.h"
 
 struct settings {
     GPtrArray *files;

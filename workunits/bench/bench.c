@@ -10,7 +10,7 @@
 #include "workunits/bench/measure.h"
 #include "workunits/engine/module.h"
 #include "workunits/engine/probe.h"
-#include "workunits/flags.h"
+#include "workunits/options/flags.h"
 #include "workunits/program/commands.h"
 
 #define SHORTEST (1U << 20)

@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "workunits/bench/sample.h"
 #include "workunits/engine/internal.h"
-#include "workunits/result.h"
+#include "workunits/results/result.h"
 
 #define FALSE_ALARM 0.08F
 #define FEW 4 /* templates */

@@ -1,7 +1,7 @@
 #include "workunits/bench/sample.h"
 
 #include "backends/orbit_prepare.h"
-#include "workunits/chance.h"
+#include "workunits/results/chance.h"
 
 #define INTERVAL 65.476e-6
 #define BOX 1000

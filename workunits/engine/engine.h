@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "backends/backend.h"
-#include "workunits/options.h"
+#include "workunits/options/options.h"
 
 struct engine;
 

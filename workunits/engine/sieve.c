@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "workunits/chance.h"
-#include "workunits/result.h"
-#include "workunits/toplist.h"
+#include "workunits/results/chance.h"
+#include "workunits/results/result.h"
+#include "workunits/results/toplist.h"
 
 /* GPU time for which contenders may wait. A checkpoint cannot claim them, so a stop loses this much. */
 #define PATIENCE_S 0.5

@@ -4,10 +4,10 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"
-#include "workunits/chance.h"
 #include "workunits/engine/internal.h"
-#include "workunits/recheck.h"
-#include "workunits/result.h"
+#include "workunits/results/chance.h"
+#include "workunits/results/recheck.h"
+#include "workunits/results/result.h"
 
 /* Beyond the best, one candidate is drawn for each this much GPU time per sample. That keeps the host's time
  * near a hundredth of the device's. */

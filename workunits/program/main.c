@@ -5,9 +5,9 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/rusticl.h"
-#include "workunits/engine/modes.h"
 #include "workunits/program/commands.h"
 #include "workunits/program/face.h"
+#include "workunits/worker/modes.h"
 
 static const struct {
     const char *name, *help;

@@ -5,7 +5,7 @@
 
 #include "common/file.h"
 #include "common/kind.h"
-#include "workunits/names.h"
+#include "workunits/options/names.h"
 
 static const struct kind kind = {
     "a file of times", "\\{\n  \"task\": .*\n  \"project\": \"local\",\n  \"app\": \"pulsard-search\",\n"};

@@ -4,7 +4,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "common/progress.h"
-#include "workunits/names.h"
+#include "workunits/options/names.h"
 #include "workunits/program/bundle.h"
 #include "workunits/program/stop.h"
 

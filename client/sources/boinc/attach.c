@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "client/core/pool.h"
-#include "client/core/values.h"
-#include "client/sources/boinc/bounds.h"
+#include "client/base/pool.h"
+#include "client/base/values.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/url.h"
 #include "client/sources/boinc/state.h"
-#include "client/sources/boinc/url.h"
 #include "common/error.h"
 
 enum {

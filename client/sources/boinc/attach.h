@@ -1,7 +1,7 @@
 /* The source's `attach`. A request has url, builtin, and either key, or email and password_hash. */
 #pragma once
 
-#include "client/sources/source.h"
+#include "client/core/source.h"
 
 void attach_start(struct services *services, const json_t *request, source_attached_fn *done, void *data);
 

@@ -2,9 +2,9 @@
  * returned belong to the source and last until the running callback returns. */
 #pragma once
 
+#include "client/boinc/account.h"
+#include "client/core/source.h"
 #include "client/devices/device.h"
-#include "client/sources/boinc/account.h"
-#include "client/sources/source.h"
 
 #if defined(__aarch64__)
 #define BOINC_PLATFORM "aarch64-unknown-linux-gnu"

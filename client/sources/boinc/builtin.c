@@ -4,7 +4,7 @@
 
 #include "common/error.h"
 #include "common/file.h"
-#include "workunits/options.h"
+#include "workunits/options/options.h"
 
 static bool add_file(GStrvBuilder *args, const char *flag, const char *open_name, const GPtrArray *files,
                      GError **error)

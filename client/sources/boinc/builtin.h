@@ -1,7 +1,7 @@
 /* Turns a project's task into one for our own search. */
 #pragma once
 
-#include "client/sources/boinc/records.h"
+#include "client/boinc/records.h"
 
 /* The search's arguments, or NULL if the task is not for it. Nothing of the server's command line is passed
  * on as it came: each file in it must be one of the task's, and becomes a link in the task's folder. */

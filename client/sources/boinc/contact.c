@@ -3,12 +3,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/core/values.h"
-#include "client/sources/boinc/backoff.h"
-#include "client/sources/boinc/bounds.h"
+#include "client/base/values.h"
+#include "client/boinc/backoff.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/shape.h"
+#include "client/boinc/url.h"
 #include "client/sources/boinc/request.h"
-#include "client/sources/boinc/shape.h"
-#include "client/sources/boinc/url.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 #include "common/log.h"

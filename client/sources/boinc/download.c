@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/sources/boinc/bounds.h"
-#include "client/sources/boinc/content.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/content.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/sources/boinc/bounds.h"
+#include "client/boinc/bounds.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"

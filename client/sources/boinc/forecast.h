@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "client/sources/boinc/records.h"
+#include "client/boinc/records.h"
 
 struct forecast_card {
     enum boinc_resource resource;

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/xml/writer.h"
 

@@ -1,8 +1,8 @@
 /* This machine and its cards, as a BOINC scheduler wants them described. */
 #pragma once
 
+#include "client/boinc/records.h"
 #include "client/devices/device.h"
-#include "client/sources/boinc/records.h"
 
 struct host {
     char name[128], os_name[128], os_version[256];

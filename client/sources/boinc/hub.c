@@ -1,11 +1,11 @@
 /* What all projects share: the HTTP client, the host's description, and the timer that steers them. */
 #include <math.h>
 
-#include "client/core/pool.h"
-#include "client/core/timer.h"
+#include "client/base/pool.h"
+#include "client/base/timer.h"
+#include "client/boinc/content.h"
 #include "client/devices/devices.h"
 #include "client/settings/settings.h"
-#include "client/sources/boinc/content.h"
 #include "client/sources/boinc/state.h"
 #include "common/clock.h"
 #include "common/log.h"

@@ -1,8 +1,8 @@
 /* Acts on a scheduler's reply. It all happens in one callback, so the store commits all of it or none. */
 #include <string.h>
 
-#include "client/sources/boinc/bounds.h"
-#include "client/sources/boinc/shape.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/shape.h"
 #include "client/sources/boinc/state.h"
 #include "common/error.h"
 #include "common/log.h"

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/shape.h"
 #include "client/scheduler/dispatch.h"
-#include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/builtin.h"
-#include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/core/expiry.h"
+#include "client/base/expiry.h"
 #include "client/sources/boinc/state.h"
 #include "common/clock.h"
 

@@ -2,7 +2,7 @@
  * It outlasts a restart. */
 #pragma once
 
-#include "client/api/api.h"
+#include "client/core/api.h"
 
 /* How much longer the order lasts: 0 if there is none, and INFINITY if it has no end. */
 double network_off_s(const struct services *services);

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/boinc/backoff.h"
+#include "client/boinc/shape.h"
 #include "client/devices/devices.h"
-#include "client/sources/boinc/backoff.h"
 #include "client/sources/boinc/estimate.h"
-#include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"

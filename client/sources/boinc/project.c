@@ -2,16 +2,16 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/core/timer.h"
-#include "client/core/values.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/shape.h"
+#include "client/boinc/url.h"
+#include "client/boinc/volunteer_files.h"
 #include "client/settings/settings.h"
-#include "client/sources/boinc/bounds.h"
-#include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
-#include "client/sources/boinc/url.h"
 #include "client/sources/boinc/volunteer.h"
-#include "client/sources/boinc/volunteer_files.h"
 #include "common/clock.h"
 #include "common/log.h"
 

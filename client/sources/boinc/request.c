@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/boinc/bounds.h"
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
-#include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/xml/writer.h"
 

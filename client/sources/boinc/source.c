@@ -2,11 +2,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/core/values.h"
+#include "client/base/values.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/shape.h"
 #include "client/devices/devices.h"
 #include "client/sources/boinc/attach.h"
-#include "client/sources/boinc/bounds.h"
-#include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
 #include "client/sources/boinc/volunteer.h"

@@ -3,12 +3,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/core/timer.h"
-#include "client/core/values.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
+#include "client/boinc/app_config.h"
+#include "client/boinc/bounds.h"
 #include "client/scheduler/dispatch.h"
 #include "client/settings/settings.h"
-#include "client/sources/boinc/app_config.h"
-#include "client/sources/boinc/bounds.h"
 #include "client/sources/boinc/network.h"
 #include "client/sources/boinc/outlook.h"
 #include "client/sources/boinc/transfer.h"

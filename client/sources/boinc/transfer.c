@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/core/timer.h"
-#include "client/sources/boinc/backoff.h"
+#include "client/base/timer.h"
+#include "client/boinc/backoff.h"
 #include "client/sources/boinc/network.h"
 #include "client/sources/boinc/state.h"
 #include "common/clock.h"

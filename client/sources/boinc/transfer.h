@@ -2,9 +2,9 @@
  * cancelled at any step. */
 #pragma once
 
-#include "client/core/pool.h"
+#include "client/base/pool.h"
+#include "client/boinc/records.h"
 #include "client/http/http.h"
-#include "client/sources/boinc/records.h"
 
 struct boinc_project;
 struct transfer;

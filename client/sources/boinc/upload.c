@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "client/sources/boinc/bounds.h"
-#include "client/sources/boinc/content.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/content.h"
+#include "client/boinc/shape.h"
 #include "client/sources/boinc/request.h"
-#include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"

@@ -1,13 +1,13 @@
 /* A project's application versions: its own, the volunteer's and ours, and which cards suit them. */
 #include <string.h>
 
+#include "client/boinc/app_config.h"
+#include "client/boinc/bounds.h"
+#include "client/boinc/shape.h"
 #include "client/devices/devices.h"
 #include "client/devices/health.h"
 #include "client/settings/rules.h"
 #include "client/settings/settings.h"
-#include "client/sources/boinc/app_config.h"
-#include "client/sources/boinc/bounds.h"
-#include "client/sources/boinc/shape.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/volunteer.h"
 #include "common/error.h"

@@ -5,13 +5,13 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "client/core/pool.h"
-#include "client/core/timer.h"
-#include "client/core/values.h"
+#include "client/base/pool.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
+#include "client/boinc/app_config.h"
+#include "client/boinc/shape.h"
+#include "client/boinc/volunteer_files.h"
 #include "client/scheduler/dispatch.h"
-#include "client/sources/boinc/app_config.h"
-#include "client/sources/boinc/shape.h"
-#include "client/sources/boinc/volunteer_files.h"
 #include "common/log.h"
 
 #define CHANGES (IN_CLOSE_WRITE | IN_MOVE | IN_CREATE | IN_DELETE | IN_ATTRIB | IN_DELETE_SELF)

@@ -1,0 +1,10 @@
+client_libclient_a_SOURCES += client/base/address.c client/base/address.h
+client_libclient_a_SOURCES += client/base/channel.c client/base/channel.h
+client_libclient_a_SOURCES += client/base/child.c client/base/child.h
+client_libclient_a_SOURCES += client/base/expiry.c client/base/expiry.h
+client_libclient_a_SOURCES += client/base/log_relay.c client/base/log_relay.h
+client_libclient_a_SOURCES += client/base/observers.h
+client_libclient_a_SOURCES += client/base/pool.c client/base/pool.h
+client_libclient_a_SOURCES += client/base/state_dir.c client/base/state_dir.h
+client_libclient_a_SOURCES += client/base/timer.c client/base/timer.h
+client_libclient_a_SOURCES += client/base/values.c client/base/values.h

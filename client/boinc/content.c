@@ -1,0 +1,144 @@
+#include "client/boinc/content.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "client/boinc/signature.h"
+#include "common/error.h"
+#include "common/file.h"
+
+enum { PIECE = 64 << 10 };
+
+static int open_plain(const char *path, GError **error)
+{
+    struct stat status;
+    int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0) {
+        error_system(error, "cannot read %s", path);
+    } else if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) {
+        error_set(error, ERROR_FORMAT, "%s: not a plain file", path);
+        close(file);
+        return -1;
+    }
+    return file;
+}
+
+static bool starts_with_link(const char *piece, size_t size)
+{
+    const char *line_end = memchr(piece, '\n', size);
+    return memmem(piece, line_end ? (size_t)(line_end - piece) : size, "<soft_link>", strlen("<soft_link>"));
+}
+
+bool content_examine(const char *path, struct content *content, GError **error)
+{
+    *content = (struct content){0};
+    int file = open_plain(path, error);
+    if (file < 0)
+        return false;
+    g_autoptr(GChecksum) md5 = g_checksum_new(G_CHECKSUM_MD5);
+    char piece[PIECE];
+    ssize_t got;
+    while ((got = TEMP_FAILURE_RETRY(read(file, piece, sizeof piece))) > 0) {
+        content->is_link |= content->size == 0 && starts_with_link(piece, (size_t)got);
+        content->size += got;
+        g_checksum_update(md5, (const guchar *)piece, got);
+    }
+    bool whole = got == 0 || error_system(error, "cannot read %s", path);
+    close(file);
+    g_strlcpy(content->md5, g_checksum_get_string(md5), sizeof content->md5);
+    return whole;
+}
+
+static int verdict(int code, GError **error, const char *text)
+{
+    error_set(error, ERROR_VALUE, "%s", text);
+    return code;
+}
+
+int content_judge(const struct content *content, const struct boinc_file *file, const char *key,
+                  GError **error)
+{
+    if (file->nbytes > 0 && (double)content->size != file->nbytes)
+        return verdict(BOINC_WRONG_SIZE, error, "it has the wrong size");
+    if (*file->file_signature && !signature_verify(key, file->file_signature, content->md5))
+        return verdict(BOINC_WRONG_SIGNATURE, error, "its signature is not the project's");
+    if (*file->md5_cksum && g_ascii_strcasecmp(file->md5_cksum, content->md5) != 0)
+        return verdict(BOINC_WRONG_MD5, error, "its MD5 checksum is wrong");
+    if (content->is_link)
+        return verdict(BOINC_DOWNLOAD_FAILED, error, "it is a link to another file");
+    return 0;
+}
+
+static bool inflate_stream(gzFile in, FILE *out, int64_t limit, GError **error)
+{
+    char piece[PIECE];
+    int got, code = Z_OK;
+    while ((got = gzread(in, piece, sizeof piece)) > 0) {
+        if ((limit -= got) < 0)
+            return error_set(error, ERROR_FORMAT, "it inflates to more than its stated size");
+        if (fwrite(piece, 1, (size_t)got, out) != (size_t)got)
+            return error_system(error, "cannot inflate it");
+    }
+    gzerror(in, &code);
+    if (code == Z_ERRNO || fflush(out) != 0)
+        return error_system(error, "cannot inflate it");
+    return code == Z_OK || error_set(error, ERROR_FORMAT, "its gzip data is damaged");
+}
+
+bool content_inflate(const char *from, const char *to, int64_t limit, GError **error)
+{
+    gzFile in = gzopen(from, "rbe");
+    if (!in)
+        return error_system(error, "cannot read %s", from);
+    FILE *out = fopen(to, "we");
+    bool whole = out ? inflate_stream(in, out, limit, error) : error_system(error, "cannot write %s", to);
+    if (out)
+        fclose(out);
+    gzclose(in);
+    return whole;
+}
+
+bool content_deflate(const char *from, const char *to, GError **error)
+{
+    int in = open_plain(from, error);
+    if (in < 0)
+        return false;
+    gzFile out = gzopen(to, "wbe");
+    char piece[PIECE];
+    ssize_t got = -1;
+    while (out && (got = read(in, piece, sizeof piece)) > 0 && gzwrite(out, piece, (unsigned)got) == got)
+        ;
+    bool whole = (out && gzclose(out) == Z_OK && got == 0) || error_system(error, "cannot compress %s", from);
+    close(in);
+    return whole;
+}
+
+bool content_install(const char *from, const char *to, bool executable, GError **error)
+{
+    int file = open_plain(from, error);
+    if (file < 0)
+        return false;
+    bool synced = (fchmod(file, executable ? 0755 : 0644) == 0 && fsync(file) == 0) ||
+                  error_system(error, "cannot write %s", to);
+    close(file);
+    return synced && content_make_parent(to, error) && file_rename(from, to, error);
+}
+
+bool content_make_parent(const char *path, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    return file_make_folder(folder, 0755) || error_system(error, "cannot make %s", folder);
+}
+
+void content_disk_space(const char *path, double *total, double *available)
+{
+    struct statvfs disk = {0};
+    bool known = statvfs(path, &disk) == 0;
+    *total = known ? (double)disk.f_blocks * (double)disk.f_frsize : 0;
+    *available = known ? (double)disk.f_bavail * (double)disk.f_frsize : 0;
+}

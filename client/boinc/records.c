@@ -1,0 +1,280 @@
+#include "client/boinc/records.h"
+
+#include <string.h>
+
+#include "client/boinc/bounds.h"
+#include "client/boinc/shape.h"
+#include "client/http/http.h"
+#include "common/error.h"
+
+static const char *const RESOURCE_NAMES[BOINC_RESOURCES] = {"CPU", "NVIDIA", "ATI", "intel_gpu"};
+
+static const struct member FILE_MEMBERS[] = {
+    MEMBER_OURS(boinc_file, name, TEXT),
+    MEMBER_THEIRS(boinc_file, open_name, TEXT),
+    MEMBER_THEIRS(boinc_file, main_program, FLAG),
+    MEMBER_THEIRS(boinc_file, copy_file, FLAG),
+    MEMBER_THEIRS(boinc_file, optional, FLAG),
+    MEMBER_THEIRS(boinc_file, executable, FLAG),
+    MEMBER_THEIRS(boinc_file, sticky, FLAG),
+    MEMBER_THEIRS(boinc_file, gzip_when_done, FLAG),
+    MEMBER_OURS(boinc_file, urls, TEXTS),
+    MEMBER_OURS(boinc_file, gzipped_urls, TEXTS),
+    MEMBER_THEIRS(boinc_file, md5_cksum, TEXT),
+    MEMBER_THEIRS(boinc_file, file_signature, TEXT),
+    MEMBER_THEIRS(boinc_file, xml_signature, TEXT),
+    MEMBER_THEIRS(boinc_file, nbytes, REAL),
+    MEMBER_THEIRS(boinc_file, gzipped_nbytes, REAL),
+    MEMBER_THEIRS(boinc_file, max_nbytes, REAL),
+    MEMBER_THEIRS(boinc_file, sticky_lifetime, REAL),
+    MEMBER_OURS(boinc_file, sticky_until, REAL),
+    MEMBER_OURS(boinc_file, uploaded, FLAG),
+    {NULL},
+};
+const struct shape boinc_file_shape = {sizeof(struct boinc_file), boinc_file_free, FILE_MEMBERS};
+
+static const struct member VERSION_MEMBERS[] = {
+    MEMBER_OURS(boinc_version, origin, INT),
+    MEMBER_THEIRS(boinc_version, app_name, TEXT),
+    MEMBER_OURS(boinc_version, user_friendly_name, TEXT),
+    MEMBER_THEIRS(boinc_version, version_num, INT),
+    MEMBER_THEIRS(boinc_version, platform, TEXT),
+    MEMBER_THEIRS(boinc_version, plan_class, TEXT),
+    MEMBER_THEIRS(boinc_version, api_version, TEXT),
+    MEMBER_THEIRS(boinc_version, cmdline, TEXT),
+    MEMBER_OURS(boinc_version, resource, INT),
+    MEMBER_OURS(boinc_version, gpu_usage, REAL),
+    MEMBER_THEIRS(boinc_version, gpu_ram, REAL),
+    MEMBER_THEIRS(boinc_version, avg_ncpus, REAL),
+    MEMBER_THEIRS(boinc_version, flops, REAL),
+    MEMBER_LIST_OF(boinc_version, files, boinc_file_shape),
+    {NULL},
+};
+const struct shape boinc_version_shape = {sizeof(struct boinc_version), boinc_version_free, VERSION_MEMBERS};
+
+static const struct member JOB_MEMBERS[] = {
+    MEMBER_THEIRS(boinc_job, wu_name, TEXT),
+    MEMBER_OURS(boinc_job, command_line, TEXT),
+    MEMBER_THEIRS(boinc_job, platform, TEXT),
+    MEMBER_THEIRS(boinc_job, plan_class, TEXT),
+    MEMBER_THEIRS(boinc_job, version_num, INT),
+    MEMBER_THEIRS(boinc_job, rsc_fpops_est, REAL),
+    MEMBER_THEIRS(boinc_job, rsc_fpops_bound, REAL),
+    MEMBER_THEIRS(boinc_job, rsc_memory_bound, REAL),
+    MEMBER_THEIRS(boinc_job, rsc_disk_bound, REAL),
+    MEMBER_LIST_OF(boinc_job, inputs, boinc_file_shape),
+    MEMBER_LIST_OF(boinc_job, outputs, boinc_file_shape),
+    MEMBER_OURS(boinc_job, origin, INT),
+    MEMBER_OURS(boinc_job, resource, INT),
+    MEMBER_OURS(boinc_job, guess_s, REAL),
+    MEMBER_OURS(boinc_job, time_limit_s, REAL),
+    MEMBER_OURS(boinc_job, state, INT),
+    MEMBER_OURS(boinc_job, exit_status, INT),
+    MEMBER_OURS(boinc_job, message, TEXT),
+    MEMBER_OURS(boinc_job, stderr_txt, TEXT),
+    {NULL},
+};
+static const struct shape JOB_SHAPE = {sizeof(struct boinc_job), boinc_job_free, JOB_MEMBERS};
+
+const char *boinc_resource_name(enum boinc_resource resource)
+{
+    return RESOURCE_NAMES[resource];
+}
+
+enum boinc_resource boinc_resource_from_name(const char *name)
+{
+    enum boinc_resource resource = BOINC_CPU;
+    while (resource < BOINC_RESOURCES && strcmp(name, RESOURCE_NAMES[resource]) != 0)
+        resource++;
+    return strcmp(name, "CUDA") == 0 ? BOINC_NVIDIA : resource;
+}
+
+static void read_urls(char ***urls, const struct xml *info, const char *const *elements)
+{
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    int count = 0;
+    XML_EACH (child, info, NULL) {
+        const char *url = g_strv_contains(elements, xml_name(child)) ? xml_text(child) : "";
+        if (*url && strlen(url) <= HTTP_MAX_URL && count++ < BOINC_MAX_URLS)
+            g_strv_builder_add(builder, url);
+    }
+    g_strfreev(*urls);
+    *urls = g_strv_builder_end(builder);
+}
+
+struct boinc_file *boinc_file_from_xml(const struct xml *reference, const struct xml *info)
+{
+    struct boinc_file *file = shape_from_json(&boinc_file_shape, NULL);
+    shape_read_xml(&boinc_file_shape, file, info);
+    shape_read_xml(&boinc_file_shape, file, reference);
+    shape_set_text(&file->name, xml_string(reference, "file_name", ""));
+    if (!*file->open_name)
+        shape_set_text(&file->open_name, file->name);
+    read_urls(&file->urls, info, (const char *[]){"url", "download_url", "upload_url", NULL});
+    read_urls(&file->gzipped_urls, info, (const char *[]){"gzipped_url", NULL});
+    return file;
+}
+
+struct boinc_file *boinc_file_copy(const struct boinc_file *file)
+{
+    json_auto_t *object = json_object();
+    shape_to_json(&boinc_file_shape, file, object);
+    return shape_from_json(&boinc_file_shape, object);
+}
+
+void boinc_file_free(void *file)
+{
+    shape_free(&boinc_file_shape, file);
+}
+
+/* Names end up in soft links and in the upload handler's request, neither of which knows escapes. */
+static bool is_plain_name(const char *name)
+{
+    for (const char *at = name; *at; at++) {
+        if (g_ascii_iscntrl(*at) || strchr("/\\<>&", *at))
+            return false;
+    }
+    return *name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strlen(name) <= BOINC_MAX_NAME_BYTES;
+}
+
+bool boinc_file_check(const struct boinc_file *file, GError **error)
+{
+    static const char *const VOLUNTEERS[] = {"app_info.xml", "app_config.xml", NULL};
+    static const char *const SLOTS[] = {"init_data.xml", "boinc_mmap_file", NULL};
+    if (!is_plain_name(file->name) || file->name[0] == '.' || g_strv_contains(VOLUNTEERS, file->name))
+        return error_set(error, ERROR_VALUE, "the file name \"%.100s\" is not allowed", file->name);
+    g_auto(GStrv) parts = g_strsplit(file->open_name, "/", 8);
+    for (char **part = parts; *part; part++) {
+        if (!is_plain_name(*part) || g_strv_contains(SLOTS, file->open_name))
+            return error_set(error, ERROR_VALUE, "the open name \"%.100s\" is not allowed", file->open_name);
+    }
+    if (MAX(file->nbytes, file->gzipped_nbytes) > BOINC_MAX_FILE_BYTES)
+        return error_set(error, ERROR_VALUE, "%s: larger than the limit of 1 TB", file->name);
+    return true;
+}
+
+GHashTable *boinc_index(const struct xml *parent, const char *element)
+{
+    GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
+    XML_EACH (child, parent, element)
+        g_hash_table_insert(index, (char *)xml_string(child, "name", ""), (void *)child);
+    return index;
+}
+
+size_t boinc_joined_size(const struct xml *element, GHashTable *file_infos)
+{
+    size_t size = xml_size(element);
+    XML_EACH (reference, element, "file_ref")
+        size += xml_size(g_hash_table_lookup(file_infos, xml_string(reference, "file_name", "")));
+    return size;
+}
+
+size_t boinc_version_joined_size(const struct xml *element, GHashTable *file_infos, GHashTable *apps)
+{
+    return boinc_joined_size(element, file_infos) +
+           xml_size(g_hash_table_lookup(apps, xml_string(element, "app_name", "")));
+}
+
+/* Stops one past the limit, so that the excess shows. */
+static void read_files(GPtrArray *files, const struct xml *parent, GHashTable *file_infos)
+{
+    XML_EACH (reference, parent, "file_ref") {
+        if (files->len > BOINC_MAX_FILES)
+            return;
+        const struct xml *info = g_hash_table_lookup(file_infos, xml_string(reference, "file_name", ""));
+        g_ptr_array_add(files, boinc_file_from_xml(reference, info));
+    }
+}
+
+struct boinc_version *boinc_version_create(void)
+{
+    struct boinc_version *version = shape_from_json(&boinc_version_shape, NULL);
+    version->gpu_usage = version->avg_ncpus = 1;
+    return version;
+}
+
+static bool check_version(const struct boinc_version *version, const char *type, GError **error)
+{
+    if (!*version->app_name)
+        return error_set(error, ERROR_FORMAT, "it names no application");
+    if (version->resource == BOINC_RESOURCES)
+        return error_set(error, ERROR_VALUE, "the processor type \"%.40s\" is unknown", type);
+    if (version->gpu_usage <= 0)
+        return error_set(error, ERROR_VALUE, "its count of GPUs is not above 0");
+    if (version->files->len > BOINC_MAX_FILES)
+        return error_set(error, ERROR_VALUE, "it has more than %d files", BOINC_MAX_FILES);
+    for (unsigned i = 0; i < version->files->len; i++) {
+        if (!boinc_file_check(version->files->pdata[i], error))
+            return false;
+    }
+    return boinc_version_program(version) || error_set(error, ERROR_FORMAT, "it has no main program");
+}
+
+struct boinc_version *boinc_version_from_xml(const struct xml *element, enum boinc_origin origin,
+                                             GHashTable *file_infos, GHashTable *apps, GError **error)
+{
+    struct boinc_version *version = boinc_version_create();
+    shape_read_xml(&boinc_version_shape, version, element);
+    version->origin = origin;
+    const struct xml *app = g_hash_table_lookup(apps, version->app_name);
+    shape_set_text(&version->user_friendly_name, xml_string(app, "user_friendly_name", version->app_name));
+    const struct xml *coproc = xml_child(element, "coproc");
+    const char *type = xml_string(coproc, "type", "CPU");
+    version->resource = boinc_resource_from_name(type);
+    version->gpu_usage = xml_real(coproc, "count", 1);
+    read_files(version->files, element, file_infos);
+    if (check_version(version, type, error))
+        return version;
+    g_prefix_error(error, "version %d of %.100s: ", version->version_num, version->app_name);
+    boinc_version_free(version);
+    return NULL;
+}
+
+void boinc_version_free(void *version)
+{
+    shape_free(&boinc_version_shape, version);
+}
+
+const struct boinc_file *boinc_version_program(const struct boinc_version *version)
+{
+    for (unsigned i = 0; i < version->files->len; i++) {
+        const struct boinc_file *file = version->files->pdata[i];
+        if (file->main_program)
+            return file;
+    }
+    return NULL;
+}
+
+char *boinc_version_label(int version_num, const char *plan_class)
+{
+    if (*plan_class)
+        return g_strdup_printf("%d.%02d (%s)", version_num / 100, version_num % 100, plan_class);
+    return g_strdup_printf("%d.%02d", version_num / 100, version_num % 100);
+}
+
+struct boinc_job *boinc_job_from_xml(const struct xml *result, const struct xml *workunit,
+                                     GHashTable *file_infos)
+{
+    struct boinc_job *job = shape_from_json(&JOB_SHAPE, NULL);
+    shape_read_xml(&JOB_SHAPE, job, workunit);
+    shape_read_xml(&JOB_SHAPE, job, result);
+    shape_set_text(&job->command_line, xml_string(workunit, "command_line", ""));
+    read_files(job->inputs, workunit, file_infos);
+    read_files(job->outputs, result, file_infos);
+    return job;
+}
+
+struct boinc_job *boinc_job_from_json(const json_t *object)
+{
+    return shape_from_json(&JOB_SHAPE, object);
+}
+
+void boinc_job_to_json(const struct boinc_job *job, json_t *object)
+{
+    shape_to_json(&JOB_SHAPE, job, object);
+}
+
+void boinc_job_free(void *job)
+{
+    shape_free(&JOB_SHAPE, job);
+}

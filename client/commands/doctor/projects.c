@@ -1,0 +1,46 @@
+#include <event2/event.h>
+
+#include "client/base/values.h"
+#include "client/commands/doctor/doctor.h"
+#include "client/core/project.h"
+#include "client/http/http.h"
+#include "client/sources/boinc/state.h"
+
+#define PATIENCE_S 10
+#define PAGE_LIMIT (4 << 20)
+
+struct visit {
+    struct exam *exam;
+    const char *url;
+};
+
+static void on_reply(const struct http_reply *reply, void *data)
+{
+    const struct visit *visit = data;
+    if (reply->outcome == HTTP_DONE)
+        doctor_find(visit->exam, FINDING_OK, "project", visit->url, NULL, "it answers");
+    else
+        doctor_find(
+            visit->exam, FINDING_PROBLEM, "project", visit->url,
+            "Open the address in a browser. If that works, check the clock and the settings proxy and "
+            "ca_file. The daemon keeps its results, and tries again by itself.",
+            "it cannot be reached: %s", reply->problem);
+    event_base_loopbreak(visit->exam->services.base);
+}
+
+/* Only the public front page is asked for, so no key is sent and no scheduler is troubled. */
+void doctor_check_projects(struct exam *exam)
+{
+    struct http *http = http_create(exam->services.base, exam->services.pool);
+    const json_t *projects = json_object_get(exam->status, "projects");
+    for (size_t i = 0; i < json_array_size(projects); i++) {
+        struct visit visit = {exam, values_get_text(json_array_get(projects, i), "url", PROJECT_LOCAL)};
+        if (g_str_equal(visit.url, PROJECT_LOCAL))
+            continue;
+        struct http_request request = {visit.url, project_route(&exam->services, visit.url), PAGE_LIMIT};
+        request.route.timeout_s = MIN(request.route.timeout_s, PATIENCE_S);
+        http_start(http, &request, on_reply, &visit);
+        event_base_dispatch(exam->services.base);
+    }
+    http_destroy(http);
+}

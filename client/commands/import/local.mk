@@ -1,0 +1,2 @@
+client_libclient_a_SOURCES += client/commands/import/import.c
+client_libclient_a_SOURCES += client/commands/import/stock.c client/commands/import/stock.h

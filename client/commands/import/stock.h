@@ -1,0 +1,31 @@
+/* What is worth taking from a stock client's data folder. Nothing here writes to that folder. */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/boinc/records.h"
+
+struct stock_account {
+    char *url, *key;
+    char *dir;        /* its folder there */
+    GPtrArray *files; /* the names of the volunteer's files in it, app_info.xml last */
+};
+
+/* An <exclude_gpu>, or one of the <ignore_..._dev> options. */
+struct stock_exclusion {
+    char *url, *app;              /* NULL for all */
+    enum boinc_resource resource; /* BOINC_CPU for any vendor */
+    int number;                   /* -1 for all */
+};
+
+struct stock {
+    GPtrArray *accounts, *exclusions;
+    bool uses_gpus;
+};
+
+/* NULL if any file that matters has a mistake. `error` must not be NULL. */
+struct stock *stock_read(const char *dir, GError **error);
+void stock_free(struct stock *stock);
+
+typedef struct stock Stock;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stock, stock_free)

@@ -1,0 +1,16 @@
+client_libclient_a_SOURCES += client/commands/account.c client/commands/account.h
+client_libclient_a_SOURCES += client/commands/attach.c
+client_libclient_a_SOURCES += client/commands/call.c client/commands/call.h
+client_libclient_a_SOURCES += client/commands/command.c client/commands/command.h
+client_libclient_a_SOURCES += client/commands/compare.c
+client_libclient_a_SOURCES += client/commands/control.c
+client_libclient_a_SOURCES += client/commands/dashboard.c
+client_libclient_a_SOURCES += client/commands/follow.c client/commands/follow.h
+client_libclient_a_SOURCES += client/commands/output.c client/commands/output.h
+client_libclient_a_SOURCES += client/commands/pause.c client/commands/pause.h
+client_libclient_a_SOURCES += client/commands/report.c
+client_libclient_a_SOURCES += client/commands/run.c
+client_libclient_a_SOURCES += client/commands/settings.c
+client_libclient_a_SOURCES += client/commands/status.c
+client_libclient_a_SOURCES += client/commands/submit.c
+client_libclient_a_SOURCES += client/commands/table.c

@@ -1,0 +1,10 @@
+client_libclient_a_SOURCES += client/core/api.c client/core/api.h
+client_libclient_a_SOURCES += client/core/choices.c client/core/choices.h
+client_libclient_a_SOURCES += client/core/demand.h
+client_libclient_a_SOURCES += client/core/project.h
+client_libclient_a_SOURCES += client/core/queue.c client/core/queue.h
+client_libclient_a_SOURCES += client/core/runner.h
+client_libclient_a_SOURCES += client/core/search_program.c client/core/search_program.h
+client_libclient_a_SOURCES += client/core/services.h
+client_libclient_a_SOURCES += client/core/source.h
+client_libclient_a_SOURCES += client/core/task.c client/core/task.h

@@ -1,0 +1,354 @@
+#include "client/keeper/keeper.h"
+
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "client/base/values.h"
+#include "client/keeper/launch.h"
+#include "client/keeper/line.h"
+#include "client/keeper/mailbox.h"
+#include "client/keeper/signed.h"
+#include "client/keeper/tree.h"
+#include "client/keeper/verdict.h"
+#include "common/clock.h"
+#include "common/error.h"
+
+/* Twice the library's rate: it sends its last status only once, and only if the channel is empty. */
+#define TICK_S 0.05
+#define REPORT_S 1.0
+#define ORDER_PATIENCE_S 60
+#define STALLED_PATIENCE_S 3.0
+#define FINISH_PATIENCE_S 30.0
+#define DUTY_PERIOD_S 4.0
+#define WALK_SHARE 0.01 /* of the time may go to measuring the slot */
+#define LOG_BYTES (60 << 10)
+#define LAST_WORDS_BYTES 4096
+#define RENEWAL_LIMIT 3
+
+struct keeper {
+    struct line line;
+    int child_signals;
+    json_t *order;
+    struct folder_memo memo;
+    struct mailbox *mailbox;
+    bool doubted;     /* see the memo's, which stays set while the application runs, in case we are cut off */
+    double synced_at; /* see folder_sync() */
+
+    pid_t pid;
+    bool exited;
+    int status;
+    struct timespec started_at;
+    double log_start; /* the log's size before this start */
+
+    double fraction, best_fraction;
+    struct tree_usage usage;
+    bool checkpointed; /* since the last report */
+    bool finishing;
+    double idle_s; /* running time since it last made progress */
+    double duty;
+    bool suspended;
+    double ticked_at, next_report, next_walk;
+
+    struct verdict cause; /* why it is being stopped */
+    const char *command;  /* still to be delivered */
+    double kill_at;
+};
+
+static void tell(const struct keeper *keeper, const char *event, json_t *members)
+{
+    json_t *message =
+        json_pack("{ss sf sf}", "event", event, "fraction", keeper->fraction, "cpu_s", keeper->usage.cpu_s);
+    json_object_update_new(message, members);
+    line_send(message);
+}
+
+static void stop(struct keeper *keeper, struct verdict cause, bool for_good, double patience_s)
+{
+    if (!keeper->cause.kind) {
+        keeper->cause = cause;
+        keeper->command = for_good ? "<abort/>" : "<quit/>";
+    }
+    /* It is about to exit with a whole result. */
+    if (!keeper->finishing)
+        keeper->kill_at = fmin(keeper->kill_at, clock_now() + patience_s);
+}
+
+static void listen_to_daemon(struct keeper *keeper, double patience_s)
+{
+    static const struct verdict asked = {VERDICT_STOPPED};
+    for (json_t *message; (message = line_receive(&keeper->line, keeper->child_signals, patience_s));) {
+        const char *how = values_get_text(message, "stop", NULL);
+        if (how)
+            stop(keeper, asked, g_str_equal(how, "abort"), values_get_real(message, "patience_s"));
+        else
+            keeper->duty = values_get_real(message, "duty");
+        json_decref(message);
+        patience_s = 0;
+    }
+    if (keeper->line.closed)
+        stop(keeper, asked, false, KEEPER_HURRIED_PATIENCE_S);
+}
+
+static void reap(struct keeper *keeper)
+{
+    struct signalfd_siginfo signal;
+    while (read(keeper->child_signals, &signal, sizeof signal) > 0)
+        continue;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        if (pid == keeper->pid) {
+            keeper->exited = true;
+            keeper->status = status;
+        }
+    }
+}
+
+static void note_disk_fault(struct keeper *keeper, const GError *error)
+{
+    if (error_kind(error) != ERROR_STORAGE || keeper->cause.kind == VERDICT_FAILED)
+        return;
+    stop(keeper, verdict_of_error(error), false, STALLED_PATIENCE_S);
+    keeper->cause = verdict_of_error(error); /* also in place of a mere stop */
+}
+
+/* Checkpoints count as progress only from an application that gives no fraction. */
+static void note_checkpoint(struct keeper *keeper, double cpu_s)
+{
+    struct folder_memo *memo = &keeper->memo;
+    if (keeper->best_fraction == 0)
+        keeper->idle_s = 0;
+    if (keeper->best_fraction == 0 || keeper->fraction > memo->checkpoint_fraction) {
+        memo->restarts = memo->stalls = 0;
+        keeper->doubted = false;
+    }
+    memo->checkpoint_cpu_s = cpu_s;
+    memo->checkpoint_fraction = keeper->fraction;
+    keeper->checkpointed = true;
+    g_autoptr(GError) error = NULL;
+    if (!folder_sync(keeper->order, &keeper->synced_at, &error) || !folder_write_memo(memo, &error))
+        note_disk_fault(keeper, error);
+}
+
+static void read_status(struct keeper *keeper)
+{
+    struct mailbox_status status;
+    if (!mailbox_read_status(keeper->mailbox, &status))
+        return;
+    /* The library says 0 until the application has read its checkpoint. */
+    if (status.fraction > 0) {
+        double fraction = fmin(status.fraction, 1);
+        if (fraction != keeper->fraction)
+            keeper->idle_s = 0;
+        keeper->fraction = fraction;
+        keeper->best_fraction = fmax(keeper->best_fraction, fraction);
+    }
+    /* It echoes the time that we gave it, in seven digits. */
+    double known_s = keeper->memo.checkpoint_cpu_s;
+    if (fabs(status.checkpoint_cpu_s - known_s) > 1e-6 * fmax(known_s, 1))
+        note_checkpoint(keeper, status.checkpoint_cpu_s);
+}
+
+/* boinc_finish sleeps for two seconds before it leaves its file. Neither sign of it is enough alone: some
+ * applications say 100 % early, and a wrapper's children write to the same log. */
+static void look_for_finish(struct keeper *keeper)
+{
+    if (keeper->finishing || keeper->fraction < 1)
+        return;
+    g_autofree char *words = folder_read_end(FOLDER_LOG, keeper->log_start, LAST_WORDS_BYTES);
+    keeper->finishing = words && strstr(words, "called boinc_finish");
+    if (!keeper->finishing)
+        return;
+    keeper->kill_at = clock_now() + FINISH_PATIENCE_S;
+    /* After a failure the next task must wait, since the card may be to blame. Old libraries give no status.
+     */
+    if (!strstr(words, "called boinc_finish(") || strstr(words, "called boinc_finish(0)"))
+        tell(keeper, "finishing", json_object());
+}
+
+/* The clock is the same for all keepers, so the applications on a card rest together. */
+static void send_commands(struct keeper *keeper, double now)
+{
+    bool rest = fmod(now, DUTY_PERIOD_S) >= keeper->duty * DUTY_PERIOD_S;
+    if (keeper->command && mailbox_command(keeper->mailbox, keeper->command))
+        keeper->command = NULL;
+    else if (!keeper->cause.kind && rest != keeper->suspended &&
+             mailbox_command(keeper->mailbox, rest ? "<suspend/>" : "<resume/>"))
+        keeper->suspended = rest;
+}
+
+static void enforce(struct keeper *keeper, const char *what, int code, double bytes, double limit)
+{
+    if (limit > 0 && bytes > limit)
+        stop(keeper,
+             verdict_make(VERDICT_FAILED, code, "it used %.1f MB of %s, and the limit is %.1f MB",
+                          bytes / 1e6, what, limit / 1e6),
+             true, KEEPER_HURRIED_PATIENCE_S);
+}
+
+static void check_limits(struct keeper *keeper, double now)
+{
+    enforce(keeper, "memory", VERDICT_MEMORY_LIMIT, keeper->usage.resident_bytes,
+            values_get_real(keeper->order, "memory_bytes"));
+    if (now >= keeper->next_walk) {
+        double began = clock_thread_cpu();
+        enforce(keeper, "disk", VERDICT_DISK_LIMIT, folder_bytes(keeper->order),
+                values_get_real(keeper->order, "disk_bytes"));
+        keeper->next_walk = now + (clock_thread_cpu() - began) / WALK_SHARE;
+    }
+    /* It may only be slow, so each restart in vain doubles the time. */
+    double stall_s = ldexp(values_get_real(keeper->order, "stall_s"), keeper->memo.stalls);
+    if (stall_s > 0 && keeper->idle_s > stall_s)
+        stop(keeper, verdict_make(VERDICT_STALLED, 0, "it made no progress for %.0f s", stall_s), false,
+             STALLED_PATIENCE_S);
+}
+
+static void report(struct keeper *keeper, double now)
+{
+    keeper->next_report = now + REPORT_S;
+    keeper->usage = tree_measure();
+    mailbox_heartbeat(keeper->mailbox, keeper->usage.resident_bytes,
+                      values_get_real(keeper->order, "memory_bytes"));
+    tell(keeper, "progress", json_pack("{sb}", "checkpointed", keeper->checkpointed));
+    keeper->checkpointed = false;
+    if (!keeper->finishing)
+        check_limits(keeper, now);
+}
+
+static void watch(struct keeper *keeper)
+{
+    keeper->ticked_at = clock_now();
+    keeper->next_report = keeper->ticked_at + REPORT_S;
+    while (!keeper->exited) {
+        listen_to_daemon(keeper, TICK_S);
+        reap(keeper);
+        double now = clock_now();
+        /* What held us up, such as a stalled disk, has held it up too. */
+        keeper->idle_s += keeper->suspended ? 0 : fmin(now - keeper->ticked_at, REPORT_S);
+        keeper->ticked_at = now;
+        read_status(keeper);
+        look_for_finish(keeper);
+        send_commands(keeper, now);
+        if (now >= keeper->next_report)
+            report(keeper, now);
+        if (now >= keeper->kill_at && !keeper->exited)
+            kill(keeper->pid, SIGKILL);
+    }
+    tree_kill();
+    keeper->usage = tree_measure();
+}
+
+static struct verdict collect(const struct keeper *keeper)
+{
+    g_autoptr(GError) error = NULL;
+    return folder_collect(keeper->order, &error) ? (struct verdict){VERDICT_DONE} : verdict_of_error(error);
+}
+
+/* Its checkpoint may say that all is done, though a full disk or a power cut has left an output short. */
+static bool rests_on_doubted_outputs(const struct keeper *keeper)
+{
+    return keeper->doubted && folder_has_output_before(keeper->order, keeper->started_at);
+}
+
+static struct verdict conclude(struct keeper *keeper)
+{
+    struct folder_memo *memo = &keeper->memo;
+    g_autoptr(GError) error = NULL;
+    if (!folder_has_room(&error) || !folder_sync(keeper->order, &keeper->synced_at, &error))
+        note_disk_fault(keeper, error);
+    struct verdict verdict = verdict_reach(keeper->status, &keeper->cause, memo);
+    if (verdict.kind == VERDICT_DONE && error)
+        verdict = verdict_of_error(error);
+    if (verdict.kind == VERDICT_DONE && rests_on_doubted_outputs(keeper)) {
+        verdict =
+            verdict_make(VERDICT_AGAIN, 0, "an output is as it was when it was cut off, and may be short");
+        *memo = (struct folder_memo){.staged = true, .spoilt = true, .renewals = memo->renewals};
+    }
+    memo->finished = verdict.kind == VERDICT_DONE;
+    memo->doubted = keeper->doubted || verdict.kind == VERDICT_NO_STORAGE ||
+                    (WIFSIGNALED(keeper->status) && verdict.kind != VERDICT_FAILED);
+    folder_write_memo(memo, NULL); /* without it the next start goes on as after a kill */
+    if (!memo->finished && verdict.kind != VERDICT_FAILED)
+        keeper->fraction = memo->checkpoint_fraction;
+    return memo->finished ? collect(keeper) : verdict;
+}
+
+static bool fill_slot(struct keeper *keeper, GError **error)
+{
+    struct folder_memo *memo = &keeper->memo;
+    bool renew = memo->spoilt || json_is_true(json_object_get(keeper->order, "renew"));
+    if (renew && !folder_renew(keeper->order, memo, error))
+        return false;
+    keeper->fraction = keeper->best_fraction = memo->checkpoint_fraction;
+    keeper->doubted = memo->doubted;
+    memo->doubted = true;
+    if (!folder_stage(keeper->order, memo, error) || !folder_has_room(error))
+        return false;
+    keeper->mailbox = mailbox_create(error);
+    return keeper->mailbox != NULL;
+}
+
+static struct verdict keep(struct keeper *keeper)
+{
+    g_autoptr(GError) error = NULL;
+    struct launch launch;
+    if (!launch_enter(&launch, keeper->order, &error) || !folder_read_memo(&keeper->memo, &error))
+        return verdict_of_error(error);
+    if (keeper->memo.finished)
+        return collect(keeper);
+    keeper->fraction = keeper->memo.checkpoint_fraction;
+    g_autofree char *checked = signed_check(keeper->order, &error);
+    if (!checked)
+        return verdict_make(VERDICT_BAD_FILE, 0, "%s", error->message);
+    if (!fill_slot(keeper, &error))
+        return verdict_of_error(error);
+    listen_to_daemon(keeper, 0);
+    if (keeper->cause.kind)
+        return keeper->cause;
+    keeper->log_start = folder_file_bytes(FOLDER_LOG);
+    clock_gettime(CLOCK_REALTIME_COARSE, &keeper->started_at);
+    keeper->pid = launch_application(&launch, &error);
+    if (keeper->pid < 0)
+        return verdict_of_error(error);
+    tell(keeper, "started", json_pack("{si ss}", "pid", keeper->pid, "checked", checked));
+    watch(keeper);
+    return conclude(keeper);
+}
+
+/* Only the closing of the socket tells a keeper to go: a wrapper may signal its whole process group. */
+static int take_over_signals(void)
+{
+    static const int BLOCKED[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < G_N_ELEMENTS(BLOCKED); i++)
+        sigaddset(&signals, BLOCKED[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    prctl(PR_SET_PDEATHSIG, 0);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int keeper_main(void)
+{
+    prctl(PR_SET_NAME, "pulsard-keeper");
+    g_autoptr(GString) input = g_string_new(NULL);
+    struct keeper keeper = {
+        .line = {input}, .child_signals = take_over_signals(), .duty = 1, .kill_at = INFINITY};
+    keeper.order = line_receive(&keeper.line, -1, ORDER_PATIENCE_S);
+    if (!keeper.order)
+        return 1;
+    struct verdict verdict = keep(&keeper);
+    g_autofree char *log = keeper.memo.staged ? folder_read_end(FOLDER_LOG, 0, LOG_BYTES) : NULL;
+    tell(&keeper, "ended",
+         json_pack("{si si sf so so sb}", "kind", verdict.kind, "code", verdict.code, "delay_s",
+                   verdict.delay_s, "reason", values_text(verdict.reason), "log", values_text(log),
+                   "renewable", keeper.doubted && keeper.memo.renewals < RENEWAL_LIMIT));
+    g_clear_pointer(&keeper.mailbox, mailbox_destroy);
+    json_decref(keeper.order);
+    return 0;
+}

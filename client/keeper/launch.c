@@ -1,0 +1,127 @@
+#include "client/keeper/launch.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "client/base/values.h"
+#include "client/keeper/contain.h"
+#include "client/keeper/filter.h"
+#include "client/keeper/folder.h"
+#include "client/keeper/tree.h"
+#include "common/error.h"
+#include "common/file.h"
+
+enum { CANNOT_CONFINE = 126 };
+
+static bool confine(struct launch *launch, GError **error)
+{
+    const json_t *rules = json_object_get(launch->order, "containment");
+    if (!json_is_object(rules) || contain_abi() == 0)
+        return true;
+    g_auto(GStrv) writable = values_to_strv(json_object_get(rules, "writable"));
+    g_auto(GStrv) readable = values_to_strv(json_object_get(rules, "readable"));
+    g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
+    bool network = json_is_true(json_object_get(rules, "network"));
+    if (!filter_obstacle() && socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, launch->handover) != 0)
+        return error_system(error, "cannot make a pair of sockets");
+    launch->rules = contain_make_rules(&(struct containment){writable, readable, hidden, network}, error);
+    return launch->rules >= 0 && contain_enter(launch->rules, error);
+}
+
+bool launch_enter(struct launch *launch, const json_t *order, GError **error)
+{
+    *launch = (struct launch){order, -1, {-1, -1}};
+    const char *dir = values_get_text(order, "dir", "");
+    bool used_before = g_file_test(dir, G_FILE_TEST_EXISTS);
+    if (!file_make_folder(dir, 0700) || chdir(dir) != 0)
+        return error_writing(error, "cannot make %s", dir);
+    int lock = open(".", O_RDONLY | O_CLOEXEC); /* held until this process exits */
+    if (lock < 0 || flock(lock, LOCK_EX) != 0)
+        return error_system(error, "cannot lock %s", dir);
+    if (used_before)
+        tree_sweep(dir);
+    return confine(launch, error);
+}
+
+/* A message that holds one descriptor and no data. */
+struct parcel {
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+static struct cmsghdr *prepare_parcel(struct parcel *parcel)
+{
+    *parcel = (struct parcel){{.msg_control = parcel->control, .msg_controllen = sizeof parcel->control}};
+    return (struct cmsghdr *)parcel->control;
+}
+
+static bool enter_filter(const struct launch *launch, GError **error)
+{
+    int listener = filter_enter();
+    struct parcel parcel;
+    struct cmsghdr *header = prepare_parcel(&parcel);
+    *header = (struct cmsghdr){CMSG_LEN(sizeof listener), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &listener, sizeof listener);
+    return (listener >= 0 && sendmsg(launch->handover[1], &parcel.message, 0) == 0) ||
+           error_system(error, "cannot filter its system calls");
+}
+
+/* Nothing has come if the application could not be confined, and has exited. */
+static void serve_filter(const struct launch *launch)
+{
+    struct parcel parcel;
+    const struct cmsghdr *header = prepare_parcel(&parcel);
+    if (recvmsg(launch->handover[0], &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) != 0 ||
+        header->cmsg_type != SCM_RIGHTS)
+        return;
+    int listener;
+    memcpy(&listener, CMSG_DATA(header), sizeof listener);
+    const json_t *rules = json_object_get(launch->order, "containment");
+    g_auto(GStrv) writable = values_to_strv(json_object_get(rules, "writable"));
+    g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
+    filter_serve(listener, writable, hidden);
+}
+
+/* Between fork and exec. A keeper has one thread until then, so anything may be called here. */
+static void become_application(void *data)
+{
+    const struct launch *launch = data;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setpriority(PRIO_PROCESS, 0, values_get_int(launch->order, "nice"));
+    g_autoptr(GError) error = NULL;
+    if ((launch->rules >= 0 && !contain_enter(launch->rules, &error)) ||
+        (launch->handover[1] >= 0 && !enter_filter(launch, &error))) {
+        fprintf(stderr, "%s\n", error->message);
+        _exit(CANNOT_CONFINE);
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+pid_t launch_application(struct launch *launch, GError **error)
+{
+    g_auto(GStrv) argv = values_to_strv(json_object_get(launch->order, "argv"));
+    g_auto(GStrv) environment = values_to_strv(json_object_get(launch->order, "environment"));
+    int log = open(FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
+    if (log < 0) {
+        error_writing(error, "cannot write " FOLDER_LOG);
+        return -1;
+    }
+    pid_t pid = -1;
+    if (!g_spawn_async_with_fds(NULL, argv, environment,
+                                G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, become_application,
+                                launch, &pid, -1, -1, log, error))
+        pid = -1;
+    close(log);
+    if (pid > 0 && launch->handover[0] >= 0)
+        serve_filter(launch);
+    return pid;
+}

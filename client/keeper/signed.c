@@ -1,0 +1,54 @@
+#include "client/keeper/signed.h"
+
+#include <sys/stat.h>
+
+#include "client/base/values.h"
+#include "client/boinc/content.h"
+#include "client/boinc/signature.h"
+#include "common/error.h"
+
+static char *path_of(const json_t *order, const char *name)
+{
+    return g_build_filename(values_get_text(order, "project_dir", ""), name, NULL);
+}
+
+/* No program can set a file's time of change back. */
+static char *make_mark(const json_t *order)
+{
+    g_autoptr(GString) facts = g_string_new(values_get_text(order, "code_sign_key", ""));
+    const char *name;
+    json_t *signature;
+    json_object_foreach(json_object_get(order, "signatures"), name, signature)
+    {
+        g_autofree char *path = path_of(order, name);
+        struct stat status = {0};
+        lstat(path, &status);
+        g_string_append_printf(facts, "\n%s %s %ju %jd %jd.%ld", path, json_string_value(signature),
+                               (uintmax_t)status.st_ino, (intmax_t)status.st_size,
+                               (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    }
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, facts->str, -1);
+}
+
+static bool verify_all(const json_t *order, GError **error)
+{
+    const char *name, *key = values_get_text(order, "code_sign_key", "");
+    json_t *signature;
+    json_object_foreach(json_object_get(order, "signatures"), name, signature)
+    {
+        g_autofree char *path = path_of(order, name);
+        struct content content;
+        if (!content_examine(path, &content, error))
+            return false;
+        if (!signature_verify(key, json_string_value(signature), content.md5))
+            return error_set(error, ERROR_MISMATCH, "%s is not the file that the project signed", name);
+    }
+    return true;
+}
+
+char *signed_check(const json_t *order, GError **error)
+{
+    g_autofree char *mark = make_mark(order);
+    bool sound = g_str_equal(mark, values_get_text(order, "checked", "")) || verify_all(order, error);
+    return sound ? g_steal_pointer(&mark) : NULL;
+}

@@ -1,0 +1,43 @@
+#include "client/runners/slot/blame.h"
+
+#include "client/devices/device.h"
+#include "client/devices/health.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+/* It failed before, and that card has not been found at fault since. */
+static bool is_second_failure(const struct task *task)
+{
+    return task->failed_on && health_faults(task->failed_on->health) == task->faults_then;
+}
+
+bool blame_excuses(struct services *services, struct task *task, bool slept, const char *reason)
+{
+    struct device *device = task->device;
+    if (device->is_cpu)
+        return false;
+    bool excused = slept || device->fault || !is_second_failure(task);
+    if (!slept && !device->fault) {
+        task->failed_on = device;
+        task->faults_then = health_faults(device->health);
+        health_note_application(device->health, task->project->url, false);
+        /* Others go first, so that a card that fails them all is barred before any is given up. */
+        struct setting_scope scope = device_scope(device);
+        task->not_before = clock_now() + settings_real(services->settings, "recovery_seconds", &scope);
+        task->deferral = "the ready tasks' applications have failed, and will be tried again later";
+    }
+    if (excused)
+        log_warning("%s: %s%s; %s is tested, and the task will be started again", task->name, reason,
+                    slept ? " after the machine slept" : "", device->name);
+    health_doubt(device->health);
+    return excused;
+}
+
+const char *blame_objection(const struct task *task, const struct device *device)
+{
+    if (health_is_doubted(device->health))
+        return "an application has failed on it, so it is being tested";
+    if (task->failed_on && health_is_doubted(task->failed_on->health) && !device_obstacle(task->failed_on))
+        return "the card on which the ready tasks failed is being tested";
+    return NULL;
+}

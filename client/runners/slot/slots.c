@@ -1,0 +1,391 @@
+#include "client/runners/slot/slots.h"
+
+#include <math.h>
+
+#include "client/base/channel.h"
+#include "client/base/child.h"
+#include "client/base/pool.h"
+#include "client/base/timer.h"
+#include "client/base/values.h"
+#include "client/devices/devices.h"
+#include "client/devices/health.h"
+#include "client/keeper/contain.h"
+#include "client/keeper/filter.h"
+#include "client/keeper/keeper.h"
+#include "client/keeper/tree.h"
+#include "client/keeper/verdict.h"
+#include "client/runners/slot/blame.h"
+#include "client/runners/slot/order.h"
+#include "client/scheduler/dispatch.h"
+#include "client/scheduler/stint.h"
+#include "client/sensors/meter.h"
+#include "client/sources/boinc/boinc.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+/* Longer than a worker gets: an application that is killed in mid-checkpoint may lose all its work. */
+#define STOP_PATIENCE_S 5.0
+#define NO_KEEPER_DELAY_S 10.0
+#define BAD_FILE_DELAY_S 1.0
+
+struct slots {
+    struct services *services;
+    GHashTable *runs;    /* struct task -> struct run */
+    GHashTable *checked; /* see version_key() -> the latest mark of signed_check() */
+    bool warned;
+};
+
+/* One start of one task. */
+struct run {
+    struct slots *slots;
+    struct task *task;
+    struct channel *channel;
+    struct meter *meter;
+    struct timer *failure; /* set if it could not get a keeper */
+    double began, ended;   /* clock_now(), or 0 */
+    double fraction, cpu_s, duty;
+    double slept; /* clock_slept() when it began */
+    bool misplaced, renewable;
+    struct verdict verdict; /* the keeper's */
+    struct verdict overrun; /* ours, which replaces a mere stop */
+};
+
+struct sweep {
+    struct run *run;
+    char *dir;
+};
+
+static void free_run(void *data)
+{
+    struct run *run = data;
+    meter_destroy(run->meter);
+    timer_destroy(run->failure);
+    /* If the daemon is leaving, the keeper sees the socket close and ends the tree, which killing it would
+     * not. */
+    g_clear_pointer(&run->channel, channel_abandon);
+    g_free(run);
+}
+
+static void note_placement(struct run *run, const char *card)
+{
+    if (!card || run->misplaced || g_str_equal(card, run->task->device->id))
+        return;
+    run->misplaced = true;
+    log_warning("%s: its application was given %s, but runs on %s", run->task->name, run->task->device->id,
+                card);
+    task_set_extra(run->task, "ran_on", values_text(card));
+}
+
+static void account(struct run *run, bool checkpointed)
+{
+    if (!run->meter)
+        return;
+    struct meter_reading reading = meter_read(run->meter);
+    struct times times = {.elapsed_s = (run->ended ? run->ended : clock_now()) - run->began,
+                          .gpu_s = reading.gpu_s,
+                          .gpu_error_s = reading.gpu_error_s,
+                          .wait_s = reading.wait_s,
+                          .cpu_s = run->cpu_s,
+                          .energy_j = NAN};
+    g_strlcpy(times.gpu_method, reading.method, sizeof times.gpu_method);
+    if (run->ended && reading.reason)
+        task_set_extra(run->task, "gpu_unknown", values_text(reading.reason));
+    note_placement(run, reading.card);
+    stint_progress(run->slots->services, run->task, run->fraction, &times, checkpointed);
+}
+
+static void ask_to_stop(struct run *run, bool for_good, double patience_s)
+{
+    if (run->channel)
+        channel_send(run->channel,
+                     json_pack("{ss sf}", "stop", for_good ? "abort" : "quit", "patience_s", patience_s));
+}
+
+/* A server knows only the best card of each vendor, and sets its limits by that. */
+static double slowness(const struct services *services, const struct device *device)
+{
+    const GPtrArray *devices = devices_all(services->devices);
+    double best = boinc_device_flops(device);
+    for (unsigned i = 0; i < devices->len; i++)
+        if (boinc_device_resource(devices->pdata[i]) == boinc_device_resource(device))
+            best = fmax(best, boinc_device_flops(devices->pdata[i]));
+    return best / boinc_device_flops(device);
+}
+
+/* The limit is for a task that has the best card to itself, so it is charged no time that others had. */
+static void check_time_limit(struct run *run)
+{
+    const struct task *task = run->task;
+    double limit_s = boinc_task_job(task)->time_limit_s * slowness(run->slots->services, task->device);
+    double sharers = task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1;
+    double own_s = task->times.elapsed_s * run->duty / sharers;
+    own_s = fmin(own_s, task->times.elapsed_s - task->times.wait_s); /* fmin passes over NAN */
+    if (limit_s <= 0 || own_s <= limit_s || run->overrun.kind || task->phase != TASK_RUNNING)
+        return;
+    run->overrun = verdict_make(VERDICT_FAILED, VERDICT_TIME_LIMIT,
+                                "it has had %.0f s of its device, and the limit is %.0f s", own_s, limit_s);
+    ask_to_stop(run, true, STOP_PATIENCE_S);
+}
+
+static char *version_key(const struct task *task)
+{
+    return g_strjoin(" ", task->project->url, task->app, task->app_version, NULL);
+}
+
+static void begin(struct run *run, const json_t *message)
+{
+    struct services *services = run->slots->services;
+    struct task *task = run->task;
+    const struct device_backend *backend = device_backend(task->device);
+    run->began = clock_now();
+    run->slept = clock_slept();
+    task->renew = false;
+    task->device->hosts_applications = true;
+    g_hash_table_insert(run->slots->checked, version_key(task),
+                        g_strdup(values_get_text(message, "checked", "")));
+    run->meter = meter_start(services->sensors, channel_pid(run->channel), task->device->id);
+    task_set_extra(task, "pid", json_integer(values_get_int(message, "pid")));
+    stint_begin(services, task, "application", backend ? backend->driver : NULL, NULL);
+}
+
+static void take_verdict(struct run *run, const json_t *message)
+{
+    run->ended = clock_now();
+    run->verdict =
+        verdict_make((enum verdict_kind)values_get_int(message, "kind"), values_get_int(message, "code"),
+                     "%s", values_get_text(message, "reason", ""));
+    run->verdict.delay_s = values_get_real(message, "delay_s");
+    run->renewable = json_is_true(json_object_get(message, "renewable"));
+    if (values_get_text(message, "log", NULL))
+        boinc_task_set_log(run->task, values_get_text(message, "log", NULL));
+}
+
+static void on_message(const json_t *message, void *data)
+{
+    struct run *run = data;
+    const char *event = values_get_text(message, "event", "");
+    run->fraction = values_get_real(message, "fraction");
+    run->cpu_s = fmax(run->cpu_s, values_get_real(message, "cpu_s"));
+    if (g_str_equal(event, "started") && !run->began) {
+        begin(run, message);
+    } else if (g_str_equal(event, "progress")) {
+        account(run, json_is_true(json_object_get(message, "checkpointed")));
+        check_time_limit(run);
+    } else if (g_str_equal(event, "finishing")) {
+        stint_free_place(run->slots->services, run->task);
+    } else if (g_str_equal(event, "ended")) {
+        take_verdict(run, message);
+    }
+}
+
+static enum stint_outcome outcome_of(struct task *task, const struct verdict *verdict)
+{
+    switch (verdict->kind) {
+    case VERDICT_DONE:
+        return STINT_DONE;
+    case VERDICT_NO_STORAGE:
+        return STINT_NO_STORAGE;
+    case VERDICT_FAILED:
+        task->exit_code = verdict->code;
+        return STINT_FAILED;
+    case VERDICT_AGAIN:
+        log_warning("%s: %s; it goes on from %.0f %% in %.0f s", task->name, verdict->reason,
+                    100 * task->fraction, verdict->delay_s);
+        task->not_before = clock_now() + verdict->delay_s;
+        task->deferral = "the ready tasks' applications are to be started again later";
+        return STINT_STOPPED;
+    case VERDICT_BAD_FILE:
+        log_warning("%s: %s; it is fetched again", task->name, verdict->reason);
+        task->not_before = clock_now() + BAD_FILE_DELAY_S;
+        task->deferral = "the ready tasks' programs have just been fetched again";
+        return STINT_STOPPED;
+    case VERDICT_NONE:
+        return STINT_CRASHED;
+    default:
+        return STINT_STOPPED;
+    }
+}
+
+/* Whether a bad card could have brought the verdict about. */
+static bool may_be_the_cards(const struct run *run, const struct verdict *verdict)
+{
+    return verdict->kind == VERDICT_FAILED && run->began > 0 && verdict->code != VERDICT_DISK_LIMIT &&
+           verdict->code != VERDICT_TIME_LIMIT && verdict->code != VERDICT_MEMORY_LIMIT &&
+           verdict->code != VERDICT_CANNOT_START;
+}
+
+static void conclude(void *data)
+{
+    struct run *run = data;
+    struct slots *slots = run->slots;
+    struct task *task = run->task;
+    account(run, false);
+    struct verdict verdict =
+        run->overrun.kind && run->verdict.kind != VERDICT_DONE ? run->overrun : run->verdict;
+    if (verdict.kind == VERDICT_DONE)
+        health_note_application(task->device->health, task->project->url, true);
+    else if (may_be_the_cards(run, &verdict) &&
+             blame_excuses(slots->services, task, clock_slept() > run->slept + RUNNER_SLEEP_S,
+                           verdict.reason))
+        verdict.kind = VERDICT_STOPPED;
+    /* Only as the last resort, since a good checkpoint would go too. */
+    if (run->renewable && may_be_the_cards(run, &verdict)) {
+        log_warning("%s: %s; it had been cut off before, so it starts from the beginning", task->name,
+                    verdict.reason);
+        task->renew = true;
+        verdict.kind = VERDICT_STOPPED;
+    }
+    json_object_del(task->extra, "pid");
+    g_hash_table_remove(slots->runs, task);
+    stint_end(slots->services, task, outcome_of(task, &verdict), verdict.reason);
+    if (verdict.kind == VERDICT_BAD_FILE)
+        boinc_task_fetch_again(task);
+    dispatch_wake(slots->services->dispatch);
+}
+
+static void read_meter_once_more(struct run *run)
+{
+    /* The next task need not wait for the sensors, unless the card is under suspicion. */
+    if (run->task->phase == TASK_RUNNING && !may_be_the_cards(run, &run->verdict))
+        stint_free_place(run->slots->services, run->task);
+    if (run->meter)
+        meter_finish(run->meter, conclude, run);
+    else
+        conclude(run);
+}
+
+static void sweep(void *data)
+{
+    tree_sweep(((struct sweep *)data)->dir);
+}
+
+static void swept(void *data)
+{
+    g_autofree struct sweep *job = data;
+    g_free(job->dir);
+    read_meter_once_more(job->run);
+}
+
+static void on_exited(int status, void *data)
+{
+    struct run *run = data;
+    g_clear_pointer(&run->channel, channel_destroy);
+    if (run->verdict.kind) {
+        read_meter_once_more(run);
+        return;
+    }
+    g_autofree char *how = child_describe_status(status);
+    run->ended = clock_now();
+    run->verdict = verdict_make(VERDICT_NONE, 0, "the keeper of its slot ended with %s", how);
+    log_warning("%s: %s", run->task->name, run->verdict.reason);
+    struct sweep job = {run, g_strdup(run->task->dir)};
+    pool_run(run->slots->services->pool, sweep, swept, g_memdup2(&job, sizeof job));
+}
+
+static void send_duty(struct run *run)
+{
+    struct setting_scope scope = device_scope(run->task->device);
+    double duty = settings_real(run->slots->services->settings, "duty_limit", &scope) / 100;
+    if (run->channel && duty != run->duty)
+        channel_send(run->channel, json_pack("{sf}", "duty", duty));
+    run->duty = duty;
+}
+
+static void run_task(void *state, struct task *task)
+{
+    static const struct channel_listener listener = {on_message, on_exited};
+    struct slots *slots = state;
+    struct run *run = g_new(struct run, 1);
+    *run = (struct run){slots, task, .failure = timer_new(slots->services->base, conclude, run), .duty = 1};
+    g_hash_table_insert(slots->runs, task, run);
+    if (!slots->warned && contain_abi() == 0) {
+        g_autofree char *warning = contain_describe();
+        log_warning("%s", warning);
+    }
+    const char *obstacle = slots->warned ? NULL : filter_obstacle();
+    if (obstacle)
+        log_warning("%s, so projects' applications can change the modes of files; pulsard puts its own back",
+                    obstacle);
+    slots->warned = true;
+
+    /* This very program, even if a package has replaced it on the disk. */
+    char *argv[] = {"/proc/self/exe", KEEPER_FLAG, NULL};
+    g_autoptr(GError) error = NULL;
+    run->channel = channel_open(slots->services->base, argv, &listener, run, &error);
+    if (!run->channel) {
+        run->verdict = verdict_make(VERDICT_AGAIN, 0, "%s", error->message);
+        run->verdict.delay_s = NO_KEEPER_DELAY_S;
+        timer_set(run->failure, 0);
+        return;
+    }
+    boinc_task_take_version(task);
+    json_t *order = order_make(slots->services, task);
+    g_autofree char *version = version_key(task);
+    json_object_set_new(order, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
+    json_object_set_new(order, "renew", json_boolean(task->renew));
+    channel_send(run->channel, order);
+    send_duty(run);
+}
+
+static void stop(void *state, struct task *task)
+{
+    ask_to_stop(g_hash_table_lookup(((struct slots *)state)->runs, task), task->abort_reason,
+                STOP_PATIENCE_S);
+}
+
+static void review(void *state)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
+    for (const GList *at = all; at; at = at->next)
+        send_duty(at->data);
+}
+
+static void shut_down(void *state)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
+    for (const GList *at = all; at; at = at->next)
+        ask_to_stop(at->data, false, KEEPER_HURRIED_PATIENCE_S);
+}
+
+/* Which cards suit a version is the source's to say. */
+static const char *objection(void *state G_GNUC_UNUSED, const struct task *task, const struct device *device)
+{
+    return boinc_task_version(task) ? blame_objection(task, device)
+                                    : "the ready tasks have no version of their application";
+}
+
+static bool has_children(void *state)
+{
+    return g_hash_table_size(((struct slots *)state)->runs) > 0;
+}
+
+static void *open_slots(struct services *services)
+{
+    struct slots *slots = g_new(struct slots, 1);
+    *slots = (struct slots){services, g_hash_table_new_full(NULL, NULL, NULL, free_run),
+                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, NULL);
+    for (unsigned i = 0; i < tasks->len; i++) /* stored by a daemon that was killed */
+        json_object_del(((struct task *)tasks->pdata[i])->extra, "pid");
+    return slots;
+}
+
+static void close_slots(void *state)
+{
+    struct slots *slots = state;
+    g_hash_table_unref(slots->runs);
+    g_hash_table_unref(slots->checked);
+    g_free(slots);
+}
+
+const struct runner slots_runner = {
+    .name = BOINC_RUNNER_SLOT,
+    .open = open_slots,
+    .close = close_slots,
+    .review = review,
+    .objection = objection,
+    .run = run_task,
+    .stop = stop,
+    .shut_down = shut_down,
+    .has_children = has_children,
+};

@@ -1,6 +1,0 @@
-/* The runner for our own search: a worker for each device. */
-#pragma once
-
-#include "client/runners/runner.h"
-
-extern const struct runner workers_runner;

@@ -1,0 +1,1 @@
+client_libclient_a_SOURCES += client/sources/source.c

@@ -1,0 +1,12 @@
+pulsard_search_SOURCES += workunits/astronomy/command.c workunits/astronomy/command.h
+pulsard_search_SOURCES += workunits/astronomy/fold.c workunits/astronomy/fold.h
+pulsard_search_SOURCES += workunits/astronomy/inspect.c
+pulsard_search_SOURCES += workunits/astronomy/make_bank.c
+pulsard_search_SOURCES += workunits/astronomy/metric.c workunits/astronomy/metric.h
+pulsard_search_SOURCES += workunits/astronomy/pace.c workunits/astronomy/pace.h
+pulsard_search_SOURCES += workunits/astronomy/placement.c workunits/astronomy/placement.h
+pulsard_search_SOURCES += workunits/astronomy/plot.c workunits/astronomy/plot.h
+pulsard_search_SOURCES += workunits/astronomy/ranking.c workunits/astronomy/ranking.h
+pulsard_search_SOURCES += workunits/astronomy/sift.c workunits/astronomy/sift.h
+pulsard_search_SOURCES += workunits/astronomy/simulate.c
+pulsard_search_SOURCES += workunits/astronomy/validate.c

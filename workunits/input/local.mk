@@ -1,0 +1,10 @@
+workunits_libworkunits_a_SOURCES += workunits/input/bank.c workunits/input/bank.h
+workunits_libworkunits_a_SOURCES += workunits/input/einstein.c
+workunits_libworkunits_a_SOURCES += workunits/input/noise.c workunits/input/noise.h
+workunits_libworkunits_a_SOURCES += workunits/input/presto.c
+workunits_libworkunits_a_SOURCES += workunits/input/readers.h
+workunits_libworkunits_a_SOURCES += workunits/input/series.c workunits/input/series.h
+workunits_libworkunits_a_SOURCES += workunits/input/sigproc.c
+workunits_libworkunits_a_SOURCES += workunits/input/sky.c workunits/input/sky.h
+workunits_libworkunits_a_SOURCES += workunits/input/table.c workunits/input/table.h
+workunits_libworkunits_a_SOURCES += workunits/input/zap.c workunits/input/zap.h

@@ -1,0 +1,74 @@
+#include "workunits/results/checkpoint.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#define FIRST_LINE "pulsard checkpoint %08lx\n"
+#define FIRST_LINE_SIZE 28
+
+GBytes *checkpoint_encode(const struct checkpoint *checkpoint, const json_t *inputs, const char *name)
+{
+    json_t *hits = json_array(), *times = json_object();
+    for (const struct hit *hit = checkpoint->hits; hit < checkpoint->hits + checkpoint->hit_count; hit++)
+        json_array_append_new(hits, json_pack("[iiif]", (int)hit->level, (int)hit->bin,
+                                              (int)hit->template_index, (double)hit->sum));
+    times_to_json(&checkpoint->times, times);
+    g_autofree char *valid_name = g_utf8_make_valid(name, -1);
+    json_auto_t *root =
+        json_pack("{si ss so si so so}", "version", CHECKPOINT_VERSION, "name", valid_name, "inputs",
+                  json_deep_copy(inputs), "done", (int)checkpoint->done, "times", times, "hits", hits);
+    char *json = json_dumps(root, JSON_COMPACT);
+    g_autofree char *body = g_strconcat(json, "\n", NULL);
+    free(json);
+    char *text = g_strdup_printf(FIRST_LINE "%s", crc32_z(0, (const Bytef *)body, strlen(body)), body);
+    return g_bytes_new_take(text, strlen(text));
+}
+
+/* The checksum covers the version, so that damage cannot pass for a newer release. */
+static json_t *open_envelope(GBytes *bytes)
+{
+    size_t size;
+    const char *text = g_bytes_get_data(bytes, &size);
+    if (size <= FIRST_LINE_SIZE)
+        return NULL;
+    const char *body = text + FIRST_LINE_SIZE;
+    size -= FIRST_LINE_SIZE;
+    g_autofree char *expected = g_strdup_printf(FIRST_LINE, crc32_z(0, (const Bytef *)body, size));
+    return memcmp(text, expected, FIRST_LINE_SIZE) == 0 ? json_loadb(body, size, 0, NULL) : NULL;
+}
+
+static bool decode_hits(struct checkpoint *checkpoint, const json_t *hits)
+{
+    if (!json_is_array(hits) || json_array_size(hits) > G_N_ELEMENTS(checkpoint->hits))
+        return false;
+    checkpoint->hit_count = (uint32_t)json_array_size(hits);
+    for (uint32_t i = 0; i < checkpoint->hit_count; i++) {
+        int level, bin, template_index;
+        double sum;
+        if (json_unpack(json_array_get(hits, i), "[iiiF!]", &level, &bin, &template_index, &sum) != 0 ||
+            fabs(sum) > G_MAXFLOAT)
+            return false;
+        checkpoint->hits[i] =
+            (struct hit){(uint32_t)level, (uint32_t)bin, (uint32_t)template_index, (float)sum};
+    }
+    return true;
+}
+
+enum checkpoint_verdict checkpoint_decode(struct checkpoint *checkpoint, GBytes *bytes, const json_t *inputs)
+{
+    json_auto_t *root = open_envelope(bytes);
+    json_int_t version = json_integer_value(json_object_get(root, "version"));
+    if (version != CHECKPOINT_VERSION)
+        return version > CHECKPOINT_VERSION ? CHECKPOINT_NEWER : CHECKPOINT_DAMAGED;
+    if (!json_equal(json_object_get(root, "inputs"), inputs))
+        return CHECKPOINT_FOREIGN;
+    int done;
+    json_t *times, *hits;
+    if (json_unpack(root, "{si so so}", "done", &done, "times", &times, "hits", &hits) != 0 || done < 0 ||
+        !decode_hits(checkpoint, hits))
+        return CHECKPOINT_DAMAGED;
+    checkpoint->done = (uint32_t)done;
+    checkpoint->times = times_from_json(times);
+    return CHECKPOINT_GOOD;
+}
