@@ -23,6 +23,8 @@ lint-tidy:
 	@$(MAKE) $(patsubst %.c,tidy/%.ok,$(TIDY_FILES)) >/dev/stderr
 lint-format:
 	@cd $(srcdir) && $(CLANG_FORMAT) --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cpp' '*.cu' '*.cl')
+lint-layers:
+	@cd $(srcdir) && tools/lint-layers
 lint-python:
 	@cd $(srcdir) && ruff check --no-cache -q $(PYTHON_FILES) && ruff format --no-cache --check -q $(PYTHON_FILES)
 	@cd $(srcdir) && for file in $(filter-out tests/%,$(PYTHON_FILES)); do \
@@ -32,10 +34,10 @@ lint-shell:
 # Debian's ESLint needs to be shown its modules when Node is not Debian's.
 lint-javascript:
 	@cd $(srcdir) && NODE_PATH=/usr/share/nodejs eslint --format unix $(call tracked,'*.js')
-lint: lint-format lint-python lint-shell lint-javascript lint-tidy
-	@echo "lint: clang-format, clang-tidy, ruff, mypy, shellcheck and ESLint found nothing"
+lint: lint-format lint-layers lint-python lint-shell lint-javascript lint-tidy
+	@echo "lint: clang-format, clang-tidy, the check of layers, ruff, mypy, shellcheck and ESLint found nothing"
 
 clean-local:
 	rm -rf tidy
 
-.PHONY: lint lint-format lint-python lint-shell lint-javascript lint-tidy
+.PHONY: lint lint-format lint-layers lint-python lint-shell lint-javascript lint-tidy

@@ -6,8 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/core/task.h"
-#include "client/gui_rpc/gui_rpc.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/file.h"
@@ -60,12 +58,12 @@ static bool holds_state(const char *folder)
 /* What a new file system holds, a user may supply, or a first start that was cut short leaves. */
 static bool may_precede_state(const char *folder, const char *name)
 {
-    if (g_str_equal(name, TASK_CHECKPOINT_FOLDER)) {
+    if (g_str_equal(name, STATE_CHECKPOINTS)) {
         g_autofree char *path = g_build_filename(folder, name, NULL);
         g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
         return dir && !g_dir_read_name(dir);
     }
-    static const char *const names[] = {"lost+found", GUI_RPC_PASSWORD_FILE, LOCK, NULL};
+    static const char *const names[] = {"lost+found", STATE_GUI_RPC_PASSWORD, LOCK, NULL};
     return name[0] == '.' || g_strv_contains(names, name) || g_str_has_suffix(name, FILE_TEMPORARY);
 }
 
@@ -100,7 +98,7 @@ bool state_prepare(const char *state_dir, GError **error)
                          state_dir);
     if (!g_str_equal(state_dir, SERVICE_STATE) && !check_contents(state_dir, error))
         return false;
-    g_autofree char *checkpoints = g_build_filename(state_dir, TASK_CHECKPOINT_FOLDER, NULL);
+    g_autofree char *checkpoints = g_build_filename(state_dir, STATE_CHECKPOINTS, NULL);
     return file_make_folder(checkpoints, 0700) || error_system(error, "cannot make %s", checkpoints);
 }
 

@@ -62,6 +62,9 @@ struct source {
     void (*review)(void *state, struct task *task, bool retry);
 };
 
+/* Ends with NULL. */
+extern const struct source *const sources_table[];
+
 const struct source *source_find(const char *kind);
 
 /* Opens a project, unless it is open or the services are offline. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "client/base/state_dir.h"
 #include "client/base/values.h"
 #include "common/clock.h"
 
@@ -224,5 +225,5 @@ struct task *task_from_json(struct project *project, const json_t *object)
 
 char *task_checkpoint_path(const struct task *task, const char *state_dir)
 {
-    return g_strdup_printf("%s/" TASK_CHECKPOINT_FOLDER "/%" PRId64, state_dir, task->id);
+    return g_strdup_printf("%s/" STATE_CHECKPOINTS "/%" PRId64, state_dir, task->id);
 }

@@ -27,9 +27,6 @@ enum task_outcome { TASK_OPEN, TASK_DONE, TASK_FAILED, TASK_ABORTED };
 /* The runner for our own search. */
 #define TASK_RUNNER_WORKER "worker"
 
-/* In the state folder. */
-#define TASK_CHECKPOINT_FOLDER "checkpoints"
-
 struct task {
     int64_t id; /* never reused */
     struct project *project;

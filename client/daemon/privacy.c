@@ -19,7 +19,7 @@
 
 /* How their names begin: journals and copies that were set aside hold the same. */
 static const char *const SECRETS[] = {STATE_DATABASE, "mirror.db", "accounts.db", STATE_TOKEN,
-                                      GUI_RPC_PASSWORD_FILE};
+                                      STATE_GUI_RPC_PASSWORD};
 
 /* Counted, since its thread may be stuck on the disk when the daemon stops. */
 struct privacy {

@@ -1,3 +1,4 @@
+/* Every way of running a task. */
 #include "client/core/runner.h"
 #include "client/runners/slot/slots.h"
 #include "client/runners/worker/workers.h"

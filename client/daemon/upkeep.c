@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "client/base/pool.h"
+#include "client/base/state_dir.h"
 #include "client/base/values.h"
 #include "client/boinc/url.h"
 #include "client/core/queue.h"
@@ -93,7 +94,7 @@ static void review(void *data)
 
 void *upkeep_start(struct services *services, GError **error G_GNUC_UNUSED)
 {
-    sweep(services, TASK_CHECKPOINT_FOLDER, false);
+    sweep(services, STATE_CHECKPOINTS, false);
     sweep(services, "slots", true);
     sweep_transfers(services);
     devices_observe(services->devices, review, services);

@@ -5,9 +5,6 @@
 
 #include "client/core/services.h"
 
-/* In the state folder. */
-#define GUI_RPC_PASSWORD_FILE "gui_rpc_auth.cfg"
-
 /* The module. A port that is taken is only a warning; a password file that cannot be used is an error. */
 void *gui_rpc_start(struct services *services, GError **error);
 void gui_rpc_stop(void *module);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "client/base/address.h"
+#include "client/base/state_dir.h"
 #include "client/base/values.h"
 #include "client/core/api.h"
 #include "client/gui_rpc/call.h"
@@ -293,7 +294,7 @@ static char *password_in(const char *text)
 /* The stock client takes an empty file for "no password", but projects' applications can reach the port. */
 static char *load_password(const char *state_dir, GError **error)
 {
-    g_autofree char *path = g_build_filename(state_dir, GUI_RPC_PASSWORD_FILE, NULL);
+    g_autofree char *path = g_build_filename(state_dir, STATE_GUI_RPC_PASSWORD, NULL);
     g_autofree char *password = NULL;
     if (g_file_test(path, G_FILE_TEST_EXISTS)) {
         g_autoptr(GBytes) bytes = file_read(path, PASSWORD_FILE_LIMIT, error);

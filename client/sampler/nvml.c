@@ -7,7 +7,7 @@
 #include "client/sampler/nvml_api.h"
 #include "client/sampler/plausible.h"
 #include "client/sampler/procs.h"
-#include "client/sensors/estimate.h"
+#include "client/sampler/sampler.h"
 #include "common/clock.h"
 #include "common/error.h"
 
@@ -207,7 +207,7 @@ static double read_samples(const struct nvml *nvml, nvml_handle card, struct cur
     double now = clock_now(), wall = clock_wall(), driver_now = wall + cursor->skew_s;
     double span_s = cursor->read_at > 0 ? MIN(now - cursor->read_at, LONGEST_SPAN_S) : 0;
     cursor->read_at = now;
-    cursor->since = MAX(cursor->since, driver_now - span_s - 2 * ESTIMATE_SAMPLE_S);
+    cursor->since = MAX(cursor->since, driver_now - span_s - 2 * SAMPLER_SAMPLE_S);
     unsigned count;
     if (!fetch_samples(nvml, card, cursor->since, samples, &count))
         return NAN;

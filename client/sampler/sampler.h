@@ -13,6 +13,9 @@
 
 #define SAMPLER_FLAG "--sensors"
 
+/* NVIDIA's driver takes a sample this often, and credits all of it to one process. */
+#define SAMPLER_SAMPLE_S 0.2
+
 /* The caller frees it. */
 char **sampler_command(void);
 

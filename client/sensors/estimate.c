@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "client/sampler/sampler.h"
+
 #define Z_95 1.96
 
 /* Shares come as whole percents. */
@@ -22,8 +24,8 @@ static double last_moments(double own_s, double seen_s)
 struct estimate estimate_from_samples(double own_s, double others_s, double seen_s)
 {
     /* Who gets a sample is a draw. Two more on each side keep the bound true for few (Agresti and Coull). */
-    double own = own_s + 2 * ESTIMATE_SAMPLE_S, others = others_s + 2 * ESTIMATE_SAMPLE_S;
-    double chance = Z_95 * sqrt(ESTIMATE_SAMPLE_S * own * others / (own + others));
+    double own = own_s + 2 * SAMPLER_SAMPLE_S, others = others_s + 2 * SAMPLER_SAMPLE_S;
+    double chance = Z_95 * sqrt(SAMPLER_SAMPLE_S * own * others / (own + others));
     double switching = ESTIMATE_SWITCHING * fmin(own_s, others_s);
     double edges = hypot(ROUNDING * seen_s, last_moments(own_s, seen_s));
     return (struct estimate){own_s - switching, hypot(hypot(chance, switching), edges)};

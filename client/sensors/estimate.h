@@ -2,9 +2,6 @@
  */
 #pragma once
 
-/* NVIDIA's driver takes a sample this often, and credits all of it to one process. */
-#define ESTIMATE_SAMPLE_S 0.2
-
 /* Samples count the switching between processes as work. This is its part of a shared card's time on an H100;
  * other cards may need less, so the whole correction is also taken as doubt. */
 #define ESTIMATE_SWITCHING 0.1

@@ -1,7 +1,7 @@
 /* Every setting. Each also has an entry in docs/configuration.md and in packaging/pulsard.conf. */
 #include "client/base/address.h"
-#include "client/runners/slot/order.h"
 #include "client/settings/hours.h"
+#include "client/settings/lists.h"
 #include "client/settings/settings.h"
 
 #define ANYWHERE (SETTING_GPU | SETTING_PROJECT | SETTING_APP)
@@ -78,7 +78,7 @@ const struct setting settings_table[] = {
     {"report_at_once", SETTING_BOOL, SETTING_PROJECT, "false",
      "Report each result as soon as the server allows"},
     {"app_environment", SETTING_TEXT, ANYWHERE, "", "NAME=VALUE words for a project's application",
-     .check = order_check_environment},
+     .check = lists_check_environment},
     {"app_nice", SETTING_INT, ANYWHERE, "10", "The nice value of a project's application", 0, 19},
     {"app_stall_seconds", SETTING_REAL, ANYWHERE, "1800",
      "Without progress for this long, an application is restarted; 0 is never", 0, 1e7},
@@ -87,9 +87,9 @@ const struct setting settings_table[] = {
     {"containment", SETTING_CHOICE, SETTING_PROJECT | SETTING_APP, "on",
      "Confine applications; network also lets them use the network", .choices = "on|network|off"},
     {"app_read_paths", SETTING_TEXT, ANYWHERE, "",
-     "More that an application may read and run, between colons", .check = order_check_paths},
+     "More that an application may read and run, between colons", .check = lists_check_paths},
     {"app_write_paths", SETTING_TEXT, ANYWHERE, "", "More that an application may change, between colons",
-     .check = order_check_paths},
+     .check = lists_check_paths},
     {"disk_limit_gb", SETTING_REAL, SETTING_GLOBAL, "50",
      "The most that projects' downloads may take up, in GiB", 0, 1e6},
     {"disk_min_free_gb", SETTING_REAL, SETTING_GLOBAL, "0.1",

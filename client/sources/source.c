@@ -1,14 +1,7 @@
 #include "client/core/source.h"
 
 #include "client/base/timer.h"
-#include "client/sources/boinc/boinc.h"
-#include "client/sources/local/local.h"
 #include "common/log.h"
-
-static const struct source *const sources_table[] = {
-    &local_source,
-    &boinc_source,
-};
 
 struct sources {
     struct services *services;
@@ -19,7 +12,7 @@ struct sources {
 
 const struct source *source_find(const char *kind)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(sources_table); i++)
+    for (size_t i = 0; sources_table[i]; i++)
         if (g_str_equal(sources_table[i]->kind, kind))
             return sources_table[i];
     return NULL;

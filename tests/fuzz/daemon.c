@@ -151,7 +151,7 @@ static void start(struct session *session, const GArray *parts)
     struct services *services = &session->services;
     const struct part *listing = fuzz_find(parts, "devices");
     world_open(listing ? listing->data : CARD);
-    fuzz_write(GUI_RPC_PASSWORD_FILE, PASSWORD, strlen(PASSWORD));
+    fuzz_write(STATE_GUI_RPC_PASSWORD, PASSWORD, strlen(PASSWORD));
     *services = (struct services){.settings = settings_create(), .state_dir = fuzz_folder()};
     g_assert_true(settings_override(services->settings, "watch", "true", "--watch", NULL));
     g_assert_true(assembly_open(services, NULL));

@@ -3,6 +3,7 @@
 
 #include "client/sampler/fdinfo.h"
 #include "client/sampler/plausible.h"
+#include "client/sampler/sampler.h"
 #include "client/sensors/estimate.h"
 #include "tests/unit/unit.h"
 
@@ -92,8 +93,8 @@ static double coverage(double seconds, double share, double switching)
     int within = 0;
     for (int task = 0; task < 2000; task++) {
         double own_s = 0;
-        for (int sample = 0; sample < seconds / ESTIMATE_SAMPLE_S; sample++)
-            own_s += g_rand_double(random) < share ? ESTIMATE_SAMPLE_S : 0;
+        for (int sample = 0; sample < seconds / SAMPLER_SAMPLE_S; sample++)
+            own_s += g_rand_double(random) < share ? SAMPLER_SAMPLE_S : 0;
         struct estimate estimate = estimate_from_samples(own_s, seconds - own_s, seconds);
         double truth_s = seconds * (share - switching * fmin(share, 1 - share));
         within += fabs(estimate.gpu_s - truth_s) <= estimate.error_s;

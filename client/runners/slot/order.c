@@ -9,6 +9,7 @@
 #include "client/keeper/tree.h"
 #include "client/runners/slot/init_data.h"
 #include "client/scheduler/dispatch.h"
+#include "client/settings/lists.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/sources/boinc/host.h"
 #include "common/error.h"
@@ -66,35 +67,6 @@ static json_t *make_argv(const struct task *task)
     return argv;
 }
 
-static char **parse_environment(const char *value, GError **error)
-{
-    char **words = NULL;
-    g_autoptr(GError) fault = NULL;
-    if (!g_shell_parse_argv(value, NULL, &words, &fault) && fault->code != G_SHELL_ERROR_EMPTY_STRING) {
-        error_set(error, ERROR_VALUE, "%s", fault->message);
-        return NULL;
-    }
-    return words ? words : g_new0(char *, 1);
-}
-
-bool order_check_environment(const char *value, GError **error)
-{
-    g_auto(GStrv) words = parse_environment(value, error);
-    for (char **word = words; word && *word; word++)
-        if (!g_regex_match_simple("^[A-Za-z_][A-Za-z0-9_]*=", *word, G_REGEX_RAW, 0))
-            return error_set(error, ERROR_VALUE, "'%s' is not NAME=VALUE", *word);
-    return words != NULL;
-}
-
-bool order_check_paths(const char *value, GError **error)
-{
-    g_auto(GStrv) paths = g_strsplit(value, ":", -1);
-    for (char **path = paths; *path; path++)
-        if (!g_path_is_absolute(*path))
-            return error_set(error, ERROR_VALUE, "'%s' is not an absolute path", *path);
-    return true;
-}
-
 static char **inherited_environment(void)
 {
     g_auto(GStrv) all = g_get_environ();
@@ -136,7 +108,7 @@ static char **make_environment(const struct services *services, const struct tas
     char **environment = offer_rusticl(inherited_environment(), task->device);
     for (size_t i = 0; i < G_N_ELEMENTS(own); i++)
         environment = g_environ_setenv(environment, own[i][0], own[i][1], TRUE);
-    g_auto(GStrv) configured = parse_environment(setting(services, task, "app_environment"), NULL);
+    g_auto(GStrv) configured = lists_parse_environment(setting(services, task, "app_environment"), NULL);
     for (char **word = configured; *word; word++) {
         g_auto(GStrv) parts = g_strsplit(*word, "=", 2);
         environment = g_environ_setenv(environment, parts[0], parts[1], TRUE);

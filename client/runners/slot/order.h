@@ -6,7 +6,3 @@
 
 /* For a BOINC task that has a version and a device. */
 json_t *order_make(const struct services *services, const struct task *task);
-
-/* For the table of settings: NAME=VALUE words; and absolute paths between colons. */
-bool order_check_environment(const char *value, GError **error);
-bool order_check_paths(const char *value, GError **error);
