@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/boinc/bounds.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/boinc/signature.h"
 #include "common/error.h"
 

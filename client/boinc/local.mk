@@ -1,10 +1,10 @@
 client_libclient_a_SOURCES += client/boinc/account.c client/boinc/account.h
 client_libclient_a_SOURCES += client/boinc/app_config.c client/boinc/app_config.h
+client_libclient_a_SOURCES += client/boinc/app_files.c client/boinc/app_files.h
 client_libclient_a_SOURCES += client/boinc/backoff.c client/boinc/backoff.h
 client_libclient_a_SOURCES += client/boinc/bounds.h
 client_libclient_a_SOURCES += client/boinc/content.c client/boinc/content.h
+client_libclient_a_SOURCES += client/boinc/fields.c client/boinc/fields.h
 client_libclient_a_SOURCES += client/boinc/records.c client/boinc/records.h
-client_libclient_a_SOURCES += client/boinc/shape.c client/boinc/shape.h
 client_libclient_a_SOURCES += client/boinc/signature.c client/boinc/signature.h
 client_libclient_a_SOURCES += client/boinc/url.c client/boinc/url.h
-client_libclient_a_SOURCES += client/boinc/volunteer_files.c client/boinc/volunteer_files.h

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "client/boinc/bounds.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/http/http.h"
 #include "common/error.h"
 

@@ -7,7 +7,7 @@
 #include "client/core/queue.h"
 #include "client/devices/devices.h"
 #include "client/policy/changes.h"
-#include "client/scheduler/orders.h"
+#include "client/scheduler/run_mode.h"
 #include "client/store/store.h"
 #include "common/error.h"
 

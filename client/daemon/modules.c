@@ -7,7 +7,7 @@
 #include "client/daemon/upkeep.h"
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/monitor/monitor.h"
-#include "client/policy/courtesy.h"
+#include "client/policy/auto_pause.h"
 #include "client/policy/heat.h"
 #include "client/policy/reload.h"
 #include "client/scheduler/usage.h"

@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "client/base/values.h"
+#include "client/keeper/app_exit.h"
 #include "client/keeper/launch.h"
 #include "client/keeper/line.h"
 #include "client/keeper/mailbox.h"
 #include "client/keeper/signed.h"
 #include "client/keeper/tree.h"
-#include "client/keeper/verdict.h"
 #include "common/clock.h"
 #include "common/error.h"
 

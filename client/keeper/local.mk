@@ -1,3 +1,4 @@
+client_libclient_a_SOURCES += client/keeper/app_exit.c client/keeper/app_exit.h
 client_libclient_a_SOURCES += client/keeper/attributes.c client/keeper/attributes.h
 client_libclient_a_SOURCES += client/keeper/contain.c client/keeper/contain.h
 client_libclient_a_SOURCES += client/keeper/filter.c client/keeper/filter.h
@@ -8,4 +9,3 @@ client_libclient_a_SOURCES += client/keeper/line.c client/keeper/line.h
 client_libclient_a_SOURCES += client/keeper/mailbox.c client/keeper/mailbox.h
 client_libclient_a_SOURCES += client/keeper/signed.c client/keeper/signed.h
 client_libclient_a_SOURCES += client/keeper/tree.c client/keeper/tree.h
-client_libclient_a_SOURCES += client/keeper/verdict.c client/keeper/verdict.h

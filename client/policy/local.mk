@@ -1,5 +1,5 @@
+client_libclient_a_SOURCES += client/policy/auto_pause.c client/policy/auto_pause.h
 client_libclient_a_SOURCES += client/policy/changes.c client/policy/changes.h
-client_libclient_a_SOURCES += client/policy/courtesy.c client/policy/courtesy.h
 client_libclient_a_SOURCES += client/policy/desktop.c client/policy/desktop.h
 client_libclient_a_SOURCES += client/policy/heat.c client/policy/heat.h
 client_libclient_a_SOURCES += client/policy/reload.c client/policy/reload.h

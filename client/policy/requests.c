@@ -2,11 +2,11 @@
 
 #include "client/base/values.h"
 #include "client/devices/devices.h"
+#include "client/policy/auto_pause.h"
 #include "client/policy/changes.h"
-#include "client/policy/courtesy.h"
 #include "client/policy/reload.h"
 #include "client/scheduler/dispatch.h"
-#include "client/scheduler/orders.h"
+#include "client/scheduler/run_mode.h"
 
 typedef void handler_fn(struct api_request *request);
 

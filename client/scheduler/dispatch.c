@@ -9,7 +9,7 @@
 #include "client/core/source.h"
 #include "client/devices/devices.h"
 #include "client/scheduler/fairness.h"
-#include "client/scheduler/orders.h"
+#include "client/scheduler/run_mode.h"
 #include "client/scheduler/shortage.h"
 #include "client/scheduler/survey.h"
 #include "client/scheduler/tuning.h"

@@ -5,14 +5,14 @@
 #include <unistd.h>
 
 #include "client/boinc/app_config.h"
+#include "client/boinc/app_files.h"
 #include "client/boinc/signature.h"
 #include "client/boinc/url.h"
-#include "client/boinc/volunteer_files.h"
 #include "client/commands/import/stock.h"
 #include "client/commands/spool/receipts.h"
+#include "client/keeper/app_exit.h"
 #include "client/keeper/mailbox.h"
 #include "client/keeper/tree.h"
-#include "client/keeper/verdict.h"
 #include "client/sampler/fdinfo.h"
 #include "client/sampler/procs.h"
 #include "client/sampler/sysfs.h"

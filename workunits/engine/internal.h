@@ -2,8 +2,8 @@
 #pragma once
 
 #include "workunits/engine/batches.h"
-#include "workunits/engine/sieve.h"
-#include "workunits/engine/task.h"
+#include "workunits/engine/screening.h"
+#include "workunits/engine/search.h"
 #include "workunits/engine/trace.h"
 #include "workunits/engine/turns.h"
 

@@ -3,11 +3,11 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"
-#include "workunits/engine/task.h"
+#include "workunits/engine/search.h"
 #include "workunits/overlap.h"
-#include "workunits/program/patience.h"
 #include "workunits/program/record.h"
 #include "workunits/program/stop.h"
+#include "workunits/program/watchdog.h"
 
 #define POLL_S 0.1
 #define HOLD_LIMIT_S 1.0 /* for batches in flight, when stopping */

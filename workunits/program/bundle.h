@@ -1,7 +1,7 @@
 /* Runs a command line's pairs of input and output in order, on a device of this process's own. */
 #pragma once
 
-#include "workunits/program/face.h"
+#include "workunits/program/frontend.h"
 
 enum bundle_end { BUNDLE_DONE, BUNDLE_STOPPED, BUNDLE_FAILED };
 

@@ -1,11 +1,11 @@
 pulsard_search_SOURCES += workunits/program/bundle.c workunits/program/bundle.h
 pulsard_search_SOURCES += workunits/program/commands.h
-pulsard_search_SOURCES += workunits/program/face.h
+pulsard_search_SOURCES += workunits/program/frontend.h
 pulsard_search_SOURCES += workunits/program/main.c
-pulsard_search_SOURCES += workunits/program/patience.c workunits/program/patience.h
 pulsard_search_SOURCES += workunits/program/record.c workunits/program/record.h
 pulsard_search_SOURCES += workunits/program/shim.cpp workunits/program/shim.h
 pulsard_search_SOURCES += workunits/program/slot.c
 pulsard_search_SOURCES += workunits/program/stop.c workunits/program/stop.h
 pulsard_search_SOURCES += workunits/program/terminal.c
+pulsard_search_SOURCES += workunits/program/watchdog.c workunits/program/watchdog.h
 pulsard_search_SOURCES += workunits/program/yield.c

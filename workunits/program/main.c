@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "common/rusticl.h"
 #include "workunits/program/commands.h"
-#include "workunits/program/face.h"
+#include "workunits/program/frontend.h"
 #include "workunits/worker/modes.h"
 
 static const struct {

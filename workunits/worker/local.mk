@@ -1,5 +1,5 @@
-workunits_libworkunits_a_SOURCES += workunits/worker/ledger.c workunits/worker/ledger.h
+workunits_libworkunits_a_SOURCES += workunits/worker/cpu_time.c workunits/worker/cpu_time.h
 workunits_libworkunits_a_SOURCES += workunits/worker/listing.c
 workunits_libworkunits_a_SOURCES += workunits/worker/modes.h
-workunits_libworkunits_a_SOURCES += workunits/worker/stint.c workunits/worker/stint.h
 workunits_libworkunits_a_SOURCES += workunits/worker/worker.c
+workunits_libworkunits_a_SOURCES += workunits/worker/worker_task.c workunits/worker/worker_task.h

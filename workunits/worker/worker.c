@@ -11,7 +11,7 @@
 #include "common/error.h"
 #include "common/log.h"
 #include "workunits/worker/modes.h"
-#include "workunits/worker/stint.h"
+#include "workunits/worker/worker_task.h"
 
 #define SOCKET_DESCRIPTOR 3
 #define LEAST_CHECKPOINT_S 0.01

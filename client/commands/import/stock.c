@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "client/boinc/app_files.h"
 #include "client/boinc/url.h"
-#include "client/boinc/volunteer_files.h"
 #include "common/error.h"
 
 enum { MAX_ACCOUNTS = 256, MAX_EXCLUSIONS = 4096, MAX_NUMBER = 1023 };

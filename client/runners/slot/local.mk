@@ -1,4 +1,4 @@
 client_libclient_a_SOURCES += client/runners/slot/blame.c client/runners/slot/blame.h
 client_libclient_a_SOURCES += client/runners/slot/init_data.c client/runners/slot/init_data.h
-client_libclient_a_SOURCES += client/runners/slot/order.c client/runners/slot/order.h
+client_libclient_a_SOURCES += client/runners/slot/launch_spec.c client/runners/slot/launch_spec.h
 client_libclient_a_SOURCES += client/runners/slot/slots.c client/runners/slot/slots.h

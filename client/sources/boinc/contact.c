@@ -6,7 +6,7 @@
 #include "client/base/values.h"
 #include "client/boinc/backoff.h"
 #include "client/boinc/bounds.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/boinc/url.h"
 #include "client/sources/boinc/request.h"
 #include "client/store/store.h"

@@ -5,7 +5,7 @@
 
 #include "client/base/values.h"
 #include "client/boinc/bounds.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/builtin.h"
 #include "client/sources/boinc/state.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "client/boinc/backoff.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/devices/devices.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/sources/boinc/state.h"

@@ -4,14 +4,14 @@
 
 #include "client/base/timer.h"
 #include "client/base/values.h"
+#include "client/boinc/app_files.h"
 #include "client/boinc/bounds.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/boinc/url.h"
-#include "client/boinc/volunteer_files.h"
 #include "client/settings/settings.h"
+#include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
-#include "client/sources/boinc/volunteer.h"
 #include "common/clock.h"
 #include "common/log.h"
 

@@ -4,12 +4,12 @@
 
 #include "client/base/values.h"
 #include "client/boinc/bounds.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/devices/devices.h"
+#include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/attach.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
-#include "client/sources/boinc/volunteer.h"
 #include "common/clock.h"
 #include "common/error.h"
 

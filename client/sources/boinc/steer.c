@@ -9,10 +9,10 @@
 #include "client/boinc/bounds.h"
 #include "client/scheduler/dispatch.h"
 #include "client/settings/settings.h"
+#include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/network.h"
 #include "client/sources/boinc/outlook.h"
 #include "client/sources/boinc/transfer.h"
-#include "client/sources/boinc/volunteer.h"
 #include "common/clock.h"
 
 enum {

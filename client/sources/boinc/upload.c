@@ -4,7 +4,7 @@
 
 #include "client/boinc/bounds.h"
 #include "client/boinc/content.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/sources/boinc/request.h"
 #include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"

@@ -3,13 +3,13 @@
 
 #include "client/boinc/app_config.h"
 #include "client/boinc/bounds.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/devices/devices.h"
 #include "client/devices/health.h"
 #include "client/settings/rules.h"
 #include "client/settings/settings.h"
+#include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/state.h"
-#include "client/sources/boinc/volunteer.h"
 #include "common/error.h"
 
 enum { BUILTIN_VERSION_NUM = 100 };

@@ -1,11 +1,11 @@
-#include "client/policy/courtesy.h"
+#include "client/policy/auto_pause.h"
 
 #include "client/base/pool.h"
 #include "client/base/timer.h"
 #include "client/base/values.h"
 #include "client/devices/devices.h"
 #include "client/policy/desktop.h"
-#include "client/scheduler/orders.h"
+#include "client/scheduler/run_mode.h"
 #include "client/sensors/sensors.h"
 #include "client/settings/hours.h"
 #include "common/clock.h"

@@ -1,4 +1,4 @@
-#include "client/runners/slot/order.h"
+#include "client/runners/slot/launch_spec.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "workunits/worker/ledger.h"
+#include "workunits/worker/cpu_time.h"
 
 #include <glib.h>
 #include <math.h>

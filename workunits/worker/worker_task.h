@@ -3,8 +3,8 @@
 #pragma once
 
 #include "workunits/engine/channel.h"
-#include "workunits/engine/task.h"
-#include "workunits/worker/ledger.h"
+#include "workunits/engine/search.h"
+#include "workunits/worker/cpu_time.h"
 
 /* What the stints of a worker share. */
 struct workshop {

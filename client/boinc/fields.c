@@ -1,4 +1,4 @@
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "client/sources/boinc/volunteer.h"
+#include "client/sources/boinc/app_files_watch.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -9,8 +9,8 @@
 #include "client/base/timer.h"
 #include "client/base/values.h"
 #include "client/boinc/app_config.h"
-#include "client/boinc/shape.h"
-#include "client/boinc/volunteer_files.h"
+#include "client/boinc/app_files.h"
+#include "client/boinc/fields.h"
 #include "client/scheduler/dispatch.h"
 #include "common/log.h"
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "client/boinc/bounds.h"
-#include "client/boinc/shape.h"
+#include "client/boinc/fields.h"
 #include "client/sources/boinc/state.h"
 #include "common/error.h"
 #include "common/log.h"

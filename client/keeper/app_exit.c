@@ -1,4 +1,4 @@
-#include "client/keeper/verdict.h"
+#include "client/keeper/app_exit.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "workunits/program/patience.h"
+#include "workunits/program/watchdog.h"
 
 #include <glib.h>
 #include <signal.h>

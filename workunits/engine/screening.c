@@ -1,4 +1,4 @@
-#include "workunits/engine/sieve.h"
+#include "workunits/engine/screening.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "client/boinc/volunteer_files.h"
+#include "client/boinc/app_files.h"
 
 #include <errno.h>
 #include <sys/stat.h>

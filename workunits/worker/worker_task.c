@@ -1,4 +1,4 @@
-#include "workunits/worker/stint.h"
+#include "workunits/worker/worker_task.h"
 
 #include <math.h>
 #include <stdatomic.h>

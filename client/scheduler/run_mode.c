@@ -1,4 +1,4 @@
-#include "client/scheduler/orders.h"
+#include "client/scheduler/run_mode.h"
 
 #include <math.h>
 
