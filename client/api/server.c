@@ -77,7 +77,7 @@ static uid_t find_caller(const struct server *server, struct evhttp_request *req
     uid_t user = peer_of_socket(bufferevent_getfd(stream));
     if (user != PEER_UNKNOWN || !bears_token(server, request))
         return user;
-    g_autofree char *path = state_runtime_path(server->services->state_dir, STATE_TOKEN);
+    g_autofree char *path = state_dir_runtime_path(server->services->state_dir, STATE_TOKEN);
     struct stat status;
     return stat(path, &status) == 0 && !(status.st_mode & (S_IRGRP | S_IROTH)) ? geteuid() : user;
 }
@@ -218,10 +218,10 @@ static struct evhttp *listen_on(struct server *server, const void *address, int 
 static bool listen_on_socket(struct server *server, GError **error)
 {
     const char *state_dir = server->services->state_dir;
-    server->socket_path = state_runtime_path(state_dir, STATE_SOCKET);
+    server->socket_path = state_dir_runtime_path(state_dir, STATE_SOCKET);
     unlink(server->socket_path); /* we hold the lock, so it is a dead daemon's */
     struct sockaddr_un address;
-    int folder = state_socket_address(state_dir, &address);
+    int folder = state_dir_socket_address(state_dir, &address);
     if (folder >= 0)
         server->on_socket = listen_on(server, &address, sizeof address, SOCKET_BODY_LIMIT, on_request);
     if (server->on_socket)
@@ -250,13 +250,13 @@ static void listen_on_tcp(struct server *server)
 /* The token outlasts restarts, so that scripts may keep it. */
 static bool load_token(struct server *server, GError **error)
 {
-    g_autofree char *token = state_read_token(server->services->state_dir, NULL);
+    g_autofree char *token = state_dir_read_token(server->services->state_dir, NULL);
     if (!token) {
         unsigned char secret[32];
         if (getrandom(secret, sizeof secret, 0) != sizeof secret)
             return error_system(error, "cannot make a token");
         token = g_compute_checksum_for_data(G_CHECKSUM_SHA256, secret, sizeof secret);
-        if (!state_write_token(server->services->state_dir, token, error))
+        if (!state_dir_write_token(server->services->state_dir, token, error))
             return false;
     }
     server->authorization = g_strconcat("Bearer ", token, NULL);

@@ -53,9 +53,9 @@ static json_t *describe_projects(const struct queue *queue)
 static json_t *describe_tasks(const struct services *services)
 {
     json_t *described = json_array();
-    const GPtrArray *held = services->dispatch ? dispatch_tasks(services->dispatch) : NULL;
-    for (unsigned i = 0; held && i < held->len; i++)
-        json_array_append_new(described, task_record(held->pdata[i]));
+    const GPtrArray *placed = services->dispatch ? dispatch_tasks(services->dispatch) : NULL;
+    for (unsigned i = 0; placed && i < placed->len; i++)
+        json_array_append_new(described, task_record(placed->pdata[i]));
     g_autoptr(GPtrArray) waiting = queue_front(services->queue, WAITING_TASKS_SHOWN);
     for (unsigned i = 0; i < MIN(waiting->len, WAITING_TASKS_SHOWN); i++)
         json_array_append_new(described, task_record(waiting->pdata[i]));

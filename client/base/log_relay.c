@@ -14,8 +14,8 @@
 enum { KEPT_BYTES = 1 << 20, LONGEST_CHILD_LINE = 1 << 14, LINE_OVERHEAD_BYTES = 64 };
 
 /* A log that keeps up has each line before its writer goes on, so that a crash loses none. */
-#define LINE_PATIENCE_US (20 * G_TIME_SPAN_MILLISECOND)
-#define EXIT_PATIENCE_US (250 * G_TIME_SPAN_MILLISECOND)
+#define LINE_TIMEOUT_US (20 * G_TIME_SPAN_MILLISECOND)
+#define EXIT_TIMEOUT_US (250 * G_TIME_SPAN_MILLISECOND)
 
 struct entry {
     uint64_t dropped_before;
@@ -53,9 +53,9 @@ static void push(const char *text)
 }
 
 /* With the lock held. */
-static void wait_until_written(GTimeSpan patience_us)
+static void wait_until_written(GTimeSpan timeout_us)
 {
-    int64_t end = g_get_monotonic_time() + patience_us;
+    int64_t end = g_get_monotonic_time() + timeout_us;
     while (relay.entries.length > 0 && g_cond_wait_until(&relay.written, &relay.lock, end))
         continue;
 }
@@ -68,7 +68,7 @@ static void take_line(const char *line)
     else
         push(line);
     if (relay.entries.length == 1 && !relay.dropped)
-        wait_until_written(LINE_PATIENCE_US);
+        wait_until_written(LINE_TIMEOUT_US);
     g_mutex_unlock(&relay.lock);
 }
 
@@ -147,7 +147,7 @@ static void finish(void)
 {
     take_from_children();
     g_mutex_lock(&relay.lock);
-    wait_until_written(EXIT_PATIENCE_US);
+    wait_until_written(EXIT_TIMEOUT_US);
     g_mutex_unlock(&relay.lock);
 }
 

@@ -101,9 +101,9 @@ void pool_remove(struct pool *pool, const char *path)
     pool_run(pool, remove_tree, NULL, g_strdup(path));
 }
 
-bool pool_drain(struct pool *pool, double patience_s)
+bool pool_drain(struct pool *pool, double timeout_s)
 {
-    for (double end = clock_now() + patience_s; g_atomic_int_get(&pool->unfinished) > 0; clock_sleep(0.002))
+    for (double end = clock_now() + timeout_s; g_atomic_int_get(&pool->unfinished) > 0; clock_sleep(0.002))
         if (clock_now() > end)
             return false;
     return true;

@@ -22,8 +22,8 @@ void pool_remove(struct pool *pool, const char *path);
 /* The same, for work that is already off the loop. */
 void pool_remove_now(const char *path);
 
-/* Waits at most `patience_s` for the work of every job, and tells whether it is over. */
-bool pool_drain(struct pool *pool, double patience_s);
+/* Waits at most `timeout_s` for the work of every job, and tells whether it is over. */
+bool pool_drain(struct pool *pool, double timeout_s);
 
 /* If a job is stuck, the pool is left to the exit of the process. */
 void pool_destroy(struct pool *pool);

@@ -29,11 +29,11 @@ static bool is_ours(const char *folder)
 
 static bool has_socket(const char *state_dir)
 {
-    g_autofree char *path = state_runtime_path(state_dir, STATE_SOCKET);
+    g_autofree char *path = state_dir_runtime_path(state_dir, STATE_SOCKET);
     return access(path, F_OK) == 0;
 }
 
-char *state_default_dir(bool for_daemon)
+char *state_dir_default(bool for_daemon)
 {
     g_autofree char *own = g_build_filename(g_get_user_state_dir(), "pulsard", NULL);
     bool finds_service = !for_daemon && !has_socket(own) &&
@@ -85,7 +85,7 @@ static bool check_contents(const char *folder, GError **error)
                folder, name);
 }
 
-bool state_prepare(const char *state_dir, GError **error)
+bool state_dir_prepare(const char *state_dir, GError **error)
 {
     if (!g_utf8_validate(state_dir, -1, NULL))
         return error_set(error, ERROR_VALUE, "%s: the name is not UTF-8", state_dir);
@@ -117,7 +117,8 @@ static bool lock_for_daemon(int descriptor)
     return lock_byte(descriptor, BYTE_STATE, F_SETLKW);
 }
 
-enum state_lock_result state_lock(const char *state_dir, bool for_daemon, int *descriptor, GError **error)
+enum state_dir_lock_result state_dir_lock(const char *state_dir, bool for_daemon, int *descriptor,
+                                          GError **error)
 {
     g_autofree char *path = g_build_filename(state_dir, LOCK, NULL);
     *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -136,24 +137,24 @@ enum state_lock_result state_lock(const char *state_dir, bool for_daemon, int *d
     return taken && !for_daemon ? STATE_BUSY : STATE_LOCK_FAILED;
 }
 
-char *state_runtime_path(const char *state_dir, const char *name)
+char *state_dir_runtime_path(const char *state_dir, const char *name)
 {
     bool is_service = g_str_equal(state_dir, SERVICE_STATE) && access(SERVICE_RUNTIME, F_OK) == 0;
     return g_build_filename(is_service ? SERVICE_RUNTIME : state_dir, name, NULL);
 }
 
-int state_socket_address(const char *state_dir, struct sockaddr_un *address)
+int state_dir_socket_address(const char *state_dir, struct sockaddr_un *address)
 {
-    g_autofree char *path = state_runtime_path(state_dir, ".");
+    g_autofree char *path = state_dir_runtime_path(state_dir, ".");
     int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     g_snprintf(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d/" STATE_SOCKET, folder);
     return folder;
 }
 
-char *state_read_token(const char *state_dir, GError **error)
+char *state_dir_read_token(const char *state_dir, GError **error)
 {
-    g_autofree char *path = state_runtime_path(state_dir, STATE_TOKEN);
+    g_autofree char *path = state_dir_runtime_path(state_dir, STATE_TOKEN);
     if (g_str_has_prefix(path, SERVICE_RUNTIME "/") && access(path, R_OK) != 0 && errno == EACCES) {
         error_set(error, ERROR_IO,
                   "only root and the group pulsard may change the service; join it with "
@@ -171,9 +172,9 @@ char *state_read_token(const char *state_dir, GError **error)
     return NULL;
 }
 
-bool state_write_token(const char *state_dir, const char *token, GError **error)
+bool state_dir_write_token(const char *state_dir, const char *token, GError **error)
 {
-    g_autofree char *path = state_runtime_path(state_dir, STATE_TOKEN);
+    g_autofree char *path = state_dir_runtime_path(state_dir, STATE_TOKEN);
     return file_write(path, token, strlen(token), 0600, error) &&
            (!g_str_has_prefix(path, SERVICE_RUNTIME "/") || chmod(path, 0640) == 0 ||
             error_system(error, "cannot share %s", path));

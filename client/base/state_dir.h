@@ -13,27 +13,28 @@
 #define STATE_TOKEN "token"
 
 /* The folder to use when none is named. A daemon takes the service's only if it owns it. */
-char *state_default_dir(bool for_daemon);
+char *state_dir_default(bool for_daemon);
 
 /* Makes the folder if need be. It must belong to this user, or its files would end up with two owners, and
  * hold a state or be empty. */
-bool state_prepare(const char *state_dir, GError **error);
+bool state_dir_prepare(const char *state_dir, GError **error);
 
-enum state_lock_result { STATE_LOCKED, STATE_BUSY, STATE_LOCK_FAILED };
+enum state_dir_lock_result { STATE_LOCKED, STATE_BUSY, STATE_LOCK_FAILED };
 
 /* Takes the lock, which no child inherits; closing *descriptor gives it up. A daemon waits for a command to
  * finish, and fails beside another daemon. A command gets STATE_BUSY, with no error, while anyone holds it.
  */
-enum state_lock_result state_lock(const char *state_dir, bool for_daemon, int *descriptor, GError **error);
+enum state_dir_lock_result state_dir_lock(const char *state_dir, bool for_daemon, int *descriptor,
+                                          GError **error);
 
 /* The path of the socket or the token: in /run/pulsard for the service, else in the state folder. */
-char *state_runtime_path(const char *state_dir, const char *name);
+char *state_dir_runtime_path(const char *state_dir, const char *name);
 
 /* An address for the socket, however long its path is. It lasts until the returned descriptor is closed; that
  * is negative, with errno set, if the folder is out of reach. */
-int state_socket_address(const char *state_dir, struct sockaddr_un *address);
+int state_dir_socket_address(const char *state_dir, struct sockaddr_un *address);
 
-char *state_read_token(const char *state_dir, GError **error);
+char *state_dir_read_token(const char *state_dir, GError **error);
 
 /* The service's token is for its group too, whose members are the permitted users. */
-bool state_write_token(const char *state_dir, const char *token, GError **error);
+bool state_dir_write_token(const char *state_dir, const char *token, GError **error);

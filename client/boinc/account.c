@@ -35,8 +35,8 @@ static const struct member MEMBERS[] = {
     MEMBER_OURS(boinc_account, no_apps, INT),
     MEMBER_OURS(boinc_account, unwanted, INT),
     MEMBER_OURS(boinc_account, messages, OBJECT),
-    MEMBER_LIST_OF(boinc_account, versions, boinc_version_shape),
-    MEMBER_LIST_OF(boinc_account, sticky, boinc_file_shape),
+    MEMBER_LIST_OF(boinc_account, versions, boinc_version_fields),
+    MEMBER_LIST_OF(boinc_account, sticky, boinc_file_fields),
     MEMBER_OURS(boinc_account, last_contact, REAL),
     MEMBER_OURS(boinc_account, usual_delay_s, REAL),
     MEMBER_OURS(boinc_account, delay_s, REAL),
@@ -48,11 +48,11 @@ static const struct member MEMBERS[] = {
     MEMBER_OURS(boinc_account, speeds, OBJECT),
     {NULL},
 };
-static const struct shape SHAPE = {sizeof(struct boinc_account), boinc_account_free, MEMBERS};
+static const struct fields FIELDS = {sizeof(struct boinc_account), boinc_account_free, MEMBERS};
 
 struct boinc_account *boinc_account_from_json(const json_t *object)
 {
-    struct boinc_account *account = shape_from_json(&SHAPE, object);
+    struct boinc_account *account = fields_from_json(&FIELDS, object);
     if (!*account->project_preferences)
         account->resource_share = DEFAULT_SHARE;
     return account;
@@ -60,12 +60,12 @@ struct boinc_account *boinc_account_from_json(const json_t *object)
 
 void boinc_account_to_json(const struct boinc_account *account, json_t *object)
 {
-    shape_to_json(&SHAPE, account, object);
+    fields_to_json(&FIELDS, account, object);
 }
 
 void boinc_account_free(void *account)
 {
-    shape_free(&SHAPE, account);
+    fields_free(&FIELDS, account);
 }
 
 /* Preferences may hold a set for each place ("home", "work") that a host can be given. */
@@ -86,7 +86,7 @@ static void read_preferences(struct boinc_account *account, const struct xml *el
         return;
     g_autoptr(XmlDocument) all = xml_parse_content(element);
     const struct xml *preferences = for_venue(all, account->host_venue);
-    shape_set_text(&account->project_preferences, text);
+    fields_set_text(&account->project_preferences, text);
     account->resource_share = fmin(fmax(xml_real(preferences, "resource_share", DEFAULT_SHARE), 0), 1e6);
     account->unwanted = 0;
     for (int resource = 0; resource < BOINC_RESOURCES; resource++)
@@ -95,7 +95,7 @@ static void read_preferences(struct boinc_account *account, const struct xml *el
 
 void boinc_account_read_reply(struct boinc_account *account, const struct xml *reply)
 {
-    shape_read_xml(&SHAPE, account, reply);
+    fields_read_xml(&FIELDS, account, reply);
     int64_t hostid = xml_integer(reply, "hostid", 0);
     if (hostid > 0 && hostid <= G_MAXINT && hostid != account->hostid) {
         account->hostid = (int)hostid;
@@ -117,6 +117,6 @@ bool boinc_account_read_key(struct boinc_account *account, const struct xml *rep
     const char *signature = xml_string(reply, "code_sign_key_signature", "");
     if (*account->code_sign_key && !signature_vouches_for_key(account->code_sign_key, signature, key))
         return error_set(error, ERROR_VALUE, "its new code-signing key is not signed with the old one");
-    shape_set_text(&account->code_sign_key, key);
+    fields_set_text(&account->code_sign_key, key);
     return true;
 }

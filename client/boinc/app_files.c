@@ -11,7 +11,7 @@
 #include "common/file.h"
 #include "common/log.h"
 
-struct xml *volunteer_read_xml(const char *path, const char *root, size_t limit, GError **error)
+struct xml *app_files_read_xml(const char *path, const char *root, size_t limit, GError **error)
 {
     struct stat status;
     if (stat(path, &status) != 0) {
@@ -76,10 +76,10 @@ static bool read_versions(const char *project_dir, const struct xml *root, GPtrA
     return versions->len > 0 || error_set(error, ERROR_FORMAT, "it has no <app_version>");
 }
 
-GPtrArray *volunteer_read_app_info(const char *project_dir, GError **error)
+GPtrArray *app_files_read_app_info(const char *project_dir, GError **error)
 {
-    g_autofree char *path = g_build_filename(project_dir, VOLUNTEER_APP_INFO, NULL);
-    g_autoptr(XmlDocument) root = volunteer_read_xml(path, "app_info", VOLUNTEER_MAX_BYTES, error);
+    g_autofree char *path = g_build_filename(project_dir, APP_FILES_APP_INFO, NULL);
+    g_autoptr(XmlDocument) root = app_files_read_xml(path, "app_info", APP_FILES_MAX_BYTES, error);
     if (!root)
         return NULL;
     g_autoptr(GPtrArray) versions = g_ptr_array_new_with_free_func(boinc_version_free);
@@ -89,10 +89,10 @@ GPtrArray *volunteer_read_app_info(const char *project_dir, GError **error)
     return NULL;
 }
 
-struct xml *volunteer_read_app_config(const char *project_dir, GError **error)
+struct xml *app_files_read_app_config(const char *project_dir, GError **error)
 {
-    g_autofree char *path = g_build_filename(project_dir, VOLUNTEER_APP_CONFIG, NULL);
-    g_autoptr(XmlDocument) root = volunteer_read_xml(path, "app_config", VOLUNTEER_MAX_BYTES, error);
+    g_autofree char *path = g_build_filename(project_dir, APP_FILES_APP_CONFIG, NULL);
+    g_autoptr(XmlDocument) root = app_files_read_xml(path, "app_config", APP_FILES_MAX_BYTES, error);
     if (!root || app_config_check(root, error))
         return g_steal_pointer(&root);
     g_prefix_error(error, "%s: ", path);
@@ -101,12 +101,12 @@ struct xml *volunteer_read_app_config(const char *project_dir, GError **error)
 
 void volunteer_remove_the_rest(const char *project_dir)
 {
-    g_autofree char *info = g_build_filename(project_dir, VOLUNTEER_APP_INFO, NULL);
+    g_autofree char *info = g_build_filename(project_dir, APP_FILES_APP_INFO, NULL);
     g_autoptr(GError) error = NULL;
-    g_autoptr(XmlDocument) root = volunteer_read_xml(info, "app_info", VOLUNTEER_MAX_BYTES, &error);
+    g_autoptr(XmlDocument) root = app_files_read_xml(info, "app_info", APP_FILES_MAX_BYTES, &error);
     g_autoptr(GHashTable) kept = root ? index_files(root) : g_hash_table_new(g_str_hash, g_str_equal);
-    g_hash_table_add(kept, (char *)VOLUNTEER_APP_INFO);
-    g_hash_table_add(kept, (char *)VOLUNTEER_APP_CONFIG);
+    g_hash_table_add(kept, (char *)APP_FILES_APP_INFO);
+    g_hash_table_add(kept, (char *)APP_FILES_APP_CONFIG);
     bool is_theirs = error || g_file_test(project_dir, G_FILE_TEST_IS_SYMLINK);
     if (!is_theirs) /* an application may have closed it */
         chmod(project_dir, S_IRWXU);

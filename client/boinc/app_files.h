@@ -4,20 +4,20 @@
 
 #include "client/boinc/records.h"
 
-#define VOLUNTEER_APP_INFO "app_info.xml"
-#define VOLUNTEER_APP_CONFIG "app_config.xml"
+#define APP_FILES_APP_INFO "app_info.xml"
+#define APP_FILES_APP_CONFIG "app_config.xml"
 
-enum { VOLUNTEER_MAX_BYTES = 1 << 20 };
+enum { APP_FILES_MAX_BYTES = 1 << 20 };
 
 /* An array of struct boinc_version that frees them. Every file that they name must be in the folder. */
-GPtrArray *volunteer_read_app_info(const char *project_dir, GError **error);
+GPtrArray *app_files_read_app_info(const char *project_dir, GError **error);
 
 /* See app_config.h. */
-struct xml *volunteer_read_app_config(const char *project_dir, GError **error);
+struct xml *app_files_read_app_config(const char *project_dir, GError **error);
 
 /* Removes a project's folder, but for those two files and the ones that app_info.xml describes. If that
  * cannot be read, nothing tells whose the files are, so all stay; so they do behind a link. */
 void volunteer_remove_the_rest(const char *project_dir);
 
 /* Any XML file of BOINC's that people edit. */
-struct xml *volunteer_read_xml(const char *path, const char *root, size_t limit, GError **error);
+struct xml *app_files_read_xml(const char *path, const char *root, size_t limit, GError **error);

@@ -7,7 +7,7 @@
 
 #define AT(type, record, member) (*(type *)((char *)(record) + (member)->offset))
 
-void shape_set_text(char **text, const char *value)
+void fields_set_text(char **text, const char *value)
 {
     char *copy = g_strdup(value);
     g_free(*text);
@@ -44,7 +44,7 @@ static void member_from_json(const struct member *member, void *record, json_t *
         AT(GPtrArray *, record, member) = g_ptr_array_new_with_free_func(member->item->destroy);
         for (size_t i = 0; i < count; i++)
             g_ptr_array_add(AT(GPtrArray *, record, member),
-                            shape_from_json(member->item, json_array_get(value, i)));
+                            fields_from_json(member->item, json_array_get(value, i)));
         break;
     case MEMBER_OBJECT:
         AT(json_t *, record, member) = json_is_object(value) ? json_incref(value) : json_object();
@@ -52,10 +52,10 @@ static void member_from_json(const struct member *member, void *record, json_t *
     }
 }
 
-void *shape_from_json(const struct shape *shape, const json_t *object)
+void *fields_from_json(const struct fields *fields, const json_t *object)
 {
-    void *record = g_malloc0(shape->size);
-    for (const struct member *member = shape->members; member->name; member++)
+    void *record = g_malloc0(fields->size);
+    for (const struct member *member = fields->members; member->name; member++)
         member_from_json(member, record, json_object_get(object, member->name));
     return record;
 }
@@ -74,12 +74,12 @@ static json_t *texts_to_json(char *const *texts)
     return array;
 }
 
-static json_t *list_to_json(const struct shape *item, const GPtrArray *list)
+static json_t *list_to_json(const struct fields *item, const GPtrArray *list)
 {
     json_t *array = list->len > 0 ? json_array() : NULL;
     for (unsigned i = 0; i < list->len; i++) {
         json_t *object = json_object();
-        shape_to_json(item, list->pdata[i], object);
+        fields_to_json(item, list->pdata[i], object);
         json_array_append_new(array, object);
     }
     return array;
@@ -107,9 +107,9 @@ static json_t *member_to_json(const struct member *member, const void *record)
     return NULL;
 }
 
-void shape_to_json(const struct shape *shape, const void *record, json_t *object)
+void fields_to_json(const struct fields *fields, const void *record, json_t *object)
 {
-    for (const struct member *member = shape->members; member->name; member++) {
+    for (const struct member *member = fields->members; member->name; member++) {
         json_t *value = member_to_json(member, record);
         if (value)
             json_object_set_new(object, member->name, value);
@@ -124,9 +124,9 @@ static void read_text(char **text, const char *value)
     *text = g_utf8_make_valid(value, (gssize)strnlen(value, BOINC_MAX_FIELD_BYTES));
 }
 
-void shape_read_xml(const struct shape *shape, void *record, const struct xml *element)
+void fields_read_xml(const struct fields *fields, void *record, const struct xml *element)
 {
-    for (const struct member *member = shape->members; member->name; member++) {
+    for (const struct member *member = fields->members; member->name; member++) {
         if (!member->from_xml || !xml_child(element, member->name))
             continue;
         if (member->type == MEMBER_TEXT)
@@ -140,9 +140,9 @@ void shape_read_xml(const struct shape *shape, void *record, const struct xml *e
     }
 }
 
-void shape_free(const struct shape *shape, void *record)
+void fields_free(const struct fields *fields, void *record)
 {
-    for (const struct member *member = shape->members; record && member->name; member++) {
+    for (const struct member *member = fields->members; record && member->name; member++) {
         if (member->type == MEMBER_TEXT)
             g_free(AT(char *, record, member));
         else if (member->type == MEMBER_TEXTS)

@@ -22,10 +22,10 @@ struct member {
     enum member_type type;
     size_t offset;
     bool from_xml; /* a server may set it, by an element of the same name; numbers are then never negative */
-    const struct shape *item;
+    const struct fields *item;
 };
 
-struct shape {
+struct fields {
     size_t size;
     void (*destroy)(void *record);
     const struct member *members; /* ends with a NULL name */
@@ -33,19 +33,19 @@ struct shape {
 
 #define MEMBER_OURS(record, name, type) {#name, MEMBER_##type, offsetof(struct record, name), false, NULL}
 #define MEMBER_THEIRS(record, name, type) {#name, MEMBER_##type, offsetof(struct record, name), true, NULL}
-#define MEMBER_LIST_OF(record, name, shape)                                                                  \
-    {#name, MEMBER_LIST, offsetof(struct record, name), false, &(shape)}
+#define MEMBER_LIST_OF(record, name, fields)                                                                 \
+    {#name, MEMBER_LIST, offsetof(struct record, name), false, &(fields)}
 
 /* Members that `object` lacks, as all do if it is NULL, are empty or zero. */
-void *shape_from_json(const struct shape *shape, const json_t *object);
+void *fields_from_json(const struct fields *fields, const json_t *object);
 
 /* Sets or deletes the record's members in `object`, and leaves any others alone. */
-void shape_to_json(const struct shape *shape, const void *record, json_t *object);
+void fields_to_json(const struct fields *fields, const void *record, json_t *object);
 
 /* Replaces the members that `element` has. */
-void shape_read_xml(const struct shape *shape, void *record, const struct xml *element);
+void fields_read_xml(const struct fields *fields, void *record, const struct xml *element);
 
-void shape_free(const struct shape *shape, void *record);
+void fields_free(const struct fields *fields, void *record);
 
 /* Frees *text, and puts a copy of `value` in its place. */
-void shape_set_text(char **text, const char *value);
+void fields_set_text(char **text, const char *value);

@@ -31,7 +31,7 @@ static const struct member FILE_MEMBERS[] = {
     MEMBER_OURS(boinc_file, uploaded, FLAG),
     {NULL},
 };
-const struct shape boinc_file_shape = {sizeof(struct boinc_file), boinc_file_free, FILE_MEMBERS};
+const struct fields boinc_file_fields = {sizeof(struct boinc_file), boinc_file_free, FILE_MEMBERS};
 
 static const struct member VERSION_MEMBERS[] = {
     MEMBER_OURS(boinc_version, origin, INT),
@@ -47,10 +47,11 @@ static const struct member VERSION_MEMBERS[] = {
     MEMBER_THEIRS(boinc_version, gpu_ram, REAL),
     MEMBER_THEIRS(boinc_version, avg_ncpus, REAL),
     MEMBER_THEIRS(boinc_version, flops, REAL),
-    MEMBER_LIST_OF(boinc_version, files, boinc_file_shape),
+    MEMBER_LIST_OF(boinc_version, files, boinc_file_fields),
     {NULL},
 };
-const struct shape boinc_version_shape = {sizeof(struct boinc_version), boinc_version_free, VERSION_MEMBERS};
+const struct fields boinc_version_fields = {sizeof(struct boinc_version), boinc_version_free,
+                                            VERSION_MEMBERS};
 
 static const struct member JOB_MEMBERS[] = {
     MEMBER_THEIRS(boinc_job, wu_name, TEXT),
@@ -62,8 +63,8 @@ static const struct member JOB_MEMBERS[] = {
     MEMBER_THEIRS(boinc_job, rsc_fpops_bound, REAL),
     MEMBER_THEIRS(boinc_job, rsc_memory_bound, REAL),
     MEMBER_THEIRS(boinc_job, rsc_disk_bound, REAL),
-    MEMBER_LIST_OF(boinc_job, inputs, boinc_file_shape),
-    MEMBER_LIST_OF(boinc_job, outputs, boinc_file_shape),
+    MEMBER_LIST_OF(boinc_job, inputs, boinc_file_fields),
+    MEMBER_LIST_OF(boinc_job, outputs, boinc_file_fields),
     MEMBER_OURS(boinc_job, origin, INT),
     MEMBER_OURS(boinc_job, resource, INT),
     MEMBER_OURS(boinc_job, guess_s, REAL),
@@ -74,7 +75,7 @@ static const struct member JOB_MEMBERS[] = {
     MEMBER_OURS(boinc_job, stderr_txt, TEXT),
     {NULL},
 };
-static const struct shape JOB_SHAPE = {sizeof(struct boinc_job), boinc_job_free, JOB_MEMBERS};
+static const struct fields JOB_FIELDS = {sizeof(struct boinc_job), boinc_job_free, JOB_MEMBERS};
 
 const char *boinc_resource_name(enum boinc_resource resource)
 {
@@ -104,12 +105,12 @@ static void read_urls(char ***urls, const struct xml *info, const char *const *e
 
 struct boinc_file *boinc_file_from_xml(const struct xml *reference, const struct xml *info)
 {
-    struct boinc_file *file = shape_from_json(&boinc_file_shape, NULL);
-    shape_read_xml(&boinc_file_shape, file, info);
-    shape_read_xml(&boinc_file_shape, file, reference);
-    shape_set_text(&file->name, xml_string(reference, "file_name", ""));
+    struct boinc_file *file = fields_from_json(&boinc_file_fields, NULL);
+    fields_read_xml(&boinc_file_fields, file, info);
+    fields_read_xml(&boinc_file_fields, file, reference);
+    fields_set_text(&file->name, xml_string(reference, "file_name", ""));
     if (!*file->open_name)
-        shape_set_text(&file->open_name, file->name);
+        fields_set_text(&file->open_name, file->name);
     read_urls(&file->urls, info, (const char *[]){"url", "download_url", "upload_url", NULL});
     read_urls(&file->gzipped_urls, info, (const char *[]){"gzipped_url", NULL});
     return file;
@@ -118,13 +119,13 @@ struct boinc_file *boinc_file_from_xml(const struct xml *reference, const struct
 struct boinc_file *boinc_file_copy(const struct boinc_file *file)
 {
     json_auto_t *object = json_object();
-    shape_to_json(&boinc_file_shape, file, object);
-    return shape_from_json(&boinc_file_shape, object);
+    fields_to_json(&boinc_file_fields, file, object);
+    return fields_from_json(&boinc_file_fields, object);
 }
 
 void boinc_file_free(void *file)
 {
-    shape_free(&boinc_file_shape, file);
+    fields_free(&boinc_file_fields, file);
 }
 
 /* Names end up in soft links and in the upload handler's request, neither of which knows escapes. */
@@ -188,7 +189,7 @@ static void read_files(GPtrArray *files, const struct xml *parent, GHashTable *f
 
 struct boinc_version *boinc_version_create(void)
 {
-    struct boinc_version *version = shape_from_json(&boinc_version_shape, NULL);
+    struct boinc_version *version = fields_from_json(&boinc_version_fields, NULL);
     version->gpu_usage = version->avg_ncpus = 1;
     return version;
 }
@@ -214,10 +215,10 @@ struct boinc_version *boinc_version_from_xml(const struct xml *element, enum boi
                                              GHashTable *file_infos, GHashTable *apps, GError **error)
 {
     struct boinc_version *version = boinc_version_create();
-    shape_read_xml(&boinc_version_shape, version, element);
+    fields_read_xml(&boinc_version_fields, version, element);
     version->origin = origin;
     const struct xml *app = g_hash_table_lookup(apps, version->app_name);
-    shape_set_text(&version->user_friendly_name, xml_string(app, "user_friendly_name", version->app_name));
+    fields_set_text(&version->user_friendly_name, xml_string(app, "user_friendly_name", version->app_name));
     const struct xml *coproc = xml_child(element, "coproc");
     const char *type = xml_string(coproc, "type", "CPU");
     version->resource = boinc_resource_from_name(type);
@@ -232,7 +233,7 @@ struct boinc_version *boinc_version_from_xml(const struct xml *element, enum boi
 
 void boinc_version_free(void *version)
 {
-    shape_free(&boinc_version_shape, version);
+    fields_free(&boinc_version_fields, version);
 }
 
 const struct boinc_file *boinc_version_program(const struct boinc_version *version)
@@ -255,10 +256,10 @@ char *boinc_version_label(int version_num, const char *plan_class)
 struct boinc_job *boinc_job_from_xml(const struct xml *result, const struct xml *workunit,
                                      GHashTable *file_infos)
 {
-    struct boinc_job *job = shape_from_json(&JOB_SHAPE, NULL);
-    shape_read_xml(&JOB_SHAPE, job, workunit);
-    shape_read_xml(&JOB_SHAPE, job, result);
-    shape_set_text(&job->command_line, xml_string(workunit, "command_line", ""));
+    struct boinc_job *job = fields_from_json(&JOB_FIELDS, NULL);
+    fields_read_xml(&JOB_FIELDS, job, workunit);
+    fields_read_xml(&JOB_FIELDS, job, result);
+    fields_set_text(&job->command_line, xml_string(workunit, "command_line", ""));
     read_files(job->inputs, workunit, file_infos);
     read_files(job->outputs, result, file_infos);
     return job;
@@ -266,15 +267,15 @@ struct boinc_job *boinc_job_from_xml(const struct xml *result, const struct xml 
 
 struct boinc_job *boinc_job_from_json(const json_t *object)
 {
-    return shape_from_json(&JOB_SHAPE, object);
+    return fields_from_json(&JOB_FIELDS, object);
 }
 
 void boinc_job_to_json(const struct boinc_job *job, json_t *object)
 {
-    shape_to_json(&JOB_SHAPE, job, object);
+    fields_to_json(&JOB_FIELDS, job, object);
 }
 
 void boinc_job_free(void *job)
 {
-    shape_free(&JOB_SHAPE, job);
+    fields_free(&JOB_FIELDS, job);
 }

@@ -136,5 +136,5 @@ struct boinc_job *boinc_job_from_json(const json_t *object);
 void boinc_job_to_json(const struct boinc_job *job, json_t *object);
 void boinc_job_free(void *job);
 
-struct shape;
-extern const struct shape boinc_file_shape, boinc_version_shape;
+struct fields;
+extern const struct fields boinc_file_fields, boinc_version_fields;

@@ -13,7 +13,7 @@
 #include "common/error.h"
 #include "common/log.h"
 
-#define PATIENCE_S 180
+#define TIMEOUT_S 180
 #define RETRY_S 0.02
 
 struct call {
@@ -29,7 +29,7 @@ struct call {
 static int connect_to_daemon(const struct invocation *invocation)
 {
     struct sockaddr_un address;
-    int folder = state_socket_address(invocation->state_dir, &address);
+    int folder = state_dir_socket_address(invocation->state_dir, &address);
     if (folder < 0)
         return -1;
     int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -76,7 +76,7 @@ static CURLcode transfer(struct call *call, const char *socket_path, const char 
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, socket_path);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)PATIENCE_S);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, text);
     if (token) {
@@ -98,11 +98,11 @@ static bool ask_daemon(struct call *call, GError **error)
 {
     const char *state_dir = call->invocation->state_dir;
     bool is_change = !g_str_equal(call->method, "GET");
-    g_autofree char *token = is_change ? state_read_token(state_dir, error) : NULL;
+    g_autofree char *token = is_change ? state_dir_read_token(state_dir, error) : NULL;
     if (is_change && !token)
         return false;
     struct sockaddr_un address;
-    int folder = state_socket_address(state_dir, &address);
+    int folder = state_dir_socket_address(state_dir, &address);
     if (folder < 0)
         return true;
     CURLcode code = transfer(call, address.sun_path, token);
@@ -140,7 +140,7 @@ static bool serve_here(struct call *call, GError **error)
     if (!call->reply)
         event_base_dispatch(services.base);
     call->services = NULL;
-    assembly_close(&services, PATIENCE_S);
+    assembly_close(&services, TIMEOUT_S);
     log_configure(LOG_STYLE_COMMAND, LOG_LEVEL_INFO);
     return true;
 }
@@ -149,10 +149,10 @@ static bool attempt(struct call *call, GError **error)
 {
     if (call_finds_daemon(call->invocation))
         return ask_daemon(call, error);
-    if (!state_prepare(call->invocation->state_dir, error))
+    if (!state_dir_prepare(call->invocation->state_dir, error))
         return false;
     int lock;
-    enum state_lock_result result = state_lock(call->invocation->state_dir, false, &lock, error);
+    enum state_dir_lock_result result = state_dir_lock(call->invocation->state_dir, false, &lock, error);
     if (result != STATE_LOCKED)
         return result == STATE_BUSY;
     bool served = serve_here(call, error);
@@ -165,7 +165,7 @@ json_t *call_api(const struct invocation *invocation, const char *method, const 
 {
     json_auto_t *owned = body ? body : json_object();
     struct call call = {.invocation = invocation, .method = method, .path = path, .body = owned};
-    for (double end = clock_now() + PATIENCE_S; attempt(&call, error); clock_sleep(RETRY_S)) {
+    for (double end = clock_now() + TIMEOUT_S; attempt(&call, error); clock_sleep(RETRY_S)) {
         if (call.reply && call.status == API_OK)
             return call.reply;
         if (call.reply) {

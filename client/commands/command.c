@@ -166,7 +166,7 @@ static bool run_ours(struct invocation *invocation, const struct command *comman
         return error_set(error, ERROR_USAGE, "--state-dir: the name is empty");
     invocation->state_dir_named = named != NULL;
     invocation->state_dir =
-        named ? g_canonicalize_filename(named, NULL) : state_default_dir(command->is_daemon);
+        named ? g_canonicalize_filename(named, NULL) : state_dir_default(command->is_daemon);
     return read_settings(invocation, command, error) && command->run(invocation, error);
 }
 

@@ -20,7 +20,7 @@ static bool print_link(const struct invocation *invocation, GError **error)
     if (g_str_has_prefix(address, "0.0.0.0:") || g_str_has_prefix(address, "[::]:"))
         g_string_printf(host, "%s%s", *address == '[' ? "[::1]" : "127.0.0.1", strrchr(address, ':'));
     g_autoptr(GError) denial = NULL;
-    g_autofree char *token = state_read_token(invocation->state_dir, &denial);
+    g_autofree char *token = state_dir_read_token(invocation->state_dir, &denial);
     if (!token)
         log_warning("%s; with this link you can look, but change nothing", denial->message);
     output_line("http://%s/%s%s", host->str, token ? "#token=" : "", token ? token : "");

@@ -37,12 +37,12 @@ static double read_seconds(const char *text)
     return seconds;
 }
 
-static void print_orders(const json_t *reply)
+static void print_run_modes(const json_t *reply)
 {
-    const json_t *orders = json_object_get(reply, "orders");
-    for (size_t i = 0; i < json_array_size(orders); i++)
-        output_line("%s: %s", values_get_text(json_array_get(orders, i), "gpu", "All cards"),
-                    values_get_text(json_array_get(orders, i), "text", ""));
+    const json_t *run_modes = json_object_get(reply, "orders");
+    for (size_t i = 0; i < json_array_size(run_modes); i++)
+        output_line("%s: %s", values_get_text(json_array_get(run_modes, i), "gpu", "All cards"),
+                    values_get_text(json_array_get(run_modes, i), "text", ""));
 }
 
 static bool is_clearing(const json_t *status)
@@ -77,7 +77,7 @@ static bool order(const struct invocation *invocation, const char *path, GError 
                              span ? json_real(seconds) : json_null(), "force",
                              command_flag(invocation, "force") != NULL);
     json_auto_t *reply = call_api(invocation, "POST", path, body, error);
-    print_orders(reply);
+    print_run_modes(reply);
     return reply && (!command_flag(invocation, "wait") || wait_until_clear(invocation, error));
 }
 
@@ -123,7 +123,7 @@ void pause_print_status(const json_t *status)
     }
     for (size_t i = 0; i < json_array_size(tuning); i++)
         print_tuning(json_array_get(tuning, i));
-    print_orders(status);
+    print_run_modes(status);
     const char *note = values_get_text(conditions, "user_note", NULL);
     if (!g_str_equal(values_get_text(conditions, "user", "unwatched"), "unwatched"))
         output_line("User: %s%s%s", values_get_text(conditions, "user", ""), note ? "; " : "",

@@ -7,7 +7,7 @@
 #include "client/core/task.h"
 
 /* A child that has not stopped by then is killed. */
-#define RUNNER_STOP_PATIENCE_S 1.5
+#define RUNNER_STOP_TIMEOUT_S 1.5
 
 /* clock_slept() rises by more than this if the machine has slept. */
 #define RUNNER_SLEEP_S 1.0

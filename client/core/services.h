@@ -11,21 +11,21 @@ struct services {
     struct settings *settings;
     struct queue *queue;
     struct devices *devices;
-    struct orders *orders;
-    struct courtesy *courtesy; /* NULL when offline */
-    struct reload *reload;     /* NULL when offline */
-    struct dispatch *dispatch; /* NULL when offline */
-    struct sensors *sensors;   /* NULL when offline */
-    struct usage *usage;       /* likewise */
-    struct watch *watch;       /* likewise */
-    struct monitor *monitor;   /* NULL when offline */
-    const char *http_address;  /* where the dashboard is being served, or NULL */
-    const char *state_dir;     /* absolute */
-    const char *trace_path;    /* run --trace, or NULL */
-    unsigned open_requests;    /* of the API, not yet answered */
-    bool state_checked;        /* this process has read the whole database for damage already */
-    bool store_only;           /* offline, with neither `queue` nor `orders` */
-    bool until_idle;           /* run --until-idle */
-    bool watch_only;           /* `pulsard watch`: no card is used, and no source is opened */
+    struct run_modes *run_modes;
+    struct auto_pause *auto_pause; /* NULL when offline */
+    struct reload *reload;         /* NULL when offline */
+    struct dispatch *dispatch;     /* NULL when offline */
+    struct sensors *sensors;       /* NULL when offline */
+    struct usage *usage;           /* likewise */
+    struct watch *watch;           /* likewise */
+    struct monitor *monitor;       /* NULL when offline */
+    const char *http_address;      /* where the dashboard is being served, or NULL */
+    const char *state_dir;         /* absolute */
+    const char *trace_path;        /* run --trace, or NULL */
+    unsigned open_requests;        /* of the API, not yet answered */
+    bool state_checked;            /* this process has read the whole database for damage already */
+    bool store_only;               /* offline, with neither `queue` nor `orders` */
+    bool until_idle;               /* run --until-idle */
+    bool watch_only;               /* `pulsard watch`: no card is used, and no source is opened */
     bool offline; /* a command holds the state for a moment: nothing runs, and no source is opened */
 };

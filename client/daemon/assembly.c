@@ -25,17 +25,17 @@ bool assembly_open(struct services *services, GError **error)
     if (services->store)
         services->queue = queue_load(services->store, error);
     if (services->queue && changes_load(services, error))
-        services->orders = orders_load(services, error);
-    if (!services->orders)
+        services->run_modes = run_mode_load(services, error);
+    if (!services->run_modes)
         assembly_close(services, 1);
-    return services->orders != NULL;
+    return services->run_modes != NULL;
 }
 
-bool assembly_close(struct services *services, double patience_s)
+bool assembly_close(struct services *services, double timeout_s)
 {
-    g_clear_pointer(&services->orders, orders_destroy);
+    g_clear_pointer(&services->run_modes, run_mode_destroy);
     g_clear_pointer(&services->devices, devices_destroy);
-    if (services->store && !store_close(g_steal_pointer(&services->store), patience_s))
+    if (services->store && !store_close(g_steal_pointer(&services->store), timeout_s))
         return false; /* its thread may still use the pool */
     g_clear_pointer(&services->queue, queue_destroy);
     g_clear_pointer(&services->pool, pool_destroy);

@@ -8,5 +8,5 @@
 /* The caller has set `settings`, `state_dir` and the flags. The dispatcher is left to the daemon. */
 bool assembly_open(struct services *services, GError **error);
 
-/* False if the last changes could not be stored within `patience_s`. */
-bool assembly_close(struct services *services, double patience_s);
+/* False if the last changes could not be stored within `timeout_s`. */
+bool assembly_close(struct services *services, double timeout_s);

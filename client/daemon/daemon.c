@@ -19,9 +19,9 @@
 #include "common/log.h"
 
 /* From a signal to stop: until the loop ends, even if a child is stuck in its driver, and until the exit. */
-#define LOOP_PATIENCE_S 1.65
-#define EXIT_PATIENCE_S 1.9
-#define IDLE_EXIT_PATIENCE_S 60
+#define LOOP_TIMEOUT_S 1.65
+#define EXIT_TIMEOUT_S 1.9
+#define IDLE_EXIT_TIMEOUT_S 60
 #define IDLE_CHECK_S 0.2
 #define DISK_RETRY_S 2
 
@@ -51,20 +51,20 @@ static void on_children_gone(void *data)
     store_then(((struct daemon *)data)->services->store, on_stored, data);
 }
 
-static void begin_stopping(struct daemon *daemon, double patience_s)
+static void begin_stopping(struct daemon *daemon, double timeout_s)
 {
     if (daemon->exit_by > 0)
         return;
-    daemon->exit_by = clock_now() + patience_s;
+    daemon->exit_by = clock_now() + timeout_s;
     sd_notify(0, "STOPPING=1");
-    timer_set(daemon->loop_limit, LOOP_PATIENCE_S);
+    timer_set(daemon->loop_limit, LOOP_TIMEOUT_S);
     dispatch_shut_down(daemon->services->dispatch, on_children_gone, daemon);
 }
 
 static void on_stop_signal(evutil_socket_t number, short what G_GNUC_UNUSED, void *data)
 {
     log_info("stopping: %s", g_strsignal(number));
-    begin_stopping(data, EXIT_PATIENCE_S);
+    begin_stopping(data, EXIT_TIMEOUT_S);
 }
 
 static bool has_application_tasks(const struct queue *queue)
@@ -105,7 +105,7 @@ static void check_idle(void *data)
         daemon->failed = true;
     }
     if (daemon->failed || (!live && !services->open_requests && !sources_busy(services)))
-        begin_stopping(daemon, IDLE_EXIT_PATIENCE_S);
+        begin_stopping(daemon, IDLE_EXIT_TIMEOUT_S);
     else
         timer_set(daemon->idle_check, IDLE_CHECK_S);
 }
@@ -160,8 +160,8 @@ static void run_modules(struct daemon *daemon)
 static bool take_state(struct services *services, GError **error)
 {
     int lock;
-    if (!state_prepare(services->state_dir, error) ||
-        state_lock(services->state_dir, true, &lock, error) != STATE_LOCKED)
+    if (!state_dir_prepare(services->state_dir, error) ||
+        state_dir_lock(services->state_dir, true, &lock, error) != STATE_LOCKED)
         return false;
     if (assembly_open(services, error))
         return true;

@@ -20,7 +20,7 @@ const struct module modules_table[] = {
     {upkeep_start, upkeep_stop},
     {gui_rpc_start, gui_rpc_stop},
     {reload_start, reload_stop},
-    {courtesy_start, courtesy_stop},
+    {auto_pause_start, auto_pause_stop},
     {sensors_start, sensors_stop},
     {usage_start, usage_stop},
     {heat_start, heat_stop},

@@ -65,7 +65,7 @@ GPtrArray *privacy_exposed(const char *state_dir)
         if (is_secret(name))
             add_if_open(exposed, path, S_IRWXG | S_IRWXO);
     }
-    g_autofree char *token = state_runtime_path(state_dir, STATE_TOKEN);
+    g_autofree char *token = state_dir_runtime_path(state_dir, STATE_TOKEN);
     if (proper_mode(state_dir, token) & S_IRGRP)
         add_if_open(exposed, token, S_IWGRP | S_IRWXO);
     return exposed;
@@ -118,7 +118,7 @@ static void *guard(void *data)
 void *privacy_start(struct services *services, GError **error G_GNUC_UNUSED)
 {
     close_secrets(services->state_dir);
-    g_autofree char *token = state_runtime_path(services->state_dir, STATE_TOKEN);
+    g_autofree char *token = state_dir_runtime_path(services->state_dir, STATE_TOKEN);
     struct privacy *privacy = g_atomic_rc_box_new(struct privacy);
     *privacy = (struct privacy){{g_strdup(services->state_dir), g_path_get_dirname(token)},
                                 .stop = eventfd(0, EFD_CLOEXEC)};

@@ -79,7 +79,7 @@ static void review(void *data)
 {
     struct services *services = data;
     queue_keep_records(services->queue, settings_int(services->settings, "keep_records", NULL));
-    store_set_patience(services->store, settings_real(services->settings, "disk_stall_seconds", NULL));
+    store_set_timeout(services->store, settings_real(services->settings, "disk_stall_seconds", NULL));
     g_autofree char *trouble = store_trouble(services->store);
     const GPtrArray *devices = devices_all(services->devices);
     for (unsigned i = 0; i < devices->len; i++) {

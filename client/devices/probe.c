@@ -13,7 +13,7 @@
 #include "common/log.h"
 
 /* Well above the limit that the child itself sets on each API. */
-#define PATIENCE_S 120
+#define TIMEOUT_S 120
 
 struct probe {
     struct child *child;
@@ -44,7 +44,7 @@ static void on_limit(void *data)
 {
     struct probe *probe = data;
     g_autoptr(GError) error = NULL;
-    error_set(&error, ERROR_DEVICE, "pulsard-search gave no list of devices in %d s", PATIENCE_S);
+    error_set(&error, ERROR_DEVICE, "pulsard-search gave no list of devices in %d s", TIMEOUT_S);
     probe->done(NULL, error, probe->data);
 }
 
@@ -81,7 +81,7 @@ struct probe *probe_start(const struct services *services, probe_fn *done, void 
         probe_destroy(probe);
         return NULL;
     }
-    timer_set(probe->limit, PATIENCE_S);
+    timer_set(probe->limit, TIMEOUT_S);
     return probe;
 }
 

@@ -52,9 +52,9 @@ void modes_get(struct call *call)
 {
     int mode = MODE_AUTO;
     double delay_s = 0;
-    const json_t *orders = json_object_get(call->status, "orders");
-    for (size_t i = 0; i < json_array_size(orders); i++) {
-        const json_t *order = json_array_get(orders, i);
+    const json_t *run_modes = json_object_get(call->status, "orders");
+    for (size_t i = 0; i < json_array_size(run_modes); i++) {
+        const json_t *order = json_array_get(run_modes, i);
         const char *name = values_get_text(order, "mode", "");
         if (values_get_text(order, "gpu", NULL) || g_str_equal(name, "auto"))
             continue;

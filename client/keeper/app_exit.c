@@ -14,31 +14,31 @@
 #define LONGEST_DELAY_S 86400
 #define NOTE_LIMIT 4096
 
-struct verdict verdict_make(enum verdict_kind kind, int code, const char *format, ...)
+struct app_exit app_exit_make(enum app_exit_kind kind, int code, const char *format, ...)
 {
-    struct verdict verdict = {kind, code};
+    struct app_exit app_exit = {kind, code};
     va_list arguments;
     va_start(arguments, format);
-    g_vsnprintf(verdict.reason, sizeof verdict.reason, format, arguments);
+    g_vsnprintf(app_exit.reason, sizeof app_exit.reason, format, arguments);
     va_end(arguments);
     /* Text that was cut to fit may end within a character. */
-    for (const char *bad; !g_utf8_validate(verdict.reason, -1, &bad);)
-        verdict.reason[bad - verdict.reason] = '?';
-    return verdict;
+    for (const char *bad; !g_utf8_validate(app_exit.reason, -1, &bad);)
+        app_exit.reason[bad - app_exit.reason] = '?';
+    return app_exit;
 }
 
-static struct verdict after(double delay_s, struct verdict verdict)
+static struct app_exit after(double delay_s, struct app_exit app_exit)
 {
-    verdict.delay_s = delay_s;
-    return verdict;
+    app_exit.delay_s = delay_s;
+    return app_exit;
 }
 
-struct verdict verdict_of_error(const GError *error)
+struct app_exit app_exit_of_error(const GError *error)
 {
     if (error_kind(error) == ERROR_UNSUPPORTED)
-        return after(LONGEST_DELAY_S, verdict_make(VERDICT_AGAIN, 0, "%s", error->message));
-    return verdict_make(error_kind(error) == ERROR_STORAGE ? VERDICT_NO_STORAGE : VERDICT_FAILED,
-                        VERDICT_CANNOT_START, "%s", error->message);
+        return after(LONGEST_DELAY_S, app_exit_make(APP_EXIT_AGAIN, 0, "%s", error->message));
+    return app_exit_make(error_kind(error) == ERROR_STORAGE ? APP_EXIT_NO_STORAGE : APP_EXIT_FAILED,
+                         APP_EXIT_CANNOT_START, "%s", error->message);
 }
 
 /* Both of the library's files hold a number and then, perhaps, a line of text. */
@@ -59,24 +59,24 @@ static bool was_sent_away(int status)
            number == SIGTERM;
 }
 
-static struct verdict of_own_exit(int status)
+static struct app_exit of_own_exit(int status)
 {
     long number;
     char words[256];
     g_autofree char *how = child_describe_status(status);
     if (read_note(FOLDER_LATER, &number, words, sizeof words))
         return after((double)CLAMP(number, RESTART_DELAY_S, LONGEST_DELAY_S),
-                     verdict_make(VERDICT_AGAIN, 0, "its application asked to be started later%s", words));
+                     app_exit_make(APP_EXIT_AGAIN, 0, "its application asked to be started later%s", words));
     bool finished = read_note(FOLDER_FINISHED, &number, words, sizeof words);
     if (finished && number != 0)
-        return verdict_make(VERDICT_FAILED, (int)number, "its application finished with status %ld%s", number,
-                            words);
+        return app_exit_make(APP_EXIT_FAILED, (int)number, "its application finished with status %ld%s",
+                             number, words);
     if (status == 0 || was_sent_away(status))
         return after(
             RESTART_DELAY_S,
-            verdict_make(VERDICT_AGAIN, 0, "its application left with %s before it had finished", how));
-    return verdict_make(VERDICT_FAILED, WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
-                        "its application ended with %s", how);
+            app_exit_make(APP_EXIT_AGAIN, 0, "its application left with %s before it had finished", how));
+    return app_exit_make(APP_EXIT_FAILED, WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
+                         "its application ended with %s", how);
 }
 
 /* Once it has said so, it may well be killed on its way out of a driver. */
@@ -88,18 +88,18 @@ static bool has_succeeded(int status)
            read_note(FOLDER_FINISHED, &number, words, sizeof words) && number == 0;
 }
 
-struct verdict verdict_reach(int status, const struct verdict *cause, struct folder_memo *memo)
+struct app_exit app_exit_reach(int status, const struct app_exit *cause, struct folder_memo *memo)
 {
     /* Few applications check their writes, so one may say that it has finished with half an output. */
-    if (cause->kind != VERDICT_NO_STORAGE && has_succeeded(status))
-        return (struct verdict){VERDICT_DONE};
-    struct verdict verdict = cause->kind ? *cause : of_own_exit(status);
-    if (verdict.kind != VERDICT_STALLED && verdict.kind != VERDICT_AGAIN)
-        return verdict;
-    int count = verdict.kind == VERDICT_STALLED ? ++memo->stalls : ++memo->restarts;
-    if (count >= (verdict.kind == VERDICT_STALLED ? STALL_LIMIT : RESTART_LIMIT))
-        return verdict_make(VERDICT_FAILED, VERDICT_TOO_MANY_RESTARTS, "%s, %d times in a row",
-                            verdict.reason, count);
-    verdict.kind = VERDICT_AGAIN;
-    return verdict;
+    if (cause->kind != APP_EXIT_NO_STORAGE && has_succeeded(status))
+        return (struct app_exit){APP_EXIT_DONE};
+    struct app_exit app_exit = cause->kind ? *cause : of_own_exit(status);
+    if (app_exit.kind != APP_EXIT_STALLED && app_exit.kind != APP_EXIT_AGAIN)
+        return app_exit;
+    int count = app_exit.kind == APP_EXIT_STALLED ? ++memo->stalls : ++memo->restarts;
+    if (count >= (app_exit.kind == APP_EXIT_STALLED ? STALL_LIMIT : RESTART_LIMIT))
+        return app_exit_make(APP_EXIT_FAILED, APP_EXIT_TOO_MANY_RESTARTS, "%s, %d times in a row",
+                             app_exit.reason, count);
+    app_exit.kind = APP_EXIT_AGAIN;
+    return app_exit;
 }

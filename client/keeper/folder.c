@@ -137,34 +137,34 @@ static bool has(const json_t *file, const char *flag)
     return json_is_true(json_object_get(file, flag));
 }
 
-static char *in_project(const json_t *order, const json_t *file)
+static char *in_project(const json_t *spec, const json_t *file)
 {
-    return g_build_filename(values_get_text(order, "project_dir", ""), values_get_text(file, "name", ""),
+    return g_build_filename(values_get_text(spec, "project_dir", ""), values_get_text(file, "name", ""),
                             NULL);
 }
 
-static bool stage_file(const json_t *order, const json_t *file, GError **error)
+static bool stage_file(const json_t *spec, const json_t *file, GError **error)
 {
     const char *open_name = values_get_text(file, "open_name", "");
-    g_autofree char *parent = g_path_get_dirname(open_name), *path = in_project(order, file);
+    g_autofree char *parent = g_path_get_dirname(open_name), *path = in_project(spec, file);
     if (!file_make_folder(parent, 0755))
         return error_writing(error, "cannot make %s", parent);
     if (has(file, "copy"))
         return has(file, "output") || copy(path, open_name, error);
     /* Relative, since the library's buffers are short and the state folder may be moved. */
-    g_autofree char *project = g_path_get_basename(values_get_text(order, "project_dir", ""));
+    g_autofree char *project = g_path_get_basename(values_get_text(spec, "project_dir", ""));
     g_autofree char *link = g_strdup_printf("<soft_link>../../projects/%s/%s</soft_link>\n", project,
                                             values_get_text(file, "name", ""));
     return file_write(open_name, link, strlen(link), 0644, error);
 }
 
-static bool write_init_data(const json_t *order, const struct folder_memo *memo, GError **error)
+static bool write_init_data(const json_t *spec, const struct folder_memo *memo, GError **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     xml_open(text, "app_init_data");
     xml_put_integer(text, "client_pid", getpid());
     xml_put_real(text, "wu_cpu_time", memo->checkpoint_cpu_s);
-    g_string_append(text, values_get_text(order, "init_data", ""));
+    g_string_append(text, values_get_text(spec, "init_data", ""));
     xml_close(text, "app_init_data");
     return file_write("init_data.xml", text->str, text->len, 0600, error);
 }
@@ -183,29 +183,29 @@ static bool sync_path(const char *path, GError **error)
     return sync_and_close(open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC), path, error);
 }
 
-static bool sync_project_dir(const json_t *order, GError **error)
+static bool sync_project_dir(const json_t *spec, GError **error)
 {
-    const char *path = values_get_text(order, "project_dir", "");
+    const char *path = values_get_text(spec, "project_dir", "");
     return sync_and_close(open(path, O_RDONLY | O_CLOEXEC), path, error);
 }
 
-static GPtrArray *output_paths(const json_t *order)
+static GPtrArray *output_paths(const json_t *spec)
 {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-    const json_t *files = json_object_get(order, "files");
+    const json_t *files = json_object_get(spec, "files");
     for (size_t i = 0; i < json_array_size(files); i++)
         if (has(json_array_get(files, i), "output"))
-            g_ptr_array_add(paths, in_project(order, json_array_get(files, i)));
+            g_ptr_array_add(paths, in_project(spec, json_array_get(files, i)));
     return paths;
 }
 
 /* The memo says so first, so that a crash cannot leave a checkpoint without the output that goes with it. */
-bool folder_renew(const json_t *order, struct folder_memo *memo, GError **error)
+bool folder_renew(const json_t *spec, struct folder_memo *memo, GError **error)
 {
     *memo = (struct folder_memo){.spoilt = true, .renewals = memo->renewals + !memo->spoilt};
     if (!folder_write_memo(memo, error))
         return false;
-    g_autoptr(GPtrArray) outputs = output_paths(order);
+    g_autoptr(GPtrArray) outputs = output_paths(spec);
     for (unsigned i = 0; i < outputs->len; i++)
         pool_remove_now(outputs->pdata[i]);
     g_autoptr(GDir) slot = g_dir_open(".", 0, NULL);
@@ -213,22 +213,22 @@ bool folder_renew(const json_t *order, struct folder_memo *memo, GError **error)
         if (!g_str_equal(name, MEMO))
             pool_remove_now(name);
     memo->spoilt = false;
-    return sync_project_dir(order, error) && sync_path(".", error);
+    return sync_project_dir(spec, error) && sync_path(".", error);
 }
 
-bool folder_stage(const json_t *order, struct folder_memo *memo, GError **error)
+bool folder_stage(const json_t *spec, struct folder_memo *memo, GError **error)
 {
-    const json_t *files = json_object_get(order, "files");
+    const json_t *files = json_object_get(spec, "files");
     for (size_t i = 0; i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i);
-        if ((!memo->staged || has(file, "changeable")) && !stage_file(order, file, error))
+        if ((!memo->staged || has(file, "changeable")) && !stage_file(spec, file, error))
             return false;
     }
     unlink(FOLDER_FINISHED);
     unlink(FOLDER_LATER);
     if (!file_make_folder(FOLDER_TEMPORARY, 0700))
         return error_writing(error, "cannot make its temporary folder");
-    if (!write_init_data(order, memo, error))
+    if (!write_init_data(spec, memo, error))
         return false;
     memo->staged = true;
     return folder_write_memo(memo, error);
@@ -262,14 +262,14 @@ static bool sync_file_system(GError **error)
 }
 
 /* The outputs go first: a checkpoint may count on what they hold. */
-bool folder_sync(const json_t *order, double *since, GError **error)
+bool folder_sync(const json_t *spec, double *since, GError **error)
 {
     double now = clock_wall();
-    g_autoptr(GPtrArray) outputs = output_paths(order), changed = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) outputs = output_paths(spec), changed = g_ptr_array_new_with_free_func(g_free);
     bool few = add_changed(changed, now < *since ? 0 : *since), synced = true;
     for (unsigned i = 0; synced && i < outputs->len; i++)
         synced = sync_path(outputs->pdata[i], error);
-    synced = synced && sync_project_dir(order, error) && (few || sync_file_system(error));
+    synced = synced && sync_project_dir(spec, error) && (few || sync_file_system(error));
     for (unsigned i = 0; synced && few && i < changed->len; i++)
         synced = sync_path(changed->pdata[i], error);
     if (synced)
@@ -277,12 +277,12 @@ bool folder_sync(const json_t *order, double *since, GError **error)
     return synced;
 }
 
-bool folder_has_output_before(const json_t *order, struct timespec time)
+bool folder_has_output_before(const json_t *spec, struct timespec time)
 {
-    const json_t *files = json_object_get(order, "files");
+    const json_t *files = json_object_get(spec, "files");
     for (size_t i = 0; i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i);
-        g_autofree char *path = in_project(order, file);
+        g_autofree char *path = in_project(spec, file);
         struct stat status;
         if (!has(file, "output") ||
             lstat(has(file, "copy") ? values_get_text(file, "open_name", "") : path, &status) != 0)
@@ -294,10 +294,10 @@ bool folder_has_output_before(const json_t *order, struct timespec time)
     return false;
 }
 
-static bool collect_file(const json_t *order, const json_t *file, GError **error)
+static bool collect_file(const json_t *spec, const json_t *file, GError **error)
 {
     const char *open_name = values_get_text(file, "open_name", "");
-    g_autofree char *path = in_project(order, file);
+    g_autofree char *path = in_project(spec, file);
     if (has(file, "copy") && g_file_test(open_name, G_FILE_TEST_IS_REGULAR) && access(open_name, R_OK) == 0 &&
         !g_file_test(open_name, G_FILE_TEST_IS_SYMLINK))
         return copy(open_name, path, error);
@@ -308,16 +308,16 @@ static bool collect_file(const json_t *order, const json_t *file, GError **error
     return true;
 }
 
-bool folder_collect(const json_t *order, GError **error)
+bool folder_collect(const json_t *spec, GError **error)
 {
-    const json_t *files = json_object_get(order, "files");
+    const json_t *files = json_object_get(spec, "files");
     for (size_t i = 0; i < json_array_size(files); i++)
-        if (has(json_array_get(files, i), "output") && !collect_file(order, json_array_get(files, i), error))
+        if (has(json_array_get(files, i), "output") && !collect_file(spec, json_array_get(files, i), error))
             return false;
-    return sync_project_dir(order, error);
+    return sync_project_dir(spec, error);
 }
 
-double folder_bytes(const json_t *order)
+double folder_bytes(const json_t *spec)
 {
     double bytes = 0;
     FTS *walk = fts_open((char *[]){".", NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
@@ -326,7 +326,7 @@ double folder_bytes(const json_t *order)
             bytes += (double)entry->fts_statp->st_size;
     if (walk)
         fts_close(walk);
-    g_autoptr(GPtrArray) outputs = output_paths(order);
+    g_autoptr(GPtrArray) outputs = output_paths(spec);
     for (unsigned i = 0; i < outputs->len; i++)
         bytes += folder_file_bytes(outputs->pdata[i]);
     return bytes;

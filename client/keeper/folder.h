@@ -32,24 +32,24 @@ bool folder_write_memo(const struct folder_memo *memo, GError **error);
 bool folder_has_room(GError **error);
 
 /* Removes all that the application has written. The memo becomes that of a new slot. */
-bool folder_renew(const json_t *order, struct folder_memo *memo, GError **error);
+bool folder_renew(const json_t *spec, struct folder_memo *memo, GError **error);
 
 /* Makes links, copies and init_data.xml, and clears the traces of the last exit. */
-bool folder_stage(const json_t *order, struct folder_memo *memo, GError **error);
+bool folder_stage(const json_t *spec, struct folder_memo *memo, GError **error);
 
 /* Makes the slot and the outputs durable, which few applications do themselves. `*since` is the Unix time of
  * the last call, or 0. */
-bool folder_sync(const json_t *order, double *since, GError **error);
+bool folder_sync(const json_t *spec, double *since, GError **error);
 
 /* Whether an output was last written before that time, which is by CLOCK_REALTIME_COARSE as files' are. */
-bool folder_has_output_before(const json_t *order, struct timespec time);
+bool folder_has_output_before(const json_t *spec, struct timespec time);
 
 /* After folder_sync(), puts the outputs in the project's folder, durably. One that is missing is left to the
  * source. It may be repeated. */
-bool folder_collect(const json_t *order, GError **error);
+bool folder_collect(const json_t *spec, GError **error);
 
 /* The size of the slot and of the outputs. */
-double folder_bytes(const json_t *order);
+double folder_bytes(const json_t *spec);
 
 /* At most the last `limit` bytes of a file that lie past `from`, as UTF-8; NULL if it is no plain file. */
 char *folder_read_end(const char *name, double from, size_t limit);

@@ -21,9 +21,9 @@
 /* Twice the library's rate: it sends its last status only once, and only if the channel is empty. */
 #define TICK_S 0.05
 #define REPORT_S 1.0
-#define ORDER_PATIENCE_S 60
-#define STALLED_PATIENCE_S 3.0
-#define FINISH_PATIENCE_S 30.0
+#define SPEC_TIMEOUT_S 60
+#define STALLED_TIMEOUT_S 3.0
+#define FINISH_TIMEOUT_S 30.0
 #define DUTY_PERIOD_S 4.0
 #define WALK_SHARE 0.01 /* of the time may go to measuring the slot */
 #define LOG_BYTES (60 << 10)
@@ -33,7 +33,7 @@
 struct keeper {
     struct line line;
     int child_signals;
-    json_t *order;
+    json_t *spec;
     struct folder_memo memo;
     struct mailbox *mailbox;
     bool doubted;     /* see the memo's, which stays set while the application runs, in case we are cut off */
@@ -54,8 +54,8 @@ struct keeper {
     bool suspended;
     double ticked_at, next_report, next_walk;
 
-    struct verdict cause; /* why it is being stopped */
-    const char *command;  /* still to be delivered */
+    struct app_exit cause; /* why it is being stopped */
+    const char *command;   /* still to be delivered */
     double kill_at;
 };
 
@@ -67,7 +67,7 @@ static void tell(const struct keeper *keeper, const char *event, json_t *members
     line_send(message);
 }
 
-static void stop(struct keeper *keeper, struct verdict cause, bool for_good, double patience_s)
+static void stop(struct keeper *keeper, struct app_exit cause, bool for_good, double timeout_s)
 {
     if (!keeper->cause.kind) {
         keeper->cause = cause;
@@ -75,23 +75,23 @@ static void stop(struct keeper *keeper, struct verdict cause, bool for_good, dou
     }
     /* It is about to exit with a whole result. */
     if (!keeper->finishing)
-        keeper->kill_at = fmin(keeper->kill_at, clock_now() + patience_s);
+        keeper->kill_at = fmin(keeper->kill_at, clock_now() + timeout_s);
 }
 
-static void listen_to_daemon(struct keeper *keeper, double patience_s)
+static void listen_to_daemon(struct keeper *keeper, double timeout_s)
 {
-    static const struct verdict asked = {VERDICT_STOPPED};
-    for (json_t *message; (message = line_receive(&keeper->line, keeper->child_signals, patience_s));) {
+    static const struct app_exit asked = {APP_EXIT_STOPPED};
+    for (json_t *message; (message = line_receive(&keeper->line, keeper->child_signals, timeout_s));) {
         const char *how = values_get_text(message, "stop", NULL);
         if (how)
             stop(keeper, asked, g_str_equal(how, "abort"), values_get_real(message, "patience_s"));
         else
             keeper->duty = values_get_real(message, "duty");
         json_decref(message);
-        patience_s = 0;
+        timeout_s = 0;
     }
     if (keeper->line.closed)
-        stop(keeper, asked, false, KEEPER_HURRIED_PATIENCE_S);
+        stop(keeper, asked, false, KEEPER_HURRIED_TIMEOUT_S);
 }
 
 static void reap(struct keeper *keeper)
@@ -110,10 +110,10 @@ static void reap(struct keeper *keeper)
 
 static void note_disk_fault(struct keeper *keeper, const GError *error)
 {
-    if (error_kind(error) != ERROR_STORAGE || keeper->cause.kind == VERDICT_FAILED)
+    if (error_kind(error) != ERROR_STORAGE || keeper->cause.kind == APP_EXIT_FAILED)
         return;
-    stop(keeper, verdict_of_error(error), false, STALLED_PATIENCE_S);
-    keeper->cause = verdict_of_error(error); /* also in place of a mere stop */
+    stop(keeper, app_exit_of_error(error), false, STALLED_TIMEOUT_S);
+    keeper->cause = app_exit_of_error(error); /* also in place of a mere stop */
 }
 
 /* Checkpoints count as progress only from an application that gives no fraction. */
@@ -130,7 +130,7 @@ static void note_checkpoint(struct keeper *keeper, double cpu_s)
     memo->checkpoint_fraction = keeper->fraction;
     keeper->checkpointed = true;
     g_autoptr(GError) error = NULL;
-    if (!folder_sync(keeper->order, &keeper->synced_at, &error) || !folder_write_memo(memo, &error))
+    if (!folder_sync(keeper->spec, &keeper->synced_at, &error) || !folder_write_memo(memo, &error))
         note_disk_fault(keeper, error);
 }
 
@@ -163,7 +163,7 @@ static void look_for_finish(struct keeper *keeper)
     keeper->finishing = words && strstr(words, "called boinc_finish");
     if (!keeper->finishing)
         return;
-    keeper->kill_at = clock_now() + FINISH_PATIENCE_S;
+    keeper->kill_at = clock_now() + FINISH_TIMEOUT_S;
     /* After a failure the next task must wait, since the card may be to blame. Old libraries give no status.
      */
     if (!strstr(words, "called boinc_finish(") || strstr(words, "called boinc_finish(0)"))
@@ -185,26 +185,26 @@ static void enforce(struct keeper *keeper, const char *what, int code, double by
 {
     if (limit > 0 && bytes > limit)
         stop(keeper,
-             verdict_make(VERDICT_FAILED, code, "it used %.1f MB of %s, and the limit is %.1f MB",
-                          bytes / 1e6, what, limit / 1e6),
-             true, KEEPER_HURRIED_PATIENCE_S);
+             app_exit_make(APP_EXIT_FAILED, code, "it used %.1f MB of %s, and the limit is %.1f MB",
+                           bytes / 1e6, what, limit / 1e6),
+             true, KEEPER_HURRIED_TIMEOUT_S);
 }
 
 static void check_limits(struct keeper *keeper, double now)
 {
-    enforce(keeper, "memory", VERDICT_MEMORY_LIMIT, keeper->usage.resident_bytes,
-            values_get_real(keeper->order, "memory_bytes"));
+    enforce(keeper, "memory", APP_EXIT_MEMORY_LIMIT, keeper->usage.resident_bytes,
+            values_get_real(keeper->spec, "memory_bytes"));
     if (now >= keeper->next_walk) {
         double began = clock_thread_cpu();
-        enforce(keeper, "disk", VERDICT_DISK_LIMIT, folder_bytes(keeper->order),
-                values_get_real(keeper->order, "disk_bytes"));
+        enforce(keeper, "disk", APP_EXIT_DISK_LIMIT, folder_bytes(keeper->spec),
+                values_get_real(keeper->spec, "disk_bytes"));
         keeper->next_walk = now + (clock_thread_cpu() - began) / WALK_SHARE;
     }
     /* It may only be slow, so each restart in vain doubles the time. */
-    double stall_s = ldexp(values_get_real(keeper->order, "stall_s"), keeper->memo.stalls);
+    double stall_s = ldexp(values_get_real(keeper->spec, "stall_s"), keeper->memo.stalls);
     if (stall_s > 0 && keeper->idle_s > stall_s)
-        stop(keeper, verdict_make(VERDICT_STALLED, 0, "it made no progress for %.0f s", stall_s), false,
-             STALLED_PATIENCE_S);
+        stop(keeper, app_exit_make(APP_EXIT_STALLED, 0, "it made no progress for %.0f s", stall_s), false,
+             STALLED_TIMEOUT_S);
 }
 
 static void report(struct keeper *keeper, double now)
@@ -212,7 +212,7 @@ static void report(struct keeper *keeper, double now)
     keeper->next_report = now + REPORT_S;
     keeper->usage = tree_measure();
     mailbox_heartbeat(keeper->mailbox, keeper->usage.resident_bytes,
-                      values_get_real(keeper->order, "memory_bytes"));
+                      values_get_real(keeper->spec, "memory_bytes"));
     tell(keeper, "progress", json_pack("{sb}", "checkpointed", keeper->checkpointed));
     keeper->checkpointed = false;
     if (!keeper->finishing)
@@ -242,70 +242,70 @@ static void watch(struct keeper *keeper)
     keeper->usage = tree_measure();
 }
 
-static struct verdict collect(const struct keeper *keeper)
+static struct app_exit collect(const struct keeper *keeper)
 {
     g_autoptr(GError) error = NULL;
-    return folder_collect(keeper->order, &error) ? (struct verdict){VERDICT_DONE} : verdict_of_error(error);
+    return folder_collect(keeper->spec, &error) ? (struct app_exit){APP_EXIT_DONE} : app_exit_of_error(error);
 }
 
 /* Its checkpoint may say that all is done, though a full disk or a power cut has left an output short. */
 static bool rests_on_doubted_outputs(const struct keeper *keeper)
 {
-    return keeper->doubted && folder_has_output_before(keeper->order, keeper->started_at);
+    return keeper->doubted && folder_has_output_before(keeper->spec, keeper->started_at);
 }
 
-static struct verdict conclude(struct keeper *keeper)
+static struct app_exit conclude(struct keeper *keeper)
 {
     struct folder_memo *memo = &keeper->memo;
     g_autoptr(GError) error = NULL;
-    if (!folder_has_room(&error) || !folder_sync(keeper->order, &keeper->synced_at, &error))
+    if (!folder_has_room(&error) || !folder_sync(keeper->spec, &keeper->synced_at, &error))
         note_disk_fault(keeper, error);
-    struct verdict verdict = verdict_reach(keeper->status, &keeper->cause, memo);
-    if (verdict.kind == VERDICT_DONE && error)
-        verdict = verdict_of_error(error);
-    if (verdict.kind == VERDICT_DONE && rests_on_doubted_outputs(keeper)) {
-        verdict =
-            verdict_make(VERDICT_AGAIN, 0, "an output is as it was when it was cut off, and may be short");
+    struct app_exit app_exit = app_exit_reach(keeper->status, &keeper->cause, memo);
+    if (app_exit.kind == APP_EXIT_DONE && error)
+        app_exit = app_exit_of_error(error);
+    if (app_exit.kind == APP_EXIT_DONE && rests_on_doubted_outputs(keeper)) {
+        app_exit =
+            app_exit_make(APP_EXIT_AGAIN, 0, "an output is as it was when it was cut off, and may be short");
         *memo = (struct folder_memo){.staged = true, .spoilt = true, .renewals = memo->renewals};
     }
-    memo->finished = verdict.kind == VERDICT_DONE;
-    memo->doubted = keeper->doubted || verdict.kind == VERDICT_NO_STORAGE ||
-                    (WIFSIGNALED(keeper->status) && verdict.kind != VERDICT_FAILED);
+    memo->finished = app_exit.kind == APP_EXIT_DONE;
+    memo->doubted = keeper->doubted || app_exit.kind == APP_EXIT_NO_STORAGE ||
+                    (WIFSIGNALED(keeper->status) && app_exit.kind != APP_EXIT_FAILED);
     folder_write_memo(memo, NULL); /* without it the next start goes on as after a kill */
-    if (!memo->finished && verdict.kind != VERDICT_FAILED)
+    if (!memo->finished && app_exit.kind != APP_EXIT_FAILED)
         keeper->fraction = memo->checkpoint_fraction;
-    return memo->finished ? collect(keeper) : verdict;
+    return memo->finished ? collect(keeper) : app_exit;
 }
 
 static bool fill_slot(struct keeper *keeper, GError **error)
 {
     struct folder_memo *memo = &keeper->memo;
-    bool renew = memo->spoilt || json_is_true(json_object_get(keeper->order, "renew"));
-    if (renew && !folder_renew(keeper->order, memo, error))
+    bool renew = memo->spoilt || json_is_true(json_object_get(keeper->spec, "renew"));
+    if (renew && !folder_renew(keeper->spec, memo, error))
         return false;
     keeper->fraction = keeper->best_fraction = memo->checkpoint_fraction;
     keeper->doubted = memo->doubted;
     memo->doubted = true;
-    if (!folder_stage(keeper->order, memo, error) || !folder_has_room(error))
+    if (!folder_stage(keeper->spec, memo, error) || !folder_has_room(error))
         return false;
     keeper->mailbox = mailbox_create(error);
     return keeper->mailbox != NULL;
 }
 
-static struct verdict keep(struct keeper *keeper)
+static struct app_exit keep(struct keeper *keeper)
 {
     g_autoptr(GError) error = NULL;
     struct launch launch;
-    if (!launch_enter(&launch, keeper->order, &error) || !folder_read_memo(&keeper->memo, &error))
-        return verdict_of_error(error);
+    if (!launch_enter(&launch, keeper->spec, &error) || !folder_read_memo(&keeper->memo, &error))
+        return app_exit_of_error(error);
     if (keeper->memo.finished)
         return collect(keeper);
     keeper->fraction = keeper->memo.checkpoint_fraction;
-    g_autofree char *checked = signed_check(keeper->order, &error);
+    g_autofree char *checked = signed_check(keeper->spec, &error);
     if (!checked)
-        return verdict_make(VERDICT_BAD_FILE, 0, "%s", error->message);
+        return app_exit_make(APP_EXIT_BAD_FILE, 0, "%s", error->message);
     if (!fill_slot(keeper, &error))
-        return verdict_of_error(error);
+        return app_exit_of_error(error);
     listen_to_daemon(keeper, 0);
     if (keeper->cause.kind)
         return keeper->cause;
@@ -313,7 +313,7 @@ static struct verdict keep(struct keeper *keeper)
     clock_gettime(CLOCK_REALTIME_COARSE, &keeper->started_at);
     keeper->pid = launch_application(&launch, &error);
     if (keeper->pid < 0)
-        return verdict_of_error(error);
+        return app_exit_of_error(error);
     tell(keeper, "started", json_pack("{si ss}", "pid", keeper->pid, "checked", checked));
     watch(keeper);
     return conclude(keeper);
@@ -339,16 +339,16 @@ int keeper_main(void)
     g_autoptr(GString) input = g_string_new(NULL);
     struct keeper keeper = {
         .line = {input}, .child_signals = take_over_signals(), .duty = 1, .kill_at = INFINITY};
-    keeper.order = line_receive(&keeper.line, -1, ORDER_PATIENCE_S);
-    if (!keeper.order)
+    keeper.spec = line_receive(&keeper.line, -1, SPEC_TIMEOUT_S);
+    if (!keeper.spec)
         return 1;
-    struct verdict verdict = keep(&keeper);
+    struct app_exit app_exit = keep(&keeper);
     g_autofree char *log = keeper.memo.staged ? folder_read_end(FOLDER_LOG, 0, LOG_BYTES) : NULL;
     tell(&keeper, "ended",
-         json_pack("{si si sf so so sb}", "kind", verdict.kind, "code", verdict.code, "delay_s",
-                   verdict.delay_s, "reason", values_text(verdict.reason), "log", values_text(log),
+         json_pack("{si si sf so so sb}", "kind", app_exit.kind, "code", app_exit.code, "delay_s",
+                   app_exit.delay_s, "reason", values_text(app_exit.reason), "log", values_text(log),
                    "renewable", keeper.doubted && keeper.memo.renewals < RENEWAL_LIMIT));
     g_clear_pointer(&keeper.mailbox, mailbox_destroy);
-    json_decref(keeper.order);
+    json_decref(keeper.spec);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* A keeper is a process of its own that sees one application through one start. It does all that may wait for
  * a disk, and outlives a killed daemon just long enough to stop the application's whole tree.
  *
- * It speaks JSON on descriptor 3. The daemon's first message is the order:
+ * It speaks JSON on descriptor 3. The daemon's first message is the launch spec:
  *   dir, project_dir, argv, environment, nice
  *   files        [{name, open_name, copy, output, changeable}]
  *   init_data    the elements of init_data.xml, but for those that only the keeper knows
@@ -19,6 +19,6 @@
 #define KEEPER_FLAG "--keep-slot"
 
 /* For an application whose daemon has died or is about to exit. */
-#define KEEPER_HURRIED_PATIENCE_S 1.2
+#define KEEPER_HURRIED_TIMEOUT_S 1.2
 
 int keeper_main(void);

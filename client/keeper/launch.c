@@ -22,7 +22,7 @@ enum { CANNOT_CONFINE = 126 };
 
 static bool confine(struct launch *launch, GError **error)
 {
-    const json_t *rules = json_object_get(launch->order, "containment");
+    const json_t *rules = json_object_get(launch->spec, "containment");
     if (!json_is_object(rules) || contain_abi() == 0)
         return true;
     g_auto(GStrv) writable = values_to_strv(json_object_get(rules, "writable"));
@@ -35,10 +35,10 @@ static bool confine(struct launch *launch, GError **error)
     return launch->rules >= 0 && contain_enter(launch->rules, error);
 }
 
-bool launch_enter(struct launch *launch, const json_t *order, GError **error)
+bool launch_enter(struct launch *launch, const json_t *spec, GError **error)
 {
-    *launch = (struct launch){order, -1, {-1, -1}};
-    const char *dir = values_get_text(order, "dir", "");
+    *launch = (struct launch){spec, -1, {-1, -1}};
+    const char *dir = values_get_text(spec, "dir", "");
     bool used_before = g_file_test(dir, G_FILE_TEST_EXISTS);
     if (!file_make_folder(dir, 0700) || chdir(dir) != 0)
         return error_writing(error, "cannot make %s", dir);
@@ -83,7 +83,7 @@ static void serve_filter(const struct launch *launch)
         return;
     int listener;
     memcpy(&listener, CMSG_DATA(header), sizeof listener);
-    const json_t *rules = json_object_get(launch->order, "containment");
+    const json_t *rules = json_object_get(launch->spec, "containment");
     g_auto(GStrv) writable = values_to_strv(json_object_get(rules, "writable"));
     g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
     filter_serve(listener, writable, hidden);
@@ -96,7 +96,7 @@ static void become_application(void *data)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    setpriority(PRIO_PROCESS, 0, values_get_int(launch->order, "nice"));
+    setpriority(PRIO_PROCESS, 0, values_get_int(launch->spec, "nice"));
     g_autoptr(GError) error = NULL;
     if ((launch->rules >= 0 && !contain_enter(launch->rules, &error)) ||
         (launch->handover[1] >= 0 && !enter_filter(launch, &error))) {
@@ -108,8 +108,8 @@ static void become_application(void *data)
 
 pid_t launch_application(struct launch *launch, GError **error)
 {
-    g_auto(GStrv) argv = values_to_strv(json_object_get(launch->order, "argv"));
-    g_auto(GStrv) environment = values_to_strv(json_object_get(launch->order, "environment"));
+    g_auto(GStrv) argv = values_to_strv(json_object_get(launch->spec, "argv"));
+    g_auto(GStrv) environment = values_to_strv(json_object_get(launch->spec, "environment"));
     int log = open(FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
     if (log < 0) {
         error_writing(error, "cannot write " FOLDER_LOG);

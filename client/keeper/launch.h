@@ -7,14 +7,14 @@
 #include <sys/types.h>
 
 struct launch {
-    const json_t *order;
+    const json_t *spec;
     int rules; /* Landlock's, or -1 for none. They are made once, since a confined process cannot list /dev */
     int handover[2]; /* the sockets over which the filter's listener comes back, or -1 for no filter */
 };
 
 /* Makes the slot the working folder, once the keeper before has gone with all its processes. This process is
  * then confined as the application will be, so no link that the application plants can lead it outside. */
-bool launch_enter(struct launch *launch, const json_t *order, GError **error);
+bool launch_enter(struct launch *launch, const json_t *spec, GError **error);
 
 /* Returns the application's pid, or -1. */
 pid_t launch_application(struct launch *launch, GError **error);

@@ -18,12 +18,12 @@ void line_send(json_t *message)
     json_decref(message);
 }
 
-json_t *line_receive(struct line *line, int alarm, double patience_s)
+json_t *line_receive(struct line *line, int alarm, double timeout_s)
 {
     const char *end;
     while (!(end = strchr(line->input->str, '\n'))) {
         struct pollfd waits[] = {{line->closed ? -1 : DESCRIPTOR, POLLIN}, {alarm, POLLIN}};
-        if (poll(waits, G_N_ELEMENTS(waits), (int)(patience_s * 1000)) <= 0 || !waits[0].revents)
+        if (poll(waits, G_N_ELEMENTS(waits), (int)(timeout_s * 1000)) <= 0 || !waits[0].revents)
             return NULL;
         char bytes[16384];
         ssize_t count = read(DESCRIPTOR, bytes, sizeof bytes);

@@ -13,5 +13,5 @@ struct line {
 /* Takes the reference. */
 void line_send(json_t *message);
 
-/* The next message, or NULL if none is whole within `patience_s` or `alarm` becomes readable first. */
-json_t *line_receive(struct line *line, int alarm, double patience_s);
+/* The next message, or NULL if none is whole within `timeout_s` or `alarm` becomes readable first. */
+json_t *line_receive(struct line *line, int alarm, double timeout_s);

@@ -7,20 +7,20 @@
 #include "client/boinc/signature.h"
 #include "common/error.h"
 
-static char *path_of(const json_t *order, const char *name)
+static char *path_of(const json_t *spec, const char *name)
 {
-    return g_build_filename(values_get_text(order, "project_dir", ""), name, NULL);
+    return g_build_filename(values_get_text(spec, "project_dir", ""), name, NULL);
 }
 
 /* No program can set a file's time of change back. */
-static char *make_mark(const json_t *order)
+static char *make_mark(const json_t *spec)
 {
-    g_autoptr(GString) facts = g_string_new(values_get_text(order, "code_sign_key", ""));
+    g_autoptr(GString) facts = g_string_new(values_get_text(spec, "code_sign_key", ""));
     const char *name;
     json_t *signature;
-    json_object_foreach(json_object_get(order, "signatures"), name, signature)
+    json_object_foreach(json_object_get(spec, "signatures"), name, signature)
     {
-        g_autofree char *path = path_of(order, name);
+        g_autofree char *path = path_of(spec, name);
         struct stat status = {0};
         lstat(path, &status);
         g_string_append_printf(facts, "\n%s %s %ju %jd %jd.%ld", path, json_string_value(signature),
@@ -30,13 +30,13 @@ static char *make_mark(const json_t *order)
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, facts->str, -1);
 }
 
-static bool verify_all(const json_t *order, GError **error)
+static bool verify_all(const json_t *spec, GError **error)
 {
-    const char *name, *key = values_get_text(order, "code_sign_key", "");
+    const char *name, *key = values_get_text(spec, "code_sign_key", "");
     json_t *signature;
-    json_object_foreach(json_object_get(order, "signatures"), name, signature)
+    json_object_foreach(json_object_get(spec, "signatures"), name, signature)
     {
-        g_autofree char *path = path_of(order, name);
+        g_autofree char *path = path_of(spec, name);
         struct content content;
         if (!content_examine(path, &content, error))
             return false;
@@ -46,9 +46,9 @@ static bool verify_all(const json_t *order, GError **error)
     return true;
 }
 
-char *signed_check(const json_t *order, GError **error)
+char *signed_check(const json_t *spec, GError **error)
 {
-    g_autofree char *mark = make_mark(order);
-    bool sound = g_str_equal(mark, values_get_text(order, "checked", "")) || verify_all(order, error);
+    g_autofree char *mark = make_mark(spec);
+    bool sound = g_str_equal(mark, values_get_text(spec, "checked", "")) || verify_all(spec, error);
     return sound ? g_steal_pointer(&mark) : NULL;
 }

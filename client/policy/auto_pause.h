@@ -7,9 +7,9 @@
 
 #include "client/core/services.h"
 
-/* The module; it sets services->courtesy. */
-void *courtesy_start(struct services *services, GError **error);
-void courtesy_stop(void *module);
+/* The module; it sets services->auto_pause. */
+void *auto_pause_start(struct services *services, GError **error);
+void auto_pause_stop(void *module);
 
-/* {user, user_note, power}. `courtesy` may be NULL. */
-json_t *courtesy_to_json(const struct courtesy *courtesy);
+/* {user, user_note, power}. `auto_pause` may be NULL. */
+json_t *auto_pause_to_json(const struct auto_pause *auto_pause);

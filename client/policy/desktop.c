@@ -10,7 +10,7 @@
 #define LOGIND "org.freedesktop.login1"
 #define TERMINAL_STAMP_S 8 /* the kernel keeps the time of a terminal's last input no more finely */
 #define SESSION LOGIND ".Session"
-#define PATIENCE_US (2 * G_USEC_PER_SEC)
+#define TIMEOUT_US (2 * G_USEC_PER_SEC)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus, sd_bus_close_unref)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_message, sd_bus_message_unref)
@@ -80,7 +80,7 @@ enum desktop_answer desktop_user_is_active(double quiet_s, const char **why)
     g_autoptr(sd_bus) bus = NULL;
     g_autoptr(sd_bus_message) reply = NULL;
     *why = "logind does not answer on the system bus";
-    if (sd_bus_open_system(&bus) < 0 || sd_bus_set_method_call_timeout(bus, PATIENCE_US) < 0 ||
+    if (sd_bus_open_system(&bus) < 0 || sd_bus_set_method_call_timeout(bus, TIMEOUT_US) < 0 ||
         sd_bus_call_method(bus, LOGIND, "/org/freedesktop/login1", LOGIND ".Manager", "ListSessions", NULL,
                            &reply, NULL) < 0 ||
         sd_bus_message_enter_container(reply, 'a', "(susso)") < 0)

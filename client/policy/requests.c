@@ -110,7 +110,7 @@ void policy_route_set(struct api_request *request)
     free(spelled);
 }
 
-static void give_order(struct api_request *request, enum order_mode mode, handler_fn *handle)
+static void set_run_mode(struct api_request *request, enum run_mode mode, handler_fn *handle)
 {
     if (!is_ripe(request, handle, false))
         return;
@@ -121,30 +121,30 @@ static void give_order(struct api_request *request, enum order_mode mode, handle
     if (gpu && !device) {
         api_refuse(request, API_BAD_REQUEST, "no card has the id or PCI address '%s'; see 'pulsard devices'",
                    gpu);
-    } else if (span && !json_is_null(span) && (seconds <= 0 || seconds > ORDER_LONGEST_S)) {
+    } else if (span && !json_is_null(span) && (seconds <= 0 || seconds > RUN_MODE_LONGEST_S)) {
         api_refuse(request, API_BAD_REQUEST, "the time must be a number of seconds above 0, up to a year");
-    } else if (seconds > 0 && mode == ORDER_AUTO) {
+    } else if (seconds > 0 && mode == RUN_MODE_AUTO) {
         api_refuse(request, API_BAD_REQUEST, "a resume can be for a set time only if it is forced");
     } else {
-        orders_give(request->services, device ? device->id : NULL, mode, seconds);
-        api_reply_when_durable(request, json_pack("{so}", "orders", orders_to_json(request->services)));
+        run_mode_set(request->services, device ? device->id : NULL, mode, seconds);
+        api_reply_when_durable(request, json_pack("{so}", "orders", run_mode_to_json(request->services)));
     }
 }
 
 void policy_route_pause(struct api_request *request)
 {
-    give_order(request, ORDER_PAUSE, policy_route_pause);
+    set_run_mode(request, RUN_MODE_PAUSE, policy_route_pause);
 }
 
 void policy_route_drain(struct api_request *request)
 {
-    give_order(request, ORDER_DRAIN, policy_route_drain);
+    set_run_mode(request, RUN_MODE_DRAIN, policy_route_drain);
 }
 
 void policy_route_resume(struct api_request *request)
 {
     bool forced = json_is_true(json_object_get(request->body, "force"));
-    give_order(request, forced ? ORDER_ALWAYS : ORDER_AUTO, policy_route_resume);
+    set_run_mode(request, forced ? RUN_MODE_ALWAYS : RUN_MODE_AUTO, policy_route_resume);
 }
 
 void policy_describe(const struct services *services, json_t *status)
@@ -158,13 +158,13 @@ void policy_describe(const struct services *services, json_t *status)
         struct setting_scope scope = device_scope(device);
         int places = settings_int(services->settings, "tasks_per_gpu", &scope);
         json_object_update_new(
-            object, json_pack("{ss so so}", "mode", orders_mode_name(orders_mode(services, device, NULL)),
+            object, json_pack("{ss so so}", "mode", run_mode_name(run_mode_of(services, device, NULL)),
                               "tasks_per_gpu", places ? json_integer(places) : json_string("auto"),
                               "spare_reason", values_text(device->spare_reason)));
     }
     g_autofree char *trouble = reload_trouble(services);
-    json_object_update_new(status, json_pack("{so so so}", "orders", orders_to_json(services), "conditions",
-                                             courtesy_to_json(services->courtesy), "settings_trouble",
+    json_object_update_new(status, json_pack("{so so so}", "orders", run_mode_to_json(services), "conditions",
+                                             auto_pause_to_json(services->auto_pause), "settings_trouble",
                                              values_text(trouble)));
     dispatch_describe(services->dispatch, status);
 }

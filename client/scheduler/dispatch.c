@@ -30,7 +30,7 @@ struct room {
 struct dispatch {
     struct services *services;
     GPtrArray *states; /* of the runners, in the order of their table */
-    GPtrArray *held;   /* of struct task, in the order in which they came */
+    GPtrArray *placed; /* of struct task, in the order in which they came */
     GHashTable *rooms; /* struct device -> struct room */
     struct tuning *tuning;
     struct fairness *fairness;
@@ -57,8 +57,8 @@ static const struct runner *runner_of(const struct dispatch *dispatch, const str
 
 double dispatch_memory(const struct dispatch *dispatch, const struct device *device)
 {
-    for (unsigned i = 0; i < dispatch->held->len; i++)
-        if (((const struct task *)dispatch->held->pdata[i])->device == device)
+    for (unsigned i = 0; i < dispatch->placed->len; i++)
+        if (((const struct task *)dispatch->placed->pdata[i])->device == device)
             return device->memory_bytes;
     return survey_memory_alone(device);
 }
@@ -66,14 +66,14 @@ double dispatch_memory(const struct dispatch *dispatch, const struct device *dev
 int dispatch_places(const struct dispatch *dispatch, const struct device *device)
 {
     struct setting_scope scope = device_scope(device);
-    if (orders_mode(dispatch->services, device, NULL) == ORDER_DRAIN)
+    if (run_mode_of(dispatch->services, device, NULL) == RUN_MODE_DRAIN)
         return 0;
     int places = settings_int(dispatch->services->settings, "tasks_per_gpu", &scope);
     if (!places)
         places = tuning_places(dispatch->tuning, device);
     double smallest = 1;
-    for (unsigned i = 0; i < dispatch->held->len; i++) {
-        const struct task *task = dispatch->held->pdata[i];
+    for (unsigned i = 0; i < dispatch->placed->len; i++) {
+        const struct task *task = dispatch->placed->pdata[i];
         if (task->device == device && task->gpu_share > 0)
             smallest = fmin(smallest, task->gpu_share);
     }
@@ -129,7 +129,7 @@ static void carry_out(struct dispatch *dispatch, struct task *task, enum task_ph
     if (!task->device) {
         task->device = device;
         task->earlier = task->times;
-        g_ptr_array_add(dispatch->held, task);
+        g_ptr_array_add(dispatch->placed, task);
     }
     queue_move(dispatch->services->queue, task, phase);
     if (phase == TASK_PREPARED)
@@ -157,7 +157,7 @@ static void review_cards(struct dispatch *dispatch, const struct schedule_card *
             sensors_refresh(dispatch->services->sensors);
             is_awaited(dispatch, clock_now() + MEMORY_LOOK_S);
         }
-        if (tuning_review(dispatch->tuning, devices->pdata[i], dispatch->held, cards[i].out_of_memory))
+        if (tuning_review(dispatch->tuning, devices->pdata[i], dispatch->placed, cards[i].out_of_memory))
             dispatch_wake(dispatch);
     }
 }
@@ -168,7 +168,7 @@ static void schedule(struct dispatch *dispatch)
     const GPtrArray *devices = devices_all(dispatch->services->devices);
     if (!devices->len)
         return;
-    g_autoptr(GPtrArray) tasks = g_ptr_array_copy(dispatch->held, NULL, NULL);
+    g_autoptr(GPtrArray) tasks = g_ptr_array_copy(dispatch->placed, NULL, NULL);
     unsigned depth = MAX(dispatch_capacity(dispatch), 1);
     dispatch->round_began = clock_now();
     g_ptr_array_extend_and_steal(tasks, queue_front(queue, depth));
@@ -259,7 +259,7 @@ struct dispatch *dispatch_create(struct services *services)
     struct dispatch *dispatch = g_new(struct dispatch, 1);
     *dispatch = (struct dispatch){.services = services,
                                   .states = g_ptr_array_new(),
-                                  .held = g_ptr_array_new(),
+                                  .placed = g_ptr_array_new(),
                                   .rooms = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                                   .tuning = tuning_create(services),
                                   .fairness = fairness_create(),
@@ -279,14 +279,14 @@ void dispatch_destroy(struct dispatch *dispatch)
     for (unsigned i = 0; runners_table[i]; i++)
         runners_table[i]->close(dispatch->states->pdata[i]);
     /* Left only if a child is stuck in its driver; their times still count. */
-    for (unsigned i = 0; i < dispatch->held->len; i++)
-        queue_save(dispatch->services->queue, dispatch->held->pdata[i]);
+    for (unsigned i = 0; i < dispatch->placed->len; i++)
+        queue_save(dispatch->services->queue, dispatch->placed->pdata[i]);
     timer_destroy(dispatch->round);
     tuning_destroy(dispatch->tuning);
     fairness_destroy(dispatch->fairness);
     shortage_destroy(dispatch->shortage);
     g_ptr_array_unref(dispatch->states);
-    g_ptr_array_unref(dispatch->held);
+    g_ptr_array_unref(dispatch->placed);
     g_hash_table_unref(dispatch->rooms);
     g_free(dispatch);
 }
@@ -304,7 +304,7 @@ void dispatch_abort(struct dispatch *dispatch, struct task *task, const char *re
 
 const GPtrArray *dispatch_tasks(const struct dispatch *dispatch)
 {
-    return dispatch->held;
+    return dispatch->placed;
 }
 
 unsigned dispatch_capacity(const struct dispatch *dispatch)
@@ -346,15 +346,15 @@ void dispatch_describe(const struct dispatch *dispatch, json_t *status)
     double reserved = 0;
     for (size_t card = 0; card < json_array_size(devices); card++) {
         json_t *device = json_array_get(devices, card);
-        int held = 0;
-        for (unsigned i = 0; dispatch && i < dispatch->held->len; i++) {
-            const struct task *task = dispatch->held->pdata[i];
+        int placed = 0;
+        for (unsigned i = 0; dispatch && i < dispatch->placed->len; i++) {
+            const struct task *task = dispatch->placed->pdata[i];
             if (!g_str_equal(task->device->id, values_get_text(device, "id", "")))
                 continue;
-            held++;
+            placed++;
             reserved += task->phase == TASK_RUNNING ? task->cpus : 0;
         }
-        json_object_set_new(device, "task_count", json_integer(held));
+        json_object_set_new(device, "task_count", json_integer(placed));
     }
     json_object_update_new(status, json_pack("{s{si sf} so}", "cores", "total", (int)g_get_num_processors(),
                                              "reserved", reserved, "tuning",
@@ -379,15 +379,15 @@ void dispatch_note_progress(struct dispatch *dispatch, struct task *task, double
 
 void dispatch_release(struct dispatch *dispatch, struct task *task)
 {
-    g_ptr_array_remove(dispatch->held, task);
+    g_ptr_array_remove(dispatch->placed, task);
     task->device = NULL;
 }
 
 int dispatch_limit_room(struct dispatch *dispatch, const struct device *device, double seconds)
 {
     struct room *room = g_new0(struct room, 1);
-    for (unsigned i = 0; i < dispatch->held->len; i++)
-        room->tasks += ((const struct task *)dispatch->held->pdata[i])->device == device;
+    for (unsigned i = 0; i < dispatch->placed->len; i++)
+        room->tasks += ((const struct task *)dispatch->placed->pdata[i])->device == device;
     room->until = clock_now() + (room->tasks ? seconds : DISPATCH_REST_S);
     g_hash_table_replace(dispatch->rooms, (void *)device, room);
     return room->tasks;

@@ -89,7 +89,7 @@ struct census plan_census(const struct plan *plan, const struct schedule_task *t
         const struct schedule_task *other = tasks->pdata[i];
         if (other == task || plan->away[other - plan->first])
             continue;
-        census.held++;
+        census.placed++;
         census.memory_bytes += other->memory_bytes;
         census.exclusive |= other->alone;
         if (other->phase == TASK_PREPARED) {
@@ -128,9 +128,9 @@ static const char *bars_coming(const struct plan *plan, const struct schedule_ta
     struct census census = plan_census(plan, task, card);
     if (census.exclusive)
         return "a task that must run alone has the card";
-    if (census.held >= spec->room)
+    if (census.placed >= spec->room)
         return no_room;
-    double memory_bytes = fmax(spec->memory_bytes, census.held ? 0 : spec->memory_alone_bytes);
+    double memory_bytes = fmax(spec->memory_bytes, census.placed ? 0 : spec->memory_alone_bytes);
     if (spec->memory_bytes > 0 && task->memory_bytes > 0 &&
         census.memory_bytes + task->memory_bytes > memory_bytes)
         return no_memory;
@@ -139,7 +139,7 @@ static const char *bars_coming(const struct plan *plan, const struct schedule_ta
                             : "a task that must run alone is next";
     for (int other = 0; other < plan->schedule->card_count; other++)
         if (other != card && plan->loads[other].waits_for == task &&
-            (plan->loads[other].frozen || census.held))
+            (plan->loads[other].frozen || census.placed))
             return "the ready tasks are promised to other cards";
     return NULL;
 }

@@ -34,7 +34,7 @@ const struct schedule_terms *plan_terms(const struct schedule_task *task, int ca
 
 /* What a card holds, apart from `task`, which may be NULL. */
 struct census {
-    int held, prepared, running;
+    int placed, prepared, running;
     struct schedule_quota kin_running, kin_prepared; /* of the task's application and project */
     double share, memory_bytes, cpus;
     bool exclusive; /* one of them must be alone */

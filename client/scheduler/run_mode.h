@@ -6,26 +6,25 @@
 #include "client/core/services.h"
 #include "client/devices/device.h"
 
-#define ORDER_LONGEST_S (366 * 86400.0)
+#define RUN_MODE_LONGEST_S (366 * 86400.0)
 
-enum order_mode {
-    ORDER_AUTO,   /* run, unless a setting such as pause_on_battery says otherwise */
-    ORDER_ALWAYS, /* run in spite of those settings */
-    ORDER_DRAIN,  /* let the running tasks end, and start no more */
-    ORDER_PAUSE,
+enum run_mode {
+    RUN_MODE_AUTO,   /* run, unless a setting such as pause_on_battery says otherwise */
+    RUN_MODE_ALWAYS, /* run in spite of those settings */
+    RUN_MODE_DRAIN,  /* let the running tasks end, and start no more */
+    RUN_MODE_PAUSE,
 };
 
-struct orders *orders_load(struct services *services, GError **error);
-void orders_destroy(struct orders *orders);
+struct run_modes *run_mode_load(struct services *services, GError **error);
+void run_mode_destroy(struct run_modes *run_modes);
 
 /* `gpu` is a device's id, or NULL for all; `seconds` is 0 for no end. An order for all replaces the cards'
  * own, except that a pause or a drain leaves their pauses. */
-void orders_give(struct services *services, const char *gpu, enum order_mode mode, double seconds);
+void run_mode_set(struct services *services, const char *gpu, enum run_mode mode, double seconds);
 
 /* The mode of a device, or with NULL that of all. `seconds_left`, unless NULL, gets 0 for no end. */
-enum order_mode orders_mode(const struct services *services, const struct device *device,
-                            double *seconds_left);
-const char *orders_mode_name(enum order_mode mode);
+enum run_mode run_mode_of(const struct services *services, const struct device *device, double *seconds_left);
+const char *run_mode_name(enum run_mode mode);
 
 /* An array of {gpu, mode, until, text}. */
-json_t *orders_to_json(const struct services *services);
+json_t *run_mode_to_json(const struct services *services);

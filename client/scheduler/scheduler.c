@@ -67,7 +67,7 @@ static bool is_candidate(const struct schedule_task *task, int card)
 
 static bool can_start(const struct plan *plan, const struct schedule_task *task, int card)
 {
-    return !plan_bars_start(plan, task, card) && (!task->alone || !plan_census(plan, task, card).held);
+    return !plan_bars_start(plan, task, card) && (!task->alone || !plan_census(plan, task, card).placed);
 }
 
 static bool is_expected_home(const struct plan *plan, const struct schedule_task *task, int card)

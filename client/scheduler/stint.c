@@ -16,10 +16,10 @@
 
 static GPtrArray *tasks_sharing(const struct services *services, const struct device *device)
 {
-    const GPtrArray *held = dispatch_tasks(services->dispatch);
+    const GPtrArray *placed = dispatch_tasks(services->dispatch);
     GPtrArray *sharing = g_ptr_array_new();
-    for (unsigned i = 0; i < held->len; i++) {
-        struct task *task = held->pdata[i];
+    for (unsigned i = 0; i < placed->len; i++) {
+        struct task *task = placed->pdata[i];
         if (task->device == device && task->shared_at > 0)
             g_ptr_array_add(sharing, task);
     }

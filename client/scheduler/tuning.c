@@ -160,12 +160,12 @@ static bool review_subject(struct subject *subject, int own, int all, bool out_o
     return expired || (out_of_memory && own == all && tuner_note_memory(&subject->tuner, own));
 }
 
-bool tuning_review(struct tuning *tuning, const struct device *device, const GPtrArray *held,
+bool tuning_review(struct tuning *tuning, const struct device *device, const GPtrArray *placed,
                    bool out_of_memory)
 {
     g_autoptr(GPtrArray) running = g_ptr_array_new(); /* the subject of each task, or NULL */
-    for (unsigned i = 0; i < held->len; i++) {
-        const struct task *task = held->pdata[i];
+    for (unsigned i = 0; i < placed->len; i++) {
+        const struct task *task = placed->pdata[i];
         if (task->device != device || task->phase == TASK_PREPARED)
             continue;
         out_of_memory &= task->phase == TASK_RUNNING; /* one that leaves still holds some */

@@ -20,7 +20,7 @@ int tuning_places(const struct tuning *tuning, const struct device *device);
 
 /* After each round of scheduling, for each device, with the tasks on all devices. These two return true if a
  * count has changed. */
-bool tuning_review(struct tuning *tuning, const struct device *device, const GPtrArray *held,
+bool tuning_review(struct tuning *tuning, const struct device *device, const GPtrArray *placed,
                    bool out_of_memory);
 
 /* The task has just done `fraction` of its work, in `seconds`. */

@@ -6,7 +6,7 @@
 #include "client/sensors/internal.h"
 #include "common/clock.h"
 
-#define FINISH_PATIENCE_S 1.0
+#define FINISH_TIMEOUT_S 1.0
 
 /* A process that has left the tree may still have samples; after this long its pid may be another's. */
 #define MEMBER_MEMORY_S 15.0
@@ -293,7 +293,7 @@ void meter_finish(struct meter *meter, void (*done)(void *data), void *data)
     meter->finish = timer_new(sensors_base(meter->sensors), done, data);
     meter->finish_asked_at = clock_now();
     bool worth_waiting = json_array_size(sensors_cards(meter->sensors)) > 0;
-    timer_set(meter->finish, worth_waiting ? FINISH_PATIENCE_S : 0);
+    timer_set(meter->finish, worth_waiting ? FINISH_TIMEOUT_S : 0);
     sensors_hurry(meter->sensors);
 }
 

@@ -29,7 +29,7 @@ static void on_exited(int status G_GNUC_UNUSED, void *data)
     on_limit(data);
 }
 
-static json_t *attempt(bool with_nvml, double patience_s)
+static json_t *attempt(bool with_nvml, double timeout_s)
 {
     static const struct channel_listener listener = {on_reading, on_exited};
     struct once once = {.base = event_base_new()};
@@ -39,7 +39,7 @@ static json_t *attempt(bool with_nvml, double patience_s)
     struct channel *channel = channel_open(once.base, argv, &listener, &once, NULL);
     if (channel) {
         struct timer *limit = timer_new(once.base, on_limit, &once);
-        timer_set(limit, patience_s);
+        timer_set(limit, timeout_s);
         channel_send(channel, json_pack("{sb}", "nvml", with_nvml));
         event_base_dispatch(once.base);
         timer_destroy(limit);
@@ -49,12 +49,12 @@ static json_t *attempt(bool with_nvml, double patience_s)
     return once.reading;
 }
 
-json_t *sensors_read_once(double patience_s)
+json_t *sensors_read_once(double timeout_s)
 {
     void (*on_broken_pipe)(int) = signal(SIGPIPE, SIG_IGN);
-    json_t *reading = attempt(true, patience_s);
+    json_t *reading = attempt(true, timeout_s);
     if (!reading)
-        reading = attempt(false, patience_s);
+        reading = attempt(false, timeout_s);
     signal(SIGPIPE, on_broken_pipe);
     if (!reading)
         return json_pack("{s[] s[{ss ss}]}", "cards", "problems", "source", "sysfs", "reason",

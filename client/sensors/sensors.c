@@ -20,8 +20,8 @@
 #define SHORTEST_PERIOD_S 0.45
 
 /* Without a persistence daemon, NVML's start takes a second or two for each card. */
-#define FIRST_PATIENCE_S 45.0
-#define PATIENCE_S 8.0
+#define FIRST_TIMEOUT_S 45.0
+#define TIMEOUT_S 8.0
 
 /* When the child has failed twice running, the other vendors' cards are read without NVML for so long. */
 #define WITHOUT_NVML_S 120.0
@@ -136,7 +136,7 @@ static void find_power(const json_t *earlier, json_t *card)
     if (!json_object_get(now, "power_w"))
         plausible_set(now, "power_w", counted); /* Intel has only the counter */
     /* A long mean would be mostly of idle time. */
-    bool recent = !isnan(counted) && seconds < PATIENCE_S;
+    bool recent = !isnan(counted) && seconds < TIMEOUT_S;
     json_object_set_new(card, "mean_power_w",
                         values_real(recent ? counted : values_get_reading(now, "power_w")));
 }
@@ -219,7 +219,7 @@ static void ask(void *data)
     for (unsigned i = 0; i < sensors->meters->len; i++)
         json_array_append_new(roots, json_integer(meter_root(sensors->meters->pdata[i])));
     channel_send(sensors->channel, json_pack("{so sb}", "roots", roots, "nvml", with_nvml));
-    timer_set(sensors->limit, json_array_size(sensors->cards) ? PATIENCE_S : FIRST_PATIENCE_S);
+    timer_set(sensors->limit, json_array_size(sensors->cards) ? TIMEOUT_S : FIRST_TIMEOUT_S);
 }
 
 void *sensors_start(struct services *services, GError **error G_GNUC_UNUSED)

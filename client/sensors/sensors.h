@@ -40,5 +40,5 @@ void sensors_refresh(struct sensors *sensors);
 void sensors_demand(struct sensors *sensors, bool on);
 
 /* One reading with no daemon: {cards, problems}, where problems is an array of {source, reason}, such as a
- * library that is missing or did not answer within `patience_s`. Never NULL; the caller owns it. */
-json_t *sensors_read_once(double patience_s);
+ * library that is missing or did not answer within `timeout_s`. Never NULL; the caller owns it. */
+json_t *sensors_read_once(double timeout_s);

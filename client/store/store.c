@@ -38,7 +38,7 @@ struct store {
     GQueue impatient; /* the requests that are answered at once if there is trouble */
     struct timer *hand_over, *stall_check;
     bool gathering;
-    double patience_s; /* or 0 */
+    double timeout_s; /* or 0 */
     store_fn *observer;
     void *observer_data;
 
@@ -151,7 +151,7 @@ static void note_trouble(struct store *store, const GError *error)
 static char *describe_stall(const struct store *store)
 {
     return g_strdup_printf("cannot write %s: its disk has not answered for over %g s", store->path,
-                           store->patience_s);
+                           store->timeout_s);
 }
 
 static void check_stall(void *data)
@@ -159,7 +159,7 @@ static void check_stall(void *data)
     struct store *store = data;
     g_mutex_lock(&store->lock);
     bool busy = !store->stalled && (store->busy_since > 0 || store->handed->len || store->trouble);
-    double left = store->patience_s - (store->busy_since > 0 ? clock_now() - store->busy_since : 0);
+    double left = store->timeout_s - (store->busy_since > 0 ? clock_now() - store->busy_since : 0);
     store->stalled |= busy && left <= 0;
     g_mutex_unlock(&store->lock);
     if (busy && left > 0) {
@@ -216,8 +216,8 @@ static void hand_over(void *data)
     g_cond_broadcast(&store->changed);
     g_mutex_unlock(&store->lock);
     store->gathered = g_ptr_array_new();
-    if (store->patience_s > 0 && !timer_is_set(store->stall_check))
-        timer_set(store->stall_check, store->patience_s);
+    if (store->timeout_s > 0 && !timer_is_set(store->stall_check))
+        timer_set(store->stall_check, store->timeout_s);
     tell_of_trouble(store);
 }
 
@@ -242,7 +242,7 @@ struct store *store_open(const char *path, bool thorough, struct event_base *bas
     return store;
 }
 
-bool store_close(struct store *store, double patience_s)
+bool store_close(struct store *store, double timeout_s)
 {
     g_queue_clear(&store->impatient);
     store->gathering = false;
@@ -252,7 +252,7 @@ bool store_close(struct store *store, double patience_s)
     g_mutex_lock(&store->lock);
     store->closing = true;
     g_cond_broadcast(&store->changed);
-    for (gint64 end = in_seconds(patience_s); !store->closed;)
+    for (gint64 end = in_seconds(timeout_s); !store->closed;)
         if (!g_cond_wait_until(&store->changed, &store->lock, end))
             break;
     bool closed = store->closed;
@@ -353,9 +353,9 @@ char *store_trouble(struct store *store)
     return trouble;
 }
 
-void store_set_patience(struct store *store, double seconds)
+void store_set_timeout(struct store *store, double seconds)
 {
-    store->patience_s = seconds;
+    store->timeout_s = seconds;
 }
 
 void store_observe(struct store *store, store_fn *observer, void *data)

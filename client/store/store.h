@@ -14,8 +14,8 @@ struct store;
 struct store *store_open(const char *path, bool thorough, struct event_base *base, struct pool *pool,
                          GError **error);
 
-/* Commits what is left, calling no callbacks. False if that failed or took longer than `patience_s`. */
-bool store_close(struct store *store, double patience_s);
+/* Commits what is left, calling no callbacks. False if that failed or took longer than `timeout_s`. */
+bool store_close(struct store *store, double timeout_s);
 
 /* `sql` is one statement, in a string that lives for ever. `values` is NULL or an array for its parameters,
  * and the reference is taken; objects and arrays in it are bound as JSON text, as they are at the time of the
@@ -48,7 +48,7 @@ json_t *store_query_now(struct store *store, const char *sql, json_t *values, GE
 char *store_trouble(struct store *store);
 
 /* A commit that takes longer counts as stalled. */
-void store_set_patience(struct store *store, double seconds);
+void store_set_timeout(struct store *store, double seconds);
 
 /* The one observer, or NULL, is called on the loop whenever the trouble changes. */
 void store_observe(struct store *store, store_fn *observer, void *data);

@@ -11,7 +11,7 @@
 #define END_OF_MESSAGE "\003"
 
 /* The client has one thread, and does not answer while it copies or hashes a large file. */
-#define PATIENCE_S 30.0
+#define TIMEOUT_S 30.0
 
 struct link {
     struct event_base *base;
@@ -95,7 +95,7 @@ void link_call(struct link *link, const char *address, const char *call, link_fn
     link->problem = open ? "it does not answer" : g_strerror(errno);
     link->done = done;
     link->searched = 0;
-    timer_set(link->failure, open ? PATIENCE_S : 0);
+    timer_set(link->failure, open ? TIMEOUT_S : 0);
     evbuffer_add_printf(bufferevent_get_output(link->stream),
                         "<boinc_gui_rpc_request>\n%s\n</boinc_gui_rpc_request>\n" END_OF_MESSAGE, call);
 }

@@ -98,10 +98,10 @@ void fuzz_xml(const GArray *parts)
 static void read_volunteers(void)
 {
     GError *error = NULL;
-    g_autoptr(GPtrArray) versions = volunteer_read_app_info(PROJECT, &error);
-    fuzz_check(!error, &error, VOLUNTEER_APP_INFO);
-    g_autoptr(XmlDocument) config = volunteer_read_app_config(PROJECT, &error);
-    fuzz_check(!error, &error, VOLUNTEER_APP_CONFIG);
+    g_autoptr(GPtrArray) versions = app_files_read_app_info(PROJECT, &error);
+    fuzz_check(!error, &error, APP_FILES_APP_INFO);
+    g_autoptr(XmlDocument) config = app_files_read_app_config(PROJECT, &error);
+    fuzz_check(!error, &error, APP_FILES_APP_CONFIG);
     app_config_reports_at_once(config);
     g_assert_true(app_config_limit(config, NULL) >= 0);
     for (unsigned i = 0; versions && i < versions->len; i++) {
@@ -136,7 +136,7 @@ static void read_receipt(const struct part *part)
 void fuzz_folders(const GArray *parts)
 {
     fuzz_write_files(parts, (const char *[]){"account_a.xml", "account_b.xml", "cc_config.xml",
-                                             PROJECT "/" VOLUNTEER_APP_INFO, PROJECT "/" VOLUNTEER_APP_CONFIG,
+                                             PROJECT "/" APP_FILES_APP_INFO, PROJECT "/" APP_FILES_APP_CONFIG,
                                              PROJECT "/program", ".pulsard.json", FOLDER_FINISHED,
                                              FOLDER_LATER, NULL});
     GError *error = NULL;
@@ -149,7 +149,7 @@ void fuzz_folders(const GArray *parts)
         read_receipt(fuzz_find(parts, "receipt"));
     struct folder_memo memo;
     folder_read_memo(&memo, NULL);
-    struct verdict verdict = verdict_reach(0, &(struct verdict){0}, &memo);
+    struct app_exit verdict = app_exit_reach(0, &(struct app_exit){0}, &memo);
     g_assert_true(verdict.delay_s >= 0 && g_utf8_validate(verdict.reason, -1, NULL));
 }
 

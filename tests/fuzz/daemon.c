@@ -157,7 +157,7 @@ static void start(struct session *session, const GArray *parts)
     g_assert_true(assembly_open(services, NULL));
     services->dispatch = dispatch_create(services);
     bool by_http = fuzz_find(parts, "http") != NULL;
-    g_assert_true(!by_http || state_write_token(fuzz_folder(), TOKEN, NULL));
+    g_assert_true(!by_http || state_dir_write_token(fuzz_folder(), TOKEN, NULL));
     session->modules = g_ptr_array_new();
     for (const struct module *module = modules_table; module->start; module++) {
         bool unused = module->start == notify_start || (module->start == server_start && !by_http);

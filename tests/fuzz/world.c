@@ -104,7 +104,7 @@ STAND_IN(struct store *, store_open,
     return empty_store;
 }
 
-STAND_IN(bool, store_close, (struct store * store, double patience_s))
+STAND_IN(bool, store_close, (struct store * store, double timeout_s))
 {
     return true;
 }

@@ -133,21 +133,21 @@ static bool no_hits(void *lists, const struct hit *hits, uint32_t count, GError 
     return true;
 }
 
-static struct task *start_task(struct engine *engine, uint32_t templates)
+static struct search *start_task(struct engine *engine, uint32_t templates)
 {
     static const struct orbit orbits[1000];
     struct work work = {"task", &(struct job_spec){.padded = 64}, orbits, templates, 0, NULL, no_thresholds,
                         no_hits};
-    struct task *task = task_new_for(engine, &work, NULL);
-    task_run(task, &(struct task_settings){0});
-    return task;
+    struct search *search = search_new_for(engine, &work, NULL);
+    search_run(search, &(struct search_settings){0});
+    return search;
 }
 
-static struct task_status end_task(struct task *task, enum task_state expected)
+static struct search_status end_task(struct search *search, enum search_state expected)
 {
-    struct task_status status = task_wait(task, 60);
+    struct search_status status = search_wait(search, 60);
     assert_int_equal(status.state, expected);
-    task_free(task);
+    search_free(search);
     assert_string_equal(device.violation ? device.violation : "", "");
     return status;
 }
@@ -166,13 +166,13 @@ static int close_engine(void **state)
 
 static void sharers_get_their_own_time_and_the_queue_never_runs_dry(void **state)
 {
-    struct task *tasks[3];
+    struct search *searches[3];
     engine_set_duty(*state, 0);
     for (unsigned i = 0; i < 3; i++)
-        tasks[i] = start_task(*state, 300 * (i + 1));
+        searches[i] = start_task(*state, 300 * (i + 1));
     engine_set_duty(*state, 1);
     for (unsigned i = 0; i < 3; i++) {
-        struct task_status status = end_task(tasks[i], TASK_SEARCHED);
+        struct search_status status = end_task(searches[i], SEARCH_FINISHED);
         assert_int_equal(status.done, 300 * (i + 1));
         assert_float_equal(status.times.gpu_s, 0.008 * STEPS + 0.3 * (i + 1), 1e-6);
         assert_float_equal(status.times.gpu_error_s, status.times.gpu_s / 100, 1e-6);
@@ -184,7 +184,7 @@ static void sharers_get_their_own_time_and_the_queue_never_runs_dry(void **state
 static void redone_work_counts_as_gpu_time(void **state)
 {
     device.room = 5;
-    struct task_status status = end_task(start_task(*state, 100), TASK_SEARCHED);
+    struct search_status status = end_task(start_task(*state, 100), SEARCH_FINISHED);
     assert_int_equal(status.done, 100);
     assert_true(status.times.gpu_s > 0.008 * STEPS + 0.105);
     assert_string_equal(status.times.gpu_method, "odd+even");
@@ -193,79 +193,79 @@ static void redone_work_counts_as_gpu_time(void **state)
 static void an_overflow_that_never_clears_fails_only_its_task(void **state)
 {
     device.room = 0;
-    struct task *task = start_task(*state, 100);
-    task_wait(task, 60);
-    assert_int_equal(error_kind(task_error(task)), ERROR_UNSUPPORTED);
-    end_task(task, TASK_FAILED);
+    struct search *search = start_task(*state, 100);
+    search_wait(search, 60);
+    assert_int_equal(error_kind(search_error(search)), ERROR_UNSUPPORTED);
+    end_task(search, SEARCH_FAILED);
     device.room = UINT32_MAX;
-    end_task(start_task(*state, 100), TASK_SEARCHED);
+    end_task(start_task(*state, 100), SEARCH_FINISHED);
 }
 
 static void a_failed_device_fails_every_task(void **state)
 {
     device.fail_at = 12;
-    struct task *first = start_task(*state, 1000), *second = start_task(*state, 1000);
-    task_wait(second, 60);
-    assert_string_equal(task_error(second)->message, "fell off the bus");
-    assert_true(end_task(first, TASK_FAILED).done < 1000);
-    end_task(second, TASK_FAILED);
-    end_task(start_task(*state, 10), TASK_FAILED);
+    struct search *first = start_task(*state, 1000), *second = start_task(*state, 1000);
+    search_wait(second, 60);
+    assert_string_equal(search_error(second)->message, "fell off the bus");
+    assert_true(end_task(first, SEARCH_FAILED).done < 1000);
+    end_task(second, SEARCH_FAILED);
+    end_task(start_task(*state, 10), SEARCH_FAILED);
 }
 
 static void time_that_another_process_took_is_waiting(void **state)
 {
     device.stretch = 2;
-    struct times times = end_task(start_task(*state, 10), TASK_SEARCHED).times;
+    struct times times = end_task(start_task(*state, 10), SEARCH_FINISHED).times;
     assert_float_equal(times.wait_s, times.gpu_s, 1e-6);
 }
 
 static void a_held_task_stands_still_and_goes_on(void **state)
 {
     engine_set_duty(*state, 0);
-    struct task *task = start_task(*state, 50);
-    task_hold(task);
-    struct task_status held = task_wait(task, 60);
-    assert_int_equal(held.state, TASK_HELD);
+    struct search *search = start_task(*state, 50);
+    search_hold(search);
+    struct search_status held = search_wait(search, 60);
+    assert_int_equal(held.state, SEARCH_HELD);
     engine_set_duty(*state, 1);
-    end_task(start_task(*state, 50), TASK_SEARCHED);
-    assert_true(task_wait(task, 0).times.elapsed_s == held.times.elapsed_s);
-    task_run(task, &(struct task_settings){0});
-    assert_int_equal(end_task(task, TASK_SEARCHED).done, 50);
+    end_task(start_task(*state, 50), SEARCH_FINISHED);
+    assert_true(search_wait(search, 0).times.elapsed_s == held.times.elapsed_s);
+    search_run(search, &(struct search_settings){0});
+    assert_int_equal(end_task(search, SEARCH_FINISHED).done, 50);
 }
 
 static void a_task_held_in_its_set_up_blocks_no_other(void **state)
 {
     engine_set_duty(*state, 1e-4); /* one turn, and then a long rest */
-    struct task *task = start_task(*state, 50);
-    while (task_wait(task, 0.001).times.gpu_s == 0)
+    struct search *search = start_task(*state, 50);
+    while (search_wait(search, 0.001).times.gpu_s == 0)
         continue;
-    task_hold(task);
-    assert_int_equal(task_wait(task, 60).state, TASK_HELD);
+    search_hold(search);
+    assert_int_equal(search_wait(search, 60).state, SEARCH_HELD);
     engine_set_duty(*state, 1);
-    end_task(start_task(*state, 50), TASK_SEARCHED);
-    task_run(task, &(struct task_settings){0});
-    assert_int_equal(end_task(task, TASK_SEARCHED).done, 50);
+    end_task(start_task(*state, 50), SEARCH_FINISHED);
+    search_run(search, &(struct search_settings){0});
+    assert_int_equal(end_task(search, SEARCH_FINISHED).done, 50);
     assert_int_equal(device.setups_lost, 1);
 }
 
 static void a_sleep_within_a_turn_is_no_gpu_time(void **state)
 {
     device.sleep_at = 7;
-    struct times times = end_task(start_task(*state, 200), TASK_SEARCHED).times;
+    struct times times = end_task(start_task(*state, 200), SEARCH_FINISHED).times;
     assert_float_equal(times.gpu_s, 0.008 * STEPS + 0.2, 2 * BATCHES_TURN_S);
 }
 
 static void a_duty_limit_leaves_the_device_idle(void **state)
 {
     engine_set_duty(*state, 0.5);
-    struct times times = end_task(start_task(*state, 200), TASK_SEARCHED).times;
+    struct times times = end_task(start_task(*state, 200), SEARCH_FINISHED).times;
     assert_true(times.elapsed_s > 2 * times.gpu_s - 4 * BATCHES_TURN_S);
     assert_true(times.wait_s < 1e-6);
 }
 
 static void an_empty_bank_is_searched_at_once(void **state)
 {
-    assert_true(end_task(start_task(*state, 0), TASK_SEARCHED).times.gpu_s == 0);
+    assert_true(end_task(start_task(*state, 0), SEARCH_FINISHED).times.gpu_s == 0);
 }
 
 #define ENGINE_TEST(name) cmocka_unit_test_setup_teardown(name, open_engine, close_engine)

@@ -148,10 +148,10 @@ static void search_and_compare(uint32_t seed, int bins, double grain, double dou
         engine_start(&fake, &(struct device_info){0}, (struct device_options){0}, NULL, NULL);
     struct work work = {"task", &(struct job_spec){.padded = 64}, orbits, TEMPLATES, 0, got, give_thresholds,
                         enter};
-    struct task *task = task_new_for(engine, &work, NULL);
-    task_run(task, &(struct task_settings){0});
-    assert_int_equal(task_wait(task, INFINITY).state, TASK_SEARCHED);
-    task_free(task);
+    struct search *search = search_new_for(engine, &work, NULL);
+    search_run(search, &(struct search_settings){0});
+    assert_int_equal(search_wait(search, INFINITY).state, SEARCH_FINISHED);
+    search_free(search);
     engine_close(engine);
     g_rand_free(device.random);
 
@@ -189,20 +189,20 @@ static void a_bright_signal_turns_the_screen_off(void **state)
 static void a_checkpoint_claims_no_template_that_awaits_confirming(void **state)
 {
     (void)state;
-    struct sieve *sieve = sieve_new(false);
+    struct screening *screening = screening_new(false);
     const float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
     struct hit hits[] = {{0, 700, 9, 19.9F}, {0, 800, 5, 19}, {4, 900, 12, 70}};
-    sieve_enter(sieve, &(struct batch){BATCH_SCREEN, 4, 10}, &(struct outcome){.hits = hits, .hit_count = 3},
-                thresholds);
-    assert_int_equal(sieve_first_open(sieve), 9);
-    assert_true(!sieve_confirms(sieve, false) && sieve_confirms(sieve, true));
-    g_autoptr(GArray) first = sieve_take(sieve, 1);
-    sieve_return(sieve, first, true);
-    assert_int_equal(sieve_first_open(sieve), 9);
-    g_autoptr(GArray) again = sieve_take(sieve, 1);
-    sieve_return(sieve, again, false);
-    assert_int_equal(sieve_first_open(sieve), 12);
-    sieve_free(sieve);
+    screening_enter(screening, &(struct batch){BATCH_SCREEN, 4, 10},
+                    &(struct outcome){.hits = hits, .hit_count = 3}, thresholds);
+    assert_int_equal(screening_first_open(screening), 9);
+    assert_true(!screening_confirms(screening, false) && screening_confirms(screening, true));
+    g_autoptr(GArray) first = screening_take(screening, 1);
+    screening_return(screening, first, true);
+    assert_int_equal(screening_first_open(screening), 9);
+    g_autoptr(GArray) again = screening_take(screening, 1);
+    screening_return(screening, again, false);
+    assert_int_equal(screening_first_open(screening), 12);
+    screening_free(screening);
 }
 
 /* The known-answer search holds weak sums against stored ones too, however its batches fall. */
@@ -214,12 +214,12 @@ static void work_that_wants_all_keeps_its_thresholds(void **state)
         hits[i] = (struct hit){4, 1000 + i, 0, 100};
     for (int wants_all = 0; wants_all < 2; wants_all++) {
         float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
-        struct sieve *sieve = sieve_new(wants_all);
-        sieve_enter(sieve, &(struct batch){BATCH_SEARCH, 0, 1},
-                    &(struct outcome){.hits = hits, .hit_count = G_N_ELEMENTS(hits)}, thresholds);
-        sieve_raise(sieve, thresholds);
+        struct screening *screening = screening_new(wants_all);
+        screening_enter(screening, &(struct batch){BATCH_SEARCH, 0, 1},
+                        &(struct outcome){.hits = hits, .hit_count = G_N_ELEMENTS(hits)}, thresholds);
+        screening_raise(screening, thresholds);
         assert_int_equal(thresholds[0] == 20, wants_all);
-        sieve_free(sieve);
+        screening_free(screening);
     }
 }
 

@@ -21,7 +21,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 
-#define PATIENCE_S 60
+#define TIMEOUT_S 60
 #ifndef STORED
 #define STORED "tests/system/stored"
 #endif
@@ -38,14 +38,14 @@ static int tear_down(void **state)
 {
     g_autofree struct services *services = *state;
     pool_remove(services->pool, services->state_dir);
-    bool closed = pool_drain(services->pool, PATIENCE_S) && assembly_close(services, PATIENCE_S);
+    bool closed = pool_drain(services->pool, TIMEOUT_S) && assembly_close(services, TIMEOUT_S);
     g_free((char *)services->state_dir);
     return !closed;
 }
 
 static void restart(struct services *services)
 {
-    assert_true(assembly_close(services, PATIENCE_S));
+    assert_true(assembly_close(services, TIMEOUT_S));
     assert_true(assembly_open(services, NULL));
 }
 
@@ -154,7 +154,7 @@ static void a_failed_commit_is_tried_again(void **state)
     add_task(services, "a");
     store_then(services->store, set_flag, &durable);
     g_autofree char *trouble = NULL;
-    for (double end = clock_now() + PATIENCE_S; !trouble && clock_now() < end; clock_sleep(0.01)) {
+    for (double end = clock_now() + TIMEOUT_S; !trouble && clock_now() < end; clock_sleep(0.01)) {
         event_base_loop(services->base, EVLOOP_NONBLOCK);
         trouble = store_trouble(services->store);
     }
@@ -162,7 +162,7 @@ static void a_failed_commit_is_tried_again(void **state)
     assert_false(durable);
 
     sqlite3_close(rival);
-    for (double end = clock_now() + PATIENCE_S; !durable && clock_now() < end; clock_sleep(0.01))
+    for (double end = clock_now() + TIMEOUT_S; !durable && clock_now() < end; clock_sleep(0.01))
         event_base_loop(services->base, EVLOOP_NONBLOCK);
     assert_true(durable);
     assert_int_equal(count(services, "SELECT count(*) FROM tasks"), 1);
@@ -251,7 +251,7 @@ static void a_check_that_cannot_be_made_is_not_damage(void **state)
 {
     struct services *services = *state;
     add_task(services, "a");
-    assert_true(assembly_close(services, PATIENCE_S));
+    assert_true(assembly_close(services, TIMEOUT_S));
     sqlite3_auto_extension((void (*)(void))lose_page_check);
     assert_refused(services, ERROR_UNSUPPORTED);
     replace_call("open", (sqlite3_syscall_ptr)open_for_reading_only);
@@ -272,7 +272,7 @@ static void a_database_with_a_bad_sector_is_restored_from_its_mirror(void **stat
 {
     struct services *services = *state;
     add_task(services, "a");
-    assert_true(assembly_close(services, PATIENCE_S));
+    assert_true(assembly_close(services, TIMEOUT_S));
     g_autofree char *path = g_build_filename(services->state_dir, STATE_DATABASE, NULL);
     const int causes[] = {EIO, EBADMSG};
     for (size_t i = 0; i < G_N_ELEMENTS(bad_places) * G_N_ELEMENTS(causes); i++) {

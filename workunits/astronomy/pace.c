@@ -25,33 +25,33 @@ static bool ignore_hits(G_GNUC_UNUSED void *sizes, G_GNUC_UNUSED const struct hi
 }
 
 /* Until more than `done` templates are, and the time has passed; then until the count next moves. */
-static struct task_status wait_beyond(struct task *task, uint32_t done, double seconds)
+static struct search_status wait_beyond(struct search *search, uint32_t done, double seconds)
 {
-    struct task_status status = task_wait(task, seconds);
-    for (done = MAX(done, status.done); status.state == TASK_RUNNING && status.done == done;)
-        status = task_wait(task, 0.002);
+    struct search_status status = search_wait(search, seconds);
+    for (done = MAX(done, status.done); status.state == SEARCH_RUNNING && status.done == done;)
+        status = search_wait(search, 0.002);
     return status;
 }
 
 static bool time_work(struct pace *pace, struct engine *engine, const struct work *work, GError **error)
 {
     double start = clock_now();
-    struct task *task = task_new_for(engine, work, error);
-    if (!task)
+    struct search *search = search_new_for(engine, work, error);
+    if (!search)
         return false;
-    task_run(task, &(struct task_settings){0});
-    struct task_status first = wait_beyond(task, 0, 0);
+    search_run(search, &(struct search_settings){0});
+    struct search_status first = wait_beyond(search, 0, 0);
     double middle = clock_now();
-    struct task_status last = wait_beyond(task, first.done, MEASURED_S);
+    struct search_status last = wait_beyond(search, first.done, MEASURED_S);
     pace->template_s = last.done > first.done ? (clock_now() - middle) / (last.done - first.done)
                                               : last.times.elapsed_s / MAX(last.done, 1);
     pace->setup_s = fmax(middle - start - first.done * pace->template_s, 0);
     g_snprintf(pace->device, sizeof pace->device, "%s (%s, %s)", engine_device(engine)->name,
-               engine_backend(engine), task_method(task));
-    if (last.state == TASK_FAILED)
-        g_propagate_error(error, g_error_copy(task_error(task)));
-    task_free(task);
-    return last.state != TASK_FAILED;
+               engine_backend(engine), search_method(search));
+    if (last.state == SEARCH_FAILED)
+        g_propagate_error(error, g_error_copy(search_error(search)));
+    search_free(search);
+    return last.state != SEARCH_FAILED;
 }
 
 bool pace_measure(struct pace *pace, const struct series *series, const struct options *options,

@@ -35,8 +35,8 @@ static bool enter(void *run, const struct hit *hits, uint32_t count, GError **er
 }
 
 /* A whole task through the engine, as real work goes: whitening, turns, and confirming after the screen. */
-static bool run_task(struct engine *engine, const struct sample *sample, uint32_t templates,
-                     float false_alarm, enum sync_mode sync, struct run *run, GError **error)
+static bool run_search(struct engine *engine, const struct sample *sample, uint32_t templates,
+                       float false_alarm, enum sync_mode sync, struct run *run, GError **error)
 {
     float floors[BACKEND_LEVELS];
     sample_thresholds(sample, false_alarm, floors);
@@ -44,19 +44,19 @@ static bool run_task(struct engine *engine, const struct sample *sample, uint32_
     for (uint32_t level = 0; level < BACKEND_LEVELS; level++)
         run->lists[level].floor = floors[level];
     struct work work = {"bench", &sample->spec, sample->orbits, templates, 0, run, give_thresholds, enter};
-    struct task *task = task_new_for(engine, &work, error);
-    if (!task)
+    struct search *search = search_new_for(engine, &work, error);
+    if (!search)
         return false;
     double cpu_s = clock_process_cpu();
-    task_run(task, &(struct task_settings){.sync = sync});
-    struct task_status status = task_wait(task, INFINITY);
+    search_run(search, &(struct search_settings){.sync = sync});
+    struct search_status status = search_wait(search, INFINITY);
     run->cpu_s = clock_process_cpu() - cpu_s;
     run->elapsed_s = status.times.elapsed_s;
-    run->method = task_method(task);
-    if (status.state != TASK_SEARCHED)
-        g_propagate_error(error, g_error_copy(task_error(task)));
-    task_free(task);
-    return status.state == TASK_SEARCHED;
+    run->method = search_method(search);
+    if (status.state != SEARCH_FINISHED)
+        g_propagate_error(error, g_error_copy(search_error(search)));
+    search_free(search);
+    return status.state == SEARCH_FINISHED;
 }
 
 /* How many of the reference's candidates the other run has too, with powers within 0.1 %. */
@@ -78,10 +78,10 @@ static json_t *time_templates(const struct measurement *measurement, struct engi
                               const struct sample *sample, enum sync_mode sync, GError **error)
 {
     struct run shorter, longer;
-    if (!run_task(engine, sample, FEW, FALSE_ALARM, sync, &shorter, error))
+    if (!run_search(engine, sample, FEW, FALSE_ALARM, sync, &shorter, error))
         return NULL;
     for (uint32_t templates = 2 * FEW;;) {
-        if (!run_task(engine, sample, templates, FALSE_ALARM, sync, &longer, error))
+        if (!run_search(engine, sample, templates, FALSE_ALARM, sync, &longer, error))
             return NULL;
         double added_s = fmax(longer.elapsed_s - shorter.elapsed_s, 1e-9),
                each_s = added_s / (templates - FEW);
@@ -176,7 +176,7 @@ static bool measure_path(const struct measurement *measurement, struct device_op
      */
     struct run run;
     bool measured =
-        run_task(engine, sample, measurement->info->is_cpu ? FEW : 32 * FEW, 1, SYNC_BLOCK, &run, error);
+        run_search(engine, sample, measurement->info->is_cpu ? FEW : 32 * FEW, 1, SYNC_BLOCK, &run, error);
     const json_t *last = json_array_get(results, json_array_size(results) - 1);
     if (!measured || g_strcmp0(json_string_value(json_object_get(last, "fft")), run.method) == 0) {
         engine_close(engine);

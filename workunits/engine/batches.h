@@ -1,4 +1,4 @@
-/* Cuts one task's work into batches: the set-up's steps, then the templates. Arithmetic only. */
+/* Cuts one search's work into batches: the set-up's steps, then the templates. Arithmetic only. */
 #pragma once
 
 #include "backends/backend.h"

@@ -11,25 +11,25 @@
 /* A turn that claims this much more than the host has seen pass has spanned a sleep of the machine. */
 #define SLEEP_S 5.0
 
-void engine_settle(struct engine *engine, struct task *task)
+void engine_settle(struct engine *engine, struct search *search)
 {
-    if (task->state != TASK_RUNNING || task->in_flight > 0)
+    if (search->state != SEARCH_RUNNING || search->in_flight > 0)
         return;
-    if (flight_templates_done(task) == task->batches.templates)
-        task->state = TASK_SEARCHED;
-    else if (task->error || engine->failure)
-        task->state = TASK_FAILED;
-    else if (task->holding)
-        task->state = TASK_HELD;
+    if (flight_templates_done(search) == search->batches.templates)
+        search->state = SEARCH_FINISHED;
+    else if (search->error || engine->failure)
+        search->state = SEARCH_FAILED;
+    else if (search->holding)
+        search->state = SEARCH_HELD;
     else
         return;
-    task->times.elapsed_s += clock_now() - task->admitted;
-    turns_leave(engine->turns, &task->seat);
-    g_ptr_array_remove(engine->running, task);
-    g_cond_broadcast(&task->settled);
+    search->times.elapsed_s += clock_now() - search->admitted;
+    turns_leave(engine->turns, &search->seat);
+    g_ptr_array_remove(engine->running, search);
+    g_cond_broadcast(&search->settled);
     g_cond_signal(&engine->wake); /* another may be waiting for the scratch memory */
-    if (task->notice)
-        task->notice(task->notice_context);
+    if (search->notice)
+        search->notice(search->notice_context);
 }
 
 /* Takes the error. */
@@ -42,45 +42,45 @@ static void fail(struct engine *engine, GError *error)
         engine_settle(engine, engine->running->pdata[0]);
 }
 
-static bool has_to_wait(const struct engine *engine, const struct task *task)
+static bool has_to_wait(const struct engine *engine, const struct search *search)
 {
-    return batches_need_setup(&task->batches) && engine->in_setup && engine->in_setup != task &&
-           engine->in_setup->state == TASK_RUNNING;
+    return batches_need_setup(&search->batches) && engine->in_setup && engine->in_setup != search &&
+           engine->in_setup->state == SEARCH_RUNNING;
 }
 
-static struct task *choose(struct engine *engine)
+static struct search *choose(struct engine *engine)
 {
     for (unsigned i = 0; i < engine->running->len; i++) {
-        struct task *task = engine->running->pdata[i];
-        task->seat.ready =
-            flight_is_wanted(task) && !has_to_wait(engine, task) && !task->holding && !task->error;
+        struct search *search = engine->running->pdata[i];
+        search->seat.ready =
+            flight_is_wanted(search) && !has_to_wait(engine, search) && !search->holding && !search->error;
     }
-    return (struct task *)turns_choose(engine->turns);
+    return (struct search *)turns_choose(engine->turns);
 }
 
-static void give_turn(struct engine *engine, struct task *task)
+static void give_turn(struct engine *engine, struct search *search)
 {
     struct flight *flight = &engine->flights[engine->in_flight++];
-    flight_plan(flight, task);
+    flight_plan(flight, search);
     flight->queued = clock_now();
-    task->in_flight++;
-    task->had_turns = true;
-    turns_give(engine->turns, &task->seat, flight->expected_s);
+    search->in_flight++;
+    search->had_turns = true;
+    turns_give(engine->turns, &search->seat, flight->expected_s);
     if (flight->batch.kind == BATCH_SETUP) {
-        if (engine->in_setup && engine->in_setup != task)
+        if (engine->in_setup && engine->in_setup != search)
             engine->in_setup->batches.next_step = 0; /* it was held in the middle, and must begin again */
-        engine->in_setup = batches_amid_setup(&task->batches) ? task : NULL;
+        engine->in_setup = batches_amid_setup(&search->batches) ? search : NULL;
     }
 
     GError *error = NULL;
     g_mutex_unlock(&engine->lock);
-    bool queued = engine->backend->enqueue(task->job, &flight->batch, &error);
+    bool queued = engine->backend->enqueue(search->job, &flight->batch, &error);
     g_mutex_lock(&engine->lock);
     if (!queued)
         fail(engine, error);
 }
 
-static void book_times(struct engine *engine, struct task *owner, const struct outcome *outcome)
+static void book_times(struct engine *engine, struct search *owner, const struct outcome *outcome)
 {
     owner->times.gpu_s += outcome->gpu_s;
     owner->times.gpu_error_s += outcome->gpu_error_s;
@@ -93,19 +93,19 @@ static void book_times(struct engine *engine, struct task *owner, const struct o
     /* What the owner did not get of its own turn went to another process. */
     owner->times.wait_s += outcome->end - outcome->start - outcome->gpu_s;
     for (unsigned i = 0; i < engine->running->len; i++) {
-        struct task *task = engine->running->pdata[i];
-        if (task != owner)
-            task->times.wait_s += fmax(0, outcome->end - fmax(outcome->start, task->admitted));
+        struct search *search = engine->running->pdata[i];
+        if (search != owner)
+            search->times.wait_s += fmax(0, outcome->end - fmax(outcome->start, search->admitted));
     }
 }
 
 static void book_turn(struct engine *engine, const struct flight *flight, const struct outcome *outcome,
                       double busy_s)
 {
-    struct task *task = flight->task;
-    book_times(engine, task, outcome);
-    turns_correct(&task->seat, busy_s - flight->expected_s);
-    *task->shared_costs = task->batches.costs;
+    struct search *search = flight->search;
+    book_times(engine, search, outcome);
+    turns_correct(&search->seat, busy_s - flight->expected_s);
+    *search->shared_costs = search->batches.costs;
     if (engine->duty > 0 && engine->duty < 1) {
         /* Counting from when the turn was due makes up for a late start. */
         double due = fmax(engine->rest_until, outcome->start - BATCHES_TURN_S);
@@ -126,8 +126,8 @@ static void discount_sleep(const struct flight *flight, struct outcome *outcome)
 static void finish_turn(struct engine *engine)
 {
     struct flight flight = engine->flights[0];
-    struct task *task = flight.task;
-    enum sync_mode sync = task->sync;
+    struct search *search = flight.search;
+    enum sync_mode sync = search->sync;
     double wanted_since = engine->wanted_since;
     struct trace *trace = engine->trace;
     struct outcome outcome = {0};
@@ -137,7 +137,7 @@ static void finish_turn(struct engine *engine)
     bool finished = engine->backend->finish(engine->device, sync, &outcome, &error);
     discount_sleep(&flight, &outcome);
     if (finished && trace)
-        trace_turn(trace, task->track, &flight.batch, &outcome, wanted_since);
+        trace_turn(trace, search->track, &flight.batch, &outcome, wanted_since);
     g_mutex_lock(&engine->lock);
 
     double busy_s = fmax(isfinite(outcome.gpu_s) ? outcome.gpu_s : outcome.end - outcome.start, 0);
@@ -149,7 +149,7 @@ static void finish_turn(struct engine *engine)
     memmove(engine->flights, engine->flights + 1, engine->in_flight * sizeof flight);
     book_turn(engine, &flight, &outcome, busy_s);
     flight_clear(&flight);
-    engine_settle(engine, task);
+    engine_settle(engine, search);
 }
 
 static bool has_room(const struct engine *engine)
@@ -172,7 +172,7 @@ static void *give_turns(void *data)
     struct engine *engine = data;
     g_mutex_lock(&engine->lock);
     while (!engine->closing) {
-        struct task *next = has_room(engine) ? choose(engine) : NULL;
+        struct search *next = has_room(engine) ? choose(engine) : NULL;
         if (next && engine->rest_until > 0 && engine->rest_until > clock_now())
             g_cond_wait_until(&engine->wake, &engine->lock,
                               (gint64)ceil(engine->rest_until * G_USEC_PER_SEC));

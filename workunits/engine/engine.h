@@ -1,4 +1,4 @@
-/* An open device, and the thread that gives its tasks their turns. A process has at most one. */
+/* An open device, and the thread that gives its searches their turns. A process has at most one. */
 #pragma once
 
 #include <glib.h>
@@ -16,7 +16,7 @@ struct engine;
  * the process is never replaced. Both arguments must outlive the engine. */
 struct engine *engine_open(const struct options *options, char *const *argv, GError **error);
 
-/* Every task must have been freed. Finishes the trace. */
+/* Every search must have been freed. Finishes the trace. */
 void engine_close(struct engine *engine);
 
 /* Finishes the trace, and leaves the device to the process's exit, which is quicker than engine_close. */

@@ -7,7 +7,7 @@
 #include "workunits/engine/trace.h"
 #include "workunits/engine/turns.h"
 
-/* What a task searches, and where its hits go: a work unit, or the known-answer search. */
+/* What is searched, and where its hits go: a work unit, or the known-answer search. */
 struct work {
     const char *name;
     const struct job_spec *spec;
@@ -20,15 +20,15 @@ struct work {
 };
 
 /* The engine's lock guards all that changes here, and the work's lists. */
-struct task {
-    struct seat seat; /* first, so that a seat is its task */
+struct search {
+    struct seat seat; /* first, so that a seat is its search */
     struct engine *engine;
     struct work work;
     struct job *job;
     struct costs *shared_costs; /* the engine's, for this padded length */
     uint32_t track;             /* in the trace */
 
-    enum task_state state;
+    enum search_state state;
     bool holding;
     enum sync_mode sync;
     GError *error;
@@ -37,10 +37,10 @@ struct task {
     void *notice_context;
 
     struct batches batches;
-    struct sieve *sieve;
+    struct screening *screening;
     bool screens;
     unsigned in_flight;
-    double admitted;    /* when it last became TASK_RUNNING */
+    double admitted;    /* when it last became SEARCH_RUNNING */
     struct times times; /* elapsed_s stops at `admitted` while it runs */
     const char *last_method;
 
@@ -49,7 +49,7 @@ struct task {
 };
 
 struct flight {
-    struct task *task;
+    struct search *search;
     struct batch batch;
     double expected_s, queued;
     GArray *confirmed;      /* the templates of a batch that confirms the screen's contenders, or NULL */
@@ -57,10 +57,10 @@ struct flight {
 };
 
 /* The leading templates whose every hit has been entered: what a checkpoint may claim. */
-uint32_t flight_templates_done(const struct task *task);
-/* Whether the task has a batch to give out. */
-bool flight_is_wanted(const struct task *task);
-void flight_plan(struct flight *flight, struct task *task);
+uint32_t flight_templates_done(const struct search *search);
+/* Whether the search has a batch to give out. */
+bool flight_is_wanted(const struct search *search);
+void flight_plan(struct flight *flight, struct search *search);
 /* Flights land in the order in which they were planned. Fails with ERROR_DEVICE on an impossible hit. */
 bool flight_land(const struct flight *flight, const struct outcome *given, double busy_s, GError **error);
 /* Ends it, landed or not. */
@@ -82,10 +82,10 @@ struct engine {
     GCond wake;
     bool closing;
     GError *failure;
-    GPtrArray *running;  /* struct task */
+    GPtrArray *running;  /* struct search */
     double wanted_since; /* when `running` last ceased to be empty */
     struct turns *turns;
-    struct task *in_setup; /* has the device's scratch memory */
+    struct search *in_setup; /* has the device's scratch memory */
     struct flight flights[BACKEND_QUEUE_DEPTH];
     unsigned in_flight;
     double turn_s, duty, rest_until;
@@ -100,13 +100,13 @@ struct engine *engine_start(const struct backend *backend, const struct device_i
                             struct device_options options, struct trace *trace, GError **error);
 void engine_adopt_trace(struct engine *engine, struct trace *trace);
 
-/* With the lock held: ends a running task's turns, if it has no batch in flight and no reason to go on. */
-void engine_settle(struct engine *engine, struct task *task);
+/* With the lock held: ends a running search's turns, if it has no batch in flight and no reason to go on. */
+void engine_settle(struct engine *engine, struct search *search);
 
-/* Notes what task_verify will need, while the unit still has its series. */
-void verify_begin(struct task *task, const struct workunit *unit);
+/* Notes what search_verify will need, while the unit still has its series. */
+void verify_begin(struct search *search, const struct workunit *unit);
 /* With the lock held. */
-bool verify_is_tainted(const struct task *task);
+bool verify_is_tainted(const struct search *search);
 
 /* `work` is copied, but not what it points to; its spec is needed only during the call. */
-struct task *task_new_for(struct engine *engine, const struct work *work, GError **error);
+struct search *search_new_for(struct engine *engine, const struct work *work, GError **error);

@@ -121,16 +121,16 @@ static int by_level_then_sum(const void *first, const void *second)
 
 static bool run(struct engine *engine, const struct work *work, GError **error)
 {
-    struct task *task = task_new_for(engine, work, error);
-    if (!task)
+    struct search *search = search_new_for(engine, work, error);
+    if (!search)
         return false;
-    task_run(task, &(struct task_settings){.sync = SYNC_BLOCK});
-    bool searched = task_wait(task, INFINITY).state == TASK_SEARCHED;
+    search_run(search, &(struct search_settings){.sync = SYNC_BLOCK});
+    bool searched = search_wait(search, INFINITY).state == SEARCH_FINISHED;
     if (!searched && !engine->failure) /* then its sums overflowed the back end's room */
         error_set(error, ERROR_VALUE, FLOODED);
     else if (!searched)
-        g_propagate_error(error, g_error_copy(task_error(task)));
-    task_free(task);
+        g_propagate_error(error, g_error_copy(search_error(search)));
+    search_free(search);
     return searched;
 }
 

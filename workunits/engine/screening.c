@@ -8,7 +8,7 @@
 #include "workunits/results/toplist.h"
 
 /* GPU time for which contenders may wait. A checkpoint cannot claim them, so a stop loses this much. */
-#define PATIENCE_S 0.5
+#define TIMEOUT_S 0.5
 /* The screen's margin is relative, and holds for sums well above the noise's mean of 1. */
 #define LEAST_THRESHOLD 8
 /* The official ranking is odd where chances underflow, so the cut stays far from there. */
@@ -20,7 +20,7 @@ struct contender {
     bool given;
 };
 
-struct sieve {
+struct screening {
     struct toplist least[BACKEND_LEVELS]; /* what each bin's best sum is at least */
     float cut[BACKEND_LEVELS];
     GArray *contenders; /* by template */
@@ -29,30 +29,31 @@ struct sieve {
     uint32_t screened, screen_from, take_limit, unranked;
 };
 
-struct sieve *sieve_new(bool wants_all)
+struct screening *screening_new(bool wants_all)
 {
-    struct sieve *sieve = g_new0(struct sieve, 1);
-    sieve->contenders = g_array_new(FALSE, FALSE, sizeof(struct contender));
-    sieve->take_limit = BACKEND_BATCH_LIMIT;
-    sieve->wants_all = wants_all;
-    return sieve;
+    struct screening *screening = g_new0(struct screening, 1);
+    screening->contenders = g_array_new(FALSE, FALSE, sizeof(struct contender));
+    screening->take_limit = BACKEND_BATCH_LIMIT;
+    screening->wants_all = wants_all;
+    return screening;
 }
 
-void sieve_free(struct sieve *sieve)
+void screening_free(struct screening *screening)
 {
-    g_array_unref(sieve->contenders);
-    g_free(sieve);
+    g_array_unref(screening->contenders);
+    g_free(screening);
 }
 
-void sieve_raise(const struct sieve *sieve, float thresholds[BACKEND_LEVELS])
+void screening_raise(const struct screening *screening, float thresholds[BACKEND_LEVELS])
 {
     for (uint32_t level = 0; level < BACKEND_LEVELS; level++)
-        thresholds[level] = fmaxf(thresholds[level], sieve->cut[level]);
+        thresholds[level] = fmaxf(thresholds[level], screening->cut[level]);
 }
 
-bool sieve_screens(const struct sieve *sieve, uint32_t first, const float thresholds[BACKEND_LEVELS])
+bool screening_screens(const struct screening *screening, uint32_t first,
+                       const float thresholds[BACKEND_LEVELS])
 {
-    return first >= sieve->screen_from && thresholds[0] >= LEAST_THRESHOLD;
+    return first >= screening->screen_from && thresholds[0] >= LEAST_THRESHOLD;
 }
 
 struct ranked_bin {
@@ -67,12 +68,12 @@ static int by_chance(const void *left, const void *right)
 }
 
 /* The chance of the last bin that the result would hold, or 1 while it has room. */
-static double last_chance(const struct sieve *sieve)
+static double last_chance(const struct screening *screening)
 {
     struct ranked_bin all[BACKEND_LEVELS * TOPLIST_SIZE];
     uint32_t total = 0;
     for (uint32_t level = 0; level < BACKEND_LEVELS; level++) {
-        const struct toplist *list = &sieve->least[level];
+        const struct toplist *list = &screening->least[level];
         for (const struct hit *hit = list->entries; hit < list->entries + list->count; hit++)
             all[total++] = (struct ranked_bin){chance_log(1U << level, hit->sum), hit->bin};
     }
@@ -86,20 +87,22 @@ static double last_chance(const struct sieve *sieve)
     return 1;
 }
 
-static void raise_cut(struct sieve *sieve)
+static void raise_cut(struct screening *screening)
 {
-    sieve->unranked = 0;
-    double chance = fmax(1.01 * last_chance(sieve), LEAST_CHANCE); /* a little more, for ties and rounding */
+    screening->unranked = 0;
+    double chance =
+        fmax(1.01 * last_chance(screening), LEAST_CHANCE); /* a little more, for ties and rounding */
     for (uint32_t level = 0; level < BACKEND_LEVELS; level++) {
         float common = chance < 1 ? chance_threshold(1U << level, (float)chance) : 0;
-        sieve->cut[level] = fmaxf(sieve->cut[level], fmaxf(common, toplist_threshold(&sieve->least[level])));
+        screening->cut[level] =
+            fmaxf(screening->cut[level], fmaxf(common, toplist_threshold(&screening->least[level])));
     }
 }
 
-static bool can_matter(const struct sieve *sieve, const struct hit *hit, const float *thresholds)
+static bool can_matter(const struct screening *screening, const struct hit *hit, const float *thresholds)
 {
-    const struct toplist *list = &sieve->least[hit->level];
-    if (hit->sum <= fmaxf(thresholds[hit->level], sieve->cut[hit->level]))
+    const struct toplist *list = &screening->least[hit->level];
+    if (hit->sum <= fmaxf(thresholds[hit->level], screening->cut[hit->level]))
         return false;
     for (const struct hit *better = list->entries; better < list->entries + list->count; better++) {
         if (better->bin == hit->bin)
@@ -115,23 +118,23 @@ static int by_template(const void *left, const void *right)
 }
 
 /* Returns how many templates are left. */
-static uint32_t prune(struct sieve *sieve, const float *thresholds)
+static uint32_t prune(struct screening *screening, const float *thresholds)
 {
-    g_array_sort(sieve->contenders, by_template);
-    struct contender *all = (struct contender *)sieve->contenders->data;
+    g_array_sort(screening->contenders, by_template);
+    struct contender *all = (struct contender *)screening->contenders->data;
     uint32_t kept = 0, templates = 0;
-    for (uint32_t i = 0; i < sieve->contenders->len; i++) {
-        if (!all[i].given && !can_matter(sieve, &all[i].hit, thresholds))
+    for (uint32_t i = 0; i < screening->contenders->len; i++) {
+        if (!all[i].given && !can_matter(screening, &all[i].hit, thresholds))
             continue;
         templates += kept == 0 || all[kept - 1].hit.template_index != all[i].hit.template_index;
         all[kept++] = all[i];
     }
-    g_array_set_size(sieve->contenders, kept);
+    g_array_set_size(screening->contenders, kept);
     return templates;
 }
 
-void sieve_enter(struct sieve *sieve, const struct batch *batch, const struct outcome *outcome,
-                 const float thresholds[BACKEND_LEVELS])
+void screening_enter(struct screening *screening, const struct batch *batch, const struct outcome *outcome,
+                     const float thresholds[BACKEND_LEVELS])
 {
     bool screened = batch->kind == BATCH_SCREEN;
     /* Nothing that a doubtful template shows is a bound. */
@@ -148,64 +151,65 @@ void sieve_enter(struct sieve *sieve, const struct batch *batch, const struct ou
         if (screened && !outcome->overflowed) {
             struct contender contender = {hit};
             contender.hit.sum /= 1 - BACKEND_SCREEN_MARGIN;
-            g_array_append_val(sieve->contenders, contender);
+            g_array_append_val(screening->contenders, contender);
         }
         hit.sum /= screened ? 1 + BACKEND_SCREEN_MARGIN : 1;
         if (!screened || !doubtful[hit.template_index - batch->first])
-            toplist_enter(&sieve->least[hit.level], &hit);
+            toplist_enter(&screening->least[hit.level], &hit);
     }
     /* A few more hits hardly move the cut, and ranking them all costs more than anything else here. */
-    sieve->unranked += outcome->hit_count;
-    if (!sieve->wants_all && (sieve->unranked >= RESULT_SIZE / 2 || outcome->overflowed))
-        raise_cut(sieve);
-    uint32_t open = prune(sieve, thresholds);
+    screening->unranked += outcome->hit_count;
+    if (!screening->wants_all && (screening->unranked >= RESULT_SIZE / 2 || outcome->overflowed))
+        raise_cut(screening);
+    uint32_t open = prune(screening, thresholds);
     if (screened) {
-        sieve->screened += batch->count;
-        sieve->waited_s += outcome->gpu_s;
+        screening->screened += batch->count;
+        screening->waited_s += outcome->gpu_s;
         /* Where most templates must be searched twice, the screen only costs. It gets another try later. */
         if (outcome->overflowed || 2 * doubts > batch->count ||
-            (sieve->waited_s >= PATIENCE_S && 2 * open > sieve->screened))
-            sieve->screen_from = 2 * (batch->first + batch->count) + LEAST_PAUSE;
+            (screening->waited_s >= TIMEOUT_S && 2 * open > screening->screened))
+            screening->screen_from = 2 * (batch->first + batch->count) + LEAST_PAUSE;
     } else if (open) {
-        sieve->waited_s += outcome->gpu_s;
+        screening->waited_s += outcome->gpu_s;
     }
     if (open == 0)
-        sieve->waited_s = sieve->screened = 0;
+        screening->waited_s = screening->screened = 0;
 }
 
-bool sieve_confirms(const struct sieve *sieve, bool nothing_else)
+bool screening_confirms(const struct screening *screening, bool nothing_else)
 {
-    for (guint i = 0; (nothing_else || sieve->waited_s >= PATIENCE_S) && i < sieve->contenders->len; i++) {
-        if (!g_array_index(sieve->contenders, struct contender, i).given)
+    for (guint i = 0; (nothing_else || screening->waited_s >= TIMEOUT_S) && i < screening->contenders->len;
+         i++) {
+        if (!g_array_index(screening->contenders, struct contender, i).given)
             return true;
     }
     return false;
 }
 
-GArray *sieve_take(struct sieve *sieve, uint32_t most)
+GArray *screening_take(struct screening *screening, uint32_t most)
 {
     GArray *templates = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    for (guint i = 0; i < sieve->contenders->len; i++) {
-        struct contender *contender = &g_array_index(sieve->contenders, struct contender, i);
+    for (guint i = 0; i < screening->contenders->len; i++) {
+        struct contender *contender = &g_array_index(screening->contenders, struct contender, i);
         uint32_t index = contender->hit.template_index;
         if (contender->given)
             continue;
         if (templates->len == 0 || g_array_index(templates, uint32_t, templates->len - 1) != index) {
-            if (templates->len == MIN(most, sieve->take_limit))
+            if (templates->len == MIN(most, screening->take_limit))
                 return templates;
             g_array_append_val(templates, index);
         }
         contender->given = true;
     }
-    sieve->waited_s = sieve->screened = 0;
+    screening->waited_s = screening->screened = 0;
     return templates;
 }
 
-void sieve_return(struct sieve *sieve, const GArray *templates, bool overflowed)
+void screening_return(struct screening *screening, const GArray *templates, bool overflowed)
 {
-    struct contender *all = (struct contender *)sieve->contenders->data;
+    struct contender *all = (struct contender *)screening->contenders->data;
     uint32_t kept = 0, next = 0;
-    for (uint32_t i = 0; i < sieve->contenders->len; i++) {
+    for (uint32_t i = 0; i < screening->contenders->len; i++) {
         while (next < templates->len && g_array_index(templates, uint32_t, next) < all[i].hit.template_index)
             next++;
         bool returned =
@@ -214,13 +218,14 @@ void sieve_return(struct sieve *sieve, const GArray *templates, bool overflowed)
         if (overflowed || !returned)
             all[kept++] = all[i];
     }
-    g_array_set_size(sieve->contenders, kept);
-    sieve->take_limit =
-        overflowed ? MAX(templates->len / 4, 1) : MIN(2 * sieve->take_limit, BACKEND_BATCH_LIMIT);
+    g_array_set_size(screening->contenders, kept);
+    screening->take_limit =
+        overflowed ? MAX(templates->len / 4, 1) : MIN(2 * screening->take_limit, BACKEND_BATCH_LIMIT);
 }
 
-uint32_t sieve_first_open(const struct sieve *sieve)
+uint32_t screening_first_open(const struct screening *screening)
 {
-    return sieve->contenders->len ? g_array_index(sieve->contenders, struct contender, 0).hit.template_index
-                                  : UINT32_MAX;
+    return screening->contenders->len
+               ? g_array_index(screening->contenders, struct contender, 0).hit.template_index
+               : UINT32_MAX;
 }

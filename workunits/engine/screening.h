@@ -1,4 +1,4 @@
-/* Decides which of a task's templates need searching in float32, from what the half-precision screen saw.
+/* Decides which of a search's templates need searching in float32, from what the half-precision screen saw.
  *
  * A screened sum brackets the true one. The lower ends raise the thresholds; a template whose upper end still
  * passes them is a contender, and is searched again exactly. Only exact sums reach the result. Confirming is
@@ -7,30 +7,31 @@
 
 #include "backends/backend.h"
 
-struct sieve;
+struct screening;
 
 /* With `wants_all`, thresholds never rise. */
-struct sieve *sieve_new(bool wants_all);
-void sieve_free(struct sieve *sieve);
+struct screening *screening_new(bool wants_all);
+void screening_free(struct screening *screening);
 
 /* Raises the work's own thresholds to where a sum can still be among the hundred best bins of all levels. */
-void sieve_raise(const struct sieve *sieve, float thresholds[BACKEND_LEVELS]);
+void screening_raise(const struct screening *screening, float thresholds[BACKEND_LEVELS]);
 
 /* Whether a batch from template `first` on, with these thresholds, is worth screening. */
-bool sieve_screens(const struct sieve *sieve, uint32_t first, const float thresholds[BACKEND_LEVELS]);
+bool screening_screens(const struct screening *screening, uint32_t first,
+                       const float thresholds[BACKEND_LEVELS]);
 
 /* Takes the outcome of any batch of templates; `thresholds` are the work's own. */
-void sieve_enter(struct sieve *sieve, const struct batch *batch, const struct outcome *outcome,
-                 const float thresholds[BACKEND_LEVELS]);
+void screening_enter(struct screening *screening, const struct batch *batch, const struct outcome *outcome,
+                     const float thresholds[BACKEND_LEVELS]);
 
 /* Whether contenders should be confirmed now. They all are once `nothing_else` is left to give out. */
-bool sieve_confirms(const struct sieve *sieve, bool nothing_else);
+bool screening_confirms(const struct screening *screening, bool nothing_else);
 
 /* Gives out at most `most` contenders, as template numbers; the caller frees the array. */
-GArray *sieve_take(struct sieve *sieve, uint32_t most);
+GArray *screening_take(struct screening *screening, uint32_t most);
 
 /* Those templates have been searched exactly, or if that overflowed, must be given out again. */
-void sieve_return(struct sieve *sieve, const GArray *templates, bool overflowed);
+void screening_return(struct screening *screening, const GArray *templates, bool overflowed);
 
 /* The first template that is still to be confirmed, or UINT32_MAX. */
-uint32_t sieve_first_open(const struct sieve *sieve);
+uint32_t screening_first_open(const struct screening *screening);

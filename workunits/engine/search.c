@@ -13,29 +13,29 @@ static struct costs *costs_for(struct engine *engine, uint32_t padded)
     return costs;
 }
 
-struct task *task_new_for(struct engine *engine, const struct work *work, GError **error)
+struct search *search_new_for(struct engine *engine, const struct work *work, GError **error)
 {
     double start = clock_now();
     struct job *job = engine->backend->job_create(engine->device, work->spec, error);
     if (!job)
         return NULL;
-    struct task *task = g_new0(struct task, 1);
-    task->engine = engine;
-    task->work = *work;
-    task->job = job;
-    task->sieve = sieve_new(work->wants_all);
-    task->screens = engine->backend->job_screens && engine->backend->job_screens(job);
-    task->times.energy_j = NAN;
-    g_cond_init(&task->settled);
+    struct search *search = g_new0(struct search, 1);
+    search->engine = engine;
+    search->work = *work;
+    search->job = job;
+    search->screening = screening_new(work->wants_all);
+    search->screens = engine->backend->job_screens && engine->backend->job_screens(job);
+    search->times.energy_j = NAN;
+    g_cond_init(&search->settled);
     if (engine->trace)
-        task->track = trace_task(engine->trace, work->name, start, clock_now());
+        search->track = trace_search(engine->trace, work->name, start, clock_now());
 
     g_mutex_lock(&engine->lock);
-    task->shared_costs = costs_for(engine, work->spec->padded);
-    task->batches =
-        batches_begin(engine->backend->job_setup_steps(job), work->templates, work->done, task->shared_costs);
+    search->shared_costs = costs_for(engine, work->spec->padded);
+    search->batches = batches_begin(engine->backend->job_setup_steps(job), work->templates, work->done,
+                                    search->shared_costs);
     g_mutex_unlock(&engine->lock);
-    return task;
+    return search;
 }
 
 static void unit_thresholds(void *unit, float thresholds[BACKEND_LEVELS])
@@ -48,7 +48,7 @@ static bool unit_enter(void *unit, const struct hit *hits, uint32_t count, GErro
     return workunit_enter(unit, hits, count, error);
 }
 
-struct task *task_new(struct engine *engine, struct workunit *unit, GError **error)
+struct search *search_new(struct engine *engine, struct workunit *unit, GError **error)
 {
     struct work work = {
         .name = workunit_name(unit),
@@ -62,126 +62,127 @@ struct task *task_new(struct engine *engine, struct workunit *unit, GError **err
     };
     if (!workunit_fits(unit, engine_device(engine), error))
         return NULL;
-    struct task *task = task_new_for(engine, &work, error);
-    if (!task) {
+    struct search *search = search_new_for(engine, &work, error);
+    if (!search) {
         workunit_explain(unit, error);
         return NULL;
     }
-    verify_begin(task, unit);
+    verify_begin(search, unit);
     workunit_drop_series(unit);
-    return task;
+    return search;
 }
 
-void task_free(struct task *task)
+void search_free(struct search *search)
 {
-    struct engine *engine = task->engine;
-    task_hold(task);
-    task_wait(task, INFINITY);
+    struct engine *engine = search->engine;
+    search_hold(search);
+    search_wait(search, INFINITY);
 
     g_mutex_lock(&engine->lock);
     bool usable = !engine->failure;
-    if (engine->in_setup == task) {
+    if (engine->in_setup == search) {
         engine->in_setup = NULL;
         g_cond_signal(&engine->wake);
     }
     g_mutex_unlock(&engine->lock);
 
     if (usable) /* a failed device may only be closed */
-        engine->backend->job_destroy(task->job);
-    sieve_free(task->sieve);
-    g_clear_pointer(&task->inherited, g_array_unref);
-    g_clear_error(&task->error);
-    g_cond_clear(&task->settled);
-    g_free(task);
+        engine->backend->job_destroy(search->job);
+    screening_free(search->screening);
+    g_clear_pointer(&search->inherited, g_array_unref);
+    g_clear_error(&search->error);
+    g_cond_clear(&search->settled);
+    g_free(search);
 }
 
-void task_set_notice(struct task *task, void (*notice)(void *context), void *context)
+void search_set_notice(struct search *search, void (*notice)(void *context), void *context)
 {
-    task->notice = notice;
-    task->notice_context = context;
+    search->notice = notice;
+    search->notice_context = context;
 }
 
-static void admit(struct engine *engine, struct task *task)
+static void admit(struct engine *engine, struct search *search)
 {
-    task->state = TASK_RUNNING;
-    task->admitted = clock_now();
+    search->state = SEARCH_RUNNING;
+    search->admitted = clock_now();
     if (engine->running->len == 0)
-        engine->wanted_since = task->admitted;
-    g_ptr_array_add(engine->running, task);
+        engine->wanted_since = search->admitted;
+    g_ptr_array_add(engine->running, search);
     /* It may have been prepared long ago, before anything was known of its length. */
-    if (task->batches.next_step == 0)
-        task->batches = batches_begin(task->batches.steps, task->batches.templates, task->batches.done,
-                                      task->shared_costs);
-    task->batches.turn_s = engine->turn_s;
+    if (search->batches.next_step == 0)
+        search->batches = batches_begin(search->batches.steps, search->batches.templates,
+                                        search->batches.done, search->shared_costs);
+    search->batches.turn_s = engine->turn_s;
 }
 
-void task_run(struct task *task, const struct task_settings *settings)
+void search_run(struct search *search, const struct search_settings *settings)
 {
-    struct engine *engine = task->engine;
+    struct engine *engine = search->engine;
     g_mutex_lock(&engine->lock);
-    if (task->state == TASK_HELD)
-        admit(engine, task);
-    if (task->state == TASK_RUNNING) {
-        task->holding = false;
-        task->sync = settings->sync;
-        turns_join(engine->turns, &task->seat, settings->group ? settings->group : "",
+    if (search->state == SEARCH_HELD)
+        admit(engine, search);
+    if (search->state == SEARCH_RUNNING) {
+        search->holding = false;
+        search->sync = settings->sync;
+        turns_join(engine->turns, &search->seat, settings->group ? settings->group : "",
                    settings->weight > 0 ? settings->weight : 1);
-        engine_settle(engine, task);
+        engine_settle(engine, search);
         g_cond_signal(&engine->wake);
     }
     g_mutex_unlock(&engine->lock);
 }
 
-void task_hold(struct task *task)
+void search_hold(struct search *search)
 {
-    g_mutex_lock(&task->engine->lock);
-    task->holding = true;
-    engine_settle(task->engine, task);
-    g_mutex_unlock(&task->engine->lock);
+    g_mutex_lock(&search->engine->lock);
+    search->holding = true;
+    engine_settle(search->engine, search);
+    g_mutex_unlock(&search->engine->lock);
 }
 
-static struct task_status read_status(const struct task *task)
+static struct search_status read_status(const struct search *search)
 {
-    struct task_status status = {
-        .state = task->state, .done = flight_templates_done(task), .times = task->times};
+    struct search_status status = {
+        .state = search->state, .done = flight_templates_done(search), .times = search->times};
     struct times *times = &status.times;
-    if (task->state == TASK_RUNNING)
-        times->elapsed_s += clock_now() - task->admitted;
+    if (search->state == SEARCH_RUNNING)
+        times->elapsed_s += clock_now() - search->admitted;
     /* The device's clock and ours differ a little. */
     if (isfinite(times->wait_s))
         times->wait_s = fmax(0, fmin(times->wait_s, times->elapsed_s - times->gpu_s));
     return status;
 }
 
-struct task_status task_wait(struct task *task, double seconds)
+struct search_status search_wait(struct search *search, double seconds)
 {
-    GMutex *lock = &task->engine->lock;
+    GMutex *lock = &search->engine->lock;
     gint64 deadline = g_get_monotonic_time() + (gint64)(fmin(seconds, 1e9) * G_USEC_PER_SEC);
     g_mutex_lock(lock);
-    while (seconds > 0 && task->state == TASK_RUNNING && g_cond_wait_until(&task->settled, lock, deadline))
+    while (seconds > 0 && search->state == SEARCH_RUNNING &&
+           g_cond_wait_until(&search->settled, lock, deadline))
         continue;
-    struct task_status status = read_status(task);
+    struct search_status status = read_status(search);
     g_mutex_unlock(lock);
     return status;
 }
 
-GBytes *task_snapshot(struct task *task, const struct times *times)
+GBytes *search_snapshot(struct search *search, const struct times *times)
 {
-    g_mutex_lock(&task->engine->lock);
+    g_mutex_lock(&search->engine->lock);
     /* One template is left open until the check, so that whoever goes on makes the series and checks. */
-    uint32_t done = MIN(flight_templates_done(task), task->work.templates - task->unverified);
-    GBytes *snapshot = verify_is_tainted(task) ? workunit_blank_snapshot(task->work.lists, times)
-                                               : workunit_snapshot(task->work.lists, done, times);
-    g_mutex_unlock(&task->engine->lock);
+    uint32_t done = MIN(flight_templates_done(search), search->work.templates - search->unverified);
+    GBytes *snapshot = verify_is_tainted(search) ? workunit_blank_snapshot(search->work.lists, times)
+                                                 : workunit_snapshot(search->work.lists, done, times);
+    g_mutex_unlock(&search->engine->lock);
     return snapshot;
 }
 
-const GError *task_error(const struct task *task)
+const GError *search_error(const struct search *search)
 {
-    return task->error ? task->error : task->engine->failure;
+    return search->error ? search->error : search->engine->failure;
 }
 
-const char *task_method(const struct task *task)
+const char *search_method(const struct search *search)
 {
-    return task->screens ? "screened" : task->engine->backend->job_method(task->job);
+    return search->screens ? "screened" : search->engine->backend->job_method(search->job);
 }

@@ -106,7 +106,7 @@ void trace_begin(struct trace *trace, const char *device, const char *backend)
     write_name(trace, "process_name", 0, title);
 }
 
-uint32_t trace_task(struct trace *trace, const char *name, double start, double end)
+uint32_t trace_search(struct trace *trace, const char *name, double start, double end)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&trace->lock);
     if (!recording(trace))

@@ -18,12 +18,12 @@ void trace_end(struct trace *trace);
 /* Ends it, if need be. */
 void trace_free(struct trace *trace);
 
-/* Makes a track for a task, and shows the time that its planning took. */
-uint32_t trace_task(struct trace *trace, const char *name, double start, double end);
+/* Makes a track for a search, and shows the time that its planning took. */
+uint32_t trace_search(struct trace *trace, const char *name, double start, double end);
 
 /* For device_options.trace. */
 void trace_span(void *context, const char *kind, const char *name, uint32_t lane, double start, double end);
 
-/* A turn, after its spans, and the gap before it. No task wanted the device before `wanted_since`. */
+/* A turn, after its spans, and the gap before it. No search wanted the device before `wanted_since`. */
 void trace_turn(struct trace *trace, uint32_t track, const struct batch *batch, const struct outcome *outcome,
                 double wanted_since);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Between one task's end and its successor's start, a group misses some turns. It may make up this much. */
+/* Between one search's end and its successor's start, a group misses some turns. It may make up this much. */
 #define CREDIT_S 0.25
 
 struct turn_group {
@@ -96,7 +96,7 @@ void turns_leave(struct turns *turns, struct seat *seat)
     seat->group->seats--;
     seat->group = NULL;
 
-    /* An empty group is remembered until it is far behind, or a stream of short tasks would escape its
+    /* An empty group is remembered until it is far behind, or a stream of short searches would escape its
      * weight. */
     double least = least_time(turns);
     for (unsigned i = turns->groups->len; i-- > 0;) {

@@ -7,7 +7,7 @@
 
 struct turns;
 
-/* A task's place. The caller owns it, zeroes it, and sets only `ready`. */
+/* A search's place. The caller owns it, zeroes it, and sets only `ready`. */
 struct seat {
     bool ready; /* it has a batch that could start now */
     struct turn_group *group;

@@ -1,4 +1,4 @@
-/* Chooses what of a searched task is checked on the host, and draws the consequences. */
+/* Chooses what of a finished search is checked on the host, and draws the consequences. */
 #include <string.h>
 
 #include "common/clock.h"
@@ -19,28 +19,28 @@ static bool is_rechecked(const struct engine *engine)
     return strcmp(engine->backend->name, "cpu") != 0;
 }
 
-void verify_begin(struct task *task, const struct workunit *unit)
+void verify_begin(struct search *search, const struct workunit *unit)
 {
-    task->unverified = is_rechecked(task->engine) && task->work.done < task->work.templates;
-    task->whitens_noise = recheck_suits_whitening(workunit_spec(unit));
-    task->inherited = workunit_hits(unit);
+    search->unverified = is_rechecked(search->engine) && search->work.done < search->work.templates;
+    search->whitens_noise = recheck_suits_whitening(workunit_spec(unit));
+    search->inherited = workunit_hits(unit);
 }
 
-bool verify_is_tainted(const struct task *task)
+bool verify_is_tainted(const struct search *search)
 {
-    return task->tainted || (task->engine->miscomputes && task->had_turns);
+    return search->tainted || (search->engine->miscomputes && search->had_turns);
 }
 
-bool task_is_tainted(struct task *task)
+bool search_is_tainted(struct search *search)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&task->engine->lock);
-    return verify_is_tainted(task);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&search->engine->lock);
+    return verify_is_tainted(search);
 }
 
-static bool is_inherited(const struct task *task, const struct hit *hit)
+static bool is_inherited(const struct search *search, const struct hit *hit)
 {
-    for (unsigned i = 0; i < task->inherited->len; i++) {
-        const struct hit *old = &g_array_index(task->inherited, struct hit, i);
+    for (unsigned i = 0; i < search->inherited->len; i++) {
+        const struct hit *old = &g_array_index(search->inherited, struct hit, i);
         if (old->level == hit->level && old->bin == hit->bin && old->sum == hit->sum)
             return true;
     }
@@ -58,9 +58,9 @@ static int by_chance(const void *left, const void *right)
     return (a->log_chance > b->log_chance) - (a->log_chance < b->log_chance);
 }
 
-static GArray *rank(const struct task *task)
+static GArray *rank(const struct search *search)
 {
-    g_autoptr(GArray) hits = workunit_hits(task->work.lists);
+    g_autoptr(GArray) hits = workunit_hits(search->work.lists);
     GArray *suspects = g_array_sized_new(FALSE, FALSE, sizeof(struct suspect), hits->len);
     for (unsigned i = 0; i < hits->len; i++) {
         struct suspect suspect = {g_array_index(hits, struct hit, i)};
@@ -72,13 +72,13 @@ static GArray *rank(const struct task *task)
 }
 
 /* The best that this device found, the best that the checkpoint held, and some of the leading others. */
-static GArray *choose_hits(const struct task *task, uint32_t samples)
+static GArray *choose_hits(const struct search *search, uint32_t samples)
 {
-    g_autoptr(GArray) suspects = rank(task);
+    g_autoptr(GArray) suspects = rank(search);
     GArray *chosen = g_array_new(FALSE, FALSE, sizeof(struct hit));
     for (int inherited = 0; inherited < 2; inherited++) {
         for (unsigned i = 0; i < suspects->len; i++) {
-            if (is_inherited(task, &g_array_index(suspects, struct suspect, i).hit) == inherited) {
+            if (is_inherited(search, &g_array_index(suspects, struct suspect, i).hit) == inherited) {
                 g_array_append_val(chosen, g_array_index(suspects, struct suspect, i).hit);
                 g_array_remove_index(suspects, i);
                 break;
@@ -86,7 +86,7 @@ static GArray *choose_hits(const struct task *task, uint32_t samples)
         }
     }
     /* The draw that is left over is taken by chance, so that the fastest card too has some. */
-    double draws = fmin(task->times.gpu_s / (GPU_S_PER_DRAW * samples), DRAW_LIMIT) + g_random_double();
+    double draws = fmin(search->times.gpu_s / (GPU_S_PER_DRAW * samples), DRAW_LIMIT) + g_random_double();
     for (unsigned left = (unsigned)draws; left > 0 && suspects->len > 0; left--) {
         unsigned i = (unsigned)g_random_int_range(0, (int)MIN(suspects->len, RESULT_SIZE));
         g_array_append_val(chosen, g_array_index(suspects, struct suspect, i).hit);
@@ -95,24 +95,24 @@ static GArray *choose_hits(const struct task *task, uint32_t samples)
     return chosen;
 }
 
-static enum task_verdict judge(const struct task *task, const float *series, GError **error)
+static enum search_verdict judge(const struct search *search, const float *series, GError **error)
 {
-    const struct job_spec *spec = workunit_spec(task->work.lists);
+    const struct job_spec *spec = workunit_spec(search->work.lists);
     struct recheck recheck = {spec, series, tones_moments(spec, series)};
-    if (task->whitens_noise && !recheck_whitening(&recheck, error))
-        return TASK_MISCOMPUTED;
+    if (search->whitens_noise && !recheck_whitening(&recheck, error))
+        return SEARCH_MISCOMPUTED;
     if (!isfinite(recheck.moments.power))
-        return TASK_SOUND; /* the input is beyond what a float can square, and nothing can be compared */
-    g_autoptr(GArray) hits = choose_hits(task, spec->samples);
+        return SEARCH_SOUND; /* the input is beyond what a float can square, and nothing can be compared */
+    g_autoptr(GArray) hits = choose_hits(search, spec->samples);
     for (unsigned i = 0; i < hits->len; i++) {
         const struct hit *hit = &g_array_index(hits, struct hit, i);
-        bool inherited = is_inherited(task, hit);
-        if (!recheck_hit(&recheck, hit, &task->work.orbits[hit->template_index], inherited ? NULL : error))
-            return inherited ? TASK_MISLED : TASK_MISCOMPUTED;
+        bool inherited = is_inherited(search, hit);
+        if (!recheck_hit(&recheck, hit, &search->work.orbits[hit->template_index], inherited ? NULL : error))
+            return inherited ? SEARCH_MISLED : SEARCH_MISCOMPUTED;
     }
-    log_debug("%s: %u candidates hold on the processor; the mean power is %.4f", task->work.name, hits->len,
+    log_debug("%s: %u candidates hold on the processor; the mean power is %.4f", search->work.name, hits->len,
               recheck.moments.power);
-    return TASK_SOUND;
+    return SEARCH_SOUND;
 }
 
 /* Fresh pages would cost more than the check itself, so the engine keeps one buffer. */
@@ -124,50 +124,51 @@ static GArray *swap_spare(struct engine *engine, GArray *buffer)
     return spare;
 }
 
-static enum task_verdict read_and_judge(struct task *task, GError **error)
+static enum search_verdict read_and_judge(struct search *search, GError **error)
 {
-    struct engine *engine = task->engine;
+    struct engine *engine = search->engine;
     double cpu_before = clock_thread_cpu();
     GArray *buffer = swap_spare(engine, NULL);
     buffer = g_array_set_size(buffer ? buffer : g_array_new(FALSE, FALSE, sizeof(float)),
-                              workunit_spec(task->work.lists)->samples);
+                              workunit_spec(search->work.lists)->samples);
     float *series = (void *)buffer->data;
-    enum task_verdict verdict =
-        engine->backend->read_series(task->job, series, error) ? judge(task, series, error) : TASK_UNCHECKED;
+    enum search_verdict verdict = engine->backend->read_series(search->job, series, error)
+                                      ? judge(search, series, error)
+                                      : SEARCH_UNCHECKED;
     g_autoptr(GArray) surplus G_GNUC_UNUSED = swap_spare(engine, buffer);
-    log_debug("%s: the recheck took %.1f ms of processor time", task->work.name,
+    log_debug("%s: the recheck took %.1f ms of processor time", search->work.name,
               1e3 * (clock_thread_cpu() - cpu_before));
     return verdict;
 }
 
-static enum task_verdict verdict_on_device(struct engine *engine, GError **error)
+static enum search_verdict verdict_on_device(struct engine *engine, GError **error)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&engine->lock);
     if (engine->miscomputes) {
         error_set(error, ERROR_DEVICE, "it has miscomputed another task");
-        return TASK_MISCOMPUTED;
+        return SEARCH_MISCOMPUTED;
     }
-    return TASK_SOUND;
+    return SEARCH_SOUND;
 }
 
-enum task_verdict task_verify(struct task *task, GError **error)
+enum search_verdict search_verify(struct search *search, GError **error)
 {
-    struct engine *engine = task->engine;
-    if (!task->unverified)
-        return TASK_SOUND;
-    enum task_verdict verdict = read_and_judge(task, error);
-    if (verdict == TASK_SOUND)
+    struct engine *engine = search->engine;
+    if (!search->unverified)
+        return SEARCH_SOUND;
+    enum search_verdict verdict = read_and_judge(search, error);
+    if (verdict == SEARCH_SOUND)
         verdict = verdict_on_device(engine, error);
-    if (verdict == TASK_MISLED)
+    if (verdict == SEARCH_MISLED)
         log_warning("%s: its checkpoint holds a wrong candidate, so it starts from the beginning",
-                    task->work.name);
+                    search->work.name);
 
     g_mutex_lock(&engine->lock);
-    task->unverified = verdict != TASK_SOUND;
-    task->tainted = verdict == TASK_MISLED || verdict == TASK_MISCOMPUTED;
-    engine->miscomputes |= verdict == TASK_MISCOMPUTED;
+    search->unverified = verdict != SEARCH_SOUND;
+    search->tainted = verdict == SEARCH_MISLED || verdict == SEARCH_MISCOMPUTED;
+    engine->miscomputes |= verdict == SEARCH_MISCOMPUTED;
     g_mutex_unlock(&engine->lock);
-    if (task->tainted)
-        workunit_discard_checkpoint(task->work.lists);
+    if (search->tainted)
+        workunit_discard_checkpoint(search->work.lists);
     return verdict;
 }

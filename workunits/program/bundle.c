@@ -19,7 +19,7 @@
 struct bundle {
     const struct options *options;
     char *const *argv;
-    struct face *face;
+    struct frontend *frontend;
     struct engine *engine; /* opened once an input has been read, so that bad input is refused quickly */
     struct record record;  /* its times leave out the present task */
     double cpu_mark;       /* processor time that the record has, or that an earlier process has counted */
@@ -29,8 +29,8 @@ struct bundle {
 
     unsigned pair;
     struct workunit *unit;
-    struct task *task;
-    struct task_status status;
+    struct search *search;
+    struct search_status status;
 };
 
 static int device_exit_code(const struct options *options)
@@ -42,13 +42,13 @@ static int device_exit_code(const struct options *options)
 
 static void limit_time(const struct bundle *bundle, const char *what)
 {
-    patience_begin(what, bundle->options->startup_s, device_exit_code(bundle->options));
+    watchdog_begin(what, bundle->options->startup_s, device_exit_code(bundle->options));
 }
 
 static void make_room(const struct bundle *bundle)
 {
-    if (bundle->face->make_room)
-        bundle->face->make_room(bundle->face);
+    if (bundle->frontend->make_room)
+        bundle->frontend->make_room(bundle->frontend);
 }
 
 static struct times times_so_far(const struct bundle *bundle)
@@ -63,8 +63,8 @@ static struct times times_so_far(const struct bundle *bundle)
 static GBytes *take_snapshot(const struct bundle *bundle)
 {
     struct times times = times_so_far(bundle);
-    return bundle->task ? task_snapshot(bundle->task, &times)
-                        : workunit_snapshot(bundle->unit, bundle->status.done, &times);
+    return bundle->search ? search_snapshot(bundle->search, &times)
+                          : workunit_snapshot(bundle->unit, bundle->status.done, &times);
 }
 
 /* A checkpoint that cannot be written is no reason to give up what it would have saved. */
@@ -73,7 +73,7 @@ static void save(struct bundle *bundle)
     g_autoptr(GBytes) snapshot = take_snapshot(bundle);
     g_autoptr(GError) error = NULL;
     if (workunit_save(bundle->unit, snapshot, &error)) {
-        bundle->face->checkpointed(bundle->face);
+        bundle->frontend->checkpointed(bundle->frontend);
     } else if (!bundle->save_failed) {
         make_room(bundle);
         log_warning("%s", error->message);
@@ -99,17 +99,17 @@ static enum bundle_end fall_back(struct bundle *bundle, const GError *cause)
     return BUNDLE_FAILED;
 }
 
-static enum face_request poll_face(struct bundle *bundle)
+static enum frontend_request poll_frontend(struct bundle *bundle)
 {
     double part = (double)bundle->status.done / MAX(workunit_template_count(bundle->unit), 1);
-    enum face_request request =
-        bundle->face->poll(bundle->face, (bundle->pair + part) / bundle->options->inputs->len);
-    return stop_is_requested() ? FACE_STOP : request;
+    enum frontend_request request =
+        bundle->frontend->poll(bundle->frontend, (bundle->pair + part) / bundle->options->inputs->len);
+    return stop_is_requested() ? FRONTEND_STOP : request;
 }
 
-static bool stands_still(const struct task_status *before, const struct task_status *now)
+static bool stands_still(const struct search_status *before, const struct search_status *now)
 {
-    return now->state == TASK_RUNNING && now->done == before->done &&
+    return now->state == SEARCH_RUNNING && now->done == before->done &&
            !(now->times.gpu_s > before->times.gpu_s);
 }
 
@@ -118,52 +118,52 @@ static bool supervise(struct bundle *bundle, GError **error)
 {
     /* Counted, not timed, so that a process that was stopped or asleep sees no stall. */
     unsigned idle_polls = 0;
-    struct task_settings settings = {.sync = bundle->options->spin ? SYNC_SPIN : SYNC_BLOCK};
-    for (enum face_request last = FACE_SUSPEND;;) {
-        enum face_request request = poll_face(bundle);
-        if (request != last && request == FACE_GO_ON)
-            task_run(bundle->task, &settings);
-        else if (request != last && last == FACE_GO_ON)
-            task_hold(bundle->task);
+    struct search_settings settings = {.sync = bundle->options->spin ? SYNC_SPIN : SYNC_BLOCK};
+    for (enum frontend_request last = FRONTEND_SUSPEND;;) {
+        enum frontend_request request = poll_frontend(bundle);
+        if (request != last && request == FRONTEND_GO_ON)
+            search_run(bundle->search, &settings);
+        else if (request != last && last == FRONTEND_GO_ON)
+            search_hold(bundle->search);
         last = request;
 
-        struct task_status before = bundle->status;
-        bundle->status = task_wait(bundle->task, request == FACE_STOP ? HOLD_LIMIT_S : POLL_S);
-        if (bundle->status.state == TASK_FAILED) {
-            *error = g_error_copy(task_error(bundle->task));
+        struct search_status before = bundle->status;
+        bundle->status = search_wait(bundle->search, request == FRONTEND_STOP ? HOLD_LIMIT_S : POLL_S);
+        if (bundle->status.state == SEARCH_FAILED) {
+            *error = g_error_copy(search_error(bundle->search));
             return false;
         }
-        if (request == FACE_STOP || bundle->status.state == TASK_SEARCHED)
+        if (request == FRONTEND_STOP || bundle->status.state == SEARCH_FINISHED)
             return true;
         idle_polls = stands_still(&before, &bundle->status) ? idle_polls + 1 : 0;
         if (idle_polls * POLL_S >= bundle->options->stall_s)
             return error_set(error, ERROR_DEVICE, "no progress for %g s (--stall-seconds)",
                              bundle->options->stall_s);
-        if (bundle->face->wants_checkpoint(bundle->face))
+        if (bundle->frontend->wants_checkpoint(bundle->frontend))
             save(bundle);
-        if (bundle->status.state == TASK_HELD)
+        if (bundle->status.state == SEARCH_HELD)
             clock_sleep(POLL_S);
     }
 }
 
-static enum bundle_end search(struct bundle *bundle, GError **error)
+static enum bundle_end search_pair(struct bundle *bundle, GError **error)
 {
     limit_time(bundle, "planning the search");
-    bundle->task = task_new(bundle->engine, bundle->unit, error);
-    patience_end();
-    if (!bundle->task)
+    bundle->search = search_new(bundle->engine, bundle->unit, error);
+    watchdog_end();
+    if (!bundle->search)
         return fall_back(bundle, *error);
-    bundle->record.method = task_method(bundle->task);
+    bundle->record.method = search_method(bundle->search);
     if (!supervise(bundle, error))
         return fall_back(bundle, *error);
-    bool searched = bundle->status.state == TASK_SEARCHED;
+    bool searched = bundle->status.state == SEARCH_FINISHED;
     limit_time(bundle, "the recheck");
-    enum task_verdict verdict = searched ? task_verify(bundle->task, error) : TASK_SOUND;
-    patience_end();
-    bundle->again = verdict == TASK_MISLED;
-    if (verdict != TASK_SOUND)
+    enum search_verdict verdict = searched ? search_verify(bundle->search, error) : SEARCH_SOUND;
+    watchdog_end();
+    bundle->again = verdict == SEARCH_MISLED;
+    if (verdict != SEARCH_SOUND)
         return bundle->again ? BUNDLE_STOPPED : fall_back(bundle, *error);
-    if (searched && workunit_finish(bundle->unit, &bundle->face->author, error))
+    if (searched && workunit_finish(bundle->unit, &bundle->frontend->author, error))
         return BUNDLE_DONE;
     save(bundle);
     return searched ? BUNDLE_FAILED : BUNDLE_STOPPED;
@@ -174,7 +174,7 @@ static bool open_engine(struct bundle *bundle, GError **error)
     double cpu_before = clock_process_cpu();
     limit_time(bundle, "opening the device");
     bundle->engine = engine_open(bundle->options, bundle->argv, error);
-    patience_end();
+    watchdog_end();
     if (!bundle->engine)
         return false;
     stop_defer();
@@ -205,7 +205,7 @@ static enum bundle_end run_pair(struct bundle *bundle, GError **error)
     if (bundle->status.done > 0)
         log_info("%s: resuming after %u of %u templates", workunit_name(bundle->unit), bundle->status.done,
                  workunit_template_count(bundle->unit));
-    return search(bundle, error);
+    return search_pair(bundle, error);
 }
 
 static void close_pair(struct bundle *bundle)
@@ -213,22 +213,22 @@ static void close_pair(struct bundle *bundle)
     bundle->record.times = times_so_far(bundle);
     bundle->cpu_mark = clock_process_cpu();
     /* Freeing a task that still runs would wait for a device that may hang. */
-    if (bundle->status.state != TASK_RUNNING) {
+    if (bundle->status.state != SEARCH_RUNNING) {
         limit_time(bundle, "freeing the device's memory");
-        g_clear_pointer(&bundle->task, task_free);
-        patience_end();
+        g_clear_pointer(&bundle->search, search_free);
+        watchdog_end();
         g_clear_pointer(&bundle->unit, workunit_free);
     }
-    bundle->status = (struct task_status){0};
+    bundle->status = (struct search_status){0};
     make_room(bundle);
 }
 
-enum bundle_end bundle_run(const struct options *options, char *const *argv, struct face *face,
+enum bundle_end bundle_run(const struct options *options, char *const *argv, struct frontend *frontend,
                            GError **error)
 {
     if (!overlap_check(options, NULL, error) || !record_check(options, error))
         return BUNDLE_FAILED;
-    struct bundle bundle = {.options = options, .argv = argv, .face = face};
+    struct bundle bundle = {.options = options, .argv = argv, .frontend = frontend};
     g_autoptr(GError) failure = NULL;
     enum bundle_end end = BUNDLE_DONE;
     for (; bundle.pair < options->inputs->len && end == BUNDLE_DONE; bundle.pair++) {

@@ -7,7 +7,7 @@ enum bundle_end { BUNDLE_DONE, BUNDLE_STOPPED, BUNDLE_FAILED };
 
 /* Writes results, checkpoints and the record of times. Falling back to another back end replaces the process,
  * using `argv`. Sets *error only for BUNDLE_FAILED. The process must exit afterwards. */
-enum bundle_end bundle_run(const struct options *options, char *const *argv, struct face *face,
+enum bundle_end bundle_run(const struct options *options, char *const *argv, struct frontend *frontend,
                            GError **error);
 
 /* The exit code for an error of bundle_run. */

@@ -3,16 +3,16 @@
 
 #include "workunits/workunit.h"
 
-enum face_request { FACE_GO_ON, FACE_SUSPEND, FACE_STOP };
+enum frontend_request { FRONTEND_GO_ON, FRONTEND_SUSPEND, FRONTEND_STOP };
 
-struct face {
+struct frontend {
     /* Called several times a second, with the finished part of the whole bundle. */
-    enum face_request (*poll)(struct face *face, double fraction);
+    enum frontend_request (*poll)(struct frontend *frontend, double fraction);
     /* True means that `checkpointed` is called next, if the checkpoint could be written. */
-    bool (*wants_checkpoint)(struct face *face);
-    void (*checkpointed)(struct face *face);
+    bool (*wants_checkpoint)(struct frontend *frontend);
+    void (*checkpointed)(struct frontend *frontend);
     /* Something is about to be logged, or the search is over. May be NULL. */
-    void (*make_room)(struct face *face);
+    void (*make_room)(struct frontend *frontend);
     struct result_author author;
 };
 

@@ -32,21 +32,21 @@ static void let_alarm_in(void)
     mask_alarm(SIG_BLOCK);
 }
 
-static enum face_request ask_client(G_GNUC_UNUSED struct face *face, double fraction)
+static enum frontend_request ask_client(G_GNUC_UNUSED struct frontend *frontend, double fraction)
 {
     let_alarm_in();
     shim_fraction_done(fraction);
     if (shim_must_stop())
-        return FACE_STOP;
-    return shim_is_suspended() ? FACE_SUSPEND : FACE_GO_ON;
+        return FRONTEND_STOP;
+    return shim_is_suspended() ? FRONTEND_SUSPEND : FRONTEND_GO_ON;
 }
 
-static bool wants_checkpoint(G_GNUC_UNUSED struct face *face)
+static bool wants_checkpoint(G_GNUC_UNUSED struct frontend *frontend)
 {
     return !shim_is_suspended() && shim_time_to_checkpoint();
 }
 
-static void checkpointed(G_GNUC_UNUSED struct face *face)
+static void checkpointed(G_GNUC_UNUSED struct frontend *frontend)
 {
     shim_checkpoint_completed();
 }
@@ -100,10 +100,10 @@ int slot_main(struct options *options, char *const *argv)
 
     struct shim_slot slot = shim_read_slot();
     bool gpu_assigned = take_assigned_device(options, &slot);
-    struct face face = {ask_client, wants_checkpoint, checkpointed,
-                        .author = {slot.user_id, slot.host_id, slot.user_name, slot.host_cpid}};
+    struct frontend frontend = {ask_client, wants_checkpoint, checkpointed,
+                                .author = {slot.user_id, slot.host_id, slot.user_name, slot.host_cpid}};
     g_autoptr(GError) error = NULL;
-    enum bundle_end end = bundle_run(options, argv, &face, &error);
+    enum bundle_end end = bundle_run(options, argv, &frontend, &error);
     if (end == BUNDLE_STOPPED)
         return 0;
     if (error) {

@@ -11,31 +11,31 @@
 #define EXIT_STOPPED 8
 
 struct terminal {
-    struct face face;
+    struct frontend frontend;
     double checkpoint_s, checkpointed_at;
     struct progress bar;
 };
 
-static enum face_request draw_bar(struct face *face, double fraction)
+static enum frontend_request draw_bar(struct frontend *frontend, double fraction)
 {
-    progress_draw(&((struct terminal *)face)->bar, fraction, NULL);
-    return FACE_GO_ON;
+    progress_draw(&((struct terminal *)frontend)->bar, fraction, NULL);
+    return FRONTEND_GO_ON;
 }
 
-static void erase_bar(struct face *face)
+static void erase_bar(struct frontend *frontend)
 {
-    progress_erase(&((struct terminal *)face)->bar);
+    progress_erase(&((struct terminal *)frontend)->bar);
 }
 
-static bool wants_checkpoint(struct face *face)
+static bool wants_checkpoint(struct frontend *frontend)
 {
-    struct terminal *terminal = (struct terminal *)face;
+    struct terminal *terminal = (struct terminal *)frontend;
     return clock_now() - terminal->checkpointed_at >= terminal->checkpoint_s;
 }
 
-static void checkpointed(struct face *face)
+static void checkpointed(struct frontend *frontend)
 {
-    ((struct terminal *)face)->checkpointed_at = clock_now();
+    ((struct terminal *)frontend)->checkpointed_at = clock_now();
 }
 
 /* Only here: in a slot or a state folder, whatever has the checkpoint's name is the task's own. */
@@ -47,13 +47,13 @@ static bool check_checkpoint(const struct options *options, GError **error)
 
 int terminal_main(struct options *options, char *const *argv)
 {
-    struct terminal terminal = {.face = {draw_bar, wants_checkpoint, checkpointed, erase_bar},
+    struct terminal terminal = {.frontend = {draw_bar, wants_checkpoint, checkpointed, erase_bar},
                                 .checkpoint_s = options->checkpoint_s,
                                 .checkpointed_at = clock_now()};
     stop_install(EXIT_STOPPED);
     error_exit_without_memory();
     g_autoptr(GError) error = NULL;
-    switch (check_checkpoint(options, &error) ? bundle_run(options, argv, &terminal.face, &error)
+    switch (check_checkpoint(options, &error) ? bundle_run(options, argv, &terminal.frontend, &error)
                                               : BUNDLE_FAILED) {
     case BUNDLE_DONE:
         return 0;

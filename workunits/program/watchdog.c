@@ -26,7 +26,7 @@ static void *wait_for_end(G_GNUC_UNUSED void *data)
     _exit(watch.exit_code);
 }
 
-void patience_begin(const char *what, double seconds, int exit_code)
+void watchdog_begin(const char *what, double seconds, int exit_code)
 {
     watch.ends = g_async_queue_new();
     watch.what = what;
@@ -36,11 +36,11 @@ void patience_begin(const char *what, double seconds, int exit_code)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    watch.thread = g_thread_new("patience", wait_for_end, NULL);
+    watch.thread = g_thread_new("watchdog", wait_for_end, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void patience_end(void)
+void watchdog_end(void)
 {
     g_async_queue_push(watch.ends, &watch);
     g_thread_join(watch.thread);

@@ -3,21 +3,21 @@
  * by the GPU time that each task has had meanwhile. Any thread may call these. */
 #pragma once
 
-struct ledger;
+struct cpu_time;
 struct account;
 
 /* Time that was used before this is nobody's. */
-struct ledger *ledger_new(void);
+struct cpu_time *cpu_time_new(void);
 
-struct account *ledger_open(struct ledger *ledger);
-void ledger_close(struct ledger *ledger, struct account *account);
+struct account *cpu_time_open(struct cpu_time *cpu_time);
+void cpu_time_close(struct cpu_time *cpu_time, struct account *account);
 
 /* Between these, the calling thread works for the account. One thread at a time may. */
-void ledger_begin_work(struct ledger *ledger, struct account *account);
-void ledger_end_work(struct ledger *ledger, struct account *account);
+void cpu_time_begin_work(struct cpu_time *cpu_time, struct account *account);
+void cpu_time_end_work(struct cpu_time *cpu_time, struct account *account);
 
 /* `gpu_s` is the account's total so far. Note it for every account before reading any. */
-void ledger_note_gpu_time(struct ledger *ledger, struct account *account, double gpu_s);
+void cpu_time_note_gpu_time(struct cpu_time *cpu_time, struct account *account, double gpu_s);
 
 /* Brings all accounts up to date, and returns this one's seconds. */
-double ledger_read(struct ledger *ledger, const struct account *account);
+double cpu_time_read(struct cpu_time *cpu_time, const struct account *account);

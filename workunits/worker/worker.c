@@ -18,7 +18,7 @@
 
 struct worker {
     struct workshop workshop;
-    GPtrArray *stints;
+    GPtrArray *tasks;
     GSource *timer;
     bool quitting, finished;
     int exit_code;
@@ -40,19 +40,19 @@ static int review(void *data)
     /* Cleared first, so that a request that comes meanwhile is not lost. */
     g_source_set_ready_time(worker->workshop.review, -1);
     bool leaving = worker->quitting || worker->workshop.failure;
-    for (unsigned i = 0; i < worker->stints->len; i++) {
+    for (unsigned i = 0; i < worker->tasks->len; i++) {
         if (leaving)
-            stint_stop(worker->stints->pdata[i]);
-        stint_observe(worker->stints->pdata[i]);
+            worker_task_stop(worker->tasks->pdata[i]);
+        worker_task_observe(worker->tasks->pdata[i]);
     }
     double now = clock_now(), next = INFINITY;
     bool all_ended = true;
-    for (unsigned i = 0; i < worker->stints->len;) {
-        struct stint *stint = worker->stints->pdata[i];
-        next = fmin(next, stint_advance(stint, now));
-        all_ended &= stint_has_ended(stint);
-        if (stint_is_spent(stint))
-            stint_free(g_ptr_array_steal_index(worker->stints, i));
+    for (unsigned i = 0; i < worker->tasks->len;) {
+        struct worker_task *task = worker->tasks->pdata[i];
+        next = fmin(next, worker_task_advance(task, now));
+        all_ended &= worker_task_has_ended(task);
+        if (worker_task_is_spent(task))
+            worker_task_free(g_ptr_array_steal_index(worker->tasks, i));
         else
             i++;
     }
@@ -78,11 +78,11 @@ static void configure(struct worker *worker, const json_t *message)
         engine_set_duty(worker->workshop.engine, CLAMP(json_number_value(duty), 0, 1));
 }
 
-static struct stint *find_stint(const struct worker *worker, const json_t *id)
+static struct worker_task *find_task(const struct worker *worker, const json_t *id)
 {
-    for (unsigned i = 0; i < worker->stints->len; i++)
-        if (stint_is(worker->stints->pdata[i], id))
-            return worker->stints->pdata[i];
+    for (unsigned i = 0; i < worker->tasks->len; i++)
+        if (worker_task_is(worker->tasks->pdata[i], id))
+            return worker->tasks->pdata[i];
     return NULL;
 }
 
@@ -92,15 +92,15 @@ static void receive(void *data, const json_t *message)
     const char *type = json_string_value(json_object_get(message, "type"));
     const json_t *id = json_object_get(message, "id");
     /* A `run` or `stop` for no task is normal: it has crossed an `ended`. */
-    struct stint *stint = find_stint(worker, id);
-    if (g_strcmp0(type, "prepare") == 0 && id && !stint) {
-        g_ptr_array_add(worker->stints, stint_new(&worker->workshop, message));
+    struct worker_task *task = find_task(worker, id);
+    if (g_strcmp0(type, "prepare") == 0 && id && !task) {
+        g_ptr_array_add(worker->tasks, worker_task_new(&worker->workshop, message));
     } else if (g_strcmp0(type, "run") == 0) {
-        if (stint)
-            stint_run(stint, message);
+        if (task)
+            worker_task_run(task, message);
     } else if (g_strcmp0(type, "stop") == 0) {
-        if (stint)
-            stint_stop(stint);
+        if (task)
+            worker_task_stop(task);
     } else if (g_strcmp0(type, "configure") == 0) {
         configure(worker, message);
     } else if (g_strcmp0(type, "quit") == 0) {
@@ -144,14 +144,14 @@ static GSource *new_review_source(struct worker *worker)
 static int serve(struct engine *engine, struct channel *channel, double checkpoint_s)
 {
     struct worker *worker = g_new0(struct worker, 1);
-    worker->stints = g_ptr_array_new();
+    worker->tasks = g_ptr_array_new();
     worker->timer = new_review_source(worker);
     worker->workshop = (struct workshop){
         .engine = engine,
         .channel = channel,
-        .ledger = ledger_new(),
+        .cpu_time = cpu_time_new(),
         /* Unbounded, so that a chore that is stuck holds up no other; each task has at most one. */
-        .chores = g_thread_pool_new(stint_do_chore, NULL, -1, FALSE, NULL),
+        .chores = g_thread_pool_new(worker_task_do_chore, NULL, -1, FALSE, NULL),
         .review = new_review_source(worker),
         .checkpoint_s = fmax(checkpoint_s, LEAST_CHECKPOINT_S),
     };

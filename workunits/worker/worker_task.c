@@ -13,7 +13,7 @@
 #define PROGRESS_S 1.0
 
 /* A stop waits this long for the batches in flight, and then checkpoints without them. */
-#define STOP_PATIENCE_S 0.5
+#define STOP_TIMEOUT_S 0.5
 
 enum chore {
     CHORE_NONE,
@@ -28,12 +28,12 @@ enum chore {
 struct pair {
     unsigned index;
     struct workunit *unit;
-    struct task *task;
+    struct search *search;
     bool discarded;     /* its progress has been thrown away */
     double least_bytes; /* of device memory */
 };
 
-struct stint {
+struct worker_task {
     struct workshop *workshop;
     struct account *account;
     json_t *request; /* the `prepare` message, which owns the strings here */
@@ -50,13 +50,13 @@ struct stint {
     GError *chore_error;
 
     struct pair pair; /* only `index` is set while a chore loads, finishes or releases it */
-    struct task_status status;
-    struct times earlier;   /* of this stint's earlier pairs, and the pauses between them */
+    struct search_status status;
+    struct times earlier;   /* of this task's earlier pairs, and the pauses between them */
     uint32_t saved, saving; /* templates in the checkpoint, and in the snapshot */
     double fraction;
 
     char *group;
-    struct task_settings settings;
+    struct search_settings settings;
     bool wanted, settings_changed, prepared, said_searched, stopping, ended;
     GError *error; /* why it must end */
     double pair_ended, progress_due, last_checkpoint, stop_deadline;
@@ -69,15 +69,15 @@ static void request_review(void *workshop)
     g_source_set_ready_time(((struct workshop *)workshop)->review, 0);
 }
 
-static void load(struct stint *stint, struct pair *pair, GError **error)
+static void load(struct worker_task *task, struct pair *pair, GError **error)
 {
-    if (pair->index == 0 && !overlap_check(stint->options, stint->dir, error))
+    if (pair->index == 0 && !overlap_check(task->options, task->dir, error))
         return;
-    for (; pair->index < stint->options->inputs->len; pair->index++) {
-        pair->unit = workunit_load(stint->options, pair->index, stint->dir, error);
+    for (; pair->index < task->options->inputs->len; pair->index++) {
+        pair->unit = workunit_load(task->options, pair->index, task->dir, error);
         /* After the reading, so that a change in the middle of it shows too. */
         g_autoptr(GError) change = NULL;
-        if (!stamps_check(json_object_get(stint->request, "stamps"), stint->options, &change)) {
+        if (!stamps_check(json_object_get(task->request, "stamps"), task->options, &change)) {
             g_clear_pointer(&pair->unit, workunit_free);
             g_clear_error(error);
             g_propagate_error(error, g_steal_pointer(&change));
@@ -88,20 +88,20 @@ static void load(struct stint *stint, struct pair *pair, GError **error)
     }
     if (pair->unit) {
         pair->least_bytes = workunit_least_bytes(pair->unit);
-        pair->task = task_new(stint->workshop->engine, pair->unit, error);
+        pair->search = search_new(task->workshop->engine, pair->unit, error);
     }
-    if (pair->task)
-        task_set_notice(pair->task, request_review, stint->workshop);
+    if (pair->search)
+        search_set_notice(pair->search, request_review, task->workshop);
     else
         g_clear_pointer(&pair->unit, workunit_free);
 }
 
-static void finish(struct stint *stint, struct pair *pair, GError **error)
+static void finish(struct worker_task *task, struct pair *pair, GError **error)
 {
-    enum task_verdict verdict = task_verify(pair->task, error);
-    if (verdict == TASK_SOUND && workunit_finish(pair->unit, &stint->author, error))
+    enum search_verdict verdict = search_verify(pair->search, error);
+    if (verdict == SEARCH_SOUND && workunit_finish(pair->unit, &task->author, error))
         pair->index++;
-    pair->discarded = verdict == TASK_MISCOMPUTED || verdict == TASK_MISLED;
+    pair->discarded = verdict == SEARCH_MISCOMPUTED || verdict == SEARCH_MISLED;
 }
 
 static void discard(struct pair *pair)
@@ -110,82 +110,82 @@ static void discard(struct pair *pair)
     pair->discarded = true;
 }
 
-void stint_do_chore(void *data, void *unused)
+void worker_task_do_chore(void *data, void *unused)
 {
     (void)unused;
-    struct stint *stint = data;
-    struct workshop *workshop = stint->workshop;
-    struct pair *pair = &stint->handed;
-    ledger_begin_work(workshop->ledger, stint->account);
-    if (stint->chore == CHORE_LOAD) {
-        load(stint, pair, &stint->chore_error);
-    } else if (stint->chore == CHORE_SAVE) {
-        workunit_save(pair->unit, stint->snapshot, &stint->chore_error);
+    struct worker_task *task = data;
+    struct workshop *workshop = task->workshop;
+    struct pair *pair = &task->handed;
+    cpu_time_begin_work(workshop->cpu_time, task->account);
+    if (task->chore == CHORE_LOAD) {
+        load(task, pair, &task->chore_error);
+    } else if (task->chore == CHORE_SAVE) {
+        workunit_save(pair->unit, task->snapshot, &task->chore_error);
     } else {
-        if (stint->chore == CHORE_FINISH)
-            finish(stint, pair, &stint->chore_error);
-        else if (stint->chore == CHORE_DISCARD)
+        if (task->chore == CHORE_FINISH)
+            finish(task, pair, &task->chore_error);
+        else if (task->chore == CHORE_DISCARD)
             discard(pair);
-        g_clear_pointer(&pair->task, task_free);
+        g_clear_pointer(&pair->search, search_free);
         g_clear_pointer(&pair->unit, workunit_free);
     }
-    ledger_end_work(workshop->ledger, stint->account);
-    atomic_store(&stint->chore_done, true);
+    cpu_time_end_work(workshop->cpu_time, task->account);
+    atomic_store(&task->chore_done, true);
     request_review(workshop);
 }
 
-static void start_chore(struct stint *stint, enum chore chore)
+static void start_chore(struct worker_task *task, enum chore chore)
 {
-    stint->chore = chore;
-    stint->handed = stint->pair;
+    task->chore = chore;
+    task->handed = task->pair;
     if (chore != CHORE_SAVE)
-        stint->pair = (struct pair){.index = stint->pair.index};
-    atomic_store(&stint->chore_done, false);
-    g_thread_pool_push(stint->workshop->chores, stint, NULL);
+        task->pair = (struct pair){.index = task->pair.index};
+    atomic_store(&task->chore_done, false);
+    g_thread_pool_push(task->workshop->chores, task, NULL);
 }
 
 /* Messages */
 
-static struct times stint_times(const struct stint *stint)
+static struct times worker_task_times(const struct worker_task *task)
 {
-    struct times times = stint->earlier;
-    times_add(&times, &stint->status.times);
-    times.cpu_s = ledger_read(stint->workshop->ledger, stint->account);
+    struct times times = task->earlier;
+    times_add(&times, &task->status.times);
+    times.cpu_s = cpu_time_read(task->workshop->cpu_time, task->account);
     times.energy_j = NAN;
     return times;
 }
 
-static json_t *new_message(const struct stint *stint, const char *type)
+static json_t *new_message(const struct worker_task *task, const char *type)
 {
-    return json_pack("{ss sO sf}", "type", type, "id", stint->id, "fraction", stint->fraction);
+    return json_pack("{ss sO sf}", "type", type, "id", task->id, "fraction", task->fraction);
 }
 
-static void send_with_times(const struct stint *stint, json_t *message)
+static void send_with_times(const struct worker_task *task, json_t *message)
 {
-    struct times times = stint_times(stint);
+    struct times times = worker_task_times(task);
     json_t *object = json_object();
     times_to_json(&times, object);
     json_object_set_new(message, "times", object);
-    channel_send(stint->workshop->channel, message);
+    channel_send(task->workshop->channel, message);
 }
 
-static void say_progress(const struct stint *stint, bool checkpointed)
+static void say_progress(const struct worker_task *task, bool checkpointed)
 {
-    json_t *message = new_message(stint, "progress");
+    json_t *message = new_message(task, "progress");
     json_object_set_new(message, "checkpointed", json_boolean(checkpointed));
-    send_with_times(stint, message);
+    send_with_times(task, message);
 }
 
-static void say_prepared(struct stint *stint)
+static void say_prepared(struct worker_task *task)
 {
-    const struct workunit *unit = stint->pair.unit;
+    const struct workunit *unit = task->pair.unit;
     double work =
-        (double)workunit_template_count(unit) * workunit_spec(unit)->padded * stint->options->inputs->len;
-    json_t *message = new_message(stint, "prepared");
+        (double)workunit_template_count(unit) * workunit_spec(unit)->padded * task->options->inputs->len;
+    json_t *message = new_message(task, "prepared");
     json_object_set_new(message, "work", json_integer((json_int_t)fmin(work, 0x1p62)));
-    json_object_set_new(message, "method", json_string(task_method(stint->pair.task)));
-    channel_send(stint->workshop->channel, message);
-    stint->prepared = true;
+    json_object_set_new(message, "method", json_string(search_method(task->pair.search)));
+    channel_send(task->workshop->channel, message);
+    task->prepared = true;
 }
 
 static const char *outcome_of(const GError *error)
@@ -210,40 +210,40 @@ static int exit_code_of(const GError *error)
     return error && error_kind(error) <= ERROR_USAGE ? (int)error_kind(error) : 0;
 }
 
-static bool is_complete(const struct stint *stint)
+static bool is_complete(const struct worker_task *task)
 {
-    return stint->options && stint->pair.index == stint->options->inputs->len;
+    return task->options && task->pair.index == task->options->inputs->len;
 }
 
-static void say_ended(struct stint *stint)
+static void say_ended(struct worker_task *task)
 {
-    const GError *error = is_complete(stint) ? NULL : stint->error;
-    const char *outcome = error ? outcome_of(error) : is_complete(stint) ? "done" : "stopped";
-    json_t *message = new_message(stint, "ended");
+    const GError *error = is_complete(task) ? NULL : task->error;
+    const char *outcome = error ? outcome_of(error) : is_complete(task) ? "done" : "stopped";
+    json_t *message = new_message(task, "ended");
     json_object_set_new(message, "outcome", json_string(outcome));
     json_object_set_new(message, "error", channel_text(error ? error->message : NULL));
     json_object_set_new(message, "exit_code", json_integer(exit_code_of(error)));
-    json_object_set_new(message, "least_bytes", json_real(stint->pair.least_bytes));
-    send_with_times(stint, message);
-    stint->ended = true;
+    json_object_set_new(message, "least_bytes", json_real(task->pair.least_bytes));
+    send_with_times(task, message);
+    task->ended = true;
 }
 
 /* The state machine */
 
-void stint_stop(struct stint *stint)
+void worker_task_stop(struct worker_task *task)
 {
-    if (!stint->stopping)
-        stint->stop_deadline = clock_now() + STOP_PATIENCE_S;
-    stint->stopping = true;
+    if (!task->stopping)
+        task->stop_deadline = clock_now() + STOP_TIMEOUT_S;
+    task->stopping = true;
 }
 
 /* Takes the error; the first is the one reported. The daemon hears of a failed device before it hears of the
  * tasks, so that it does not send them straight back. */
-static void give_up(struct stint *stint, GError *error)
+static void give_up(struct worker_task *task, GError *error)
 {
-    struct workshop *workshop = stint->workshop;
+    struct workshop *workshop = task->workshop;
     /* Memory that runs out inside a batch ends the engine too, though the device is not at fault. */
-    bool full = error_kind(error) == ERROR_DEVICE_MEMORY && stint->status.state == TASK_FAILED;
+    bool full = error_kind(error) == ERROR_DEVICE_MEMORY && task->status.state == SEARCH_FAILED;
     if ((full || error_kind(error) == ERROR_DEVICE) && !workshop->failure) {
         workshop->failure = g_strdup(error->message);
         json_t *reason = channel_text(error->message);
@@ -252,172 +252,172 @@ static void give_up(struct stint *stint, GError *error)
                                              : json_pack("{ss so}", "type", "failed", "reason", reason));
         request_review(workshop);
     }
-    if (stint->error)
+    if (task->error)
         g_error_free(error);
     else
-        stint->error = error;
-    stint_stop(stint);
+        task->error = error;
+    worker_task_stop(task);
 }
 
-void stint_observe(struct stint *stint)
+void worker_task_observe(struct worker_task *task)
 {
-    if (!stint->pair.task)
+    if (!task->pair.search)
         return;
-    stint->status = task_wait(stint->pair.task, 0);
-    uint32_t templates = workunit_template_count(stint->pair.unit);
-    double part = templates ? (double)stint->status.done / templates : 0;
-    stint->fraction = (stint->pair.index + part) / stint->options->inputs->len;
-    ledger_note_gpu_time(stint->workshop->ledger, stint->account,
-                         stint->earlier.gpu_s + stint->status.times.gpu_s);
+    task->status = search_wait(task->pair.search, 0);
+    uint32_t templates = workunit_template_count(task->pair.unit);
+    double part = templates ? (double)task->status.done / templates : 0;
+    task->fraction = (task->pair.index + part) / task->options->inputs->len;
+    cpu_time_note_gpu_time(task->workshop->cpu_time, task->account,
+                           task->earlier.gpu_s + task->status.times.gpu_s);
 }
 
-static void take_pair(struct stint *stint, double now)
+static void take_pair(struct worker_task *task, double now)
 {
-    stint->pair = stint->handed;
-    stint->fraction = fmax(stint->fraction, (double)stint->pair.index / stint->options->inputs->len);
-    if (stint->pair.discarded) {
-        stint->fraction = (double)stint->pair.index / stint->options->inputs->len;
-        stint_stop(stint);
+    task->pair = task->handed;
+    task->fraction = fmax(task->fraction, (double)task->pair.index / task->options->inputs->len);
+    if (task->pair.discarded) {
+        task->fraction = (double)task->pair.index / task->options->inputs->len;
+        worker_task_stop(task);
     }
-    if (!stint->pair.task)
+    if (!task->pair.search)
         return;
-    times_add(&stint->earlier, &stint->status.times);
-    if (stint->pair_ended > 0)
-        stint->earlier.elapsed_s += now - stint->pair_ended;
-    stint->saved = workunit_restored_templates(stint->pair.unit);
-    stint->settings_changed = true;
-    stint_observe(stint);
-    if (!stint->prepared && !stint->ended)
-        say_prepared(stint);
+    times_add(&task->earlier, &task->status.times);
+    if (task->pair_ended > 0)
+        task->earlier.elapsed_s += now - task->pair_ended;
+    task->saved = workunit_restored_templates(task->pair.unit);
+    task->settings_changed = true;
+    worker_task_observe(task);
+    if (!task->prepared && !task->ended)
+        say_prepared(task);
 }
 
-static void end_chore(struct stint *stint, double now)
+static void end_chore(struct worker_task *task, double now)
 {
-    enum chore chore = stint->chore;
-    stint->chore = CHORE_NONE;
-    g_clear_pointer(&stint->snapshot, g_bytes_unref);
+    enum chore chore = task->chore;
+    task->chore = CHORE_NONE;
+    g_clear_pointer(&task->snapshot, g_bytes_unref);
     if (chore == CHORE_SAVE) {
-        stint->saved = stint->saving; /* after a failure too, so that it is not tried for ever */
-        stint->last_checkpoint = now;
-        if (!stint->chore_error && !stint->stopping)
-            say_progress(stint, true);
+        task->saved = task->saving; /* after a failure too, so that it is not tried for ever */
+        task->last_checkpoint = now;
+        if (!task->chore_error && !task->stopping)
+            say_progress(task, true);
     } else {
-        take_pair(stint, now);
+        take_pair(task, now);
     }
-    if (stint->chore_error)
-        give_up(stint, g_steal_pointer(&stint->chore_error));
+    if (task->chore_error)
+        give_up(task, g_steal_pointer(&task->chore_error));
 }
 
-static void start_saving(struct stint *stint)
+static void start_saving(struct worker_task *task)
 {
-    struct times total = workunit_restored_times(stint->pair.unit), times = stint_times(stint);
+    struct times total = workunit_restored_times(task->pair.unit), times = worker_task_times(task);
     times_add(&total, &times);
-    stint->snapshot = task_snapshot(stint->pair.task, &total);
-    stint->saving = stint->status.done;
-    start_chore(stint, CHORE_SAVE);
+    task->snapshot = search_snapshot(task->pair.search, &total);
+    task->saving = task->status.done;
+    start_chore(task, CHORE_SAVE);
 }
 
-static bool has_unsaved_work(const struct stint *stint)
+static bool has_unsaved_work(const struct worker_task *task)
 {
-    return stint->pair.task && stint->status.done > stint->saved && stint->options->checkpoint;
+    return task->pair.search && task->status.done > task->saved && task->options->checkpoint;
 }
 
 /* A stop does not wait for loading, nor long for the device: what they hold is released after `ended`. */
-static double advance_stopping(struct stint *stint, double now)
+static double advance_stopping(struct worker_task *task, double now)
 {
-    if (stint->pair.task) {
-        task_hold(stint->pair.task);
-        stint_observe(stint);
+    if (task->pair.search) {
+        search_hold(task->pair.search);
+        worker_task_observe(task);
     }
-    bool in_flight = stint->pair.task && stint->status.state == TASK_RUNNING;
-    bool patient = now < stint->stop_deadline;
-    if (stint->chore == CHORE_SAVE || stint->chore == CHORE_FINISH || stint->chore == CHORE_DISCARD)
+    bool in_flight = task->pair.search && task->status.state == SEARCH_RUNNING;
+    bool patient = now < task->stop_deadline;
+    if (task->chore == CHORE_SAVE || task->chore == CHORE_FINISH || task->chore == CHORE_DISCARD)
         return INFINITY;
-    if (stint->pair.task && task_is_tainted(stint->pair.task)) {
-        start_chore(stint, CHORE_DISCARD);
-        return INFINITY;
-    }
-    if (patient && (in_flight || stint->chore == CHORE_RELEASE))
-        return stint->stop_deadline;
-    if (has_unsaved_work(stint)) {
-        start_saving(stint);
+    if (task->pair.search && search_is_tainted(task->pair.search)) {
+        start_chore(task, CHORE_DISCARD);
         return INFINITY;
     }
-    if (patient && stint->pair.task) {
-        start_chore(stint, CHORE_RELEASE);
-        return stint->stop_deadline;
+    if (patient && (in_flight || task->chore == CHORE_RELEASE))
+        return task->stop_deadline;
+    if (has_unsaved_work(task)) {
+        start_saving(task);
+        return INFINITY;
     }
-    say_ended(stint);
+    if (patient && task->pair.search) {
+        start_chore(task, CHORE_RELEASE);
+        return task->stop_deadline;
+    }
+    say_ended(task);
     return INFINITY;
 }
 
-static double advance_running(struct stint *stint, double now)
+static double advance_running(struct worker_task *task, double now)
 {
-    if (now >= stint->progress_due) {
-        say_progress(stint, false);
-        stint->progress_due = floor(now / PROGRESS_S + 1.5) * PROGRESS_S; /* all tasks share one wake-up */
+    if (now >= task->progress_due) {
+        say_progress(task, false);
+        task->progress_due = floor(now / PROGRESS_S + 1.5) * PROGRESS_S; /* all tasks share one wake-up */
     }
-    if (stint->chore != CHORE_NONE)
-        return stint->progress_due;
-    double checkpoint_due = stint->last_checkpoint + stint->workshop->checkpoint_s;
+    if (task->chore != CHORE_NONE)
+        return task->progress_due;
+    double checkpoint_due = task->last_checkpoint + task->workshop->checkpoint_s;
     if (now < checkpoint_due)
-        return fmin(stint->progress_due, checkpoint_due);
-    if (!has_unsaved_work(stint))
-        return fmin(stint->progress_due, now + stint->workshop->checkpoint_s);
-    start_saving(stint);
-    return stint->progress_due;
+        return fmin(task->progress_due, checkpoint_due);
+    if (!has_unsaved_work(task))
+        return fmin(task->progress_due, now + task->workshop->checkpoint_s);
+    start_saving(task);
+    return task->progress_due;
 }
 
-static void advance_searched(struct stint *stint, double now)
+static void advance_searched(struct worker_task *task, double now)
 {
-    if (stint->pair.index + 1 == stint->options->inputs->len && !stint->said_searched) {
-        channel_send(stint->workshop->channel, new_message(stint, "searched"));
-        stint->said_searched = true;
+    if (task->pair.index + 1 == task->options->inputs->len && !task->said_searched) {
+        channel_send(task->workshop->channel, new_message(task, "searched"));
+        task->said_searched = true;
     }
-    if (stint->chore == CHORE_NONE) {
-        stint->pair_ended = now;
-        start_chore(stint, CHORE_FINISH);
+    if (task->chore == CHORE_NONE) {
+        task->pair_ended = now;
+        start_chore(task, CHORE_FINISH);
     }
 }
 
-static double advance_pair(struct stint *stint, double now)
+static double advance_pair(struct worker_task *task, double now)
 {
-    if (stint->wanted && stint->settings_changed) {
-        if (stint->status.state == TASK_HELD) {
-            stint->last_checkpoint = now;
-            stint->progress_due = fmax(stint->progress_due, now + PROGRESS_S);
+    if (task->wanted && task->settings_changed) {
+        if (task->status.state == SEARCH_HELD) {
+            task->last_checkpoint = now;
+            task->progress_due = fmax(task->progress_due, now + PROGRESS_S);
         }
-        stint->settings_changed = false;
-        task_run(stint->pair.task, &stint->settings);
-        stint_observe(stint);
+        task->settings_changed = false;
+        search_run(task->pair.search, &task->settings);
+        worker_task_observe(task);
     }
-    if (stint->status.state == TASK_RUNNING)
-        return advance_running(stint, now);
-    if (stint->status.state == TASK_SEARCHED)
-        advance_searched(stint, now);
+    if (task->status.state == SEARCH_RUNNING)
+        return advance_running(task, now);
+    if (task->status.state == SEARCH_FINISHED)
+        advance_searched(task, now);
     return INFINITY;
 }
 
-double stint_advance(struct stint *stint, double now)
+double worker_task_advance(struct worker_task *task, double now)
 {
-    if (stint->chore != CHORE_NONE && atomic_load(&stint->chore_done))
-        end_chore(stint, now);
-    if (stint->pair.task && stint->status.state == TASK_FAILED && !stint->error)
-        give_up(stint, g_error_copy(task_error(stint->pair.task)));
+    if (task->chore != CHORE_NONE && atomic_load(&task->chore_done))
+        end_chore(task, now);
+    if (task->pair.search && task->status.state == SEARCH_FAILED && !task->error)
+        give_up(task, g_error_copy(search_error(task->pair.search)));
 
     double next = INFINITY;
-    if (!stint->ended) {
-        if (is_complete(stint))
-            say_ended(stint);
-        else if (stint->stopping)
-            next = advance_stopping(stint, now);
-        else if (stint->pair.task)
-            next = advance_pair(stint, now);
-        else if (stint->chore == CHORE_NONE)
-            start_chore(stint, CHORE_LOAD);
+    if (!task->ended) {
+        if (is_complete(task))
+            say_ended(task);
+        else if (task->stopping)
+            next = advance_stopping(task, now);
+        else if (task->pair.search)
+            next = advance_pair(task, now);
+        else if (task->chore == CHORE_NONE)
+            start_chore(task, CHORE_LOAD);
     }
-    if (stint->ended && stint->chore == CHORE_NONE && stint->pair.task)
-        start_chore(stint, CHORE_RELEASE);
+    if (task->ended && task->chore == CHORE_NONE && task->pair.search)
+        start_chore(task, CHORE_RELEASE);
     return next;
 }
 
@@ -448,61 +448,61 @@ static struct options *parse_flags(const json_t *message, GError **error)
     return g_steal_pointer(&options);
 }
 
-struct stint *stint_new(struct workshop *workshop, const json_t *message)
+struct worker_task *worker_task_new(struct workshop *workshop, const json_t *message)
 {
-    struct stint *stint = g_new0(struct stint, 1);
-    stint->workshop = workshop;
-    stint->account = ledger_open(workshop->ledger);
-    stint->request = json_deep_copy(message);
-    stint->id = json_object_get(stint->request, "id");
-    stint->dir = text_field(stint->request, "dir");
-    const json_t *author = json_object_get(stint->request, "author");
-    stint->author = (struct result_author){
+    struct worker_task *task = g_new0(struct worker_task, 1);
+    task->workshop = workshop;
+    task->account = cpu_time_open(workshop->cpu_time);
+    task->request = json_deep_copy(message);
+    task->id = json_object_get(task->request, "id");
+    task->dir = text_field(task->request, "dir");
+    const json_t *author = json_object_get(task->request, "author");
+    task->author = (struct result_author){
         .user_id = (int)json_integer_value(json_object_get(author, "user_id")),
         .host_id = (int)json_integer_value(json_object_get(author, "host_id")),
         .user_name = text_field(author, "user_name"),
         .host_cpid = text_field(author, "host_cpid"),
     };
     GError *error = NULL;
-    stint->options = parse_flags(message, &error);
-    if (!stint->options)
-        give_up(stint, error);
-    return stint;
+    task->options = parse_flags(message, &error);
+    if (!task->options)
+        give_up(task, error);
+    return task;
 }
 
-void stint_run(struct stint *stint, const json_t *message)
+void worker_task_run(struct worker_task *task, const json_t *message)
 {
-    g_free(stint->group);
-    stint->group = g_strdup(text_field(message, "group"));
-    stint->settings = (struct task_settings){
-        .group = stint->group,
+    g_free(task->group);
+    task->group = g_strdup(text_field(message, "group"));
+    task->settings = (struct search_settings){
+        .group = task->group,
         .weight = json_number_value(json_object_get(message, "weight")),
         .sync = g_strcmp0(text_field(message, "sync"), "spin") == 0 ? SYNC_SPIN : SYNC_BLOCK,
     };
-    stint->wanted = stint->settings_changed = true;
+    task->wanted = task->settings_changed = true;
 }
 
-bool stint_is(const struct stint *stint, const json_t *id)
+bool worker_task_is(const struct worker_task *task, const json_t *id)
 {
-    return !stint->ended && json_equal(stint->id, id);
+    return !task->ended && json_equal(task->id, id);
 }
 
-bool stint_has_ended(const struct stint *stint)
+bool worker_task_has_ended(const struct worker_task *task)
 {
-    return stint->ended;
+    return task->ended;
 }
 
-bool stint_is_spent(const struct stint *stint)
+bool worker_task_is_spent(const struct worker_task *task)
 {
-    return stint->ended && stint->chore == CHORE_NONE;
+    return task->ended && task->chore == CHORE_NONE;
 }
 
-void stint_free(struct stint *stint)
+void worker_task_free(struct worker_task *task)
 {
-    ledger_close(stint->workshop->ledger, stint->account);
-    g_clear_pointer(&stint->options, options_free);
-    g_clear_error(&stint->error);
-    json_decref(stint->request);
-    g_free(stint->group);
-    g_free(stint);
+    cpu_time_close(task->workshop->cpu_time, task->account);
+    g_clear_pointer(&task->options, options_free);
+    g_clear_error(&task->error);
+    json_decref(task->request);
+    g_free(task->group);
+    g_free(task);
 }

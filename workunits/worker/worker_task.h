@@ -1,43 +1,43 @@
 /* One task's stay in a worker, from `prepare` to `ended`. These belong to the worker's main thread, which
- * never waits for a disk or a driver: a stint does such chores on a pool of threads. */
+ * never waits for a disk or a driver: a task does such chores on a pool of threads. */
 #pragma once
 
 #include "workunits/engine/channel.h"
 #include "workunits/engine/search.h"
 #include "workunits/worker/cpu_time.h"
 
-/* What the stints of a worker share. */
+/* What the tasks of a worker share. */
 struct workshop {
     struct engine *engine;
     struct channel *channel;
-    struct ledger *ledger;
-    GThreadPool *chores; /* runs stint_do_chore */
-    GSource *review;     /* made ready, from any thread, when stint_advance has something to do */
+    struct cpu_time *cpu_time;
+    GThreadPool *chores; /* runs worker_task_do_chore */
+    GSource *review;     /* made ready, from any thread, when worker_task_advance has something to do */
     double checkpoint_s;
     char *failure; /* why the device failed, once it has */
 };
 
-struct stint;
+struct worker_task;
 
 /* Starts on a `prepare` message. */
-struct stint *stint_new(struct workshop *workshop, const json_t *message);
+struct worker_task *worker_task_new(struct workshop *workshop, const json_t *message);
 
 /* Whether it has this id, and has not ended. */
-bool stint_is(const struct stint *stint, const json_t *id);
+bool worker_task_is(const struct worker_task *task, const json_t *id);
 
-/* These only take note; stint_advance acts. */
-void stint_run(struct stint *stint, const json_t *message);
-void stint_stop(struct stint *stint);
+/* These only take note; worker_task_advance acts. */
+void worker_task_run(struct worker_task *task, const json_t *message);
+void worker_task_stop(struct worker_task *task);
 
-/* Reads its task's state. Call it for every stint, and then stint_advance. */
-void stint_observe(struct stint *stint);
+/* Reads its task's state. Call it for every task, and then worker_task_advance. */
+void worker_task_observe(struct worker_task *task);
 
 /* Does whatever is due. Returns when it next has something to do unprompted, or INFINITY. */
-double stint_advance(struct stint *stint, double now);
+double worker_task_advance(struct worker_task *task, double now);
 
 /* It has said `ended`; and it has let go of everything too, so that it may be freed. */
-bool stint_has_ended(const struct stint *stint);
-bool stint_is_spent(const struct stint *stint);
-void stint_free(struct stint *stint);
+bool worker_task_has_ended(const struct worker_task *task);
+bool worker_task_is_spent(const struct worker_task *task);
+void worker_task_free(struct worker_task *task);
 
-void stint_do_chore(void *data, void *unused);
+void worker_task_do_chore(void *data, void *unused);

@@ -5,7 +5,7 @@
 #include "client/sensors/sensors.h"
 #include "common/rusticl.h"
 
-#define SENSOR_PATIENCE_S 5
+#define SENSOR_TIMEOUT_S 5
 /* An idle card lowers its clocks by design. */
 #define LOADED 0.5
 #define FULL_CLOCK 0.99
@@ -118,7 +118,7 @@ static void check_sensors(struct exam *exam, const json_t *card)
 
 static void check_readings(struct exam *exam, bool has_cuda)
 {
-    json_auto_t *reading = sensors_read_once(SENSOR_PATIENCE_S);
+    json_auto_t *reading = sensors_read_once(SENSOR_TIMEOUT_S);
     const json_t *cards = json_object_get(reading, "cards"), *problems = json_object_get(reading, "problems");
     for (size_t i = 0; i < json_array_size(cards); i++)
         check_sensors(exam, json_array_get(cards, i));

@@ -47,7 +47,7 @@ static void check_daemon(struct exam *exam, const struct invocation *invocation)
                     "Start it with 'sudo systemctl enable --now pulsard', or 'pulsard run'.",
                     "no daemon is running");
     g_autofree char *database = g_build_filename(state_dir, STATE_DATABASE, NULL);
-    if (!running && (access(database, F_OK) != 0 || !state_prepare(state_dir, NULL)))
+    if (!running && (access(database, F_OK) != 0 || !state_dir_prepare(state_dir, NULL)))
         return;
     g_autoptr(GError) error = NULL;
     exam->status = call_api(invocation, "GET", "/api/status", NULL, &error);

@@ -6,7 +6,7 @@
 #include "client/http/http.h"
 #include "client/sources/boinc/state.h"
 
-#define PATIENCE_S 10
+#define TIMEOUT_S 10
 #define PAGE_LIMIT (4 << 20)
 
 struct visit {
@@ -38,7 +38,7 @@ void doctor_check_projects(struct exam *exam)
         if (g_str_equal(visit.url, PROJECT_LOCAL))
             continue;
         struct http_request request = {visit.url, project_route(&exam->services, visit.url), PAGE_LIMIT};
-        request.route.timeout_s = MIN(request.route.timeout_s, PATIENCE_S);
+        request.route.timeout_s = MIN(request.route.timeout_s, TIMEOUT_S);
         http_start(http, &request, on_reply, &visit);
         event_base_dispatch(exam->services.base);
     }

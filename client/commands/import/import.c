@@ -162,7 +162,7 @@ static bool take_account(const struct import *import, const struct stock_account
 static bool run_import(const struct invocation *invocation, GError **error)
 {
     g_autoptr(Stock) stock = stock_read(invocation->operands[0], error);
-    if (!stock || !state_prepare(invocation->state_dir, error))
+    if (!stock || !state_dir_prepare(invocation->state_dir, error))
         return false;
     g_autoptr(GPtrArray) gpus = g_ptr_array_new_with_free_func((GDestroyNotify)device_destroy);
     struct import import = {invocation, stock, gpus};

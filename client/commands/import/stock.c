@@ -42,8 +42,8 @@ static void add_file(struct stock_account *account, const char *name)
 static bool list_files(struct stock_account *account, GError **error)
 {
     GError *fault = NULL;
-    g_autoptr(XmlDocument) config = volunteer_read_app_config(account->dir, &fault);
-    g_autoptr(GPtrArray) versions = fault ? NULL : volunteer_read_app_info(account->dir, &fault);
+    g_autoptr(XmlDocument) config = app_files_read_app_config(account->dir, &fault);
+    g_autoptr(GPtrArray) versions = fault ? NULL : app_files_read_app_info(account->dir, &fault);
     if (fault) {
         g_propagate_error(error, fault);
         return false;
@@ -54,9 +54,9 @@ static bool list_files(struct stock_account *account, GError **error)
             add_file(account, ((struct boinc_file *)files->pdata[j])->name);
     }
     if (config)
-        add_file(account, VOLUNTEER_APP_CONFIG);
+        add_file(account, APP_FILES_APP_CONFIG);
     if (versions)
-        add_file(account, VOLUNTEER_APP_INFO);
+        add_file(account, APP_FILES_APP_INFO);
     return true;
 }
 
@@ -65,7 +65,7 @@ static bool read_account(struct stock *stock, const char *dir, const char *name,
     g_autofree char *path = g_build_filename(dir, name, NULL);
     if (stock->accounts->len == MAX_ACCOUNTS)
         return error_set(error, ERROR_VALUE, "%s: more than %d accounts", dir, MAX_ACCOUNTS);
-    g_autoptr(XmlDocument) root = volunteer_read_xml(path, "account", VOLUNTEER_MAX_BYTES, error);
+    g_autoptr(XmlDocument) root = app_files_read_xml(path, "account", APP_FILES_MAX_BYTES, error);
     if (!root)
         return !*error;
     struct stock_account *account = g_new(struct stock_account, 1);
@@ -133,7 +133,7 @@ static bool read_options(struct stock *stock, const struct xml *options, GError 
 static bool read_config(struct stock *stock, const char *dir, GError **error)
 {
     g_autofree char *path = g_build_filename(dir, "cc_config.xml", NULL);
-    g_autoptr(XmlDocument) root = volunteer_read_xml(path, "cc_config", VOLUNTEER_MAX_BYTES, error);
+    g_autoptr(XmlDocument) root = app_files_read_xml(path, "cc_config", APP_FILES_MAX_BYTES, error);
     if (*error)
         return false;
     if (read_options(stock, xml_child(root, "options"), error))

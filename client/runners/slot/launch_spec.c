@@ -140,7 +140,7 @@ static json_t *make_containment(const struct services *services, const struct ta
     add_paths(readable, g_environ_getenv(environment, "LD_LIBRARY_PATH"));
     add_paths(readable, g_environ_getenv(environment, "OCL_ICD_VENDORS"));
     add_paths(readable, g_environ_getenv(environment, "OPENCL_VENDOR_PATH"));
-    g_autofree char *token = state_runtime_path(services->state_dir, STATE_TOKEN);
+    g_autofree char *token = state_dir_runtime_path(services->state_dir, STATE_TOKEN);
     g_autofree char *runtime_dir = g_path_get_dirname(token);
     return json_pack("{so so s[oos] sb}", "writable", writable, "readable", readable, "hidden",
                      values_text(services->state_dir), values_text(runtime_dir), SYSCONFDIR "/pulsard",
@@ -164,7 +164,7 @@ static double memory_limit(const struct services *services, const struct task *t
     return configured > 0 ? configured : MEMORY_SHARE * (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
 }
 
-json_t *order_make(const struct services *services, const struct task *task)
+json_t *launch_spec_make(const struct services *services, const struct task *task)
 {
     const struct boinc_version *version = boinc_task_version(task);
     const struct boinc_job *job = boinc_task_job(task);

@@ -5,4 +5,4 @@
 #include "client/core/task.h"
 
 /* For a BOINC task that has a version and a device. */
-json_t *order_make(const struct services *services, const struct task *task);
+json_t *launch_spec_make(const struct services *services, const struct task *task);

@@ -24,7 +24,7 @@
 #include "common/log.h"
 
 /* Longer than a worker gets: an application that is killed in mid-checkpoint may lose all its work. */
-#define STOP_PATIENCE_S 5.0
+#define STOP_TIMEOUT_S 5.0
 #define NO_KEEPER_DELAY_S 10.0
 #define BAD_FILE_DELAY_S 1.0
 
@@ -46,8 +46,8 @@ struct run {
     double fraction, cpu_s, duty;
     double slept; /* clock_slept() when it began */
     bool misplaced, renewable;
-    struct verdict verdict; /* the keeper's */
-    struct verdict overrun; /* ours, which replaces a mere stop */
+    struct app_exit app_exit; /* the keeper's */
+    struct app_exit overrun;  /* ours, which replaces a mere stop */
 };
 
 struct sweep {
@@ -94,11 +94,11 @@ static void account(struct run *run, bool checkpointed)
     stint_progress(run->slots->services, run->task, run->fraction, &times, checkpointed);
 }
 
-static void ask_to_stop(struct run *run, bool for_good, double patience_s)
+static void ask_to_stop(struct run *run, bool for_good, double timeout_s)
 {
     if (run->channel)
         channel_send(run->channel,
-                     json_pack("{ss sf}", "stop", for_good ? "abort" : "quit", "patience_s", patience_s));
+                     json_pack("{ss sf}", "stop", for_good ? "abort" : "quit", "patience_s", timeout_s));
 }
 
 /* A server knows only the best card of each vendor, and sets its limits by that. */
@@ -122,9 +122,9 @@ static void check_time_limit(struct run *run)
     own_s = fmin(own_s, task->times.elapsed_s - task->times.wait_s); /* fmin passes over NAN */
     if (limit_s <= 0 || own_s <= limit_s || run->overrun.kind || task->phase != TASK_RUNNING)
         return;
-    run->overrun = verdict_make(VERDICT_FAILED, VERDICT_TIME_LIMIT,
-                                "it has had %.0f s of its device, and the limit is %.0f s", own_s, limit_s);
-    ask_to_stop(run, true, STOP_PATIENCE_S);
+    run->overrun = app_exit_make(APP_EXIT_FAILED, APP_EXIT_TIME_LIMIT,
+                                 "it has had %.0f s of its device, and the limit is %.0f s", own_s, limit_s);
+    ask_to_stop(run, true, STOP_TIMEOUT_S);
 }
 
 static char *version_key(const struct task *task)
@@ -148,13 +148,13 @@ static void begin(struct run *run, const json_t *message)
     stint_begin(services, task, "application", backend ? backend->driver : NULL, NULL);
 }
 
-static void take_verdict(struct run *run, const json_t *message)
+static void take_app_exit(struct run *run, const json_t *message)
 {
     run->ended = clock_now();
-    run->verdict =
-        verdict_make((enum verdict_kind)values_get_int(message, "kind"), values_get_int(message, "code"),
-                     "%s", values_get_text(message, "reason", ""));
-    run->verdict.delay_s = values_get_real(message, "delay_s");
+    run->app_exit =
+        app_exit_make((enum app_exit_kind)values_get_int(message, "kind"), values_get_int(message, "code"),
+                      "%s", values_get_text(message, "reason", ""));
+    run->app_exit.delay_s = values_get_real(message, "delay_s");
     run->renewable = json_is_true(json_object_get(message, "renewable"));
     if (values_get_text(message, "log", NULL))
         boinc_task_set_log(run->task, values_get_text(message, "log", NULL));
@@ -174,32 +174,32 @@ static void on_message(const json_t *message, void *data)
     } else if (g_str_equal(event, "finishing")) {
         stint_free_place(run->slots->services, run->task);
     } else if (g_str_equal(event, "ended")) {
-        take_verdict(run, message);
+        take_app_exit(run, message);
     }
 }
 
-static enum stint_outcome outcome_of(struct task *task, const struct verdict *verdict)
+static enum stint_outcome outcome_of(struct task *task, const struct app_exit *app_exit)
 {
-    switch (verdict->kind) {
-    case VERDICT_DONE:
+    switch (app_exit->kind) {
+    case APP_EXIT_DONE:
         return STINT_DONE;
-    case VERDICT_NO_STORAGE:
+    case APP_EXIT_NO_STORAGE:
         return STINT_NO_STORAGE;
-    case VERDICT_FAILED:
-        task->exit_code = verdict->code;
+    case APP_EXIT_FAILED:
+        task->exit_code = app_exit->code;
         return STINT_FAILED;
-    case VERDICT_AGAIN:
-        log_warning("%s: %s; it goes on from %.0f %% in %.0f s", task->name, verdict->reason,
-                    100 * task->fraction, verdict->delay_s);
-        task->not_before = clock_now() + verdict->delay_s;
+    case APP_EXIT_AGAIN:
+        log_warning("%s: %s; it goes on from %.0f %% in %.0f s", task->name, app_exit->reason,
+                    100 * task->fraction, app_exit->delay_s);
+        task->not_before = clock_now() + app_exit->delay_s;
         task->deferral = "the ready tasks' applications are to be started again later";
         return STINT_STOPPED;
-    case VERDICT_BAD_FILE:
-        log_warning("%s: %s; it is fetched again", task->name, verdict->reason);
+    case APP_EXIT_BAD_FILE:
+        log_warning("%s: %s; it is fetched again", task->name, app_exit->reason);
         task->not_before = clock_now() + BAD_FILE_DELAY_S;
         task->deferral = "the ready tasks' programs have just been fetched again";
         return STINT_STOPPED;
-    case VERDICT_NONE:
+    case APP_EXIT_NONE:
         return STINT_CRASHED;
     default:
         return STINT_STOPPED;
@@ -207,11 +207,11 @@ static enum stint_outcome outcome_of(struct task *task, const struct verdict *ve
 }
 
 /* Whether a bad card could have brought the verdict about. */
-static bool may_be_the_cards(const struct run *run, const struct verdict *verdict)
+static bool may_be_the_cards(const struct run *run, const struct app_exit *app_exit)
 {
-    return verdict->kind == VERDICT_FAILED && run->began > 0 && verdict->code != VERDICT_DISK_LIMIT &&
-           verdict->code != VERDICT_TIME_LIMIT && verdict->code != VERDICT_MEMORY_LIMIT &&
-           verdict->code != VERDICT_CANNOT_START;
+    return app_exit->kind == APP_EXIT_FAILED && run->began > 0 && app_exit->code != APP_EXIT_DISK_LIMIT &&
+           app_exit->code != APP_EXIT_TIME_LIMIT && app_exit->code != APP_EXIT_MEMORY_LIMIT &&
+           app_exit->code != APP_EXIT_CANNOT_START;
 }
 
 static void conclude(void *data)
@@ -220,25 +220,25 @@ static void conclude(void *data)
     struct slots *slots = run->slots;
     struct task *task = run->task;
     account(run, false);
-    struct verdict verdict =
-        run->overrun.kind && run->verdict.kind != VERDICT_DONE ? run->overrun : run->verdict;
-    if (verdict.kind == VERDICT_DONE)
+    struct app_exit app_exit =
+        run->overrun.kind && run->app_exit.kind != APP_EXIT_DONE ? run->overrun : run->app_exit;
+    if (app_exit.kind == APP_EXIT_DONE)
         health_note_application(task->device->health, task->project->url, true);
-    else if (may_be_the_cards(run, &verdict) &&
+    else if (may_be_the_cards(run, &app_exit) &&
              blame_excuses(slots->services, task, clock_slept() > run->slept + RUNNER_SLEEP_S,
-                           verdict.reason))
-        verdict.kind = VERDICT_STOPPED;
+                           app_exit.reason))
+        app_exit.kind = APP_EXIT_STOPPED;
     /* Only as the last resort, since a good checkpoint would go too. */
-    if (run->renewable && may_be_the_cards(run, &verdict)) {
+    if (run->renewable && may_be_the_cards(run, &app_exit)) {
         log_warning("%s: %s; it had been cut off before, so it starts from the beginning", task->name,
-                    verdict.reason);
+                    app_exit.reason);
         task->renew = true;
-        verdict.kind = VERDICT_STOPPED;
+        app_exit.kind = APP_EXIT_STOPPED;
     }
     json_object_del(task->extra, "pid");
     g_hash_table_remove(slots->runs, task);
-    stint_end(slots->services, task, outcome_of(task, &verdict), verdict.reason);
-    if (verdict.kind == VERDICT_BAD_FILE)
+    stint_end(slots->services, task, outcome_of(task, &app_exit), app_exit.reason);
+    if (app_exit.kind == APP_EXIT_BAD_FILE)
         boinc_task_fetch_again(task);
     dispatch_wake(slots->services->dispatch);
 }
@@ -246,7 +246,7 @@ static void conclude(void *data)
 static void read_meter_once_more(struct run *run)
 {
     /* The next task need not wait for the sensors, unless the card is under suspicion. */
-    if (run->task->phase == TASK_RUNNING && !may_be_the_cards(run, &run->verdict))
+    if (run->task->phase == TASK_RUNNING && !may_be_the_cards(run, &run->app_exit))
         stint_free_place(run->slots->services, run->task);
     if (run->meter)
         meter_finish(run->meter, conclude, run);
@@ -270,14 +270,14 @@ static void on_exited(int status, void *data)
 {
     struct run *run = data;
     g_clear_pointer(&run->channel, channel_destroy);
-    if (run->verdict.kind) {
+    if (run->app_exit.kind) {
         read_meter_once_more(run);
         return;
     }
     g_autofree char *how = child_describe_status(status);
     run->ended = clock_now();
-    run->verdict = verdict_make(VERDICT_NONE, 0, "the keeper of its slot ended with %s", how);
-    log_warning("%s: %s", run->task->name, run->verdict.reason);
+    run->app_exit = app_exit_make(APP_EXIT_NONE, 0, "the keeper of its slot ended with %s", how);
+    log_warning("%s: %s", run->task->name, run->app_exit.reason);
     struct sweep job = {run, g_strdup(run->task->dir)};
     pool_run(run->slots->services->pool, sweep, swept, g_memdup2(&job, sizeof job));
 }
@@ -313,24 +313,23 @@ static void run_task(void *state, struct task *task)
     g_autoptr(GError) error = NULL;
     run->channel = channel_open(slots->services->base, argv, &listener, run, &error);
     if (!run->channel) {
-        run->verdict = verdict_make(VERDICT_AGAIN, 0, "%s", error->message);
-        run->verdict.delay_s = NO_KEEPER_DELAY_S;
+        run->app_exit = app_exit_make(APP_EXIT_AGAIN, 0, "%s", error->message);
+        run->app_exit.delay_s = NO_KEEPER_DELAY_S;
         timer_set(run->failure, 0);
         return;
     }
     boinc_task_take_version(task);
-    json_t *order = order_make(slots->services, task);
+    json_t *spec = launch_spec_make(slots->services, task);
     g_autofree char *version = version_key(task);
-    json_object_set_new(order, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
-    json_object_set_new(order, "renew", json_boolean(task->renew));
-    channel_send(run->channel, order);
+    json_object_set_new(spec, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
+    json_object_set_new(spec, "renew", json_boolean(task->renew));
+    channel_send(run->channel, spec);
     send_duty(run);
 }
 
 static void stop(void *state, struct task *task)
 {
-    ask_to_stop(g_hash_table_lookup(((struct slots *)state)->runs, task), task->abort_reason,
-                STOP_PATIENCE_S);
+    ask_to_stop(g_hash_table_lookup(((struct slots *)state)->runs, task), task->abort_reason, STOP_TIMEOUT_S);
 }
 
 static void review(void *state)
@@ -344,7 +343,7 @@ static void shut_down(void *state)
 {
     g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
     for (const GList *at = all; at; at = at->next)
-        ask_to_stop(at->data, false, KEEPER_HURRIED_PATIENCE_S);
+        ask_to_stop(at->data, false, KEEPER_HURRIED_TIMEOUT_S);
 }
 
 /* Which cards suit a version is the source's to say. */

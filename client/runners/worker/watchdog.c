@@ -21,8 +21,8 @@ void watchdog_on_stall_look(void *data)
 {
     struct worker *worker = data;
     bool running = false;
-    for (unsigned i = 0; i < worker->guests->len; i++)
-        running |= ((const struct guest *)worker->guests->pdata[i])->begun;
+    for (unsigned i = 0; i < worker->tasks->len; i++)
+        running |= ((const struct worker_entry *)worker->tasks->pdata[i])->begun;
     if (!running)
         return;
     if (++worker->stalled_looks < STALL_LOOKS) {
@@ -45,7 +45,7 @@ static void give_up_waiting(struct worker *worker, const char *what)
 void watchdog_on_plan_limit(void *data)
 {
     struct worker *worker = data;
-    if (worker->state == WORKER_READY && guests_are_planning(worker))
+    if (worker->state == WORKER_READY && worker_tasks_are_planning(worker))
         give_up_waiting(worker, "no task was read and planned");
 }
 
@@ -65,10 +65,10 @@ void watchdog_on_stop_limit(void *data)
 {
     struct worker *worker = data;
     double soonest = G_MAXDOUBLE;
-    for (unsigned i = 0; i < worker->guests->len; i++) {
-        const struct guest *guest = worker->guests->pdata[i];
-        if (guest->stop_by > 0 && guest->task->phase == TASK_STOPPING)
-            soonest = MIN(soonest, guest->stop_by);
+    for (unsigned i = 0; i < worker->tasks->len; i++) {
+        const struct worker_entry *entry = worker->tasks->pdata[i];
+        if (entry->stop_by > 0 && entry->task->phase == TASK_STOPPING)
+            soonest = MIN(soonest, entry->stop_by);
     }
     if (soonest > clock_now()) {
         if (soonest < G_MAXDOUBLE)

@@ -46,7 +46,7 @@ void worker_quit(struct worker *worker)
     else
         channel_send(worker->channel, json_pack("{ss}", "type", "quit"));
     worker->state = WORKER_QUITTING;
-    timer_set(worker->limit, RUNNER_STOP_PATIENCE_S);
+    timer_set(worker->limit, RUNNER_STOP_TIMEOUT_S);
 }
 
 static void on_ready(struct worker *worker, const json_t *message)
@@ -94,7 +94,7 @@ static void on_message(const json_t *message, void *data)
     else if (g_str_equal(type, "failed"))
         worker_faults_on_failure(worker, values_get_text(message, "reason", type));
     else
-        guests_on_message(worker, type, message);
+        worker_tasks_on_message(worker, type, message);
 }
 
 static void on_exited(int status, void *data)
@@ -112,8 +112,8 @@ static void on_exited(int status, void *data)
     enum stint_outcome outcome =
         was == WORKER_QUITTING ? STINT_STOPPED : worker_faults_judge_crash(worker, error);
     timer_cancel(worker->stall_look);
-    while (worker->guests->len)
-        guests_let_go(worker, worker->guests->pdata[0], outcome, error);
+    while (worker->tasks->len)
+        worker_tasks_let_go(worker, worker->tasks->pdata[0], outcome, error);
     if (was == WORKER_STARTING && ++worker->failed_starts >= START_LIMIT)
         worker_faults_give_up(worker, error, false);
     dispatch_wake(worker->services->dispatch);
@@ -161,7 +161,7 @@ static void review_idleness(struct worker *worker)
     bool untested = health_is_doubted(worker->device->health) || worker->device->fault ||
                     (best && (g_strcmp0(best->name, worker->backend) != 0 ||
                               g_strcmp0(best->driver, worker->listed_driver) != 0));
-    if (worker->wanted || worker->guests->len || untested) {
+    if (worker->wanted || worker->tasks->len || untested) {
         worker->busy_at = clock_now();
         worker->dormant = false;
     }
@@ -198,7 +198,7 @@ void worker_review(struct worker *worker)
         send_configuration(worker);
         if (worker->stall_s != worker_setting(worker, "stall_seconds"))
             watchdog_note_headway(worker);
-        guests_review(worker);
+        worker_tasks_review(worker);
         worker_faults_review_suspects(worker);
     }
 }
@@ -221,7 +221,7 @@ struct worker *worker_create(struct services *services, struct device *device, u
     *worker = (struct worker){.services = services,
                               .device = device,
                               .starts = starts,
-                              .guests = guests_new(),
+                              .tasks = worker_tasks_new(),
                               .suspects = g_array_new(FALSE, FALSE, sizeof(int64_t)),
                               .limit = timer_new(services->base, watchdog_on_limit, worker),
                               .plan_limit = timer_new(services->base, watchdog_on_plan_limit, worker),
@@ -241,7 +241,7 @@ void worker_destroy(struct worker *worker)
     timer_destroy(worker->memory_retry);
     timer_destroy(worker->idle_limit);
     timer_destroy(worker->stall_look);
-    g_ptr_array_unref(worker->guests);
+    g_ptr_array_unref(worker->tasks);
     g_array_unref(worker->suspects);
     json_decref(worker->configuration);
     g_free(worker->backend);

@@ -31,16 +31,16 @@ static bool has_slept(const struct worker *worker)
 
 /* A task pays for a card's failure only if it was alone there, and the card has served others since its last.
  */
-static void suspect_guests(struct worker *worker)
+static void suspect_tasks(struct worker *worker)
 {
     worker_faults_clear_suspects(worker);
-    for (unsigned i = 0; i < worker->guests->len; i++) {
-        const struct guest *guest = worker->guests->pdata[i];
-        if (!guest->begun)
+    for (unsigned i = 0; i < worker->tasks->len; i++) {
+        const struct worker_entry *entry = worker->tasks->pdata[i];
+        if (!entry->begun)
             continue;
-        guest->task->crashes += guest->task->alone && worker->served;
-        guest->task->alone = true;
-        g_array_append_val(worker->suspects, guest->task->id);
+        entry->task->crashes += entry->task->alone && worker->served;
+        entry->task->alone = true;
+        g_array_append_val(worker->suspects, entry->task->id);
     }
     worker->served = false;
 }
@@ -55,7 +55,7 @@ void worker_faults_on_failure(struct worker *worker, const char *reason)
         return;
     }
     worker_faults_give_up(worker, reason, false);
-    suspect_guests(worker);
+    suspect_tasks(worker);
 }
 
 static bool is_suspect(const struct worker *worker, int64_t id)
@@ -67,13 +67,13 @@ static bool is_suspect(const struct worker *worker, int64_t id)
 }
 
 /* Keeps as suspects those that were there in this crash too. If none was, no one task explains the crashes:
- * it returns false, and suspects the present guests. */
+ * it returns false, and suspects the present tasks. */
 static bool narrow_suspects(struct worker *worker)
 {
     g_autoptr(GArray) present = g_array_new(FALSE, FALSE, sizeof(int64_t));
     g_autoptr(GArray) repeated = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    for (unsigned i = 0; i < worker->guests->len; i++) {
-        int64_t id = ((const struct guest *)worker->guests->pdata[i])->task->id;
+    for (unsigned i = 0; i < worker->tasks->len; i++) {
+        int64_t id = ((const struct worker_entry *)worker->tasks->pdata[i])->task->id;
         g_array_append_val(present, id);
         if (is_suspect(worker, id))
             g_array_append_val(repeated, id);
@@ -87,10 +87,10 @@ static bool narrow_suspects(struct worker *worker)
 enum stint_outcome worker_faults_judge_crash(struct worker *worker, const char *error)
 {
     log_warning("%s: %s", worker->device->name, error);
-    if (has_slept(worker) || !worker->guests->len)
+    if (has_slept(worker) || !worker->tasks->len)
         return STINT_STOPPED;
     if (narrow_suspects(worker))
-        return worker->guests->len == 1 ? STINT_CRASHED : STINT_CRASHED_MANY;
+        return worker->tasks->len == 1 ? STINT_CRASHED : STINT_CRASHED_MANY;
     worker_faults_give_up(worker, error, false);
     /* So that a queue of nothing but bad tasks comes to an end, the first crash after the wait is its task's.
      */
@@ -116,8 +116,8 @@ void worker_faults_defer_suspects(struct worker *worker)
 
 void worker_faults_review_suspects(struct worker *worker)
 {
-    for (unsigned i = 0; i < worker->guests->len; i++) {
-        const struct task *task = ((const struct guest *)worker->guests->pdata[i])->task;
+    for (unsigned i = 0; i < worker->tasks->len; i++) {
+        const struct task *task = ((const struct worker_entry *)worker->tasks->pdata[i])->task;
         if (task->phase == TASK_RUNNING && !task->alone) {
             worker_faults_defer_suspects(worker);
             return;
@@ -135,19 +135,19 @@ static bool has_other_backend(const struct worker *worker)
     return false;
 }
 
-void worker_faults_on_unsupported(struct worker *worker, struct guest *guest, const char *error)
+void worker_faults_on_unsupported(struct worker *worker, struct worker_entry *entry, const char *error)
 {
     if (!has_other_backend(worker)) {
-        guest->task->exit_code = MAX(guest->task->exit_code, 1);
-        guests_let_go(worker, guest, STINT_FAILED, error);
+        entry->task->exit_code = MAX(entry->task->exit_code, 1);
+        worker_tasks_let_go(worker, entry, STINT_FAILED, error);
         return;
     }
-    g_autofree char *reason = g_strdup_printf("it cannot run %s: %s", guest->task->name, error);
+    g_autofree char *reason = g_strdup_printf("it cannot run %s: %s", entry->task->name, error);
     values_replace(&worker->detour_from, worker->backend);
-    worker->detour_task = guest->task->id;
+    worker->detour_task = entry->task->id;
     worker->detour_until = clock_now() + DETOUR_S;
-    guest->task->exit_code = 0;
-    guests_let_go(worker, guest, STINT_STOPPED, error);
+    entry->task->exit_code = 0;
+    worker_tasks_let_go(worker, entry, STINT_STOPPED, error);
     worker_quit(worker);
     devices_refuse(worker->services->devices, worker->device, worker->backend, reason);
 }
@@ -156,7 +156,7 @@ void worker_faults_review_detour(struct worker *worker)
 {
     struct queue *queue = worker->services->queue;
     const struct task *task = queue_find(queue, worker->detour_task);
-    bool idle = !worker->guests->len && !queue_count(queue, NULL, TASK_READY);
+    bool idle = !worker->tasks->len && !queue_count(queue, NULL, TASK_READY);
     if (!worker->detour_from || (task && !task->outcome) || (!idle && clock_now() < worker->detour_until))
         return;
     devices_forgive(worker->services->devices, worker->device, worker->detour_from);

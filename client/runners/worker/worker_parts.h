@@ -1,4 +1,4 @@
-/* What the parts of a worker share: worker.c has the process, guests.c the tasks in it, watchdog.c the limits
+/* What the parts of a worker share: worker.c has the process, tasks.c the tasks in it, watchdog.c the limits
  * on their time, and worker_faults.c what follows from a failure. */
 #pragma once
 
@@ -8,7 +8,7 @@
 enum worker_state { WORKER_ABSENT, WORKER_STARTING, WORKER_READY, WORKER_QUITTING };
 
 /* A task that the process has. */
-struct guest {
+struct worker_entry {
     struct task *task;
     bool prepared, begun;
     json_t *run;    /* the latest `run` message, or NULL */
@@ -25,7 +25,7 @@ struct worker {
     struct channel *channel;
     char *backend, *driver, *listed_driver;
     json_t *configuration; /* the latest `configure` message */
-    GPtrArray *guests;
+    GPtrArray *tasks;
     struct timer *limit; /* for the start, the exit, or the pause between two processes */
     struct timer *stop_limit, *plan_limit, *memory_retry;
     struct timer *stall_look, *idle_limit;
@@ -50,14 +50,15 @@ double worker_setting(const struct worker *worker, const char *name);
 /* Takes the message, and sends it unless it is the same as the last of its kind. */
 void worker_send_if_new(struct worker *worker, json_t **last, json_t *message);
 
-GPtrArray *guests_new(void);
-struct guest *guests_find(const struct worker *worker, int64_t id);
-bool guests_are_planning(const struct worker *worker);
-void guests_on_message(struct worker *worker, const char *type, const json_t *message);
+GPtrArray *worker_tasks_new(void);
+struct worker_entry *worker_tasks_find(const struct worker *worker, int64_t id);
+bool worker_tasks_are_planning(const struct worker *worker);
+void worker_tasks_on_message(struct worker *worker, const char *type, const json_t *message);
 /* Tells the process of running tasks' changed settings. */
-void guests_review(struct worker *worker);
-/* Frees the guest. */
-void guests_let_go(struct worker *worker, struct guest *guest, enum stint_outcome outcome, const char *error);
+void worker_tasks_review(struct worker *worker);
+/* Frees the task. */
+void worker_tasks_let_go(struct worker *worker, struct worker_entry *entry, enum stint_outcome outcome,
+                         const char *error);
 
 void watchdog_note_headway(struct worker *worker);
 /* For the worker's timers of these names. */
@@ -70,12 +71,12 @@ void watchdog_on_stop_limit(void *data);
 void worker_faults_give_up(struct worker *worker, const char *reason, bool miscomputes);
 /* The device has failed or stalled under a process that still lives. */
 void worker_faults_on_failure(struct worker *worker, const char *reason);
-/* The process has died unasked. Returns how its guests' stints end. */
+/* The process has died unasked. Returns how its tasks' stints end. */
 enum stint_outcome worker_faults_judge_crash(struct worker *worker, const char *error);
 void worker_faults_defer_suspects(struct worker *worker);
 /* They go on waiting while another task shows whether the card works. */
 void worker_faults_review_suspects(struct worker *worker);
 void worker_faults_clear_suspects(struct worker *worker);
-/* The back end cannot run this task, so the card takes the next for a while. Frees the guest. */
-void worker_faults_on_unsupported(struct worker *worker, struct guest *guest, const char *error);
+/* The back end cannot run this task, so the card takes the next for a while. Frees the task. */
+void worker_faults_on_unsupported(struct worker *worker, struct worker_entry *entry, const char *error);
 void worker_faults_review_detour(struct worker *worker);

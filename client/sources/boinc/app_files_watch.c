@@ -21,7 +21,7 @@ static const double SETTLE_S = 0.3;
 /* Where the folder cannot be watched. */
 static const double POLL_S = 5;
 
-struct volunteer {
+struct app_files_watch {
     struct boinc_project *project;
     int changes; /* inotify's, or -1 */
     struct event *event;
@@ -50,34 +50,34 @@ static void read_files(void *data)
         reading->watched = inotify_add_watch(reading->changes, reading->dir, CHANGES) >= 0;
         close(reading->changes);
     }
-    reading->versions = volunteer_read_app_info(reading->dir, &reading->info_error);
-    reading->config = volunteer_read_app_config(reading->dir, &reading->config_error);
+    reading->versions = app_files_read_app_info(reading->dir, &reading->info_error);
+    reading->config = app_files_read_app_config(reading->dir, &reading->config_error);
 }
 
-static void take_files(struct volunteer *volunteer, struct reading *reading)
+static void take_files(struct app_files_watch *watch, struct reading *reading)
 {
-    struct boinc_project *project = volunteer->project;
+    struct boinc_project *project = watch->project;
     const GError *error = reading->info_error ? reading->info_error : reading->config_error;
-    if (error && g_strcmp0(error->message, volunteer->problem) != 0)
+    if (error && g_strcmp0(error->message, watch->problem) != 0)
         log_warning("%s", error->message);
     else if (!error && reading->watched && (reading->versions || reading->config))
-        log_info("%s: read %s%s%s", project->row->name, reading->versions ? VOLUNTEER_APP_INFO : "",
+        log_info("%s: read %s%s%s", project->row->name, reading->versions ? APP_FILES_APP_INFO : "",
                  reading->versions && reading->config ? " and " : "",
-                 reading->config ? VOLUNTEER_APP_CONFIG : "");
-    values_replace(&volunteer->problem, error ? error->message : NULL);
+                 reading->config ? APP_FILES_APP_CONFIG : "");
+    values_replace(&watch->problem, error ? error->message : NULL);
     if (!reading->info_error)
         boinc_set_volunteer_versions(project->row, g_steal_pointer(&reading->versions));
     if (!reading->config_error) {
-        g_clear_pointer(&volunteer->config, xml_free);
-        volunteer->config = g_steal_pointer(&reading->config);
+        g_clear_pointer(&watch->config, xml_free);
+        watch->config = g_steal_pointer(&reading->config);
     }
     /* Without its versions the project would send its own, which the volunteer does not want. */
     bool lacking = reading->info_error && !project->volunteer_versions;
-    boinc_hold(project->row, lacking ? VOLUNTEER_APP_INFO " has a mistake" : NULL);
-    volunteer->known = true;
-    volunteer->reading = false;
-    if (volunteer->changed || !reading->watched)
-        timer_set(volunteer->timer, volunteer->changed ? SETTLE_S : POLL_S);
+    boinc_hold(project->row, lacking ? APP_FILES_APP_INFO " has a mistake" : NULL);
+    watch->known = true;
+    watch->reading = false;
+    if (watch->changed || !reading->watched)
+        timer_set(watch->timer, watch->changed ? SETTLE_S : POLL_S);
     dispatch_wake(project->services->dispatch);
 }
 
@@ -85,7 +85,7 @@ static void files_read(void *data)
 {
     g_autofree struct reading *reading = data;
     if (project_release(reading->project))
-        take_files(reading->project->volunteer, reading);
+        take_files(reading->project->app_files, reading);
     g_clear_pointer(&reading->versions, g_ptr_array_unref);
     g_clear_pointer(&reading->config, xml_free);
     g_clear_error(&reading->info_error);
@@ -95,80 +95,80 @@ static void files_read(void *data)
 
 static void start_reading(void *data)
 {
-    struct volunteer *volunteer = data;
-    volunteer->reading = true;
-    volunteer->changed = false;
-    struct reading reading = {project_keep(volunteer->project), g_strdup(volunteer->project->dir),
-                              fcntl(volunteer->changes, F_DUPFD_CLOEXEC, 0)};
-    pool_run(volunteer->project->services->pool, read_files, files_read, g_memdup2(&reading, sizeof reading));
+    struct app_files_watch *watch = data;
+    watch->reading = true;
+    watch->changed = false;
+    struct reading reading = {project_keep(watch->project), g_strdup(watch->project->dir),
+                              fcntl(watch->changes, F_DUPFD_CLOEXEC, 0)};
+    pool_run(watch->project->services->pool, read_files, files_read, g_memdup2(&reading, sizeof reading));
 }
 
 /* While something is wrong, any file may be the one that was missing. */
-static bool matters(const struct volunteer *volunteer, const struct inotify_event *change)
+static bool matters(const struct app_files_watch *watch, const struct inotify_event *change)
 {
-    return !change->len || volunteer->problem || (volunteer->reading && !volunteer->known) ||
-           g_str_equal(change->name, VOLUNTEER_APP_INFO) || g_str_equal(change->name, VOLUNTEER_APP_CONFIG);
+    return !change->len || watch->problem || (watch->reading && !watch->known) ||
+           g_str_equal(change->name, APP_FILES_APP_INFO) || g_str_equal(change->name, APP_FILES_APP_CONFIG);
 }
 
 static void on_change(evutil_socket_t descriptor, short what G_GNUC_UNUSED, void *data)
 {
-    struct volunteer *volunteer = data;
+    struct app_files_watch *watch = data;
     _Alignas(struct inotify_event) char bytes[4096];
     ssize_t count = read(descriptor, bytes, sizeof bytes);
     for (ssize_t at = 0; at < count;) {
         const struct inotify_event *change = (const struct inotify_event *)(bytes + at);
-        volunteer->changed |= matters(volunteer, change);
+        watch->changed |= matters(watch, change);
         at += (ssize_t)(sizeof *change + change->len);
     }
-    if (volunteer->changed && !volunteer->reading && !timer_is_set(volunteer->timer))
-        timer_set(volunteer->timer, SETTLE_S);
+    if (watch->changed && !watch->reading && !timer_is_set(watch->timer))
+        timer_set(watch->timer, SETTLE_S);
 }
 
-struct volunteer *volunteer_open(struct boinc_project *project)
+struct app_files_watch *app_files_watch_open(struct boinc_project *project)
 {
     struct event_base *base = project->services->base;
-    struct volunteer *volunteer = g_new(struct volunteer, 1);
-    *volunteer = (struct volunteer){project, inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
-                                    .timer = timer_new(base, start_reading, volunteer)};
-    if (volunteer->changes >= 0) {
-        volunteer->event = event_new(base, volunteer->changes, EV_READ | EV_PERSIST, on_change, volunteer);
-        event_add(volunteer->event, NULL);
+    struct app_files_watch *watch = g_new(struct app_files_watch, 1);
+    *watch = (struct app_files_watch){project, inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
+                                      .timer = timer_new(base, start_reading, watch)};
+    if (watch->changes >= 0) {
+        watch->event = event_new(base, watch->changes, EV_READ | EV_PERSIST, on_change, watch);
+        event_add(watch->event, NULL);
     }
     values_replace(&project->hold, "its folder is being read");
-    start_reading(volunteer);
-    return volunteer;
+    start_reading(watch);
+    return watch;
 }
 
-void volunteer_close(struct volunteer *volunteer)
+void app_files_watch_close(struct app_files_watch *watch)
 {
-    if (volunteer->event) {
-        event_free(volunteer->event);
-        close(volunteer->changes);
+    if (watch->event) {
+        event_free(watch->event);
+        close(watch->changes);
     }
-    timer_destroy(volunteer->timer);
-    g_clear_pointer(&volunteer->config, xml_free);
-    g_free(volunteer->problem);
-    g_free(volunteer);
+    timer_destroy(watch->timer);
+    g_clear_pointer(&watch->config, xml_free);
+    g_free(watch->problem);
+    g_free(watch);
 }
 
-bool volunteer_is_known(const struct volunteer *volunteer)
+bool app_files_watch_is_known(const struct app_files_watch *watch)
 {
-    return volunteer->known;
+    return watch->known;
 }
 
-const char *volunteer_problem(const struct volunteer *volunteer)
+const char *app_files_watch_problem(const struct app_files_watch *watch)
 {
-    return volunteer->problem;
+    return watch->problem;
 }
 
-const struct xml *volunteer_config(const struct volunteer *volunteer)
+const struct xml *app_files_watch_config(const struct app_files_watch *watch)
 {
-    return volunteer->config;
+    return watch->config;
 }
 
-void volunteer_demand(void *state, const struct task *task, struct demand *demand)
+void app_files_watch_demand(void *state, const struct task *task, struct demand *demand)
 {
-    const struct xml *config = ((struct boinc_project *)state)->volunteer->config;
+    const struct xml *config = ((struct boinc_project *)state)->app_files->config;
     const struct boinc_version *version = boinc_task_version(task);
     demand->app_limit = app_config_limit(config, task->app);
     demand->project_limit = app_config_limit(config, NULL);
@@ -185,23 +185,23 @@ void volunteer_demand(void *state, const struct task *task, struct demand *deman
 const char *boinc_task_cmdline(const struct task *task)
 {
     const struct boinc_version *version = boinc_task_version(task);
-    const char *chosen = app_config_choices(project_of(task->project)->volunteer->config, version).cmdline;
+    const char *chosen = app_config_choices(project_of(task->project)->app_files->config, version).cmdline;
     return chosen ? chosen : version->cmdline;
 }
 
 void boinc_task_take_version(struct task *task)
 {
-    struct held *held = g_hash_table_lookup(project_of(task->project)->held, task);
-    const struct boinc_version *version = versions_find(held);
+    struct boinc_task *boinc_task = g_hash_table_lookup(project_of(task->project)->tasks, task);
+    const struct boinc_version *version = versions_find(boinc_task);
     task_set_extra(task, "plan_class", values_text(version->plan_class));
     if (version->origin != BOINC_FROM_VOLUNTEER) {
         /* Under the anonymous platform the server rescales it, so that it is no measure of work. */
-        task_set_extra(task, "fpops_est", values_real(held->job->rsc_fpops_est));
+        task_set_extra(task, "fpops_est", values_real(boinc_task->job->rsc_fpops_est));
         return;
     }
-    held->job->version_num = version->version_num;
-    shape_set_text(&held->job->plan_class, version->plan_class);
+    boinc_task->job->version_num = version->version_num;
+    fields_set_text(&boinc_task->job->plan_class, version->plan_class);
     g_free(task->app_version);
     task->app_version = boinc_version_label(version->version_num, version->plan_class);
-    jobs_save(held);
+    jobs_save(boinc_task);
 }

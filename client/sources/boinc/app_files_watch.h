@@ -4,17 +4,17 @@
 
 #include "client/sources/boinc/state.h"
 
-struct volunteer *volunteer_open(struct boinc_project *project);
-void volunteer_close(struct volunteer *volunteer);
+struct app_files_watch *app_files_watch_open(struct boinc_project *project);
+void app_files_watch_close(struct app_files_watch *watch);
 
 /* Whether the files have been looked for. No task starts and no work is fetched before. */
-bool volunteer_is_known(const struct volunteer *volunteer);
+bool app_files_watch_is_known(const struct app_files_watch *watch);
 
 /* What is wrong with them, or NULL. */
-const char *volunteer_problem(const struct volunteer *volunteer);
+const char *app_files_watch_problem(const struct app_files_watch *watch);
 
 /* For the calls of app_config.h; it may be NULL. */
-const struct xml *volunteer_config(const struct volunteer *volunteer);
+const struct xml *app_files_watch_config(const struct app_files_watch *watch);
 
 /* The source's method. */
-void volunteer_demand(void *state, const struct task *task, struct demand *demand);
+void app_files_watch_demand(void *state, const struct task *task, struct demand *demand);

@@ -13,7 +13,7 @@
 static const double GIB = 1 << 30, DISK_FRESH_S = 5;
 
 struct measurement {
-    struct hub *hub;
+    struct boinc_client *client;
     char *path;
     double total, available;
 };
@@ -30,23 +30,23 @@ static void measured(void *data)
 {
     g_autofree struct measurement *measurement = data;
     g_autofree char *path = measurement->path;
-    struct hub *hub = measurement->hub;
-    if (!hub->closed) {
-        hub->host.disk_total = measurement->total;
-        hub->host.disk_free = measurement->available;
-        hub->measured_at = clock_now();
-        hub->measuring = false;
-        hub_wake(hub);
+    struct boinc_client *client = measurement->client;
+    if (!client->closed) {
+        client->host.disk_total = measurement->total;
+        client->host.disk_free = measurement->available;
+        client->measured_at = clock_now();
+        client->measuring = false;
+        boinc_client_wake(client);
     }
-    g_rc_box_release(hub);
+    g_rc_box_release(client);
 }
 
-static void warn_of_nonsense(struct hub *hub)
+static void warn_of_nonsense(struct boinc_client *client)
 {
-    const GPtrArray *devices = devices_all(hub->services->devices);
+    const GPtrArray *devices = devices_all(client->services->devices);
     for (unsigned i = 0; i < devices->len; i++) {
         struct device *device = devices->pdata[i];
-        if (!host_figures_are_sane(device) && g_hash_table_add(hub->warned, device))
+        if (!host_figures_are_sane(device) && g_hash_table_add(client->warned, device))
             log_warning(
                 "%s: its driver claims %d units at %d MHz, which cannot be; projects are told %.0f GFLOPS",
                 device->name, device->units, device->clock_mhz, boinc_device_flops(device) / 1e9);
@@ -55,89 +55,90 @@ static void warn_of_nonsense(struct hub *hub)
 
 static void tick(void *data)
 {
-    struct hub *hub = data;
-    if (!hub->measuring && (hub->measured_at == 0 || clock_now() - hub->measured_at > DISK_FRESH_S)) {
+    struct boinc_client *client = data;
+    if (!client->measuring &&
+        (client->measured_at == 0 || clock_now() - client->measured_at > DISK_FRESH_S)) {
         struct measurement *measurement = g_new0(struct measurement, 1);
-        measurement->hub = g_rc_box_acquire(hub);
-        measurement->path = g_strdup(hub->services->state_dir);
-        hub->measuring = true;
-        pool_run(hub->services->pool, measure, measured, measurement);
+        measurement->client = g_rc_box_acquire(client);
+        measurement->path = g_strdup(client->services->state_dir);
+        client->measuring = true;
+        pool_run(client->services->pool, measure, measured, measurement);
     }
-    if (hub->measured_at == 0 || !devices_known(hub->services->devices))
+    if (client->measured_at == 0 || !devices_known(client->services->devices))
         return;
-    warn_of_nonsense(hub);
-    hub->stale = false;
-    hub->steered_at = clock_now();
-    double wait_s = steer_projects(hub);
-    if (!hub->stale)
-        timer_set(hub->timer, wait_s);
+    warn_of_nonsense(client);
+    client->stale = false;
+    client->steered_at = clock_now();
+    double wait_s = steer_projects(client);
+    if (!client->stale)
+        timer_set(client->timer, wait_s);
 }
 
-void hub_wake(struct hub *hub)
+void boinc_client_wake(struct boinc_client *client)
 {
     /* Steering visits every task, so a long queue is steered less often. */
-    double pause_s = 0.02 + queue_count(hub->services->queue, NULL, TASK_READY) / 5000.0;
-    hub->stale = true;
-    timer_set(hub->timer, fmax(hub->steered_at + pause_s - clock_now(), 0));
+    double pause_s = 0.02 + queue_count(client->services->queue, NULL, TASK_READY) / 5000.0;
+    client->stale = true;
+    timer_set(client->timer, fmax(client->steered_at + pause_s - clock_now(), 0));
 }
 
 static void on_devices(void *data)
 {
-    hub_wake(data);
+    boinc_client_wake(data);
 }
 
 static void on_task(struct task *task, enum task_event event, void *data)
 {
     struct boinc_project *project = project_of(task->project);
-    struct held *held = project ? g_hash_table_lookup(project->held, task) : NULL;
-    if (held && event == TASK_EVENT_ENDING)
-        outcome_note(held);
-    if (event == TASK_EVENT_ENDING || (held && event == TASK_EVENT_MOVED))
-        hub_wake(data);
+    struct boinc_task *boinc_task = project ? g_hash_table_lookup(project->tasks, task) : NULL;
+    if (boinc_task && event == TASK_EVENT_ENDING)
+        outcome_note(boinc_task);
+    if (event == TASK_EVENT_ENDING || (boinc_task && event == TASK_EVENT_MOVED))
+        boinc_client_wake(data);
 }
 
-struct hub *hub_join(struct services *services, struct boinc_project *project)
+struct boinc_client *boinc_client_join(struct services *services, struct boinc_project *project)
 {
     const GPtrArray *rows = queue_projects(services->queue);
-    struct hub *hub = NULL;
-    for (unsigned i = 0; !hub && i < rows->len; i++)
-        hub = project_of(rows->pdata[i]) ? project_of(rows->pdata[i])->hub : NULL;
-    if (!hub) {
-        hub = g_rc_box_new0(struct hub);
-        hub->services = services;
-        hub->http = http_create(services->base, services->pool);
-        hub->projects = g_ptr_array_new();
-        hub->timer = timer_new(services->base, tick, hub);
-        hub->warned = g_hash_table_new(NULL, NULL);
-        host_describe(&hub->host);
-        queue_observe(services->queue, on_task, hub);
-        devices_observe(services->devices, on_devices, hub);
+    struct boinc_client *client = NULL;
+    for (unsigned i = 0; !client && i < rows->len; i++)
+        client = project_of(rows->pdata[i]) ? project_of(rows->pdata[i])->client : NULL;
+    if (!client) {
+        client = g_rc_box_new0(struct boinc_client);
+        client->services = services;
+        client->http = http_create(services->base, services->pool);
+        client->projects = g_ptr_array_new();
+        client->timer = timer_new(services->base, tick, client);
+        client->warned = g_hash_table_new(NULL, NULL);
+        host_describe(&client->host);
+        queue_observe(services->queue, on_task, client);
+        devices_observe(services->devices, on_devices, client);
     }
-    g_ptr_array_add(hub->projects, project);
-    hub_wake(hub);
-    return hub;
+    g_ptr_array_add(client->projects, project);
+    boinc_client_wake(client);
+    return client;
 }
 
-void hub_leave(struct hub *hub, struct boinc_project *project)
+void boinc_client_leave(struct boinc_client *client, struct boinc_project *project)
 {
-    g_ptr_array_remove(hub->projects, project);
-    if (hub->projects->len > 0) {
-        hub_wake(hub);
+    g_ptr_array_remove(client->projects, project);
+    if (client->projects->len > 0) {
+        boinc_client_wake(client);
         return;
     }
-    queue_unobserve(hub->services->queue, on_task, hub);
-    devices_unobserve(hub->services->devices, on_devices, hub);
-    timer_destroy(hub->timer);
-    http_destroy(hub->http);
-    g_ptr_array_unref(hub->projects);
-    g_hash_table_unref(hub->warned);
-    hub->closed = true;
-    g_rc_box_release(hub);
+    queue_unobserve(client->services->queue, on_task, client);
+    devices_unobserve(client->services->devices, on_devices, client);
+    timer_destroy(client->timer);
+    http_destroy(client->http);
+    g_ptr_array_unref(client->projects);
+    g_hash_table_unref(client->warned);
+    client->closed = true;
+    g_rc_box_release(client);
 }
 
-double hub_disk_room(const struct hub *hub, double available)
+double boinc_client_disk_room(const struct boinc_client *client, double available)
 {
-    const struct settings *settings = hub->services->settings;
-    return fmin(settings_real(settings, "disk_limit_gb", NULL) * GIB - hub->file_bytes,
+    const struct settings *settings = client->services->settings;
+    return fmin(settings_real(settings, "disk_limit_gb", NULL) * GIB - client->file_bytes,
                 available - settings_real(settings, "disk_min_free_gb", NULL) * GIB);
 }

@@ -53,10 +53,10 @@ static int unmark_reports(struct boinc_project *project)
 {
     int count = 0;
     GHashTableIter walk;
-    g_hash_table_iter_init(&walk, project->held);
-    for (void *held; g_hash_table_iter_next(&walk, NULL, &held);) {
-        count += ((struct held *)held)->reported;
-        ((struct held *)held)->reported = false;
+    g_hash_table_iter_init(&walk, project->tasks);
+    for (void *boinc_task; g_hash_table_iter_next(&walk, NULL, &boinc_task);) {
+        count += ((struct boinc_task *)boinc_task)->reported;
+        ((struct boinc_task *)boinc_task)->reported = false;
     }
     return count;
 }
@@ -75,7 +75,7 @@ static void end(struct boinc_project *project, const char *problem)
     unmark_reports(project);
     contact_cancel(project);
     project_save(project);
-    hub_wake(project->hub);
+    boinc_client_wake(project->client);
 }
 
 static void scheduler_failed(struct boinc_project *project, const struct http_reply *reply,
@@ -150,7 +150,7 @@ static void follow_move(struct boinc_project *project, const struct xml *reply)
         strcmp(url + strlen("https"), project->row->url + strlen("http")) != 0)
         return;
     log_info("%s: it has moved to %s", project->row->name, url);
-    shape_set_text(&account->moved_url, url);
+    fields_set_text(&account->moved_url, url);
     account->moving = true;
 }
 
@@ -166,7 +166,7 @@ static void take_reply(struct boinc_project *project, const struct xml *reply)
         account->usual_delay_s = fmin(account->delay_s, 300);
         account->next_rpc = next_s > 0 ? account->last_contact + next_s : 0;
         follow_move(project, reply);
-        intake_reply(project, reply, new_tasks);
+        reply_apply(project, reply, new_tasks);
     }
     note_work(project, new_tasks, problem != NULL);
     if (!problem && unmark_reports(project) > 0)
@@ -213,8 +213,8 @@ static void prepare(struct boinc_project *project)
     g_autoptr(GPtrArray) tasks = queue_tasks(project->services->queue, project->row);
     int reports = 0;
     for (unsigned i = 0; i < tasks->len; i++) {
-        struct held *held = g_hash_table_lookup(project->held, tasks->pdata[i]);
-        held->reported = held->finished_at > 0 && reports++ < MAX_REPORTS;
+        struct boinc_task *boinc_task = g_hash_table_lookup(project->tasks, tasks->pdata[i]);
+        boinc_task->reported = boinc_task->finished_at > 0 && reports++ < MAX_REPORTS;
     }
     for (int i = 0; i < BOINC_RESOURCES; i++)
         contact->asked[i] = project->wishes[i].reason;

@@ -157,7 +157,7 @@ static void looked_at_disk(struct transfer *transfer)
 {
     struct download *download = (struct download *)transfer;
     const struct boinc_file *file = transfer->file;
-    double room = hub_disk_room(transfer->project->hub, download->available);
+    double room = boinc_client_disk_room(transfer->project->client, download->available);
     if (transfer->error)
         transfer_postpone(transfer, transfer->error->message);
     else if (download->present)

@@ -125,8 +125,8 @@ static void settle_turns(const struct forecast *forecast, const struct fetch_pol
     double shares = 0;
     for (int i = 0; i < count; i++) {
         const struct fetch_wish *wish = &projects[i].wishes[resource];
-        double patience_s = wish->free_places > 0 ? 0 : fmin(SHORT_WAIT_S, wish->delay_s);
-        contends[i] = is_wanted(wish) && projects[i].wait_s <= patience_s;
+        double timeout_s = wish->free_places > 0 ? 0 : fmin(SHORT_WAIT_S, wish->delay_s);
+        contends[i] = is_wanted(wish) && projects[i].wait_s <= timeout_s;
         shares += contends[i] ? projects[i].share : 0;
     }
     for (int i = 0; i < count; i++) {

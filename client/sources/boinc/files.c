@@ -29,7 +29,7 @@ struct removal {
 
 static void reserve(struct file_entry *entry, double bytes)
 {
-    entry->project->hub->file_bytes += bytes - entry->reserved;
+    entry->project->client->file_bytes += bytes - entry->reserved;
     entry->reserved = bytes;
 }
 
@@ -56,11 +56,11 @@ static void tell_waiters(struct file_entry *entry, int code, const char *problem
     entry->waiters = g_tree_new(compare_ids);
     for (GTreeNode *node = g_tree_node_first(waiters); node; node = g_tree_node_next(node)) {
         struct task *task = queue_find(project->services->queue, (intptr_t)g_tree_node_key(node));
-        struct held *held = g_hash_table_lookup(project->held, task);
-        if (held && code)
-            jobs_lose_file(held, entry->file->name, code, problem);
-        else if (held)
-            jobs_advance(held);
+        struct boinc_task *boinc_task = g_hash_table_lookup(project->tasks, task);
+        if (boinc_task && code)
+            jobs_lose_file(boinc_task, entry->file->name, code, problem);
+        else if (boinc_task)
+            jobs_advance(boinc_task);
     }
 }
 
@@ -203,14 +203,14 @@ static void downloaded(const struct boinc_file *file G_GNUC_UNUSED, int code, co
     tell_waiters(entry, code, problem);
 }
 
-bool files_need(struct held *held, const char *name)
+bool files_need(struct boinc_task *boinc_task, const char *name)
 {
-    struct file_entry *entry = g_hash_table_lookup(held->project->files, name);
+    struct file_entry *entry = g_hash_table_lookup(boinc_task->project->files, name);
     if (!entry || entry->present || (entry->role != FILE_DOWNLOAD && !entry->removing))
         return true;
-    g_tree_insert(entry->waiters, (void *)(intptr_t)held->task->id, NULL);
+    g_tree_insert(entry->waiters, (void *)(intptr_t)boinc_task->task->id, NULL);
     if (!entry->download && !entry->removing)
-        entry->download = download_start(held->project, entry->file, downloaded, entry);
+        entry->download = download_start(boinc_task->project, entry->file, downloaded, entry);
     return false;
 }
 

@@ -26,65 +26,65 @@ struct staging {
     GError *error;
 };
 
-static struct held *enter(struct boinc_project *project, struct task *task, struct boinc_job *job)
+static struct boinc_task *enter(struct boinc_project *project, struct task *task, struct boinc_job *job)
 {
-    struct held *held = g_new(struct held, 1);
-    *held = (struct held){.project = project,
-                          .task = task,
-                          .job = job,
-                          .files = g_ptr_array_new(),
-                          .uploads = g_ptr_array_new()};
-    g_hash_table_insert(project->held, task, held);
-    return held;
+    struct boinc_task *boinc_task = g_new(struct boinc_task, 1);
+    *boinc_task = (struct boinc_task){.project = project,
+                                      .task = task,
+                                      .job = job,
+                                      .files = g_ptr_array_new(),
+                                      .uploads = g_ptr_array_new()};
+    g_hash_table_insert(project->tasks, task, boinc_task);
+    return boinc_task;
 }
 
 void jobs_forget(void *data)
 {
-    struct held *held = data;
-    for (unsigned i = 0; i < held->uploads->len; i++)
-        transfer_cancel(held->uploads->pdata[i]);
-    g_ptr_array_unref(held->uploads);
-    g_ptr_array_unref(held->files);
-    boinc_job_free(held->job);
-    g_free(held);
+    struct boinc_task *boinc_task = data;
+    for (unsigned i = 0; i < boinc_task->uploads->len; i++)
+        transfer_cancel(boinc_task->uploads->pdata[i]);
+    g_ptr_array_unref(boinc_task->uploads);
+    g_ptr_array_unref(boinc_task->files);
+    boinc_job_free(boinc_task->job);
+    g_free(boinc_task);
 }
 
-void jobs_pack(struct held *held)
+void jobs_pack(struct boinc_task *boinc_task)
 {
     json_t *object = json_object();
-    boinc_job_to_json(held->job, object);
-    task_set_source_data(held->task, object);
+    boinc_job_to_json(boinc_task->job, object);
+    task_set_source_data(boinc_task->task, object);
 }
 
-void jobs_save(struct held *held)
+void jobs_save(struct boinc_task *boinc_task)
 {
-    jobs_pack(held);
-    queue_save(held->project->services->queue, held->task);
+    jobs_pack(boinc_task);
+    queue_save(boinc_task->project->services->queue, boinc_task->task);
 }
 
-static void fail(struct held *held, enum boinc_state state, int status, const char *reason)
+static void fail(struct boinc_task *boinc_task, enum boinc_state state, int status, const char *reason)
 {
-    held->job->state = state;
-    held->job->exit_status = status;
-    jobs_pack(held);
-    queue_end(held->project->services->queue, held->task, TASK_FAILED, reason);
+    boinc_task->job->state = state;
+    boinc_task->job->exit_status = status;
+    jobs_pack(boinc_task);
+    queue_end(boinc_task->project->services->queue, boinc_task->task, TASK_FAILED, reason);
 }
 
-void jobs_lose_file(struct held *held, const char *name, int code, const char *problem)
+void jobs_lose_file(struct boinc_task *boinc_task, const char *name, int code, const char *problem)
 {
     g_autofree char *reason = g_strdup_printf("cannot download %s: %s (error %d)", name, problem, code);
-    if (held->task->phase == TASK_FETCHING)
-        fail(held, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, reason);
+    if (boinc_task->task->phase == TASK_FETCHING)
+        fail(boinc_task, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, reason);
 }
 
-void jobs_abort(struct held *held, enum boinc_code status, const char *reason)
+void jobs_abort(struct boinc_task *boinc_task, enum boinc_code status, const char *reason)
 {
-    if (held->task->outcome || held->aborting)
+    if (boinc_task->task->outcome || boinc_task->aborting)
         return;
-    held->aborting = true;
-    held->job->exit_status = status;
-    jobs_save(held);
-    dispatch_abort(held->project->services->dispatch, held->task, reason);
+    boinc_task->aborting = true;
+    boinc_task->job->exit_status = status;
+    jobs_save(boinc_task);
+    dispatch_abort(boinc_task->project->services->dispatch, boinc_task->task, reason);
 }
 
 static void stage(void *data)
@@ -113,7 +113,7 @@ static void staged(void *data)
         pool_remove(services->pool, staging->task_dir);
     } else {
         /* After a fault of the disk, the next steering tries again. */
-        ((struct held *)g_hash_table_lookup(project->held, task))->staging = STAGING_FAILED;
+        ((struct boinc_task *)g_hash_table_lookup(project->tasks, task))->staging = STAGING_FAILED;
         if (staging->error)
             log_warning("%s: %s", task->name, staging->error->message);
         else
@@ -127,27 +127,28 @@ static void staged(void *data)
 }
 
 /* Asks for all of them, so that they come in parallel. */
-static bool need_all(struct held *held, const GPtrArray *files)
+static bool need_all(struct boinc_task *boinc_task, const GPtrArray *files)
 {
     bool present = true;
     for (unsigned i = 0; i < files->len; i++)
-        present &= files_need(held, ((struct boinc_file *)files->pdata[i])->name);
+        present &= files_need(boinc_task, ((struct boinc_file *)files->pdata[i])->name);
     return present;
 }
 
-void jobs_advance(struct held *held)
+void jobs_advance(struct boinc_task *boinc_task)
 {
-    const struct boinc_job *job = held->job;
-    if (held->task->phase != TASK_FETCHING || held->staging == STAGING_NOW)
+    const struct boinc_job *job = boinc_task->job;
+    if (boinc_task->task->phase != TASK_FETCHING || boinc_task->staging == STAGING_NOW)
         return;
-    const struct boinc_version *version = job->origin == BOINC_FROM_PROJECT ? versions_find(held) : NULL;
-    bool ready = need_all(held, job->inputs);
-    ready &= need_all(held, job->outputs);
-    ready &= !version || need_all(held, version->files);
+    const struct boinc_version *version =
+        job->origin == BOINC_FROM_PROJECT ? versions_find(boinc_task) : NULL;
+    bool ready = need_all(boinc_task, job->inputs);
+    ready &= need_all(boinc_task, job->outputs);
+    ready &= !version || need_all(boinc_task, version->files);
     if (!ready)
         return;
-    if (held->task->started > 0) { /* its folder and its outputs hold work */
-        queue_move(held->project->services->queue, held->task, TASK_READY);
+    if (boinc_task->task->started > 0) { /* its folder and its outputs hold work */
+        queue_move(boinc_task->project->services->queue, boinc_task->task, TASK_READY);
         return;
     }
     g_autoptr(GStrvBuilder) outputs = g_strv_builder_new();
@@ -155,16 +156,16 @@ void jobs_advance(struct held *held)
         g_strv_builder_add(outputs, ((struct boinc_file *)job->outputs->pdata[i])->name);
     struct staging *staging = g_new(struct staging, 1);
     *staging = (struct staging){
-        .project = project_keep(held->project),
-        .task = held->task->id,
-        .task_dir = g_strdup(held->task->dir),
-        .project_dir = g_strdup(held->project->dir),
+        .project = project_keep(boinc_task->project),
+        .task = boinc_task->task->id,
+        .task_dir = g_strdup(boinc_task->task->dir),
+        .project_dir = g_strdup(boinc_task->project->dir),
         .links = job->origin == BOINC_BUILT_IN ? builtin_file_names(job) : NULL,
         .outputs = g_strv_builder_end(outputs),
     };
-    held->staging = STAGING_NOW;
-    held->staged_at = clock_now();
-    pool_run(held->project->services->pool, stage, staged, staging);
+    boinc_task->staging = STAGING_NOW;
+    boinc_task->staged_at = clock_now();
+    pool_run(boinc_task->project->services->pool, stage, staged, staging);
 }
 
 /* Applications look for their libraries in the project's folder and in the slot. */
@@ -173,7 +174,8 @@ static bool names_library(const char *name)
     return strstr(name, ".so") && g_regex_match_simple("\\.so(\\.[0-9].*)?$", name, G_REGEX_RAW, 0);
 }
 
-static bool hold_files(struct held *held, const GPtrArray *files, enum file_role role, GError **error)
+static bool hold_files(struct boinc_task *boinc_task, const GPtrArray *files, enum file_role role,
+                       GError **error)
 {
     if (files->len > BOINC_MAX_FILES)
         return error_set(error, ERROR_VALUE, "it has more than %d files", BOINC_MAX_FILES);
@@ -185,36 +187,36 @@ static bool hold_files(struct held *held, const GPtrArray *files, enum file_role
         if (role == FILE_DOWNLOAD && is_code && !*file->file_signature)
             return error_set(error, ERROR_VALUE, "%s is a program, and is not signed (error %d)", file->name,
                              BOINC_UNSIGNED);
-        if (!files_hold(held->project, file, role, held->task->phase != TASK_FETCHING, error))
+        if (!files_hold(boinc_task->project, file, role, boinc_task->task->phase != TASK_FETCHING, error))
             return false;
-        g_ptr_array_add(held->files, file->name);
+        g_ptr_array_add(boinc_task->files, file->name);
     }
     return true;
 }
 
-static bool hold_all_files(struct held *held, GError **error)
+static bool hold_all_files(struct boinc_task *boinc_task, GError **error)
 {
-    return hold_files(held, held->job->inputs, FILE_DOWNLOAD, error) &&
-           hold_files(held, held->job->outputs, FILE_OUTPUT, error);
+    return hold_files(boinc_task, boinc_task->job->inputs, FILE_DOWNLOAD, error) &&
+           hold_files(boinc_task, boinc_task->job->outputs, FILE_OUTPUT, error);
 }
 
-static void set_dir(struct held *held)
+static void set_dir(struct boinc_task *boinc_task)
 {
-    g_free(held->task->dir);
-    held->task->dir =
-        g_strdup_printf("%s/slots/%" PRId64, held->project->services->state_dir, held->task->id);
+    g_free(boinc_task->task->dir);
+    boinc_task->task->dir =
+        g_strdup_printf("%s/slots/%" PRId64, boinc_task->project->services->state_dir, boinc_task->task->id);
 }
 
 void jobs_restore(struct boinc_project *project, struct task *task)
 {
     json_auto_t *stored = task_source_data(task);
-    struct held *held = enter(project, task, boinc_job_from_json(stored));
+    struct boinc_task *boinc_task = enter(project, task, boinc_job_from_json(stored));
     g_autoptr(GError) error = NULL;
-    set_dir(held);
-    if (hold_all_files(held, &error))
-        jobs_advance(held);
+    set_dir(boinc_task);
+    if (hold_all_files(boinc_task, &error))
+        jobs_advance(boinc_task);
     else if (!task->outcome)
-        fail(held, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, error->message);
+        fail(boinc_task, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, error->message);
 }
 
 static void bind_version(struct boinc_job *job, const struct boinc_version *version)
@@ -226,7 +228,7 @@ static void bind_version(struct boinc_job *job, const struct boinc_version *vers
     job->time_limit_s = version->origin == BOINC_BUILT_IN ? 0 : job->rsc_fpops_bound / flops;
     if (job->version_num == 0) { /* an old server names no version */
         job->version_num = version->version_num;
-        shape_set_text(&job->plan_class, version->plan_class);
+        fields_set_text(&job->plan_class, version->plan_class);
     }
 }
 
@@ -237,7 +239,7 @@ static bool prepare_to_run(struct task *task, struct boinc_job *job, const struc
         return error_set(error, ERROR_MISMATCH, "there is no version %s of its application",
                          task->app_version);
     if (strlen(job->command_line) > BOINC_MAX_TEXT_BYTES) {
-        shape_set_text(&job->command_line, "");
+        fields_set_text(&job->command_line, "");
         return error_set(error, ERROR_VALUE, "its command line is longer than %d bytes",
                          BOINC_MAX_TEXT_BYTES);
     }
@@ -265,20 +267,20 @@ void jobs_accept(struct boinc_project *project, const char *name, const char *ap
     g_autofree char *label = boinc_version_label(job->version_num, job->plan_class);
     struct task *task =
         task_create(project->row, name, app, job->origin == BOINC_BUILT_IN ? PACKAGE_VERSION : label);
-    struct held *held = enter(project, task, job);
+    struct boinc_task *boinc_task = enter(project, task, job);
     task->deadline = deadline;
     queue_add(project->services->queue, task, TASK_FETCHING);
-    set_dir(held);
+    set_dir(boinc_task);
 
     g_autoptr(GError) error = NULL;
     if (refusal) {
-        fail(held, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, refusal->message);
+        fail(boinc_task, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, refusal->message);
     } else if (!prepare_to_run(task, job, version, &error)) {
-        fail(held, BOINC_STATE_COMPUTE_ERROR, BOINC_CANNOT_START, error->message);
-    } else if (!hold_all_files(held, &error)) {
-        fail(held, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, error->message);
+        fail(boinc_task, BOINC_STATE_COMPUTE_ERROR, BOINC_CANNOT_START, error->message);
+    } else if (!hold_all_files(boinc_task, &error)) {
+        fail(boinc_task, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, error->message);
     } else {
-        jobs_save(held);
-        jobs_advance(held);
+        jobs_save(boinc_task);
+        jobs_advance(boinc_task);
     }
 }

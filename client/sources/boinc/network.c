@@ -45,7 +45,7 @@ void network_route(struct api_request *request)
         const struct boinc_project *project = project_of(rows->pdata[i]);
         if (project) {
             boinc_retry_transfer(project->row, NULL);
-            hub_wake(project->hub);
+            boinc_client_wake(project->client);
         }
     }
     api_reply_when_durable(request, json_pack("{sb}", "on", json_is_true(on)));

@@ -17,11 +17,11 @@ double outcome_used_s(const struct task *task)
                          task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1);
 }
 
-void outcome_note(struct held *held)
+void outcome_note(struct boinc_task *boinc_task)
 {
-    struct boinc_project *project = held->project;
+    struct boinc_project *project = boinc_task->project;
     struct boinc_account *account = project->account;
-    const struct task *task = held->task;
+    const struct task *task = boinc_task->task;
     struct pace *pace = &project->pace;
     if (task->outcome == TASK_DONE) {
         pace->bad_tasks = 0;
@@ -40,99 +40,101 @@ void outcome_note(struct held *held)
         fetch_decay(account->usage, now - account->usage_time) + used_s * boinc_device_flops(device);
     account->usage_time = now;
     if (task->outcome == TASK_DONE)
-        estimate_learn(account->speeds, task->app, task->app_version, device->name, held->job->guess_s,
+        estimate_learn(account->speeds, task->app, task->app_version, device->name, boinc_task->job->guess_s,
                        used_s);
     project_save(project);
 }
 
-static void cancel_uploads(struct held *held)
+static void cancel_uploads(struct boinc_task *boinc_task)
 {
-    for (unsigned i = 0; i < held->uploads->len; i++)
-        transfer_cancel(held->uploads->pdata[i]);
-    g_ptr_array_set_size(held->uploads, 0);
+    for (unsigned i = 0; i < boinc_task->uploads->len; i++)
+        transfer_cancel(boinc_task->uploads->pdata[i]);
+    g_ptr_array_set_size(boinc_task->uploads, 0);
 }
 
-static void await_report(struct held *held, enum boinc_state state, int status)
+static void await_report(struct boinc_task *boinc_task, enum boinc_state state, int status)
 {
-    cancel_uploads(held);
-    held->job->state = state;
-    held->job->exit_status = status;
-    held->finished_at = clock_now();
-    jobs_save(held);
-    hub_wake(held->project->hub);
+    cancel_uploads(boinc_task);
+    boinc_task->job->state = state;
+    boinc_task->job->exit_status = status;
+    boinc_task->finished_at = clock_now();
+    jobs_save(boinc_task);
+    boinc_client_wake(boinc_task->project->client);
 }
 
-static void report_if_all_sent(struct held *held)
+static void report_if_all_sent(struct boinc_task *boinc_task)
 {
-    for (unsigned i = 0; i < held->uploads->len; i++) {
-        if (held->uploads->pdata[i])
+    for (unsigned i = 0; i < boinc_task->uploads->len; i++) {
+        if (boinc_task->uploads->pdata[i])
             return;
     }
-    await_report(held, BOINC_STATE_UPLOADED, 0);
+    await_report(boinc_task, BOINC_STATE_UPLOADED, 0);
 }
 
 static void uploaded(const struct boinc_file *sent, int code, const char *problem, void *data)
 {
-    struct held *held = data;
+    struct boinc_task *boinc_task = data;
     unsigned index = 0;
-    while (strcmp(((struct boinc_file *)held->job->outputs->pdata[index])->name, sent->name) != 0)
+    while (strcmp(((struct boinc_file *)boinc_task->job->outputs->pdata[index])->name, sent->name) != 0)
         index++;
-    struct boinc_file *file = held->job->outputs->pdata[index];
-    held->uploads->pdata[index] = NULL;
+    struct boinc_file *file = boinc_task->job->outputs->pdata[index];
+    boinc_task->uploads->pdata[index] = NULL;
     if (code == 0) {
         file->uploaded = true;
         file->nbytes = sent->nbytes;
-        shape_set_text(&file->md5_cksum, sent->md5_cksum);
-        jobs_save(held);
+        fields_set_text(&file->md5_cksum, sent->md5_cksum);
+        jobs_save(boinc_task);
     } else if (code != BOINC_FILE_MISSING || !file->optional) {
         g_autofree char *message =
             g_strdup_printf("cannot upload %s: %s (error %d)", file->name, problem, code);
-        log_warning("%s: %s", held->task->name, message);
-        shape_set_text(&held->job->message, message);
+        log_warning("%s: %s", boinc_task->task->name, message);
+        fields_set_text(&boinc_task->job->message, message);
         bool refused = code == BOINC_UPLOAD_FAILED;
-        await_report(held, refused ? BOINC_STATE_UPLOAD_FAILED : BOINC_STATE_COMPUTE_ERROR,
+        await_report(boinc_task, refused ? BOINC_STATE_UPLOAD_FAILED : BOINC_STATE_COMPUTE_ERROR,
                      refused ? code : 0);
         return;
     }
-    report_if_all_sent(held);
+    report_if_all_sent(boinc_task);
 }
 
-static void upload_outputs(struct held *held)
+static void upload_outputs(struct boinc_task *boinc_task)
 {
-    for (unsigned i = 0; i < held->job->outputs->len; i++) {
-        const struct boinc_file *file = held->job->outputs->pdata[i];
-        g_ptr_array_add(held->uploads,
-                        file->uploaded ? NULL : upload_start(held->project, file, uploaded, held));
+    for (unsigned i = 0; i < boinc_task->job->outputs->len; i++) {
+        const struct boinc_file *file = boinc_task->job->outputs->pdata[i];
+        g_ptr_array_add(boinc_task->uploads,
+                        file->uploaded ? NULL
+                                       : upload_start(boinc_task->project, file, uploaded, boinc_task));
     }
-    report_if_all_sent(held);
+    report_if_all_sent(boinc_task);
 }
 
-void outcome_deliver(struct held *held)
+void outcome_deliver(struct boinc_task *boinc_task)
 {
-    const struct task *task = held->task;
-    const struct boinc_job *job = held->job;
-    if (held->delivered)
+    const struct task *task = boinc_task->task;
+    const struct boinc_job *job = boinc_task->job;
+    if (boinc_task->delivered)
         return;
-    held->delivered = true;
-    pool_remove(held->project->services->pool, task->dir);
+    boinc_task->delivered = true;
+    pool_remove(boinc_task->project->services->pool, task->dir);
     if (job->state != BOINC_STATE_NEW)
-        await_report(held, job->state, job->exit_status);
+        await_report(boinc_task, job->state, job->exit_status);
     else if (task->outcome == TASK_DONE)
-        upload_outputs(held);
+        upload_outputs(boinc_task);
     else if (task->outcome == TASK_FAILED)
-        await_report(held, BOINC_STATE_COMPUTE_ERROR, task->exit_code);
+        await_report(boinc_task, BOINC_STATE_COMPUTE_ERROR, task->exit_code);
     else
-        await_report(held, BOINC_STATE_ABORTED, job->exit_status ? job->exit_status : BOINC_ABORTED_BY_USER);
+        await_report(boinc_task, BOINC_STATE_ABORTED,
+                     job->exit_status ? job->exit_status : BOINC_ABORTED_BY_USER);
 }
 
-void outcome_retire(struct held *held)
+void outcome_retire(struct boinc_task *boinc_task)
 {
-    struct boinc_project *project = held->project;
-    struct task *task = held->task;
-    cancel_uploads(held);
-    for (unsigned i = 0; i < held->files->len; i++)
-        files_release(project, held->files->pdata[i]);
-    g_hash_table_steal(project->held, task);
+    struct boinc_project *project = boinc_task->project;
+    struct task *task = boinc_task->task;
+    cancel_uploads(boinc_task);
+    for (unsigned i = 0; i < boinc_task->files->len; i++)
+        files_release(project, boinc_task->files->pdata[i]);
+    g_hash_table_steal(project->tasks, task);
     queue_retire(project->services->queue, task);
-    jobs_forget(held);
+    jobs_forget(boinc_task);
 }

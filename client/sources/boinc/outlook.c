@@ -28,45 +28,47 @@ static void *own(struct outlook *outlook, size_t count, size_t size)
 }
 
 /* By other programs, for who knows how long. The card is then better given to tasks that fit. */
-static bool is_crowded_out(const struct held *held, const struct device *device)
+static bool is_crowded_out(const struct boinc_task *boinc_task, const struct device *device)
 {
-    double offered = dispatch_memory(held->project->services->dispatch, device);
-    return offered < device->memory_bytes && held->task->memory_bytes > offered;
+    double offered = dispatch_memory(boinc_task->project->services->dispatch, device);
+    return offered < device->memory_bytes && boinc_task->task->memory_bytes > offered;
 }
 
-static struct forecast_kind make_kind(struct builder *builder, const struct held *held, bool parked)
+static struct forecast_kind make_kind(struct builder *builder, const struct boinc_task *boinc_task,
+                                      bool parked)
 {
-    const struct task *task = held->task;
+    const struct task *task = boinc_task->task;
     const struct forecast_card *cards = builder->outlook->forecast.cards;
     double *ratio = own(builder->outlook, builder->devices->len, sizeof *ratio);
-    struct forecast_kind kind = {builder->project, versions_cap(held->project, task->app), ratio, true};
+    struct forecast_kind kind = {builder->project, versions_cap(boinc_task->project, task->app), ratio, true};
     bool placed = false;
     for (unsigned i = 0; i < builder->devices->len; i++) {
         const struct device *device = builder->devices->pdata[i];
-        if (cards[i].places == 0 || versions_unsuitable(held, device) || is_crowded_out(held, device))
+        if (cards[i].places == 0 || versions_unsuitable(boinc_task, device) ||
+            is_crowded_out(boinc_task, device))
             continue;
         double known =
-            estimate_ratio(held->project->account->speeds, task->app, task->app_version, device->name);
+            estimate_ratio(boinc_task->project->account->speeds, task->app, task->app_version, device->name);
         kind.measured &= !isnan(known);
         ratio[i] = parked ? 0 : isnan(known) ? 1 : known;
         placed = builder->useful[i] = true;
     }
-    builder->has_tasks[held->job->resource] = true;
-    builder->outlook->projects[builder->project].stranded[held->job->resource] |=
+    builder->has_tasks[boinc_task->job->resource] = true;
+    builder->outlook->projects[builder->project].stranded[boinc_task->job->resource] |=
         !placed && task->started == 0;
     return kind;
 }
 
 /* A parked task takes no card for the present, though its deadline still passes. */
-static int find_kind(struct builder *builder, const struct held *held, bool parked)
+static int find_kind(struct builder *builder, const struct boinc_task *boinc_task, bool parked)
 {
-    const struct task *task = held->task;
-    bool bound = held->job->origin != BOINC_BUILT_IN && task->started > 0 && task->device_name;
+    const struct task *task = boinc_task->task;
+    bool bound = boinc_task->job->origin != BOINC_BUILT_IN && task->started > 0 && task->device_name;
     char *key = g_strjoin("\n", task->app, task->app_version, parked ? "parked" : "",
                           bound ? task->device_name : "", NULL);
     void *index = NULL;
     if (!g_hash_table_lookup_extended(builder->kind_index, key, NULL, &index)) {
-        struct forecast_kind kind = make_kind(builder, held, parked);
+        struct forecast_kind kind = make_kind(builder, boinc_task, parked);
         index = GUINT_TO_POINTER(builder->kinds->len);
         g_array_append_val(builder->kinds, kind);
     }
@@ -74,22 +76,22 @@ static int find_kind(struct builder *builder, const struct held *held, bool park
     return GPOINTER_TO_INT(index);
 }
 
-static void add_unfinished(struct builder *builder, struct held *held, double deadline_s)
+static void add_unfinished(struct builder *builder, struct boinc_task *boinc_task, double deadline_s)
 {
-    const struct task *task = held->task;
-    const struct boinc_project *project = held->project;
+    const struct task *task = boinc_task->task;
+    const struct boinc_project *project = boinc_task->project;
     bool parked = task->suspended || project->row->suspended ||
                   (task->phase == TASK_FETCHING && lane_problem(project->downloads));
-    struct forecast_task entry = {.kind = find_kind(builder, held, parked),
+    struct forecast_task entry = {.kind = find_kind(builder, boinc_task, parked),
                                   .card = -1,
                                   .deadline_s = deadline_s,
                                   .started = task->started > 0,
-                                  .owner = held};
+                                  .owner = boinc_task};
     double ratio = 1, used_s = outcome_used_s(task);
     if (task->device_name)
         ratio = estimate_ratio(project->account->speeds, task->app, task->app_version, task->device_name);
     ratio = isnan(ratio) ? 1 : ratio;
-    double remaining_s = estimate_remaining(held->job->guess_s * ratio, task->fraction, used_s);
+    double remaining_s = estimate_remaining(boinc_task->job->guess_s * ratio, task->fraction, used_s);
     unsigned card = 0;
     if (task->phase == TASK_RUNNING && g_ptr_array_find(builder->devices, task->device, &card)) {
         entry.card = (int)card;
@@ -99,22 +101,22 @@ static void add_unfinished(struct builder *builder, struct held *held, double de
     g_array_append_val(builder->tasks, entry);
 }
 
-static void add_task(struct builder *builder, struct held *held, double now)
+static void add_task(struct builder *builder, struct boinc_task *boinc_task, double now)
 {
-    const struct task *task = held->task;
+    const struct task *task = boinc_task->task;
     struct outlook_project *seen = &builder->outlook->projects[builder->project];
     double deadline_s = task->deadline > 0 ? task->deadline - now : INFINITY;
-    if (held->finished_at > 0) {
+    if (boinc_task->finished_at > 0) {
         seen->to_report++;
         seen->report_deadline_s = fmin(seen->report_deadline_s, deadline_s);
-        seen->report_age_s = fmax(seen->report_age_s, clock_now() - held->finished_at);
+        seen->report_age_s = fmax(seen->report_age_s, clock_now() - boinc_task->finished_at);
     } else if (task->phase == TASK_ENDED || task->phase == TASK_FINISHING) {
         seen->uploading++;
-        seen->undelivered += !held->delivered;
+        seen->undelivered += !boinc_task->delivered;
     } else {
         seen->unfinished++;
         seen->has_suspended |= task->suspended;
-        add_unfinished(builder, held, deadline_s);
+        add_unfinished(builder, boinc_task, deadline_s);
     }
 }
 
@@ -146,9 +148,9 @@ static void add_project(struct builder *builder, const struct boinc_project *pro
     memset(builder->has_tasks, 0, sizeof builder->has_tasks);
     g_hash_table_remove_all(builder->kind_index);
     GHashTableIter walk;
-    g_hash_table_iter_init(&walk, project->held);
-    for (void *held; g_hash_table_iter_next(&walk, NULL, &held);)
-        add_task(builder, held, now);
+    g_hash_table_iter_init(&walk, project->tasks);
+    for (void *boinc_task; g_hash_table_iter_next(&walk, NULL, &boinc_task);)
+        add_task(builder, boinc_task, now);
 
     /* A card that none of the project's tasks suits would stay hungry however many more were fetched. */
     for (unsigned i = 0; i < builder->devices->len; i++) {
@@ -162,29 +164,29 @@ static void add_project(struct builder *builder, const struct boinc_project *pro
     }
 }
 
-void outlook_build(struct outlook *outlook, const struct hub *hub)
+void outlook_build(struct outlook *outlook, const struct boinc_client *client)
 {
-    GPtrArray *devices = (GPtrArray *)devices_all(hub->services->devices);
+    GPtrArray *devices = (GPtrArray *)devices_all(client->services->devices);
     *outlook = (struct outlook){.owned = g_ptr_array_new_with_free_func(g_free)};
     struct forecast *forecast = &outlook->forecast;
     forecast->card_count = (int)devices->len;
     forecast->cards = own(outlook, devices->len, sizeof *forecast->cards);
     outlook->weights = own(outlook, devices->len, sizeof *outlook->weights);
-    outlook->fetch = own(outlook, hub->projects->len, sizeof *outlook->fetch);
-    outlook->projects = own(outlook, hub->projects->len, sizeof *outlook->projects);
+    outlook->fetch = own(outlook, client->projects->len, sizeof *outlook->fetch);
+    outlook->projects = own(outlook, client->projects->len, sizeof *outlook->projects);
     for (unsigned i = 0; i < devices->len; i++) {
         const struct device *device = devices->pdata[i];
         forecast->cards[i].resource = boinc_device_resource(device);
         forecast->cards[i].places =
-            device_obstacle(device) ? 0 : dispatch_places(hub->services->dispatch, device);
+            device_obstacle(device) ? 0 : dispatch_places(client->services->dispatch, device);
         outlook->weights[i] = boinc_device_flops(device);
     }
 
     g_autoptr(GHashTable) kind_index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct builder builder = {outlook, devices, g_array_new(false, false, sizeof(struct forecast_kind)),
                               g_array_new(false, false, sizeof(struct forecast_task)), kind_index};
-    for (; builder.project < (int)hub->projects->len; builder.project++)
-        add_project(&builder, hub->projects->pdata[builder.project]);
+    for (; builder.project < (int)client->projects->len; builder.project++)
+        add_project(&builder, client->projects->pdata[builder.project]);
     forecast->kind_count = (int)builder.kinds->len;
     forecast->task_count = (int)builder.tasks->len;
     g_ptr_array_add(outlook->owned, forecast->kinds = (void *)g_array_free(builder.kinds, false));

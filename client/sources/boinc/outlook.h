@@ -1,5 +1,6 @@
 /* The projects, their tasks and the devices as they are now, in the form that forecast.h and fetch.h take.
- * Cards and projects have the indexes of devices_all() and of the hub. A task's owner is its struct held. */
+ * Cards and projects have the indexes of devices_all() and of the client. A task's owner is its struct
+ * boinc_task. */
 #pragma once
 
 #include "client/sources/boinc/state.h"
@@ -24,5 +25,5 @@ struct outlook {
 };
 
 /* The forecast has been run. */
-void outlook_build(struct outlook *outlook, const struct hub *hub);
+void outlook_build(struct outlook *outlook, const struct boinc_client *client);
 void outlook_clear(struct outlook *outlook);

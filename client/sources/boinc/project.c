@@ -45,9 +45,9 @@ void project_renew_host_cpid(struct boinc_project *project)
     log_info(
         "%s: it takes this for a new computer, as after a copy of the state; the cross-project id is now %s",
         project->row->name, fresh);
-    for (unsigned i = 0; i < project->hub->projects->len; i++) {
-        struct boinc_project *each = project->hub->projects->pdata[i];
-        shape_set_text(&each->account->host_cpid, fresh);
+    for (unsigned i = 0; i < project->client->projects->len; i++) {
+        struct boinc_project *each = project->client->projects->pdata[i];
+        fields_set_text(&each->account->host_cpid, fresh);
         project_save(each);
     }
 }
@@ -56,8 +56,8 @@ void project_renew_host_cpid(struct boinc_project *project)
 static void choose_host_cpid(struct boinc_project *project)
 {
     g_autofree char *fresh = make_host_cpid();
-    const struct boinc_project *first = project->hub->projects->pdata[0];
-    shape_set_text(&project->account->host_cpid, first == project ? fresh : first->account->host_cpid);
+    const struct boinc_project *first = project->client->projects->pdata[0];
+    fields_set_text(&project->account->host_cpid, first == project ? fresh : first->account->host_cpid);
 }
 
 static char *folder_of(const struct services *services, const char *parent, const struct project *row)
@@ -93,7 +93,7 @@ static void finish_detach(void *data)
     struct project *row = project->row;
     if (!project->account->detaching)
         return;
-    g_autoptr(GList) all = g_hash_table_get_values(project->held);
+    g_autoptr(GList) all = g_hash_table_get_values(project->tasks);
     for (GList *item = all; item; item = item->next)
         outcome_retire(item->data);
     log_info("%s: detached", row->name);
@@ -110,7 +110,7 @@ struct boinc_project *project_open(struct services *services, struct project *ro
     project->account = account;
     project->dir = folder_of(services, "projects", row);
     project->scratch_dir = folder_of(services, "transfers", row);
-    project->held = g_hash_table_new_full(NULL, NULL, NULL, jobs_forget);
+    project->tasks = g_hash_table_new_full(NULL, NULL, NULL, jobs_forget);
     project->builtin_versions = g_ptr_array_new_with_free_func(boinc_version_free);
     project->downloads = lane_create(project);
     project->uploads = lane_create(project);
@@ -118,11 +118,11 @@ struct boinc_project *project_open(struct services *services, struct project *ro
     project->clock_offset = clock_wall() + account->skew_s - clock_boot();
     /* A clock that was set back does not make the delay longer than the server asked for. */
     project->pace.delay_until = clock_now() + fmin(account->delay_until - clock_wall(), account->delay_s);
-    project->hub = hub_join(services, project);
+    project->client = boinc_client_join(services, project);
     if (!*account->host_cpid)
         choose_host_cpid(project);
     files_open(project);
-    project->volunteer = volunteer_open(project);
+    project->app_files = app_files_watch_open(project);
     g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, row);
     for (unsigned i = 0; i < tasks->len; i++)
         jobs_restore(project, tasks->pdata[i]);
@@ -134,13 +134,13 @@ void project_close(struct boinc_project *project)
 {
     project->row->source_state = NULL;
     contact_cancel(project);
-    g_hash_table_unref(project->held);
+    g_hash_table_unref(project->tasks);
     files_close(project);
-    volunteer_close(project->volunteer);
+    app_files_watch_close(project->app_files);
     lane_destroy(project->downloads);
     lane_destroy(project->uploads);
     timer_destroy(project->leave);
-    hub_leave(project->hub, project);
+    boinc_client_leave(project->client, project);
     g_ptr_array_unref(project->builtin_versions);
     g_clear_pointer(&project->volunteer_versions, g_ptr_array_unref);
     boinc_account_free(project->account);
@@ -215,7 +215,7 @@ struct http_call *project_call(struct boinc_project *project, struct http_reques
                                http_done_fn *done, void *data)
 {
     request->route = project_route(project->services, project->row->url);
-    return http_start(project->hub->http, request, done, data);
+    return http_start(project->client->http, request, done, data);
 }
 
 /* Real keys have 32 digits or more. A much shorter one would be found inside ordinary words. */

@@ -105,13 +105,13 @@ static void write_demands(GString *out, const struct boinc_project *project)
 
 static void write_limits(GString *out, const struct boinc_project *project)
 {
-    const struct hub *hub = project->hub;
-    double room = fmax(hub_disk_room(hub, hub->host.disk_free), 1);
+    const struct boinc_client *client = project->client;
+    double room = fmax(boinc_client_disk_room(client, client->host.disk_free), 1);
     xml_open(out, "working_global_preferences");
     xml_open(out, "global_preferences");
     xml_put_real(out, "work_buf_min_days", project_setting(project, "work_buffer_hours") / 48);
     xml_put_real(out, "work_buf_additional_days", project_setting(project, "work_buffer_hours") / 48);
-    xml_put_real(out, "disk_max_used_gb", (hub->file_bytes + room) / GIB);
+    xml_put_real(out, "disk_max_used_gb", (client->file_bytes + room) / GIB);
     xml_put_real(out, "disk_max_used_pct", 100);
     xml_put_real(out, "disk_min_free_gb", project_setting(project, "disk_min_free_gb"));
     xml_put_real(out, "ram_max_used_busy_pct", 90);
@@ -124,7 +124,7 @@ static void write_limits(GString *out, const struct boinc_project *project)
     xml_put_real(out, "gpu_active_frac", 1);
     xml_close(out, "time_stats");
     xml_open(out, "disk_usage");
-    xml_put_real(out, "d_boinc_used_total", hub->file_bytes);
+    xml_put_real(out, "d_boinc_used_total", client->file_bytes);
     xml_close(out, "disk_usage");
 }
 
@@ -172,11 +172,11 @@ static void write_end_of(GString *out, const char *text)
                     safe->len > ROOM ? g_utf8_find_next_char(safe->str + safe->len - ROOM, NULL) : safe->str);
 }
 
-static void write_log(GString *out, const struct held *held)
+static void write_log(GString *out, const struct boinc_task *boinc_task)
 {
-    const struct task *task = held->task;
+    const struct task *task = boinc_task->task;
     g_autofree char *version = g_strdup_printf("%d.%d.%d", BOINC_MAJOR, BOINC_MINOR, BOINC_RELEASE);
-    const char *message = *held->job->message ? held->job->message : task->error;
+    const char *message = *boinc_task->job->message ? boinc_task->job->message : task->error;
     xml_open(out, "stderr_out");
     xml_put(out, "core_client_version", version);
     g_string_append(out, "<![CDATA[\n");
@@ -186,7 +186,7 @@ static void write_log(GString *out, const struct held *held)
         g_string_append(out, "\n</message>\n");
     }
     xml_open(out, "stderr_txt");
-    write_end_of(out, held->job->stderr_txt);
+    write_end_of(out, boinc_task->job->stderr_txt);
     g_string_append(out, "\n" PACKAGE_STRING);
     if (task->device_name) {
         g_string_append(out, " on ");
@@ -198,14 +198,15 @@ static void write_log(GString *out, const struct held *held)
     xml_close(out, "stderr_out");
 }
 
-static void write_result(GString *out, const struct held *held)
+static void write_result(GString *out, const struct boinc_task *boinc_task)
 {
-    const struct boinc_job *job = held->job;
-    const struct boinc_version *version = versions_find(held); /* a volunteer may have changed its number */
+    const struct boinc_job *job = boinc_task->job;
+    const struct boinc_version *version =
+        versions_find(boinc_task); /* a volunteer may have changed its number */
     xml_open(out, "result");
-    xml_put(out, "name", held->task->name);
-    xml_put_real(out, "final_cpu_time", held->task->times.cpu_s);
-    xml_put_real(out, "final_elapsed_time", held->task->times.elapsed_s);
+    xml_put(out, "name", boinc_task->task->name);
+    xml_put_real(out, "final_cpu_time", boinc_task->task->times.cpu_s);
+    xml_put_real(out, "final_elapsed_time", boinc_task->task->times.elapsed_s);
     xml_put_integer(out, "exit_status", job->exit_status);
     xml_put_integer(out, "state", job->state);
     xml_put(out, "platform", *job->platform ? job->platform : BOINC_PLATFORM);
@@ -213,7 +214,7 @@ static void write_result(GString *out, const struct held *held)
     if (*job->plan_class)
         xml_put(out, "plan_class", job->plan_class);
     xml_put_integer(out, "app_version_num", version ? version->version_num : job->version_num);
-    write_log(out, held);
+    write_log(out, boinc_task);
     for (unsigned i = 0; i < job->outputs->len; i++) {
         const struct boinc_file *file = job->outputs->pdata[i];
         if (!file->uploaded || !file->urls[0])
@@ -229,15 +230,15 @@ static void write_result(GString *out, const struct held *held)
     xml_close(out, "result");
 }
 
-static void write_other_result(GString *out, const struct held *held, GPtrArray *versions)
+static void write_other_result(GString *out, const struct boinc_task *boinc_task, GPtrArray *versions)
 {
     unsigned index = 0;
     xml_open(out, "other_result");
-    xml_put(out, "name", held->task->name);
-    if (g_ptr_array_find(versions, versions_find(held), &index))
+    xml_put(out, "name", boinc_task->task->name);
+    if (g_ptr_array_find(versions, versions_find(boinc_task), &index))
         xml_put_integer(out, "app_version", index);
-    if (*held->job->plan_class)
-        xml_put(out, "plan_class", held->job->plan_class);
+    if (*boinc_task->job->plan_class)
+        xml_put(out, "plan_class", boinc_task->job->plan_class);
     xml_close(out, "other_result");
 }
 
@@ -247,11 +248,11 @@ static void write_tasks(GString *out, const struct boinc_project *project)
     g_autoptr(GPtrArray) tasks = queue_tasks(project->services->queue, project->row);
     g_autoptr(GString) others = g_string_new(NULL);
     for (unsigned i = 0; i < tasks->len; i++) {
-        const struct held *held = g_hash_table_lookup(project->held, tasks->pdata[i]);
-        if (held->reported)
-            write_result(out, held);
+        const struct boinc_task *boinc_task = g_hash_table_lookup(project->tasks, tasks->pdata[i]);
+        if (boinc_task->reported)
+            write_result(out, boinc_task);
         else
-            write_other_result(others, held, versions);
+            write_other_result(others, boinc_task, versions);
     }
     xml_open(out, "app_versions");
     for (unsigned i = 0; i < versions->len; i++)
@@ -279,7 +280,7 @@ GString *request_scheduler(const struct boinc_project *project)
     if (*account->code_sign_key)
         xml_put_lines(out, "code_sign_key", account->code_sign_key);
     write_limits(out, project);
-    host_write(out, &project->hub->host, account->host_cpid);
+    host_write(out, &project->client->host, account->host_cpid);
     write_demands(out, project);
     write_sticky_files(out, account->sticky);
     write_tasks(out, project);

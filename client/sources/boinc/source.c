@@ -17,10 +17,10 @@ enum { TRANSFERS_SHOWN = 20 };
 
 static const char GIVEN_UP[] = "its project was reset or detached";
 
-static struct held *held_of(const struct task *task)
+static struct boinc_task *boinc_task_of(const struct task *task)
 {
     struct boinc_project *project = project_of(task->project);
-    return project ? g_hash_table_lookup(project->held, task) : NULL;
+    return project ? g_hash_table_lookup(project->tasks, task) : NULL;
 }
 
 static void *open_project(struct services *services, struct project *row)
@@ -35,19 +35,19 @@ static void close_project(void *state)
 
 static void deliver(void *state, struct task *task)
 {
-    outcome_deliver(g_hash_table_lookup(((struct boinc_project *)state)->held, task));
+    outcome_deliver(g_hash_table_lookup(((struct boinc_project *)state)->tasks, task));
 }
 
 static const char *unsuitable(void *state, const struct task *task, const struct device *device)
 {
-    return versions_unsuitable(g_hash_table_lookup(((struct boinc_project *)state)->held, task), device);
+    return versions_unsuitable(g_hash_table_lookup(((struct boinc_project *)state)->tasks, task), device);
 }
 
 static bool busy(void *state)
 {
     const struct boinc_project *project = state;
-    bool wants = project->hub->stale || project->contact || project->account->detaching ||
-                 !volunteer_is_known(project->volunteer);
+    bool wants = project->client->stale || project->contact || project->account->detaching ||
+                 !app_files_watch_is_known(project->app_files);
     for (int i = 0; i < BOINC_RESOURCES; i++) {
         enum fetch_reason reason = project->wishes[i].reason;
         wants |= (reason == FETCH_ASK || reason == FETCH_OUTRANKED) && project->pace.dry[i] == 0;
@@ -58,7 +58,7 @@ static bool busy(void *state)
 static char *make_note(const struct boinc_project *project)
 {
     GString *note = g_string_new(NULL);
-    const char *problems[] = {project->problem, volunteer_problem(project->volunteer),
+    const char *problems[] = {project->problem, app_files_watch_problem(project->app_files),
                               lane_problem(project->downloads), lane_problem(project->uploads)};
     for (size_t i = 0; i < G_N_ELEMENTS(problems); i++) {
         if (problems[i])
@@ -122,12 +122,12 @@ static void reattached(void *state)
 {
     struct boinc_project *project = state;
     const json_t *data = project->row->source_data;
-    shape_set_text(&project->account->key, values_get_text(data, "key", ""));
+    fields_set_text(&project->account->key, values_get_text(data, "key", ""));
     g_strfreev(project->account->builtin);
     project->account->builtin = values_to_strv(json_object_get(data, "builtin"));
     project->account->detaching = false;
     update(project);
-    hub_wake(project->hub);
+    boinc_client_wake(project->client);
 }
 
 static void set_flags(struct boinc_account *account, enum project_action action)
@@ -139,7 +139,7 @@ static void set_flags(struct boinc_account *account, enum project_action action)
 
 static void abort_all(struct boinc_project *project)
 {
-    g_autoptr(GList) all = g_hash_table_get_values(project->held);
+    g_autoptr(GList) all = g_hash_table_get_values(project->tasks);
     for (GList *item = all; item; item = item->next)
         jobs_abort(item->data, BOINC_ABORTED_BY_USER, GIVEN_UP);
 }
@@ -178,7 +178,7 @@ static void command(struct services *services, struct project *row, enum project
     if (action == PROJECT_RESET || action == PROJECT_DETACH || action == PROJECT_UPDATE)
         update(project);
     project_save(project);
-    hub_wake(project->hub);
+    boinc_client_wake(project->client);
 }
 
 static void review(void *state, struct task *task G_GNUC_UNUSED, bool retry)
@@ -186,7 +186,7 @@ static void review(void *state, struct task *task G_GNUC_UNUSED, bool retry)
     struct boinc_project *project = state;
     if (retry)
         boinc_retry_transfer(project->row, NULL);
-    hub_wake(project->hub);
+    boinc_client_wake(project->client);
 }
 
 const struct source boinc_source = {
@@ -199,7 +199,7 @@ const struct source boinc_source = {
     .attach = attach_start,
     .reattached = reattached,
     .unsuitable = unsuitable,
-    .demand = volunteer_demand,
+    .demand = app_files_watch_demand,
     .command = command,
     .review = review,
 };
@@ -216,12 +216,12 @@ const char *boinc_project_dir(const struct project *row)
 
 const struct boinc_job *boinc_task_job(const struct task *task)
 {
-    return held_of(task) ? held_of(task)->job : NULL;
+    return boinc_task_of(task) ? boinc_task_of(task)->job : NULL;
 }
 
 const struct boinc_version *boinc_task_version(const struct task *task)
 {
-    return held_of(task) ? versions_find(held_of(task)) : NULL;
+    return boinc_task_of(task) ? versions_find(boinc_task_of(task)) : NULL;
 }
 
 static void add_signatures(json_t *signatures, const struct boinc_project *project, const GPtrArray *files)
@@ -235,41 +235,41 @@ static void add_signatures(json_t *signatures, const struct boinc_project *proje
 
 json_t *boinc_task_signatures(const struct task *task)
 {
-    const struct held *held = held_of(task);
-    const struct boinc_version *version = versions_find(held);
+    const struct boinc_task *boinc_task = boinc_task_of(task);
+    const struct boinc_version *version = versions_find(boinc_task);
     json_t *signatures = json_object();
-    add_signatures(signatures, held->project, held->job->inputs);
+    add_signatures(signatures, boinc_task->project, boinc_task->job->inputs);
     if (version)
-        add_signatures(signatures, held->project, version->files);
+        add_signatures(signatures, boinc_task->project, version->files);
     return signatures;
 }
 
 void boinc_task_fetch_again(struct task *task)
 {
-    struct held *held = held_of(task);
+    struct boinc_task *boinc_task = boinc_task_of(task);
     if (task->phase != TASK_READY)
         return;
     json_auto_t *signatures = boinc_task_signatures(task);
     for (void *at = json_object_iter(signatures); at; at = json_object_iter_next(signatures, at))
-        files_doubt(held->project, json_object_iter_key(at));
-    held->staging = STAGING_NOT_YET;
-    queue_move(held->project->services->queue, task, TASK_FETCHING);
-    jobs_advance(held);
+        files_doubt(boinc_task->project, json_object_iter_key(at));
+    boinc_task->staging = STAGING_NOT_YET;
+    queue_move(boinc_task->project->services->queue, task, TASK_FETCHING);
+    jobs_advance(boinc_task);
 }
 
 void boinc_task_set_log(struct task *task, const char *text)
 {
-    struct boinc_job *job = held_of(task)->job;
+    struct boinc_job *job = boinc_task_of(task)->job;
     size_t length = strlen(text),
            kept = MIN(length, BOINC_MAX_TEXT_BYTES - 2048); /* the server keeps 64 KiB */
-    shape_set_text(&job->stderr_txt, text + length - kept);
-    jobs_pack(held_of(task));
+    fields_set_text(&job->stderr_txt, text + length - kept);
+    jobs_pack(boinc_task_of(task));
 }
 
 void boinc_hold(struct project *row, const char *reason)
 {
     values_replace(&project_of(row)->hold, reason);
-    hub_wake(project_of(row)->hub);
+    boinc_client_wake(project_of(row)->client);
 }
 
 json_t *boinc_transfers(const struct project *row, size_t limit)
@@ -295,5 +295,5 @@ void boinc_write_host_info(GString *out, const struct project *row)
     struct host own = {0};
     if (!project)
         host_describe(&own);
-    host_write(out, project ? &project->hub->host : &own, project ? project->account->host_cpid : "");
+    host_write(out, project ? &project->client->host : &own, project ? project->account->host_cpid : "");
 }

@@ -8,7 +8,7 @@
 #include "client/sources/boinc/host.h"
 
 /* Lives as long as any project is open. */
-struct hub {
+struct boinc_client {
     struct services *services;
     struct http *http;
     GPtrArray *projects; /* of struct boinc_project */
@@ -22,7 +22,7 @@ struct hub {
 };
 
 /* A live task with what only this source knows of it. */
-struct held {
+struct boinc_task {
     struct boinc_project *project;
     struct task *task;
     struct boinc_job *job;
@@ -50,19 +50,19 @@ struct pace {
 };
 
 struct boinc_project {
-    struct hub *hub;
+    struct boinc_client *client;
     struct services *services;
     struct project *row;
     struct boinc_account *account;
     char *dir, *scratch_dir;
     bool closed; /* it is kept only by callbacks that are still to come */
 
-    GHashTable *held;  /* struct task -> struct held */
+    GHashTable *tasks; /* struct task -> struct boinc_task */
     GHashTable *files; /* see files.c */
     struct lane *downloads, *uploads;
     GPtrArray *builtin_versions, *volunteer_versions; /* the latter may be NULL */
 
-    struct volunteer *volunteer;
+    struct app_files_watch *app_files;
 
     struct contact *contact; /* NULL unless one is under way */
     struct pace pace;
@@ -80,19 +80,19 @@ struct boinc_project {
     struct timer *leave; /* ends a detach */
 };
 
-/* hub.c */
+/* client.c */
 
-struct hub *hub_join(struct services *services, struct boinc_project *project);
-void hub_leave(struct hub *hub, struct boinc_project *project);
+struct boinc_client *boinc_client_join(struct services *services, struct boinc_project *project);
+void boinc_client_leave(struct boinc_client *client, struct boinc_project *project);
 
 /* Steers again soon. */
-void hub_wake(struct hub *hub);
+void boinc_client_wake(struct boinc_client *client);
 
 /* How many more bytes may be downloaded to a disk that has `available`. */
-double hub_disk_room(const struct hub *hub, double available);
+double boinc_client_disk_room(const struct boinc_client *client, double available);
 
 /* steer.c: gives back tasks and starts contacts. Returns the seconds until it should be called again. */
-double steer_projects(struct hub *hub);
+double steer_projects(struct boinc_client *client);
 
 /* project.c */
 
@@ -148,7 +148,7 @@ void versions_update_builtin(struct boinc_project *project);
 /* For a task that has just come, and for one that is held. */
 const struct boinc_version *versions_choose(const struct boinc_project *project, const char *app,
                                             const struct boinc_job *job);
-const struct boinc_version *versions_find(const struct held *held);
+const struct boinc_version *versions_find(const struct boinc_task *boinc_task);
 
 /* Takes a version that the server sent, unless it is refused. */
 bool versions_add(struct boinc_project *project, struct boinc_version *version, GError **error);
@@ -161,7 +161,7 @@ const char *versions_exclusion(const struct boinc_project *project, const char *
                                const struct device *device);
 
 /* Why a task cannot run on a device, or NULL. */
-const char *versions_unsuitable(const struct held *held, const struct device *device);
+const char *versions_unsuitable(const struct boinc_task *boinc_task, const struct device *device);
 
 /* The most tasks of an application that may run at once on the host, or 0. */
 int versions_cap(const struct boinc_project *project, const char *app);
@@ -187,7 +187,7 @@ struct file_entry *files_hold(struct boinc_project *project, const struct boinc_
 void files_release(struct boinc_project *project, const char *name);
 
 /* Whether it is here and checked. If not it is fetched, and jobs_advance() or jobs_lose_file() follows. */
-bool files_need(struct held *held, const char *name);
+bool files_need(struct boinc_task *boinc_task, const char *name);
 
 /* Has a held download checked again when it is next needed. */
 void files_doubt(struct boinc_project *project, const char *name);
@@ -213,13 +213,13 @@ void jobs_restore(struct boinc_project *project, struct task *task);
 void jobs_accept(struct boinc_project *project, const char *name, const char *app, double deadline,
                  struct boinc_job *job, const GError *refusal);
 
-void jobs_advance(struct held *held);
-void jobs_lose_file(struct held *held, const char *name, int code, const char *problem);
-void jobs_abort(struct held *held, enum boinc_code status, const char *reason);
-void jobs_save(struct held *held);
+void jobs_advance(struct boinc_task *boinc_task);
+void jobs_lose_file(struct boinc_task *boinc_task, const char *name, int code, const char *problem);
+void jobs_abort(struct boinc_task *boinc_task, enum boinc_code status, const char *reason);
+void jobs_save(struct boinc_task *boinc_task);
 
 /* Puts the job into its task, to be stored with it. */
-void jobs_pack(struct held *held);
+void jobs_pack(struct boinc_task *boinc_task);
 
 /* Frees what is in memory only. */
 void jobs_forget(void *data);
@@ -227,11 +227,11 @@ void jobs_forget(void *data);
 /* outcome.c */
 
 /* Learns from a task that has its outcome. */
-void outcome_note(struct held *held);
+void outcome_note(struct boinc_task *boinc_task);
 
 /* Uploads, and then waits to be reported. */
-void outcome_deliver(struct held *held);
-void outcome_retire(struct held *held);
+void outcome_deliver(struct boinc_task *boinc_task);
+void outcome_retire(struct boinc_task *boinc_task);
 
 /* The device time that it has had. */
 double outcome_used_s(const struct task *task);
@@ -242,5 +242,5 @@ void contact_start(struct boinc_project *project);
 void contact_cancel(struct boinc_project *project);
 double contact_age(const struct contact *contact);
 
-/* intake.c: acts on a whole reply, and counts the new tasks of each resource. */
-void intake_reply(struct boinc_project *project, const struct xml *reply, int new_tasks[BOINC_RESOURCES]);
+/* reply.c: acts on a whole reply, and counts the new tasks of each resource. */
+void reply_apply(struct boinc_project *project, const struct xml *reply, int new_tasks[BOINC_RESOURCES]);

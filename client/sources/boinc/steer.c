@@ -18,26 +18,26 @@
 enum {
     REPORT_BATCH = 64,
     /* What ends --until-idle's asking. */
-    PATIENCE_FAILURES = 5,
-    PATIENCE_BAD_TASKS = 20,
+    TOLERATED_FAILURES = 5,
+    TOLERATED_BAD_TASKS = 20,
 };
 
 static const double REPORT_AGE_S = 3600, REPORT_DEADLINE_S = 86400;
 static const double STEER_INTERVAL_S = 60, SLOW_CONTACT_S = 20, LONG_DELAY_S = 600;
-static const double CLOCK_PATIENCE_S = 120;
+static const double CLOCK_TIMEOUT_S = 120;
 static const char SEEMS_LATE[] = "the ready tasks seem to be late, so their server is asked for the time";
 
 /* A machine may boot with its clock far out, so no task is given back on that clock's word. One that seems
  * late waits until the server has told the time, or has failed to. Returns whether the wait has just ended.
  */
-static bool await_clock(struct held *held, bool late)
+static bool await_clock(struct boinc_task *boinc_task, bool late)
 {
-    struct boinc_project *project = held->project;
-    struct task *task = held->task;
+    struct boinc_project *project = boinc_task->project;
+    struct task *task = boinc_task->task;
     project->needs_clock |= late && !project->clock_known;
-    if (late && !project->clock_known && !held->seems_late) {
-        held->seems_late = true;
-        queue_defer(project->services->queue, task, clock_now() + CLOCK_PATIENCE_S, SEEMS_LATE);
+    if (late && !project->clock_known && !boinc_task->seems_late) {
+        boinc_task->seems_late = true;
+        queue_defer(project->services->queue, task, clock_now() + CLOCK_TIMEOUT_S, SEEMS_LATE);
     }
     if (task->deferral != SEEMS_LATE || (!project->clock_known && project->pace.failures == 0))
         return false;
@@ -48,9 +48,9 @@ static bool await_clock(struct held *held, bool late)
 /* Returns whether the scheduler should look again. */
 static bool follow_verdict(const struct forecast_task *entry)
 {
-    struct held *held = entry->owner;
-    struct boinc_project *project = held->project;
-    struct task *task = held->task;
+    struct boinc_task *boinc_task = entry->owner;
+    struct boinc_project *project = boinc_task->project;
+    struct task *task = boinc_task->task;
     bool was_at_risk = task->at_risk;
     task->at_risk = entry->verdict == FORECAST_AT_RISK;
     task->remaining_s = isnan(entry->remaining_s) ? 0 : entry->remaining_s;
@@ -63,22 +63,23 @@ static bool follow_verdict(const struct forecast_task *entry)
     bool hopeless = entry->verdict == FORECAST_HOPELESS;
     bool unwanted = entry->deadline_s < 0 &&
                     strcmp(settings_text(project->services->settings, "late_tasks", &scope), "abort") == 0;
-    bool released = await_clock(held, hopeless || unwanted);
+    bool released = await_clock(boinc_task, hopeless || unwanted);
     if (project->account->detaching) /* it came in a reply that was already on its way */
-        jobs_abort(held, BOINC_ABORTED_BY_USER, "its project was detached");
+        jobs_abort(boinc_task, BOINC_ABORTED_BY_USER, "its project was detached");
     else if (hopeless && project->clock_known)
-        jobs_abort(held, BOINC_TOO_LATE, "given back, since it cannot be done by its deadline");
+        jobs_abort(boinc_task, BOINC_TOO_LATE, "given back, since it cannot be done by its deadline");
     else if (unwanted && project->clock_known)
-        jobs_abort(held, BOINC_ABORTED_BY_CLIENT, "its deadline has passed, and late_tasks is abort");
-    else if (held->staging == STAGING_FAILED && clock_now() > held->staged_at + project_retry_unit(project))
-        jobs_advance(held);
+        jobs_abort(boinc_task, BOINC_ABORTED_BY_CLIENT, "its deadline has passed, and late_tasks is abort");
+    else if (boinc_task->staging == STAGING_FAILED &&
+             clock_now() > boinc_task->staged_at + project_retry_unit(project))
+        jobs_advance(boinc_task);
     return released || task->at_risk != was_at_risk;
 }
 
 static bool report_is_due(const struct boinc_project *project, const struct outlook_project *seen)
 {
     bool at_once = project->services->until_idle || project->account->no_new_work ||
-                   app_config_reports_at_once(volunteer_config(project->volunteer)) ||
+                   app_config_reports_at_once(app_files_watch_config(project->app_files)) ||
                    settings_bool(project->services->settings, "report_at_once",
                                  &(struct setting_scope){.project = project->row->url});
     return seen->to_report > 0 &&
@@ -127,14 +128,14 @@ static const char *project_obstacle(const struct boinc_project *project, const s
         return "its downloads are failing";
     if (lane_problem(project->uploads) && seen->uploading >= REPORT_BATCH)
         return "too many of its results wait to be uploaded";
-    if (g_hash_table_size(project->held) >= BOINC_MAX_TASKS / 2)
+    if (g_hash_table_size(project->tasks) >= BOINC_MAX_TASKS / 2)
         return "it has as many tasks as a project may queue";
-    if (hub_disk_room(project->hub, project->hub->host.disk_free) <= 0)
+    if (boinc_client_disk_room(project->client, project->client->host.disk_free) <= 0)
         return "there is no room within disk_limit_gb and disk_min_free_gb";
-    if (project->services->until_idle ? pace->bad_tasks >= PATIENCE_BAD_TASKS
+    if (project->services->until_idle ? pace->bad_tasks >= TOLERATED_BAD_TASKS
                                       : clock_now() < pace->bad_tasks_until)
         return "its latest tasks failed, so it is left alone for a while";
-    bool out_of_reach = pace->failures >= PATIENCE_FAILURES || wait_for_server(project) > LONG_DELAY_S;
+    bool out_of_reach = pace->failures >= TOLERATED_FAILURES || wait_for_server(project) > LONG_DELAY_S;
     return project->services->until_idle && out_of_reach && seen->to_report == 0
                ? "its scheduler cannot be reached"
                : NULL;
@@ -200,7 +201,7 @@ static char *explain(const struct boinc_project *project, const struct outlook_p
     case FETCH_OUTRANKED:
         return g_strdup_printf(
             "%s is further below its share",
-            ((struct boinc_project *)project->hub->projects->pdata[wish->rival])->row->name);
+            ((struct boinc_project *)project->client->projects->pdata[wish->rival])->row->name);
     }
     return NULL;
 }
@@ -250,10 +251,10 @@ static double act(struct boinc_project *project, const struct outlook_project *s
     return next_s;
 }
 
-static void follow_verdicts(const struct hub *hub, const struct forecast *forecast)
+static void follow_verdicts(const struct boinc_client *client, const struct forecast *forecast)
 {
-    for (unsigned i = 0; i < hub->projects->len; i++) {
-        struct boinc_project *project = hub->projects->pdata[i];
+    for (unsigned i = 0; i < client->projects->len; i++) {
+        struct boinc_project *project = client->projects->pdata[i];
         project->queued_s = project->next_deadline = project->at_risk = 0;
         project->needs_clock = false;
     }
@@ -261,32 +262,32 @@ static void follow_verdicts(const struct hub *hub, const struct forecast *foreca
     for (int i = 0; i < forecast->task_count; i++)
         changed |= follow_verdict(&forecast->tasks[i]);
     if (changed)
-        dispatch_wake(hub->services->dispatch);
+        dispatch_wake(client->services->dispatch);
 }
 
-double steer_projects(struct hub *hub)
+double steer_projects(struct boinc_client *client)
 {
-    for (unsigned i = 0; i < hub->projects->len; i++)
-        versions_update_builtin(hub->projects->pdata[i]);
+    for (unsigned i = 0; i < client->projects->len; i++)
+        versions_update_builtin(client->projects->pdata[i]);
     struct outlook outlook;
-    outlook_build(&outlook, hub);
-    follow_verdicts(hub, &outlook.forecast);
+    outlook_build(&outlook, client);
+    follow_verdicts(client, &outlook.forecast);
 
-    for (unsigned i = 0; i < hub->projects->len; i++) {
-        const struct boinc_project *project = hub->projects->pdata[i];
+    for (unsigned i = 0; i < client->projects->len; i++) {
+        const struct boinc_project *project = client->projects->pdata[i];
         bool slow = project->contact && contact_age(project->contact) >= SLOW_CONTACT_S - 1;
         outlook.fetch[i].wait_s = slow ? INFINITY : project->contact ? 0 : wait_for_server(project);
         for (enum boinc_resource resource = 0; resource < BOINC_RESOURCES; resource++)
             outlook.fetch[i].blocked[resource] = obstacle(project, &outlook.projects[i], resource) != NULL;
     }
-    double buffer_s = 3600 * settings_real(hub->services->settings, "work_buffer_hours", NULL);
+    double buffer_s = 3600 * settings_real(client->services->settings, "work_buffer_hours", NULL);
     fetch_decide(&outlook.forecast, &(struct fetch_policy){buffer_s / 2, buffer_s, outlook.weights},
-                 outlook.fetch, (int)hub->projects->len);
+                 outlook.fetch, (int)client->projects->len);
 
     double next_s = STEER_INTERVAL_S;
-    for (unsigned i = 0; i < hub->projects->len; i++) {
-        note_wishes(hub->projects->pdata[i], &outlook, i);
-        next_s = fmin(next_s, act(hub->projects->pdata[i], &outlook.projects[i]));
+    for (unsigned i = 0; i < client->projects->len; i++) {
+        note_wishes(client->projects->pdata[i], &outlook, i);
+        next_s = fmin(next_s, act(client->projects->pdata[i], &outlook.projects[i]));
     }
     outlook_clear(&outlook);
     return next_s;

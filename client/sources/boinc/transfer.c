@@ -229,7 +229,7 @@ void transfer_postpone(struct transfer *transfer, const char *problem)
     move(transfer, false, now + wait_s);
     timer_set(transfer->retry, wait_s);
     wake(lane);
-    hub_wake(lane->project->hub);
+    boinc_client_wake(lane->project->client);
 }
 
 void transfer_finish(struct transfer *transfer, int code, const char *problem)

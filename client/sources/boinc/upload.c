@@ -86,9 +86,9 @@ static void size_known(struct transfer *transfer, const struct http_reply *reply
 {
     struct upload *upload = (struct upload *)transfer;
     g_autoptr(XmlDocument) answer = read_reply(upload, reply, false);
-    int64_t held = xml_integer(answer, "file_size", 0);
+    int64_t received = xml_integer(answer, "file_size", 0);
     if (answer)
-        send_from(upload, held > 0 && held <= upload->content.size ? held : 0);
+        send_from(upload, received > 0 && received <= upload->content.size ? received : 0);
 }
 
 static void try_address(struct upload *upload)
@@ -120,7 +120,7 @@ static void examined(struct transfer *transfer)
     struct upload *upload = (struct upload *)transfer;
     struct boinc_file *file = transfer->file;
     file->nbytes = (double)upload->content.size;
-    shape_set_text(&file->md5_cksum, upload->content.md5);
+    fields_set_text(&file->md5_cksum, upload->content.md5);
     upload->address = 0;
     if (transfer->code)
         transfer_finish(transfer, transfer->code, "the application did not write it");

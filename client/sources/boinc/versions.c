@@ -63,10 +63,10 @@ static void add_builtin(struct boinc_project *project, const char *app, enum boi
     version->resource = resource;
     version->avg_ncpus = resource == BOINC_CPU ? 1 : 0.1;
     version->flops = flops / count;
-    shape_set_text(&version->app_name, app);
-    shape_set_text(&version->user_friendly_name, app);
-    shape_set_text(&version->platform, BOINC_PLATFORM);
-    shape_set_text(&version->plan_class, PLAN_CLASSES[resource]);
+    fields_set_text(&version->app_name, app);
+    fields_set_text(&version->user_friendly_name, app);
+    fields_set_text(&version->platform, BOINC_PLATFORM);
+    fields_set_text(&version->plan_class, PLAN_CLASSES[resource]);
     g_ptr_array_add(project->builtin_versions, version);
 }
 
@@ -104,14 +104,14 @@ const struct boinc_version *versions_choose(const struct boinc_project *project,
     return match(listed, app, job->version_num, job->plan_class, loosely);
 }
 
-const struct boinc_version *versions_find(const struct held *held)
+const struct boinc_version *versions_find(const struct boinc_task *boinc_task)
 {
-    const struct boinc_project *project = held->project;
-    const struct boinc_job *job = held->job;
+    const struct boinc_project *project = boinc_task->project;
+    const struct boinc_job *job = boinc_task->job;
     const GPtrArray *versions = job->origin == BOINC_FROM_PROJECT ? project->account->versions
                                 : job->origin == BOINC_BUILT_IN   ? project->builtin_versions
                                                                   : project->volunteer_versions;
-    return match(versions, held->task->app, job->version_num, job->plan_class,
+    return match(versions, boinc_task->task->app, job->version_num, job->plan_class,
                  job->origin != BOINC_FROM_PROJECT);
 }
 
@@ -179,9 +179,9 @@ static bool is_obsolete(const struct boinc_project *project, const struct boinc_
                     strcmp(other->plan_class, version->plan_class) == 0;
     }
     GHashTableIter walk;
-    g_hash_table_iter_init(&walk, project->held);
-    for (void *held; obsolete && g_hash_table_iter_next(&walk, NULL, &held);)
-        obsolete = versions_find(held) != version;
+    g_hash_table_iter_init(&walk, project->tasks);
+    for (void *boinc_task; obsolete && g_hash_table_iter_next(&walk, NULL, &boinc_task);)
+        obsolete = versions_find(boinc_task) != version;
     return obsolete;
 }
 
@@ -210,7 +210,7 @@ void boinc_set_volunteer_versions(struct project *row, GPtrArray *versions)
         for (unsigned j = 0; j < version->files->len; j++)
             files_hold(project, version->files->pdata[j], FILE_VOLUNTEER, true, NULL);
     }
-    hub_wake(project->hub);
+    boinc_client_wake(project->client);
 }
 
 const char *versions_exclusion(const struct boinc_project *project, const char *app,
@@ -236,17 +236,17 @@ static const char *misfit(const struct boinc_version *version, const struct devi
     return NULL;
 }
 
-const char *versions_unsuitable(const struct held *held, const struct device *device)
+const char *versions_unsuitable(const struct boinc_task *boinc_task, const struct device *device)
 {
-    const struct task *task = held->task;
-    if (!volunteer_is_known(held->project->volunteer))
+    const struct task *task = boinc_task->task;
+    if (!app_files_watch_is_known(boinc_task->project->app_files))
         return "the folder of the ready tasks' project is being read";
-    const char *exclusion = versions_exclusion(held->project, task->app, device);
+    const char *exclusion = versions_exclusion(boinc_task->project, task->app, device);
     if (exclusion)
         return exclusion;
-    if (held->job->origin == BOINC_BUILT_IN)
+    if (boinc_task->job->origin == BOINC_BUILT_IN)
         return device_backend(device) ? NULL : "every back end was refused";
-    const struct boinc_version *version = versions_find(held);
+    const struct boinc_version *version = versions_find(boinc_task);
     if (!version)
         return "app_info.xml has no version for the ready tasks";
     if (task->started > 0 && task->device_name && strcmp(task->device_name, device->name) != 0)
@@ -259,6 +259,6 @@ int versions_cap(const struct boinc_project *project, const char *app)
 {
     struct setting_scope scope = {.project = project->row->url, .app = app};
     int ours = settings_int(project->services->settings, "max_concurrent", &scope);
-    int theirs = app_config_limit(volunteer_config(project->volunteer), app);
+    int theirs = app_config_limit(app_files_watch_config(project->app_files), app);
     return ours && theirs ? MIN(ours, theirs) : MAX(ours, theirs);
 }
