@@ -5,11 +5,9 @@
 #include "client/base/values.h"
 #include "client/core/source.h"
 #include "client/devices/devices.h"
-#include "client/policy/requests.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sensors/sensors.h"
 #include "client/store/store.h"
-#include "client/watch/watch.h"
 
 #define WAITING_TASKS_SHOWN 20
 #define REPORT_PAGE 500
@@ -62,9 +60,8 @@ static json_t *describe_tasks(const struct services *services)
     return described;
 }
 
-void views_route_status(struct api_request *request)
+json_t *views_status(const struct services *services)
 {
-    const struct services *services = request->services;
     g_autofree char *trouble = store_trouble(services->store);
     json_t *status =
         json_pack("{ss sb so so so so so so}", "version", PACKAGE_VERSION, "running", !services->offline,
@@ -73,9 +70,8 @@ void views_route_status(struct api_request *request)
                   count_tasks(services->queue, NULL), "projects", describe_projects(services->queue), "tasks",
                   describe_tasks(services));
     json_object_update_new(status, describe_devices(services));
-    policy_describe(services, status);
-    watch_describe(services->watch, status);
-    api_reply(request, status);
+    dispatch_describe(services, status);
+    return status;
 }
 
 static void on_first_probe(void *data)

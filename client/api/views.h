@@ -3,7 +3,9 @@
 
 #include "client/core/api.h"
 
-void views_route_status(struct api_request *request);
+/* The status of the queue, the devices and the scheduler, to which the modules add. The caller owns it. */
+json_t *views_status(const struct services *services);
+
 void views_route_devices(struct api_request *request);
 void views_route_report(struct api_request *request);
 void views_route_outcomes(struct api_request *request);

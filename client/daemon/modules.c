@@ -1,6 +1,7 @@
 #include "client/daemon/modules.h"
 
 #include "client/api/server.h"
+#include "client/api/views.h"
 #include "client/core/source.h"
 #include "client/daemon/notify.h"
 #include "client/daemon/privacy.h"
@@ -19,16 +20,25 @@ const struct module modules_table[] = {
     {privacy_start, privacy_stop},
     {upkeep_start, upkeep_stop},
     {gui_rpc_start, gui_rpc_stop},
-    {reload_start, reload_stop},
-    {auto_pause_start, auto_pause_stop},
+    {reload_start, reload_stop, reload_describe},
+    {auto_pause_start, auto_pause_stop, auto_pause_describe},
     {sensors_start, sensors_stop},
     {usage_start, usage_stop},
     {heat_start, heat_stop},
     {monitor_start, monitor_stop},
-    {watch_start, watch_stop},
+    {watch_start, watch_stop, watch_describe},
     {sources_start, sources_stop},
     {server_start, server_stop},
     {notify_start, notify_stop},
     {NULL},
 };
 // clang-format on
+
+void modules_route_status(struct api_request *request)
+{
+    json_t *status = views_status(request->services);
+    for (const struct module *module = modules_table; module->start; module++)
+        if (module->describe)
+            module->describe(request->services, status);
+    api_reply(request, status);
+}

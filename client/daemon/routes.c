@@ -4,6 +4,7 @@
 #include "client/api/views.h"
 #include "client/compare/compare.h"
 #include "client/core/api.h"
+#include "client/daemon/modules.h"
 #include "client/dashboard/pages.h"
 #include "client/monitor/candidates.h"
 #include "client/monitor/timeline.h"
@@ -14,7 +15,7 @@
 #include "client/sources/local/spool.h"
 
 const struct api_route api_routes[] = {
-    {"GET", "/api/status", views_route_status, .offline = true},
+    {"GET", "/api/status", modules_route_status, .offline = true},
     {"GET", "/api/devices", views_route_devices, .offline = true},
     {"GET", "/api/report", views_route_report, .offline = true, .store_only = true},
     {"GET", "/api/outcomes", views_route_outcomes, .offline = true, .store_only = true},

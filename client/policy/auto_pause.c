@@ -176,12 +176,13 @@ void auto_pause_stop(void *module)
     g_free(auto_pause);
 }
 
-json_t *auto_pause_to_json(const struct auto_pause *auto_pause)
+void auto_pause_describe(const struct services *services, json_t *status)
 {
     static const char *const users[] = {"unknown", "idle", "active"};
     static const char *const powers[] = {"unknown", "mains", "battery"};
-    struct look seen = auto_pause ? auto_pause->seen : (struct look){0};
-    return json_pack("{ss ss? ss}", "user", seen.at_user ? users[seen.active] : "unwatched", "user_note",
-                     seen.active == DESKTOP_UNKNOWN ? seen.why_unknown : NULL, "power",
-                     seen.at_power ? powers[seen.on_battery] : "unwatched");
+    struct look seen = services->auto_pause ? services->auto_pause->seen : (struct look){0};
+    json_t *conditions = json_pack("{ss ss? ss}", "user", seen.at_user ? users[seen.active] : "unwatched",
+                                   "user_note", seen.active == DESKTOP_UNKNOWN ? seen.why_unknown : NULL,
+                                   "power", seen.at_power ? powers[seen.on_battery] : "unwatched");
+    json_object_set_new(status, "conditions", conditions);
 }

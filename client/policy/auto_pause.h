@@ -11,5 +11,5 @@
 void *auto_pause_start(struct services *services, GError **error);
 void auto_pause_stop(void *module);
 
-/* {user, user_note, power}. `auto_pause` may be NULL. */
-json_t *auto_pause_to_json(const struct auto_pause *auto_pause);
+/* Sets the status's `conditions`: {user, user_note, power}. */
+void auto_pause_describe(const struct services *services, json_t *status);

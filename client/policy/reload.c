@@ -5,6 +5,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "client/base/pool.h"
+#include "client/base/values.h"
 #include "client/devices/devices.h"
 #include "client/policy/changes.h"
 #include "common/log.h"
@@ -100,6 +101,12 @@ char *reload_trouble(const struct services *services)
     if (changes_check_rules(services, &error) && devices_known(services->devices))
         changes_check_cards(services, &error);
     return error ? g_strdup(error->message) : NULL;
+}
+
+void reload_describe(const struct services *services, json_t *status)
+{
+    g_autofree char *trouble = reload_trouble(services);
+    json_object_set_new(status, "settings_trouble", values_text(trouble));
 }
 
 /* A card that is missing at the start may only be late, so that is no reason to exit. */

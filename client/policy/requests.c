@@ -1,11 +1,10 @@
 #include "client/policy/requests.h"
 
 #include "client/base/values.h"
+#include "client/core/queue.h"
 #include "client/devices/devices.h"
-#include "client/policy/auto_pause.h"
 #include "client/policy/changes.h"
 #include "client/policy/reload.h"
-#include "client/scheduler/dispatch.h"
 #include "client/scheduler/run_mode.h"
 
 typedef void handler_fn(struct api_request *request);
@@ -145,26 +144,4 @@ void policy_route_resume(struct api_request *request)
 {
     bool forced = json_is_true(json_object_get(request->body, "force"));
     set_run_mode(request, forced ? RUN_MODE_ALWAYS : RUN_MODE_AUTO, policy_route_resume);
-}
-
-void policy_describe(const struct services *services, json_t *status)
-{
-    const json_t *shown = json_object_get(status, "devices");
-    for (size_t i = 0; i < json_array_size(shown); i++) {
-        json_t *object = json_array_get(shown, i);
-        const struct device *device = devices_find(services->devices, values_get_text(object, "id", ""));
-        if (!device)
-            continue;
-        struct setting_scope scope = device_scope(device);
-        int places = settings_int(services->settings, "tasks_per_gpu", &scope);
-        json_object_update_new(
-            object, json_pack("{ss so so}", "mode", run_mode_name(run_mode_of(services, device, NULL)),
-                              "tasks_per_gpu", places ? json_integer(places) : json_string("auto"),
-                              "spare_reason", values_text(device->spare_reason)));
-    }
-    g_autofree char *trouble = reload_trouble(services);
-    json_object_update_new(status, json_pack("{so so so}", "orders", run_mode_to_json(services), "conditions",
-                                             auto_pause_to_json(services->auto_pause), "settings_trouble",
-                                             values_text(trouble)));
-    dispatch_describe(services->dispatch, status);
 }

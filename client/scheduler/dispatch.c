@@ -340,25 +340,33 @@ void dispatch_retune(struct services *services, const struct device *device)
     dispatch_wake(dispatch);
 }
 
-void dispatch_describe(const struct dispatch *dispatch, json_t *status)
+static json_t *describe_device(const struct services *services, const struct device *device)
 {
-    const json_t *devices = json_object_get(status, "devices");
+    struct setting_scope scope = device_scope(device);
+    int places = settings_int(services->settings, "tasks_per_gpu", &scope), task_count = 0;
+    for (unsigned i = 0; services->dispatch && i < services->dispatch->placed->len; i++)
+        task_count += ((const struct task *)services->dispatch->placed->pdata[i])->device == device;
+    return json_pack("{ss so so si}", "mode", run_mode_name(run_mode_of(services, device, NULL)),
+                     "tasks_per_gpu", places ? json_integer(places) : json_string("auto"), "spare_reason",
+                     values_text(device->spare_reason), "task_count", task_count);
+}
+
+void dispatch_describe(const struct services *services, json_t *status)
+{
+    const struct dispatch *dispatch = services->dispatch;
+    const GPtrArray *devices = devices_all(services->devices);
+    for (unsigned i = 0; i < devices->len; i++)
+        json_object_update_new(json_array_get(json_object_get(status, "devices"), i),
+                               describe_device(services, devices->pdata[i]));
     double reserved = 0;
-    for (size_t card = 0; card < json_array_size(devices); card++) {
-        json_t *device = json_array_get(devices, card);
-        int placed = 0;
-        for (unsigned i = 0; dispatch && i < dispatch->placed->len; i++) {
-            const struct task *task = dispatch->placed->pdata[i];
-            if (!g_str_equal(task->device->id, values_get_text(device, "id", "")))
-                continue;
-            placed++;
-            reserved += task->phase == TASK_RUNNING ? task->cpus : 0;
-        }
-        json_object_set_new(device, "task_count", json_integer(placed));
+    for (unsigned i = 0; dispatch && i < dispatch->placed->len; i++) {
+        const struct task *task = dispatch->placed->pdata[i];
+        reserved += task->phase == TASK_RUNNING ? task->cpus : 0;
     }
-    json_object_update_new(status, json_pack("{s{si sf} so}", "cores", "total", (int)g_get_num_processors(),
-                                             "reserved", reserved, "tuning",
-                                             dispatch ? tuning_to_json(dispatch->tuning) : json_array()));
+    json_object_update_new(status,
+                           json_pack("{so s{si sf} so}", "orders", run_mode_to_json(services), "cores",
+                                     "total", (int)g_get_num_processors(), "reserved", reserved, "tuning",
+                                     dispatch ? tuning_to_json(dispatch->tuning) : json_array()));
 }
 
 void dispatch_note_progress(struct dispatch *dispatch, struct task *task, double fraction,

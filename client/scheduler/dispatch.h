@@ -44,8 +44,9 @@ char *dispatch_group(const struct task *task);
 /* Has `tasks_per_gpu = auto` start afresh on a device, or on all if NULL. */
 void dispatch_retune(struct services *services, const struct device *device);
 
-/* Adds `cores` and `tuning` to the status, and `held` to each of its devices. `dispatch` may be NULL. */
-void dispatch_describe(const struct dispatch *dispatch, json_t *status);
+/* Adds `orders`, `cores` and `tuning` to the status, and `mode`, `tasks_per_gpu`, `spare_reason` and
+ * `task_count` to each of its `devices`, which are those of devices_all(). It also works offline. */
+void dispatch_describe(const struct services *services, json_t *status);
 
 /* For stint.c: a task has done `fraction` more of its work since its times were `before`. */
 void dispatch_note_progress(struct dispatch *dispatch, struct task *task, double fraction,

@@ -11,7 +11,7 @@
 #include "common/log.h"
 
 #define HOLDER "paused"
-/* Timers stand still while the machine sleeps, but an order's time runs on. */
+/* Timers stand still while the machine sleeps, but a run mode's time runs on. */
 #define LONGEST_WAIT_S 5.0
 
 static const char *const mode_names[] = {"auto", "always", "drain", "pause"};

@@ -1,4 +1,5 @@
-/* The user's orders to pause, drain or resume all cards or one. They are kept over restarts. */
+/* Run modes: the user's choice to pause, drain or resume all cards or one. They are kept over restarts, and
+ * the API and the store call them `orders`. */
 #pragma once
 
 #include <jansson.h>
@@ -18,7 +19,7 @@ enum run_mode {
 struct run_modes *run_mode_load(struct services *services, GError **error);
 void run_mode_destroy(struct run_modes *run_modes);
 
-/* `gpu` is a device's id, or NULL for all; `seconds` is 0 for no end. An order for all replaces the cards'
+/* `gpu` is a device's id, or NULL for all; `seconds` is 0 for no end. A mode for all replaces the cards'
  * own, except that a pause or a drain leaves their pauses. */
 void run_mode_set(struct services *services, const char *gpu, enum run_mode mode, double seconds);
 

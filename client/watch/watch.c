@@ -266,8 +266,9 @@ void watch_stop(void *module)
     g_free(watch);
 }
 
-void watch_describe(const struct watch *watch, json_t *status)
+void watch_describe(const struct services *services, json_t *status)
 {
+    const struct watch *watch = services->watch;
     if (!watch || !watch->address) {
         json_object_set_new(status, "watch", json_null());
         return;

@@ -12,5 +12,5 @@ void *watch_start(struct services *services, GError **error);
 void watch_stop(void *module);
 
 /* Adds the watched tasks to a status's `tasks`, and sets its `watch`: {address, connected, note}, or null if
- * nothing is watched. `watch` may be NULL. */
-void watch_describe(const struct watch *watch, json_t *status);
+ * nothing is watched. */
+void watch_describe(const struct services *services, json_t *status);
