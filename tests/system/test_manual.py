@@ -106,7 +106,26 @@ def test_completion(build, interface, settings):
 def test_the_tests_that_the_manual_names_exist():
     tests = ROOT / "tests"
     sources = "".join(path.read_text() for path in (*tests.glob("system/*.py"), *tests.glob("unit/*.c")))
-    rows = [line for line in (ROOT / "docs/failures.md").read_text().splitlines() if line[:2] == "| "]
+    _, faults = (ROOT / "docs/testing.md").read_text().split("## Faults and their tests")
+    rows = [line for line in faults.splitlines() if line[:2] == "| "]
     named = [name for row in rows for name in re.findall(r"`(\w+)`", row.split(" | ")[-1])]
     assert len(named) > 50
     assert [name for name in named if f" {name}(" not in sources] == []
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_and_source_paths_resolve():
+    links, paths = [], []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("packaging/*/README.md")):
+        text = page.read_text()
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            links.append((page.name, page.parent / target if target else page, anchor))
+        paths += re.findall(r"`((?:backends|client|common|packaging|tests|tools|workunits)/[\w./-]*)", text)
+    assert len(links) > 100
+    assert [link for link in links if not link[1].exists()] == []
+    assert [link for link in links if link[2] and link[2] not in anchors_of(link[1])] == []
+    assert [path for path in paths if not (ROOT / path).exists()] == []
