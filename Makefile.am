@@ -21,7 +21,7 @@ noinst_LIBRARIES =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE NEWS.md README.md SECURITY.md docs quickstart pyproject.toml tools
+EXTRA_DIST = CONTRIBUTING.md LICENSE NEWS.md README.md SECURITY.md docs quickstart pyproject.toml tools
 
 include common/local.mk
 include backends/local.mk
