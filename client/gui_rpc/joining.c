@@ -4,7 +4,7 @@
 #include "client/boinc/bounds.h"
 #include "client/boinc/url.h"
 #include "client/gui_rpc/call.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 
 void joining_forget(struct inquiry *inquiry)
 {

@@ -14,7 +14,7 @@
 #include "client/keeper/keeper.h"
 #include "client/sampler/sampler.h"
 #include "client/scheduler/dispatch.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "tests/fuzz/world.h"
 #include "tests/fuzz/wrap.h"
 

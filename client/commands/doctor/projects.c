@@ -4,7 +4,7 @@
 #include "client/commands/doctor/doctor.h"
 #include "client/core/project.h"
 #include "client/http/http.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 
 #define TIMEOUT_S 10
 #define PAGE_LIMIT (4 << 20)

@@ -2,7 +2,7 @@
  * nothing. */
 #pragma once
 
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 
 struct app_files_watch *app_files_watch_open(struct boinc_project *project);
 void app_files_watch_close(struct app_files_watch *watch);

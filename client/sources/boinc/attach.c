@@ -6,7 +6,7 @@
 #include "client/base/values.h"
 #include "client/boinc/bounds.h"
 #include "client/boinc/url.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "common/error.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include "client/boinc/content.h"
 #include "client/devices/devices.h"
 #include "client/settings/settings.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "common/clock.h"
 #include "common/log.h"
 

@@ -6,7 +6,7 @@
 
 #include "client/boinc/bounds.h"
 #include "client/boinc/content.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "client/boinc/bounds.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"
 

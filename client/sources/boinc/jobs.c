@@ -8,7 +8,7 @@
 #include "client/boinc/fields.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/builtin.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 #include "common/error.h"

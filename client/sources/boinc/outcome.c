@@ -6,7 +6,7 @@
 #include "client/boinc/fields.h"
 #include "client/devices/devices.h"
 #include "client/sources/boinc/estimate.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 #include "common/log.h"

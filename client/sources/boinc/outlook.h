@@ -3,7 +3,7 @@
  * boinc_task. */
 #pragma once
 
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 
 /* What the queue shows of one project. */
 struct outlook_project {

@@ -10,7 +10,7 @@
 #include "client/boinc/url.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/app_files_watch.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 #include "common/log.h"

@@ -3,7 +3,7 @@
 
 #include "client/boinc/bounds.h"
 #include "client/boinc/fields.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "common/error.h"
 #include "common/log.h"
 

@@ -1,7 +1,7 @@
 /* The texts that are posted to a project. The caller frees them. */
 #pragma once
 
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 
 /* Asks for project->wishes, and reports the tasks that are marked as reported. */
 GString *request_scheduler(const struct boinc_project *project);

@@ -8,7 +8,7 @@
 #include "client/devices/devices.h"
 #include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/attach.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 #include "common/error.h"

@@ -5,8 +5,8 @@
 #include "client/boinc/bounds.h"
 #include "client/boinc/content.h"
 #include "client/boinc/fields.h"
+#include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/request.h"
-#include "client/sources/boinc/state.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"
 

@@ -9,7 +9,7 @@
 #include "client/settings/rules.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/app_files_watch.h"
-#include "client/sources/boinc/state.h"
+#include "client/sources/boinc/internal.h"
 #include "common/error.h"
 
 enum { BUILTIN_VERSION_NUM = 100 };
