@@ -4,7 +4,7 @@
 #include "client/boinc/bounds.h"
 #include "client/boinc/url.h"
 #include "client/gui_rpc/call.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/boinc.h"
 
 void joining_forget(struct inquiry *inquiry)
 {
@@ -53,7 +53,7 @@ static void inquire(struct call *call, struct inquiry *inquiry, const char *page
     if (!rpc->http)
         rpc->http = http_create(call->services->base, call->services->pool);
     g_autofree char *url = g_strconcat(site, page, NULL);
-    struct http_request request = {url, project_route(call->services, site), BOINC_MAX_ANSWER_BYTES};
+    struct http_request request = {url, boinc_project_route(call->services, site), BOINC_MAX_ANSWER_BYTES};
     inquiry->call = http_start(rpc->http, &request, done, inquiry);
     xml_put_flag(call->out, "success", true);
     call_end(call);

@@ -14,7 +14,9 @@
 #include "client/keeper/keeper.h"
 #include "client/sampler/sampler.h"
 #include "client/scheduler/dispatch.h"
+#include "client/sources/boinc/contact.h"
 #include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/project.h"
 #include "tests/fuzz/world.h"
 #include "tests/fuzz/wrap.h"
 

@@ -4,7 +4,7 @@
 #include "client/commands/doctor/doctor.h"
 #include "client/core/project.h"
 #include "client/http/http.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/boinc.h"
 
 #define TIMEOUT_S 10
 #define PAGE_LIMIT (4 << 20)
@@ -37,7 +37,8 @@ void doctor_check_projects(struct exam *exam)
         struct visit visit = {exam, values_get_text(json_array_get(projects, i), "url", PROJECT_LOCAL)};
         if (g_str_equal(visit.url, PROJECT_LOCAL))
             continue;
-        struct http_request request = {visit.url, project_route(&exam->services, visit.url), PAGE_LIMIT};
+        struct http_request request = {visit.url, boinc_project_route(&exam->services, visit.url),
+                                       PAGE_LIMIT};
         request.route.timeout_s = MIN(request.route.timeout_s, TIMEOUT_S);
         http_start(http, &request, on_reply, &visit);
         event_base_dispatch(exam->services.base);

@@ -12,6 +12,9 @@
 #include "client/boinc/app_files.h"
 #include "client/boinc/fields.h"
 #include "client/scheduler/dispatch.h"
+#include "client/sources/boinc/jobs.h"
+#include "client/sources/boinc/project.h"
+#include "client/sources/boinc/versions.h"
 #include "common/log.h"
 
 #define CHANGES (IN_CLOSE_WRITE | IN_MOVE | IN_CREATE | IN_DELETE | IN_ATTRIB | IN_DELETE_SELF)

@@ -6,7 +6,7 @@
 #include "client/base/values.h"
 #include "client/boinc/bounds.h"
 #include "client/boinc/url.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/boinc.h"
 #include "common/error.h"
 
 enum {
@@ -76,7 +76,8 @@ static bool has_email(const struct attach *attach)
 
 static void get(struct attach *attach, const char *url, http_done_fn *done)
 {
-    struct http_request request = {url, project_route(attach->services, attach->url), BOINC_MAX_ANSWER_BYTES};
+    struct http_request request = {url, boinc_project_route(attach->services, attach->url),
+                                   BOINC_MAX_ANSWER_BYTES};
     /* Someone is waiting. */
     request.route.timeout_s =
         MIN(request.route.timeout_s, has_email(attach) ? LOOKUP_TIMEOUT_S : CHECK_TIMEOUT_S);

@@ -5,6 +5,7 @@
 #include "client/boinc/account.h"
 #include "client/core/source.h"
 #include "client/devices/device.h"
+#include "client/http/http.h"
 
 #if defined(__aarch64__)
 #define BOINC_PLATFORM "aarch64-unknown-linux-gnu"
@@ -21,6 +22,9 @@ enum { BOINC_MAJOR = 7, BOINC_MINOR = 20, BOINC_RELEASE = 5 };
 #define BOINC_RUNNER_SLOT "slot"
 
 extern const struct source boinc_source;
+
+/* The proxy, certificates and time-out that the settings give for a project, which need not be attached. */
+struct http_route boinc_project_route(const struct services *services, const char *url);
 
 /* These return NULL for a project, or a task of a project, that is not an open one of this source. */
 const struct boinc_account *boinc_account(const struct project *row);

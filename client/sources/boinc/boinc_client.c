@@ -1,4 +1,5 @@
-/* What all projects share: the HTTP client, the host's description, and the timer that steers them. */
+#include "client/sources/boinc/boinc_client.h"
+
 #include <math.h>
 
 #include "client/base/pool.h"
@@ -6,7 +7,9 @@
 #include "client/boinc/content.h"
 #include "client/devices/devices.h"
 #include "client/settings/settings.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/outcome.h"
+#include "client/sources/boinc/project.h"
+#include "client/sources/boinc/steer.h"
 #include "common/clock.h"
 #include "common/log.h"
 

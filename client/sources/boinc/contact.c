@@ -1,5 +1,5 @@
-/* One exchange with a project's scheduler: find it, make the request's number durable, post, and pace the
- * next. */
+#include "client/sources/boinc/contact.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -8,6 +8,9 @@
 #include "client/boinc/bounds.h"
 #include "client/boinc/fields.h"
 #include "client/boinc/url.h"
+#include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/project.h"
+#include "client/sources/boinc/reply.h"
 #include "client/sources/boinc/request.h"
 #include "client/store/store.h"
 #include "common/clock.h"

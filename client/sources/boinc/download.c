@@ -6,6 +6,8 @@
 
 #include "client/boinc/bounds.h"
 #include "client/boinc/content.h"
+#include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/files.h"
 #include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"

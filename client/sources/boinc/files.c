@@ -1,10 +1,11 @@
-/* The names in use in a project's folder, and who holds each. A name means one file for as long as it is
- * held, so no task can replace a signed program, a volunteer's file or another task's result. */
+#include "client/sources/boinc/files.h"
+
 #include <string.h>
 #include <unistd.h>
 
 #include "client/boinc/bounds.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/jobs.h"
+#include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"
 

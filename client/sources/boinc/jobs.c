@@ -1,4 +1,5 @@
-/* A task's way from the server's reply to the device. */
+#include "client/sources/boinc/jobs.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,8 +9,10 @@
 #include "client/boinc/fields.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/builtin.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/files.h"
+#include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/versions.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/file.h"

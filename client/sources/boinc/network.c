@@ -3,7 +3,9 @@
 #include <math.h>
 
 #include "client/base/expiry.h"
+#include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/project.h"
 #include "common/clock.h"
 
 /* An expiry, a bare Unix time, or true for no end. It is kept with the local project, the one row that always

@@ -1,12 +1,16 @@
-/* A task's way from its outcome to the server's acknowledgement. */
+#include "client/sources/boinc/outcome.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "client/boinc/backoff.h"
 #include "client/boinc/fields.h"
 #include "client/devices/devices.h"
+#include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/estimate.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/files.h"
+#include "client/sources/boinc/jobs.h"
+#include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 #include "common/log.h"

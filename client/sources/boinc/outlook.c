@@ -7,7 +7,10 @@
 #include "client/devices/health.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/estimate.h"
+#include "client/sources/boinc/outcome.h"
+#include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/versions.h"
 #include "common/clock.h"
 
 struct builder {

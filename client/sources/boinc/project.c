@@ -1,4 +1,5 @@
-/* Opens and closes a project, and gives the other files its settings, its clock and its messages. */
+#include "client/sources/boinc/project.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -10,7 +11,11 @@
 #include "client/boinc/url.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/app_files_watch.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/contact.h"
+#include "client/sources/boinc/files.h"
+#include "client/sources/boinc/jobs.h"
+#include "client/sources/boinc/outcome.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -201,20 +206,10 @@ double project_retry_unit(const struct boinc_project *project)
     return project->services->until_idle ? fmin(unit_s, 0.5) : unit_s; /* someone is waiting */
 }
 
-struct http_route project_route(const struct services *services, const char *url)
-{
-    struct setting_scope scope = {.project = url};
-    return (struct http_route){
-        .proxy = settings_text(services->settings, "proxy", &scope),
-        .ca_file = settings_text(services->settings, "ca_file", &scope),
-        .timeout_s = settings_real(services->settings, "network_timeout_seconds", &scope),
-    };
-}
-
 struct http_call *project_call(struct boinc_project *project, struct http_request *request,
                                http_done_fn *done, void *data)
 {
-    request->route = project_route(project->services, project->row->url);
+    request->route = boinc_project_route(project->services, project->row->url);
     return http_start(project->client->http, request, done, data);
 }
 

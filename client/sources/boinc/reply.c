@@ -1,9 +1,14 @@
-/* Acts on a scheduler's reply. It all happens in one callback, so the store commits all of it or none. */
+#include "client/sources/boinc/reply.h"
+
 #include <string.h>
 
 #include "client/boinc/bounds.h"
 #include "client/boinc/fields.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/files.h"
+#include "client/sources/boinc/jobs.h"
+#include "client/sources/boinc/outcome.h"
+#include "client/sources/boinc/project.h"
+#include "client/sources/boinc/versions.h"
 #include "common/error.h"
 #include "common/log.h"
 

@@ -6,7 +6,10 @@
 #include "client/boinc/bounds.h"
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
+#include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/estimate.h"
+#include "client/sources/boinc/project.h"
+#include "client/sources/boinc/versions.h"
 #include "client/xml/writer.h"
 
 static const double GIB = 1 << 30;

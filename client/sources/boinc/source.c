@@ -6,10 +6,17 @@
 #include "client/boinc/bounds.h"
 #include "client/boinc/fields.h"
 #include "client/devices/devices.h"
+#include "client/settings/settings.h"
 #include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/attach.h"
+#include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/files.h"
 #include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/jobs.h"
+#include "client/sources/boinc/outcome.h"
+#include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/versions.h"
 #include "common/clock.h"
 #include "common/error.h"
 
@@ -203,6 +210,16 @@ const struct source boinc_source = {
     .command = command,
     .review = review,
 };
+
+struct http_route boinc_project_route(const struct services *services, const char *url)
+{
+    struct setting_scope scope = {.project = url};
+    return (struct http_route){
+        .proxy = settings_text(services->settings, "proxy", &scope),
+        .ca_file = settings_text(services->settings, "ca_file", &scope),
+        .timeout_s = settings_real(services->settings, "network_timeout_seconds", &scope),
+    };
+}
 
 const struct boinc_account *boinc_account(const struct project *row)
 {

@@ -1,5 +1,5 @@
-/* Acts on the outlook: marks tasks at risk, gives back hopeless ones, and decides whom to contact and why
- * not. */
+#include "client/sources/boinc/steer.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -10,9 +10,14 @@
 #include "client/scheduler/dispatch.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/app_files_watch.h"
+#include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/contact.h"
+#include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/network.h"
 #include "client/sources/boinc/outlook.h"
+#include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/versions.h"
 #include "common/clock.h"
 
 enum {

@@ -5,8 +5,10 @@
 
 #include "client/base/timer.h"
 #include "client/boinc/backoff.h"
+#include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/network.h"
+#include "client/sources/boinc/project.h"
 #include "common/clock.h"
 #include "common/log.h"
 

@@ -1,4 +1,5 @@
-/* A project's application versions: its own, the volunteer's and ours, and which cards suit them. */
+#include "client/sources/boinc/versions.h"
+
 #include <string.h>
 
 #include "client/boinc/app_config.h"
@@ -9,7 +10,9 @@
 #include "client/settings/rules.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/app_files_watch.h"
-#include "client/sources/boinc/internal.h"
+#include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/files.h"
+#include "client/sources/boinc/project.h"
 #include "common/error.h"
 
 enum { BUILTIN_VERSION_NUM = 100 };

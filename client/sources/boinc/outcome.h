@@ -1,0 +1,14 @@
+/* A task's way from its outcome to the server's acknowledgement. */
+#pragma once
+
+#include "client/sources/boinc/internal.h"
+
+/* Learns from a task that has its outcome. */
+void outcome_note(struct boinc_task *boinc_task);
+
+/* Uploads, and then waits to be reported. */
+void outcome_deliver(struct boinc_task *boinc_task);
+void outcome_retire(struct boinc_task *boinc_task);
+
+/* The device time that it has had. */
+double outcome_used_s(const struct task *task);
