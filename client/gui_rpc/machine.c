@@ -5,6 +5,7 @@
 
 #include "client/base/pool.h"
 #include "client/boinc/content.h"
+#include "client/boinc/preferences.h"
 #include "client/core/queue.h"
 #include "client/devices/devices.h"
 #include "client/gui_rpc/call.h"
@@ -42,20 +43,19 @@ void machine_write_host(GString *out, const struct services *services)
 void machine_write_preferences(GString *out, const struct services *services)
 {
     const struct settings *settings = services->settings;
-    double buffer_days = settings_real(settings, "work_buffer_hours", NULL) / 24;
-    xml_open(out, "global_preferences");
-    bool guest = settings_bool(settings, "pause_when_active", NULL);
-    xml_put_integer(out, "run_on_batteries", !settings_bool(settings, "pause_on_battery", NULL));
-    xml_put_integer(out, "run_if_user_active", !guest);
-    xml_put_integer(out, "run_gpu_if_user_active", !guest);
-    xml_put_real(out, "idle_time_to_run", settings_real(settings, "quiet_seconds", NULL) / 60);
-    xml_put_real(out, "suspend_cpu_usage", 0);
-    xml_put_real(out, "work_buf_min_days", buffer_days / 2);
-    xml_put_real(out, "work_buf_additional_days", buffer_days / 2);
-    xml_put_real(out, "disk_interval", settings_real(settings, "checkpoint_seconds", NULL));
-    xml_put_real(out, "disk_max_used_gb", settings_real(settings, "disk_limit_gb", NULL));
-    xml_put_real(out, "disk_min_free_gb", settings_real(settings, "disk_min_free_gb", NULL));
-    xml_close(out, "global_preferences");
+    bool while_active = !settings_bool(settings, "pause_when_active", NULL);
+    struct preferences preferences = {
+        .run_on_batteries = {true, !settings_bool(settings, "pause_on_battery", NULL)},
+        .run_if_user_active = {true, while_active},
+        .run_gpu_if_user_active = {true, while_active},
+        .idle_time_to_run = {true, settings_real(settings, "quiet_seconds", NULL) / 60},
+        .suspend_cpu_usage = {true, 0},
+        .disk_interval = {true, settings_real(settings, "checkpoint_seconds", NULL)},
+        .disk_max_used_gb = {true, settings_real(settings, "disk_limit_gb", NULL)},
+        .disk_min_free_gb = {true, settings_real(settings, "disk_min_free_gb", NULL)},
+    };
+    preferences_set_work_buffer(&preferences, settings_real(settings, "work_buffer_hours", NULL));
+    preferences_write(out, &preferences);
 }
 
 struct survey {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/boinc/bounds.h"
+#include "client/boinc/preferences.h"
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/boinc_client.h"
@@ -110,16 +111,16 @@ static void write_limits(GString *out, const struct boinc_project *project)
 {
     const struct boinc_client *client = project->client;
     double room = fmax(boinc_client_disk_room(client, client->host.disk_free), 1);
+    struct preferences preferences = {
+        .disk_max_used_gb = {true, (client->file_bytes + room) / GIB},
+        .disk_max_used_pct = {true, 100},
+        .disk_min_free_gb = {true, project_setting(project, "disk_min_free_gb")},
+        .ram_max_used_busy_pct = {true, 90},
+        .ram_max_used_idle_pct = {true, 90},
+    };
+    preferences_set_work_buffer(&preferences, project_setting(project, "work_buffer_hours"));
     xml_open(out, "working_global_preferences");
-    xml_open(out, "global_preferences");
-    xml_put_real(out, "work_buf_min_days", project_setting(project, "work_buffer_hours") / 48);
-    xml_put_real(out, "work_buf_additional_days", project_setting(project, "work_buffer_hours") / 48);
-    xml_put_real(out, "disk_max_used_gb", (client->file_bytes + room) / GIB);
-    xml_put_real(out, "disk_max_used_pct", 100);
-    xml_put_real(out, "disk_min_free_gb", project_setting(project, "disk_min_free_gb"));
-    xml_put_real(out, "ram_max_used_busy_pct", 90);
-    xml_put_real(out, "ram_max_used_idle_pct", 90);
-    xml_close(out, "global_preferences");
+    preferences_write(out, &preferences);
     xml_close(out, "working_global_preferences");
     xml_open(out, "time_stats");
     xml_put_real(out, "on_frac", 1);
