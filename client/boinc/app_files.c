@@ -99,7 +99,7 @@ struct xml *app_files_read_app_config(const char *project_dir, GError **error)
     return NULL;
 }
 
-void volunteer_remove_the_rest(const char *project_dir)
+void app_files_remove_the_rest(const char *project_dir)
 {
     g_autofree char *info = g_build_filename(project_dir, APP_FILES_APP_INFO, NULL);
     g_autoptr(GError) error = NULL;

@@ -17,7 +17,7 @@ struct xml *app_files_read_app_config(const char *project_dir, GError **error);
 
 /* Removes a project's folder, but for those two files and the ones that app_info.xml describes. If that
  * cannot be read, nothing tells whose the files are, so all stay; so they do behind a link. */
-void volunteer_remove_the_rest(const char *project_dir);
+void app_files_remove_the_rest(const char *project_dir);
 
 /* Any XML file of BOINC's that people edit. */
 struct xml *app_files_read_xml(const char *path, const char *root, size_t limit, GError **error);

@@ -5,7 +5,7 @@
 
 #include "client/boinc/bounds.h"
 
-#define AT(type, record, member) (*(type *)((char *)(record) + (member)->offset))
+#define AT(type, record, field) (*(type *)((char *)(record) + (field)->offset))
 
 void fields_set_text(char **text, const char *value)
 {
@@ -19,35 +19,35 @@ static char *text_from_json(const json_t *value)
     return g_strdup(json_is_string(value) ? json_string_value(value) : "");
 }
 
-static void member_from_json(const struct member *member, void *record, json_t *value)
+static void field_from_json(const struct field *field, void *record, json_t *value)
 {
     size_t count = json_array_size(value);
-    switch (member->type) {
-    case MEMBER_TEXT:
-        AT(char *, record, member) = text_from_json(value);
+    switch (field->type) {
+    case FIELD_TEXT:
+        AT(char *, record, field) = text_from_json(value);
         break;
-    case MEMBER_TEXTS:
-        AT(char **, record, member) = g_new0(char *, count + 1);
+    case FIELD_TEXTS:
+        AT(char **, record, field) = g_new0(char *, count + 1);
         for (size_t i = 0; i < count; i++)
-            AT(char **, record, member)[i] = text_from_json(json_array_get(value, i));
+            AT(char **, record, field)[i] = text_from_json(json_array_get(value, i));
         break;
-    case MEMBER_REAL:
-        AT(double, record, member) = json_number_value(value);
+    case FIELD_REAL:
+        AT(double, record, field) = json_number_value(value);
         break;
-    case MEMBER_INT:
-        AT(int, record, member) = (int)json_integer_value(value);
+    case FIELD_INT:
+        AT(int, record, field) = (int)json_integer_value(value);
         break;
-    case MEMBER_FLAG:
-        AT(bool, record, member) = json_is_true(value);
+    case FIELD_FLAG:
+        AT(bool, record, field) = json_is_true(value);
         break;
-    case MEMBER_LIST:
-        AT(GPtrArray *, record, member) = g_ptr_array_new_with_free_func(member->item->destroy);
+    case FIELD_LIST:
+        AT(GPtrArray *, record, field) = g_ptr_array_new_with_free_func(field->item->destroy);
         for (size_t i = 0; i < count; i++)
-            g_ptr_array_add(AT(GPtrArray *, record, member),
-                            fields_from_json(member->item, json_array_get(value, i)));
+            g_ptr_array_add(AT(GPtrArray *, record, field),
+                            fields_from_json(field->item, json_array_get(value, i)));
         break;
-    case MEMBER_OBJECT:
-        AT(json_t *, record, member) = json_is_object(value) ? json_incref(value) : json_object();
+    case FIELD_OBJECT:
+        AT(json_t *, record, field) = json_is_object(value) ? json_incref(value) : json_object();
         break;
     }
 }
@@ -55,8 +55,8 @@ static void member_from_json(const struct member *member, void *record, json_t *
 void *fields_from_json(const struct fields *fields, const json_t *object)
 {
     void *record = g_malloc0(fields->size);
-    for (const struct member *member = fields->members; member->name; member++)
-        member_from_json(member, record, json_object_get(object, member->name));
+    for (const struct field *field = fields->table; field->name; field++)
+        field_from_json(field, record, json_object_get(object, field->name));
     return record;
 }
 
@@ -85,36 +85,36 @@ static json_t *list_to_json(const struct fields *item, const GPtrArray *list)
     return array;
 }
 
-/* NULL for what is empty or zero: most members are, and every task is stored many times. */
-static json_t *member_to_json(const struct member *member, const void *record)
+/* NULL for what is empty or zero: most fields are, and every task is stored many times. */
+static json_t *field_to_json(const struct field *field, const void *record)
 {
-    switch (member->type) {
-    case MEMBER_TEXT:
-        return *AT(char *, record, member) ? text_to_json(AT(char *, record, member)) : NULL;
-    case MEMBER_TEXTS:
-        return texts_to_json(AT(char **, record, member));
-    case MEMBER_REAL:
-        return AT(double, record, member) != 0 ? json_real(AT(double, record, member)) : NULL;
-    case MEMBER_INT:
-        return AT(int, record, member) ? json_integer(AT(int, record, member)) : NULL;
-    case MEMBER_FLAG:
-        return AT(bool, record, member) ? json_true() : NULL;
-    case MEMBER_LIST:
-        return list_to_json(member->item, AT(GPtrArray *, record, member));
-    case MEMBER_OBJECT:
-        return json_incref(AT(json_t *, record, member));
+    switch (field->type) {
+    case FIELD_TEXT:
+        return *AT(char *, record, field) ? text_to_json(AT(char *, record, field)) : NULL;
+    case FIELD_TEXTS:
+        return texts_to_json(AT(char **, record, field));
+    case FIELD_REAL:
+        return AT(double, record, field) != 0 ? json_real(AT(double, record, field)) : NULL;
+    case FIELD_INT:
+        return AT(int, record, field) ? json_integer(AT(int, record, field)) : NULL;
+    case FIELD_FLAG:
+        return AT(bool, record, field) ? json_true() : NULL;
+    case FIELD_LIST:
+        return list_to_json(field->item, AT(GPtrArray *, record, field));
+    case FIELD_OBJECT:
+        return json_incref(AT(json_t *, record, field));
     }
     return NULL;
 }
 
 void fields_to_json(const struct fields *fields, const void *record, json_t *object)
 {
-    for (const struct member *member = fields->members; member->name; member++) {
-        json_t *value = member_to_json(member, record);
+    for (const struct field *field = fields->table; field->name; field++) {
+        json_t *value = field_to_json(field, record);
         if (value)
-            json_object_set_new(object, member->name, value);
+            json_object_set_new(object, field->name, value);
         else
-            json_object_del(object, member->name);
+            json_object_del(object, field->name);
     }
 }
 
@@ -126,31 +126,31 @@ static void read_text(char **text, const char *value)
 
 void fields_read_xml(const struct fields *fields, void *record, const struct xml *element)
 {
-    for (const struct member *member = fields->members; member->name; member++) {
-        if (!member->from_xml || !xml_child(element, member->name))
+    for (const struct field *field = fields->table; field->name; field++) {
+        if (!field->from_xml || !xml_child(element, field->name))
             continue;
-        if (member->type == MEMBER_TEXT)
-            read_text(&AT(char *, record, member), xml_string(element, member->name, ""));
-        else if (member->type == MEMBER_FLAG)
-            AT(bool, record, member) = xml_flag(element, member->name);
-        else if (member->type == MEMBER_REAL)
-            AT(double, record, member) = fmin(fmax(xml_real(element, member->name, 0), 0), 1e30);
-        else if (member->type == MEMBER_INT)
-            AT(int, record, member) = (int)fmin(fmax(xml_real(element, member->name, 0), 0), G_MAXINT);
+        if (field->type == FIELD_TEXT)
+            read_text(&AT(char *, record, field), xml_string(element, field->name, ""));
+        else if (field->type == FIELD_FLAG)
+            AT(bool, record, field) = xml_flag(element, field->name);
+        else if (field->type == FIELD_REAL)
+            AT(double, record, field) = fmin(fmax(xml_real(element, field->name, 0), 0), 1e30);
+        else if (field->type == FIELD_INT)
+            AT(int, record, field) = (int)fmin(fmax(xml_real(element, field->name, 0), 0), G_MAXINT);
     }
 }
 
 void fields_free(const struct fields *fields, void *record)
 {
-    for (const struct member *member = fields->members; record && member->name; member++) {
-        if (member->type == MEMBER_TEXT)
-            g_free(AT(char *, record, member));
-        else if (member->type == MEMBER_TEXTS)
-            g_strfreev(AT(char **, record, member));
-        else if (member->type == MEMBER_LIST)
-            g_ptr_array_unref(AT(GPtrArray *, record, member));
-        else if (member->type == MEMBER_OBJECT)
-            json_decref(AT(json_t *, record, member));
+    for (const struct field *field = fields->table; record && field->name; field++) {
+        if (field->type == FIELD_TEXT)
+            g_free(AT(char *, record, field));
+        else if (field->type == FIELD_TEXTS)
+            g_strfreev(AT(char **, record, field));
+        else if (field->type == FIELD_LIST)
+            g_ptr_array_unref(AT(GPtrArray *, record, field));
+        else if (field->type == FIELD_OBJECT)
+            json_decref(AT(json_t *, record, field));
     }
     g_free(record);
 }

@@ -1,4 +1,4 @@
-/* Every call, and the answers that are too short for a file of their own. */
+/* The table of all GUI RPC calls, and the answers that are too short for a file of their own. */
 #include "client/api/control.h"
 #include "client/gui_rpc/call.h"
 #include "client/sources/boinc/boinc.h"

@@ -1,4 +1,4 @@
-/* The host, its cards and its disk; and those settings that BOINC's preferences can express. */
+/* Tells the tools of the host, its cards and its disk, and of the settings that BOINC's preferences have. */
 #include <fts.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-/* Connections: their framing, their limits and the password. */
+/* Listens for BOINC's tools, and keeps their connections: the framing, the limits and the password. */
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>

@@ -1,4 +1,5 @@
-/* The source's `attach`. A request has url, builtin, and either key, or email and password_hash. */
+/* Checks a project's address and gets the account's key: the source's `attach`. A request has url, builtin,
+ * and either key, or email and password_hash. */
 #pragma once
 
 #include "client/core/source.h"

@@ -1,5 +1,5 @@
-/* What the files of this folder share: the state of one open project, and of all of them together. Times are
- * clock_now()'s unless said otherwise. */
+/* The structures that the files of this folder share: the client, its open projects and their tasks. Times
+ * are clock_now()'s unless said otherwise. */
 #pragma once
 
 #include "client/http/http.h"

@@ -1,6 +1,6 @@
 /* The projects, their tasks and the devices as they are now, in the form that forecast.h and fetch.h take.
- * Cards and projects have the indexes of devices_all() and of the client. A task's owner is its struct
- * boinc_task. */
+ * Cards are in the order of devices_all(), and projects in that of client->projects. A task's owner is its
+ * struct boinc_task. */
 #pragma once
 
 #include "client/sources/boinc/internal.h"

@@ -74,7 +74,7 @@ static char *folder_of(const struct services *services, const char *parent, cons
 static void clear_folder(void *data)
 {
     g_autofree char *dir = data;
-    volunteer_remove_the_rest(dir);
+    app_files_remove_the_rest(dir);
 }
 
 void project_remove(struct services *services, struct project *row)
@@ -85,7 +85,7 @@ void project_remove(struct services *services, struct project *row)
         pool_run(services->pool, clear_folder, NULL, g_steal_pointer(&dir));
         pool_remove(services->pool, scratch_dir);
     } else { /* a command without a daemon exits too soon for the pool */
-        volunteer_remove_the_rest(dir);
+        app_files_remove_the_rest(dir);
         pool_remove_now(scratch_dir);
     }
     queue_remove_project(services->queue, row);

@@ -12,6 +12,7 @@
 #include "common/error.h"
 #include "common/log.h"
 
+/* The new work in a reply, while it is being taken. */
 struct reply {
     struct boinc_project *project;
     GHashTable *file_infos, *workunits;

@@ -4,4 +4,4 @@
 #include "client/sources/boinc/internal.h"
 
 /* Takes a whole reply, and counts the new tasks of each resource. */
-void reply_apply(struct boinc_project *project, const struct xml *reply, int new_tasks[BOINC_RESOURCES]);
+void reply_apply(struct boinc_project *project, const struct xml *xml, int new_tasks[BOINC_RESOURCES]);

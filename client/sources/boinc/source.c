@@ -1,4 +1,4 @@
-/* The source's methods, and the rest of boinc.h. */
+/* How the daemon reaches BOINC projects: the methods of boinc_source, and most functions of boinc.h. */
 #include <math.h>
 #include <string.h>
 
@@ -24,7 +24,7 @@ enum { TRANSFERS_SHOWN = 20 };
 
 static const char GIVEN_UP[] = "its project was reset or detached";
 
-static struct boinc_task *boinc_task_of(const struct task *task)
+static struct boinc_task *own_task(const struct task *task)
 {
     struct boinc_project *project = project_of(task->project);
     return project ? g_hash_table_lookup(project->tasks, task) : NULL;
@@ -233,12 +233,12 @@ const char *boinc_project_dir(const struct project *row)
 
 const struct boinc_job *boinc_task_job(const struct task *task)
 {
-    return boinc_task_of(task) ? boinc_task_of(task)->job : NULL;
+    return own_task(task) ? own_task(task)->job : NULL;
 }
 
 const struct boinc_version *boinc_task_version(const struct task *task)
 {
-    return boinc_task_of(task) ? versions_find(boinc_task_of(task)) : NULL;
+    return own_task(task) ? versions_find(own_task(task)) : NULL;
 }
 
 static void add_signatures(json_t *signatures, const struct boinc_project *project, const GPtrArray *files)
@@ -252,7 +252,7 @@ static void add_signatures(json_t *signatures, const struct boinc_project *proje
 
 json_t *boinc_task_signatures(const struct task *task)
 {
-    const struct boinc_task *boinc_task = boinc_task_of(task);
+    const struct boinc_task *boinc_task = own_task(task);
     const struct boinc_version *version = versions_find(boinc_task);
     json_t *signatures = json_object();
     add_signatures(signatures, boinc_task->project, boinc_task->job->inputs);
@@ -263,7 +263,7 @@ json_t *boinc_task_signatures(const struct task *task)
 
 void boinc_task_fetch_again(struct task *task)
 {
-    struct boinc_task *boinc_task = boinc_task_of(task);
+    struct boinc_task *boinc_task = own_task(task);
     if (task->phase != TASK_READY)
         return;
     json_auto_t *signatures = boinc_task_signatures(task);
@@ -276,11 +276,11 @@ void boinc_task_fetch_again(struct task *task)
 
 void boinc_task_set_log(struct task *task, const char *text)
 {
-    struct boinc_job *job = boinc_task_of(task)->job;
+    struct boinc_job *job = own_task(task)->job;
     size_t length = strlen(text),
            kept = MIN(length, BOINC_MAX_TEXT_BYTES - 2048); /* the server keeps 64 KiB */
     fields_set_text(&job->stderr_txt, text + length - kept);
-    jobs_pack(boinc_task_of(task));
+    jobs_pack(own_task(task));
 }
 
 void boinc_hold(struct project *row, const char *reason)

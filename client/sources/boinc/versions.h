@@ -11,7 +11,7 @@ GPtrArray *versions_listed(const struct boinc_project *project);
 /* Makes one for each --builtin application on each kind of device that there is. */
 void versions_update_builtin(struct boinc_project *project);
 
-/* For a task that has just come, and for one that is held. */
+/* For a task that has just come, and for one that is in the queue. */
 const struct boinc_version *versions_choose(const struct boinc_project *project, const char *app,
                                             const struct boinc_job *job);
 const struct boinc_version *versions_find(const struct boinc_task *boinc_task);
