@@ -189,7 +189,9 @@ struct file_entry *files_hold(struct boinc_project *project, const struct boinc_
 void files_release(struct boinc_project *project, const char *name)
 {
     struct file_entry *entry = g_hash_table_lookup(project->files, name);
-    if (entry && entry->holders > 0 && --entry->holders == 0)
+    if (!entry || entry->holders == 0)
+        return;
+    if (--entry->holders == 0)
         remove_if_unheld(entry);
 }
 
