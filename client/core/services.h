@@ -19,12 +19,13 @@ struct services {
     struct usage *usage;           /* likewise */
     struct watch *watch;           /* likewise */
     struct monitor *monitor;       /* NULL when offline */
+    struct boinc_client *boinc;    /* likewise */
     const char *http_address;      /* where the dashboard is being served, or NULL */
     const char *state_dir;         /* absolute */
     const char *trace_path;        /* run --trace, or NULL */
     unsigned open_requests;        /* of the API, not yet answered */
     bool state_checked;            /* this process has read the whole database for damage already */
-    bool store_only;               /* offline, with neither `queue` nor `orders` */
+    bool store_only;               /* offline, with neither `queue` nor `run_modes` */
     bool until_idle;               /* run --until-idle */
     bool watch_only;               /* `pulsard watch`: no card is used, and no source is opened */
     bool offline; /* a command holds the state for a moment: nothing runs, and no source is opened */

@@ -13,6 +13,7 @@
 #include "client/policy/reload.h"
 #include "client/scheduler/usage.h"
 #include "client/sensors/sensors.h"
+#include "client/sources/boinc/boinc_client.h"
 #include "client/watch/watch.h"
 
 // clang-format off
@@ -27,6 +28,7 @@ const struct module modules_table[] = {
     {heat_start, heat_stop},
     {monitor_start, monitor_stop},
     {watch_start, watch_stop, watch_describe},
+    {boinc_client_start, boinc_client_stop},
     {sources_start, sources_stop},
     {server_start, server_stop},
     {notify_start, notify_stop},

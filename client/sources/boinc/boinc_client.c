@@ -34,14 +34,11 @@ static void measured(void *data)
     g_autofree struct measurement *measurement = data;
     g_autofree char *path = measurement->path;
     struct boinc_client *client = measurement->client;
-    if (!client->closed) {
-        client->host.disk_total = measurement->total;
-        client->host.disk_free = measurement->available;
-        client->measured_at = clock_now();
-        client->measuring = false;
-        boinc_client_wake(client);
-    }
-    g_rc_box_release(client);
+    client->host.disk_total = measurement->total;
+    client->host.disk_free = measurement->available;
+    client->measured_at = clock_now();
+    client->measuring = false;
+    boinc_client_wake(client);
 }
 
 static void warn_of_nonsense(struct boinc_client *client)
@@ -62,7 +59,7 @@ static void tick(void *data)
     if (!client->measuring &&
         (client->measured_at == 0 || clock_now() - client->measured_at > DISK_FRESH_S)) {
         struct measurement *measurement = g_new0(struct measurement, 1);
-        measurement->client = g_rc_box_acquire(client);
+        measurement->client = client;
         measurement->path = g_strdup(client->services->state_dir);
         client->measuring = true;
         pool_run(client->services->pool, measure, measured, measurement);
@@ -79,6 +76,8 @@ static void tick(void *data)
 
 void boinc_client_wake(struct boinc_client *client)
 {
+    if (client->projects->len == 0)
+        return;
     /* Steering visits every task, so a long queue is steered less often. */
     double pause_s = 0.02 + queue_count(client->services->queue, NULL, TASK_READY) / 5000.0;
     client->stale = true;
@@ -100,43 +99,47 @@ static void on_task(struct task *task, enum task_event event, void *data)
         boinc_client_wake(data);
 }
 
-struct boinc_client *boinc_client_join(struct services *services, struct boinc_project *project)
+void *boinc_client_start(struct services *services, GError **error G_GNUC_UNUSED)
 {
-    const GPtrArray *rows = queue_projects(services->queue);
-    struct boinc_client *client = NULL;
-    for (unsigned i = 0; !client && i < rows->len; i++)
-        client = project_of(rows->pdata[i]) ? project_of(rows->pdata[i])->client : NULL;
-    if (!client) {
-        client = g_rc_box_new0(struct boinc_client);
-        client->services = services;
-        client->http = http_create(services->base, services->pool);
-        client->projects = g_ptr_array_new();
-        client->timer = timer_new(services->base, tick, client);
-        client->warned = g_hash_table_new(NULL, NULL);
-        host_describe(&client->host);
-        queue_observe(services->queue, on_task, client);
-        devices_observe(services->devices, on_devices, client);
-    }
-    g_ptr_array_add(client->projects, project);
-    boinc_client_wake(client);
+    struct boinc_client *client = g_new0(struct boinc_client, 1);
+    client->services = services;
+    client->http = http_create(services->base, services->pool);
+    client->projects = g_ptr_array_new();
+    client->timer = timer_new(services->base, tick, client);
+    client->warned = g_hash_table_new(NULL, NULL);
+    host_describe(&client->host);
+    queue_observe(services->queue, on_task, client);
+    devices_observe(services->devices, on_devices, client);
+    services->boinc = client;
     return client;
 }
 
-void boinc_client_leave(struct boinc_client *client, struct boinc_project *project)
+void boinc_client_stop(void *module)
 {
-    g_ptr_array_remove(client->projects, project);
-    if (client->projects->len > 0) {
-        boinc_client_wake(client);
-        return;
-    }
+    struct boinc_client *client = module;
+    client->services->boinc = NULL;
     queue_unobserve(client->services->queue, on_task, client);
     devices_unobserve(client->services->devices, on_devices, client);
     timer_destroy(client->timer);
     http_destroy(client->http);
     g_ptr_array_unref(client->projects);
     g_hash_table_unref(client->warned);
-    client->closed = true;
-    g_rc_box_release(client);
+    g_free(client);
+}
+
+void boinc_client_add(struct boinc_client *client, struct boinc_project *project)
+{
+    if (client->projects->len == 0)
+        client->measured_at = 0; /* the disk was not measured while there was no project */
+    g_ptr_array_add(client->projects, project);
+    boinc_client_wake(client);
+}
+
+void boinc_client_remove(struct boinc_client *client, struct boinc_project *project)
+{
+    g_ptr_array_remove(client->projects, project);
+    timer_cancel(client->timer);
+    boinc_client_wake(client);
 }
 
 double boinc_client_disk_room(const struct boinc_client *client, double available)

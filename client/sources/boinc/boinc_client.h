@@ -1,12 +1,22 @@
-/* What all projects share: the HTTP client, the host's description, and the timer that steers them. */
+/* The daemon as a BOINC client: what all projects share, which is the HTTP client, the host's description and
+ * the timer that steers them. It is there even while no project is. */
 #pragma once
 
-#include "client/sources/boinc/internal.h"
+#include <glib.h>
 
-struct boinc_client *boinc_client_join(struct services *services, struct boinc_project *project);
-void boinc_client_leave(struct boinc_client *client, struct boinc_project *project);
+#include "client/core/services.h"
 
-/* Steers again soon. */
+struct boinc_project;
+
+/* A module, which sets services->boinc. It starts before any project opens, and stops after the last
+ * has closed. */
+void *boinc_client_start(struct services *services, GError **error);
+void boinc_client_stop(void *module);
+
+void boinc_client_add(struct boinc_client *client, struct boinc_project *project);
+void boinc_client_remove(struct boinc_client *client, struct boinc_project *project);
+
+/* Steers again soon, if there is a project. */
 void boinc_client_wake(struct boinc_client *client);
 
 /* How many more bytes may be downloaded to a disk that has `available`. */

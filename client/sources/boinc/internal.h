@@ -7,7 +7,7 @@
 #include "client/sources/boinc/fetch.h"
 #include "client/sources/boinc/host.h"
 
-/* Lives as long as any project is open. */
+/* See boinc_client.h. */
 struct boinc_client {
     struct services *services;
     struct http *http;
@@ -16,7 +16,7 @@ struct boinc_client {
     struct timer *timer;
     bool stale; /* something has changed since the projects were last steered */
     double steered_at, measured_at;
-    bool measuring, closed;
+    bool measuring;
     double file_bytes;  /* of downloads that are here or on their way */
     GHashTable *warned; /* devices whose figures were found to be nonsense */
 };

@@ -3,9 +3,8 @@
 #include <math.h>
 
 #include "client/base/expiry.h"
+#include "client/sources/boinc/boinc.h"
 #include "client/sources/boinc/boinc_client.h"
-#include "client/sources/boinc/internal.h"
-#include "client/sources/boinc/project.h"
 #include "common/clock.h"
 
 /* An expiry, a bare Unix time, or true for no end. It is kept with the local project, the one row that always
@@ -43,12 +42,9 @@ void network_route(struct api_request *request)
     json_object_set_new(local->source_data, STORED_AS, until);
     queue_save_project(queue, local);
     const GPtrArray *rows = queue_projects(queue);
-    for (unsigned i = 0; i < rows->len; i++) {
-        const struct boinc_project *project = project_of(rows->pdata[i]);
-        if (project) {
-            boinc_retry_transfer(project->row, NULL);
-            boinc_client_wake(project->client);
-        }
-    }
+    for (unsigned i = 0; i < rows->len; i++)
+        boinc_retry_transfer(rows->pdata[i], NULL);
+    if (!request->services->offline)
+        boinc_client_wake(request->services->boinc);
     api_reply_when_durable(request, json_pack("{sb}", "on", json_is_true(on)));
 }

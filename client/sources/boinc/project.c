@@ -123,7 +123,8 @@ struct boinc_project *project_open(struct services *services, struct project *ro
     project->clock_offset = clock_wall() + account->skew_s - clock_boot();
     /* A clock that was set back does not make the delay longer than the server asked for. */
     project->pace.delay_until = clock_now() + fmin(account->delay_until - clock_wall(), account->delay_s);
-    project->client = boinc_client_join(services, project);
+    project->client = services->boinc;
+    boinc_client_add(project->client, project);
     if (!*account->host_cpid)
         choose_host_cpid(project);
     files_open(project);
@@ -145,7 +146,7 @@ void project_close(struct boinc_project *project)
     lane_destroy(project->downloads);
     lane_destroy(project->uploads);
     timer_destroy(project->leave);
-    boinc_client_leave(project->client, project);
+    boinc_client_remove(project->client, project);
     g_ptr_array_unref(project->builtin_versions);
     g_clear_pointer(&project->volunteer_versions, g_ptr_array_unref);
     boinc_account_free(project->account);
