@@ -276,7 +276,8 @@ void world_answer_as_stock_client(const struct part *part)
 static struct evconnlistener *listen_for_http(struct event_base *base, unsigned flags)
 {
     http_socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    g_assert_true(bind(http_socket, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)) == 0);
+    g_assert_true(http_socket >= 0 &&
+                  bind(http_socket, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)) == 0);
     return evconnlistener_new(base, NULL, NULL, flags, -1, http_socket);
 }
 
@@ -285,7 +286,7 @@ int world_connect_http(void)
     struct sockaddr_storage address;
     socklen_t length = sizeof address;
     int caller = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    g_assert_true(getsockname(http_socket, (struct sockaddr *)&address, &length) == 0 &&
+    g_assert_true(caller >= 0 && getsockname(http_socket, (struct sockaddr *)&address, &length) == 0 &&
                   connect(caller, (struct sockaddr *)&address, length) == 0);
     return caller;
 }

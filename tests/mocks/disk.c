@@ -121,13 +121,14 @@ static uint64_t hash(const char *text)
 static void list_folder(const char *path, int out)
 {
     DIR *dir = opendir(path);
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+    int folder = dir ? dirfd(dir) : -1;
+    for (const struct dirent *entry; folder >= 0 && (entry = readdir(dir));) {
         struct stat status;
         if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-            fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         if (S_ISREG(status.st_mode))
-            pin(dirfd(dir), entry->d_name, status.st_ino);
+            pin(folder, entry->d_name, status.st_ino);
         if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
             dprintf(out, "%ju %s\n", (uintmax_t)(S_ISDIR(status.st_mode) ? 0 : status.st_ino), entry->d_name);
     }
