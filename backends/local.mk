@@ -5,11 +5,8 @@ GPU_PIPELINE = backends/gpu/api.h backends/gpu/backend.c \
 	backends/gpu/script.c backends/gpu/script.h backends/gpu/shape.c backends/gpu/shape.h \
 	backends/gpu/true_time.c backends/gpu/true_time.h backends/gpu/workspace.c backends/gpu/workspace.h \
 	backends/backend.h backends/export.c backends/orbit_prepare.c
-KERNEL_TEXTS = backends/portable.h backends/orbit.h backends/kernels/interface.h backends/kernels/layout.h \
-	backends/kernels/columns.cl backends/kernels/fft.cl backends/kernels/hits.cl backends/kernels/language.cl \
-	backends/kernels/median.cl backends/kernels/pad.cl backends/kernels/plain.cl backends/kernels/real.cl backends/kernels/resample.cl \
-	backends/kernels/rows.cl backends/kernels/setup.cl backends/kernels/sums.cl \
-	backends/kernels/trial.cl backends/kernels/trial.h
+KERNEL_TEXTS = backends/portable.h backends/orbit.h \
+	$(sort $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/backends/kernels/*.,cl h))))
 CUDA_TEXTS = backends/cuda/kernels.cu backends/cuda/columns.cuh backends/cuda/rows.cuh
 EXTRA_DIST += $(KERNEL_TEXTS) $(CUDA_TEXTS)
 

@@ -11,6 +11,7 @@ UNIT_TESTS += tests/unit/test_candidate_properties
 UNIT_TESTS += tests/unit/test_compare
 UNIT_TESTS += tests/unit/test_engine
 UNIT_TESTS += tests/unit/test_gpu
+UNIT_TESTS += tests/unit/test_kernel_source
 UNIT_TESTS += tests/unit/test_known_answer
 UNIT_TESTS += tests/unit/test_orbit_prepare
 UNIT_TESTS += tests/unit/test_recheck
@@ -38,6 +39,9 @@ tests_unit_test_arecibo_CPPFLAGS = $(AM_CPPFLAGS) $(FFTW_CFLAGS) -DDEFAULT_TEST_
 tests_unit_test_arecibo_LDADD = $(FFTW_LIBS) $(LDADD)
 tests_unit_test_boinc_recorded_CPPFLAGS = $(AM_CPPFLAGS) -DDEFAULT_TEST_DATA='"$(abs_srcdir)/../shared/data"'
 tests_unit_test_gpu_SOURCES = tests/unit/test_gpu.c backends/orbit_prepare.c
+tests_unit_test_kernel_source_SOURCES = tests/unit/test_kernel_source.c backends/gpu/names.c backends/opencl/source.c
+tests_unit_test_kernel_source_CPPFLAGS = $(AM_CPPFLAGS) $(embedding)
+backends/opencl/tests_unit_test_kernel_source-source.$(OBJEXT): $(KERNEL_TEXTS)
 tests_unit_test_statistics_SOURCES = tests/unit/test_statistics.c backends/cpu/median.c
 tests_unit_test_store_CPPFLAGS = $(AM_CPPFLAGS) -DSTORED='"$(abs_srcdir)/tests/system/stored"'
 tests_unit_test_true_time_SOURCES = tests/unit/test_true_time.c backends/gpu/true_time.c

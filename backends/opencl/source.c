@@ -5,48 +5,56 @@
 #include "backends/gpu/names.h"
 #include "common/embed.h"
 
-EMBED(portable_text, "backends/portable.h");
-EMBED(orbit_text, "backends/orbit.h");
-EMBED(interface_text, "backends/kernels/interface.h");
-EMBED(language_text, "backends/kernels/language.cl");
-EMBED(real_text, "backends/kernels/real.cl");
-EMBED(fft_text, "backends/kernels/fft.cl");
-EMBED(layout_text, "backends/kernels/layout.h");
-EMBED(hits_text, "backends/kernels/hits.cl");
-EMBED(resample_text, "backends/kernels/resample.cl");
-EMBED(pad_text, "backends/kernels/pad.cl");
-EMBED(columns_text, "backends/kernels/columns.cl");
-EMBED(rows_text, "backends/kernels/rows.cl");
-EMBED(sums_text, "backends/kernels/sums.cl");
-EMBED(plain_text, "backends/kernels/plain.cl");
-EMBED(setup_text, "backends/kernels/setup.cl");
-EMBED(median_text, "backends/kernels/median.cl");
-EMBED(trial_buffer_text, "backends/kernels/trial.h");
-EMBED(trial_text, "backends/kernels/trial.cl");
+/* Every file, and the program that it is part of; those of NULL are part of all. Files are joined in this
+ * order. A program is compiled only when one of its kernels is needed. */
+#define KERNEL_FILES(ROW)                                                                                    \
+    ROW(portable_text, "backends/portable.h", NULL)                                                          \
+    ROW(orbit_text, "backends/orbit.h", NULL)                                                                \
+    ROW(interface_text, "backends/kernels/interface.h", NULL)                                                \
+    ROW(language_text, "backends/kernels/language.cl", NULL)                                                 \
+    ROW(real_text, "backends/kernels/real.cl", NULL)                                                         \
+    ROW(fft_text, "backends/kernels/fft.cl", NULL)                                                           \
+    ROW(layout_text, "backends/kernels/layout.h", NULL)                                                      \
+    ROW(hits_text, "backends/kernels/hits.cl", NULL)                                                         \
+    ROW(resample_text, "backends/kernels/resample.cl", "resample")                                           \
+    ROW(columns_text, "backends/kernels/columns.cl", "columns")                                              \
+    ROW(rows_text, "backends/kernels/rows.cl", "rows")                                                       \
+    ROW(pad_text, "backends/kernels/pad.cl", "sums")                                                         \
+    ROW(sums_text, "backends/kernels/sums.cl", "sums")                                                       \
+    ROW(plain_text, "backends/kernels/plain.cl", "plain")                                                    \
+    ROW(setup_text, "backends/kernels/setup.cl", "setup")                                                    \
+    ROW(median_text, "backends/kernels/median.cl", "setup")                                                  \
+    ROW(trial_buffer_text, "backends/kernels/trial.h", "setup")                                              \
+    ROW(trial_text, "backends/kernels/trial.cl", "setup")
 
-/* Each program is compiled only when one of its kernels is needed. */
-static char *own_text(const char *entry)
+#define EMBED_ROW(text, path, program) EMBED(text, path);
+KERNEL_FILES(EMBED_ROW)
+
+#define TABLE_ROW(text, path, program) {text, program},
+static const struct {
+    const char *text, *program;
+} files[] = {KERNEL_FILES(TABLE_ROW)};
+
+static const char *program_defining(const char *entry)
 {
-    static const char *const summing[] = {"pad", "order", "suspect", "examine", "unscramble", NULL};
-    if (strcmp(entry, "resample") == 0)
-        return g_strdup(resample_text);
-    if (strcmp(entry, "columns") == 0)
-        return g_strdup(columns_text);
-    if (strcmp(entry, "rows") == 0)
-        return g_strdup(rows_text);
-    if (g_strv_contains(summing, entry))
-        return g_strconcat(pad_text, sums_text, NULL);
-    if (g_str_has_prefix(entry, "plain_"))
-        return g_strdup(plain_text);
-    return g_strconcat(setup_text, median_text, trial_buffer_text, trial_text, NULL);
+    g_autofree char *definition = g_strdup_printf("\nKERNEL(%s,", entry);
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+        if (strstr(files[i].text, definition))
+            return files[i].program;
+    return NULL;
 }
 
 char *source_of_kernel(const char *name)
 {
     struct kernel_name parsed = names_parse_kernel(name);
-    g_autofree char *variant = g_strdup_printf(
-        "#define SCREEN %u\n#define VARIANT_A %u\n#define VARIANT_B %u\n", parsed.screen, parsed.a, parsed.b);
-    g_autofree char *own = own_text(parsed.entry);
-    return g_strconcat(variant, portable_text, orbit_text, interface_text, language_text, real_text, fft_text,
-                       layout_text, hits_text, own, NULL);
+    const char *program = program_defining(parsed.entry);
+    if (!program)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "#define SCREEN %u\n#define VARIANT_A %u\n#define VARIANT_B %u\n", parsed.screen,
+                    parsed.a, parsed.b);
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+        if (!files[i].program || g_str_equal(files[i].program, program))
+            g_string_append(text, files[i].text);
+    return g_string_free(text, FALSE);
 }

@@ -37,6 +37,7 @@ static void start(void)
 static cl_program program_of(const char *name)
 {
     g_autofree char *text = source_of_kernel(name);
+    require(text ? CL_SUCCESS : CL_INVALID_KERNEL_NAME, name);
     cl_program program = g_hash_table_lookup(programs, text);
     if (program)
         return program;
