@@ -11,6 +11,7 @@ UNIT_TESTS += tests/unit/test_candidate_properties
 UNIT_TESTS += tests/unit/test_compare
 UNIT_TESTS += tests/unit/test_engine
 UNIT_TESTS += tests/unit/test_gpu
+UNIT_TESTS += tests/unit/test_json_lines
 UNIT_TESTS += tests/unit/test_kernel_source
 UNIT_TESTS += tests/unit/test_known_answer
 UNIT_TESTS += tests/unit/test_orbit_prepare

@@ -1,6 +1,7 @@
 #include "client/keeper/keeper.h"
 
 #include <math.h>
+#include <stdint.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -11,12 +12,12 @@
 #include "client/base/values.h"
 #include "client/keeper/app_exit.h"
 #include "client/keeper/launch.h"
-#include "client/keeper/line.h"
 #include "client/keeper/mailbox.h"
 #include "client/keeper/signed.h"
 #include "client/keeper/tree.h"
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/json_lines.h"
 
 /* Twice the library's rate: it sends its last status only once, and only if the channel is empty. */
 #define TICK_S 0.05
@@ -31,7 +32,7 @@
 #define RENEWAL_LIMIT 3
 
 struct keeper {
-    struct line line;
+    struct json_lines *lines;
     int child_signals;
     json_t *spec;
     struct folder_memo memo;
@@ -64,7 +65,7 @@ static void tell(const struct keeper *keeper, const char *event, json_t *members
     json_t *message =
         json_pack("{ss sf sf}", "event", event, "fraction", keeper->fraction, "cpu_s", keeper->usage.cpu_s);
     json_object_update_new(message, members);
-    line_send(message);
+    json_lines_send(keeper->lines, message);
 }
 
 static void stop(struct keeper *keeper, struct app_exit cause, bool for_good, double timeout_s)
@@ -81,7 +82,8 @@ static void stop(struct keeper *keeper, struct app_exit cause, bool for_good, do
 static void listen_to_daemon(struct keeper *keeper, double timeout_s)
 {
     static const struct app_exit asked = {APP_EXIT_STOPPED};
-    for (json_t *message; (message = line_receive(&keeper->line, keeper->child_signals, timeout_s));) {
+    for (json_t *message;
+         (message = json_lines_receive(keeper->lines, keeper->child_signals, timeout_s, NULL));) {
         const char *how = values_get_text(message, "stop", NULL);
         if (how)
             stop(keeper, asked, g_str_equal(how, "abort"), values_get_real(message, "patience_s"));
@@ -90,7 +92,7 @@ static void listen_to_daemon(struct keeper *keeper, double timeout_s)
         json_decref(message);
         timeout_s = 0;
     }
-    if (keeper->line.closed)
+    if (json_lines_ended(keeper->lines))
         stop(keeper, asked, false, KEEPER_HURRIED_TIMEOUT_S);
 }
 
@@ -336,12 +338,13 @@ static int take_over_signals(void)
 int keeper_main(void)
 {
     prctl(PR_SET_NAME, "pulsard-keeper");
-    g_autoptr(GString) input = g_string_new(NULL);
-    struct keeper keeper = {
-        .line = {input}, .child_signals = take_over_signals(), .duty = 1, .kill_at = INFINITY};
-    keeper.spec = line_receive(&keeper.line, -1, SPEC_TIMEOUT_S);
-    if (!keeper.spec)
+    struct keeper keeper = {.child_signals = take_over_signals(), .duty = 1, .kill_at = INFINITY};
+    keeper.lines = json_lines_open(JSON_LINES_ALL_DIGITS, SIZE_MAX);
+    keeper.spec = keeper.lines ? json_lines_receive(keeper.lines, -1, SPEC_TIMEOUT_S, NULL) : NULL;
+    if (!keeper.spec) {
+        g_clear_pointer(&keeper.lines, json_lines_free);
         return 1;
+    }
     struct app_exit app_exit = keep(&keeper);
     g_autofree char *log = keeper.memo.staged ? folder_read_end(FOLDER_LOG, 0, LOG_BYTES) : NULL;
     tell(&keeper, "ended",
@@ -350,5 +353,6 @@ int keeper_main(void)
                    "renewable", keeper.doubted && keeper.memo.renewals < RENEWAL_LIMIT));
     g_clear_pointer(&keeper.mailbox, mailbox_destroy);
     json_decref(keeper.spec);
+    json_lines_free(keeper.lines);
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "client/sampler/sampler.h"
 
-#include <stdio.h>
+#include <math.h>
+#include <stdint.h>
 
 #include "client/base/values.h"
 #include "client/sampler/drm.h"
@@ -10,9 +11,9 @@
 #include "client/sampler/sysfs.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/json_lines.h"
 #include "common/log.h"
 
-#define DESCRIPTOR 3
 #define NVML_RETRY_S 15.0
 
 struct sampler {
@@ -63,21 +64,17 @@ static json_t *take_reading(struct sampler *sampler, const json_t *request)
 
 int sampler_main(void)
 {
-    FILE *requests = fdopen(DESCRIPTOR, "r");
-    if (!requests) {
+    struct json_lines *lines = json_lines_open(JSON_LINES_ALL_DIGITS, SIZE_MAX);
+    if (!lines) {
         log_error(SAMPLER_FLAG " is for the daemon's own use");
         return EXIT_FAILURE;
     }
     struct sampler sampler = {.drm = drm_create()};
-    char *line = NULL;
-    for (size_t size = 0; getline(&line, &size, requests) > 0;) {
-        json_auto_t *request = json_loads(line, 0, NULL), *reading = take_reading(&sampler, request);
-        char *text = json_dumps(reading, JSON_COMPACT);
-        dprintf(DESCRIPTOR, "%s\n", text);
-        free(text);
+    for (json_t *request; (request = json_lines_receive(lines, -1, INFINITY, NULL));) {
+        json_lines_send(lines, take_reading(&sampler, request));
+        json_decref(request);
     }
-    free(line);
-    fclose(requests);
+    json_lines_free(lines);
     drm_destroy(sampler.drm);
     g_clear_error(&sampler.nvml_error);
     g_free(sampler.nvml);

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "common/json_lines.h"
 #include "common/log.h"
 #include "workunits/engine/cards.h"
-#include "workunits/engine/channel.h"
 #include "workunits/engine/internal.h"
 #include "workunits/engine/known_answer.h"
 #include "workunits/engine/module.h"
@@ -41,7 +41,7 @@ static GPtrArray *gather(const struct options *options, json_t *problems)
         const struct probe_answer *answer = probe_wait(probes[i]);
         if (answer->failure[0])
             json_array_append_new(problems, json_pack("{ss so}", "backend", module_names[i], "reason",
-                                                      channel_text(answer->failure)));
+                                                      json_lines_text(answer->failure)));
         else
             cards_add(cards, module_names[i], answer->devices, answer->count, options->min_cuda_capability);
         probe_free(probes[i]);
@@ -94,11 +94,11 @@ static json_t *route_to_json(const struct route *route)
 {
     const struct device_info *info = &route->info;
     return json_pack("{ss so so sb sI sI so sI sb so}", "backend", route->backend, "platform",
-                     channel_text(info->platform), "version", channel_text(info->version), "double_precision",
-                     info->double_precision, "index", (json_int_t)info->index, "index_in_platform",
-                     (json_int_t)info->index_in_platform, "driver", channel_text(info->driver), "api_version",
-                     (json_int_t)info->api_version, "from_ptx", info->from_ptx, "refusal",
-                     channel_text(info->refusal));
+                     json_lines_text(info->platform), "version", json_lines_text(info->version),
+                     "double_precision", info->double_precision, "index", (json_int_t)info->index,
+                     "index_in_platform", (json_int_t)info->index_in_platform, "driver",
+                     json_lines_text(info->driver), "api_version", (json_int_t)info->api_version, "from_ptx",
+                     info->from_ptx, "refusal", json_lines_text(info->refusal));
 }
 
 /* One entry for each back end: its first route that is not refused, or else its first. */
@@ -124,9 +124,9 @@ static json_t *card_to_json(const struct card *card)
     const struct device_info *info = &g_array_index(card->routes, struct route, 0).info;
     g_autofree char *capability =
         info->capability ? g_strdup_printf("%u.%u", info->capability / 10, info->capability % 10) : NULL;
-    return json_pack("{so so so so so sb sI sI sI ss? so}", "id", channel_text(card->id), "name",
-                     channel_text(info->name), "vendor", channel_text(info->vendor), "uuid",
-                     channel_text(card->uuid), "pci", channel_text(card->pci), "is_cpu", card->is_cpu,
+    return json_pack("{so so so so so sb sI sI sI ss? so}", "id", json_lines_text(card->id), "name",
+                     json_lines_text(info->name), "vendor", json_lines_text(info->vendor), "uuid",
+                     json_lines_text(card->uuid), "pci", json_lines_text(card->pci), "is_cpu", card->is_cpu,
                      "memory_bytes", (json_int_t)MIN(info->memory_bytes, INT64_MAX), "units",
                      (json_int_t)info->units, "clock_mhz", (json_int_t)info->clock_mhz, "capability",
                      capability, "backends", routes_to_json(card));

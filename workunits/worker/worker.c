@@ -13,7 +13,8 @@
 #include "workunits/worker/modes.h"
 #include "workunits/worker/worker_task.h"
 
-#define SOCKET_DESCRIPTOR 3
+#define DIGITS 12
+#define LINE_LIMIT (16 << 20)
 #define LEAST_CHECKPOINT_S 0.01
 
 struct worker {
@@ -28,7 +29,7 @@ struct worker {
  * worker may be writing it already. */
 static void *die_with_daemon(void *unused)
 {
-    struct pollfd hang_up = {.fd = SOCKET_DESCRIPTOR};
+    struct pollfd hang_up = {.fd = JSON_LINES_DESCRIPTOR};
     if (TEMP_FAILURE_RETRY(poll(&hang_up, 1, -1)) > 0)
         _exit(0);
     return unused;
@@ -86,9 +87,8 @@ static struct worker_task *find_task(const struct worker *worker, const json_t *
     return NULL;
 }
 
-static void receive(void *data, const json_t *message)
+static void receive(struct worker *worker, const json_t *message)
 {
-    struct worker *worker = data;
     const char *type = json_string_value(json_object_get(message, "type"));
     const json_t *id = json_object_get(message, "id");
     /* A `run` or `stop` for no task is normal: it has crossed an `ended`. */
@@ -115,7 +115,11 @@ static int on_readable(int descriptor, GIOCondition condition, void *data)
     (void)descriptor, (void)condition;
     struct worker *worker = data;
     g_autoptr(GError) error = NULL;
-    if (channel_read(worker->workshop.channel, receive, worker, &error))
+    for (json_t *message; (message = json_lines_receive(worker->workshop.lines, -1, 0, &error));) {
+        receive(worker, message);
+        json_decref(message);
+    }
+    if (!error && !json_lines_ended(worker->workshop.lines))
         return review(worker);
     if (error) {
         log_error("%s", error->message);
@@ -141,28 +145,28 @@ static GSource *new_review_source(struct worker *worker)
     return source;
 }
 
-static int serve(struct engine *engine, struct channel *channel, double checkpoint_s)
+static int serve(struct engine *engine, struct json_lines *lines, double checkpoint_s)
 {
     struct worker *worker = g_new0(struct worker, 1);
     worker->tasks = g_ptr_array_new();
     worker->timer = new_review_source(worker);
     worker->workshop = (struct workshop){
         .engine = engine,
-        .channel = channel,
+        .lines = lines,
         .cpu_time = cpu_time_new(),
         /* Unbounded, so that a chore that is stuck holds up no other; each task has at most one. */
         .chores = g_thread_pool_new(worker_task_do_chore, NULL, -1, FALSE, NULL),
         .review = new_review_source(worker),
         .checkpoint_s = fmax(checkpoint_s, LEAST_CHECKPOINT_S),
     };
-    g_unix_fd_add(SOCKET_DESCRIPTOR, G_IO_IN | G_IO_HUP | G_IO_ERR, on_readable, worker);
+    g_unix_fd_add(JSON_LINES_DESCRIPTOR, G_IO_IN | G_IO_HUP | G_IO_ERR, on_readable, worker);
     g_unix_signal_add(SIGTERM, quit, worker);
     g_unix_signal_add(SIGINT, quit, worker);
 
     const struct device_info *info = engine_device(engine);
-    channel_send(channel, json_pack("{ss so so ss sf}", "type", "ready", "device", channel_text(info->name),
-                                    "driver", channel_text(info->driver), "backend", engine_backend(engine),
-                                    "cpu_s", clock_process_cpu()));
+    json_lines_send(lines, json_pack("{ss so so ss sf}", "type", "ready", "device",
+                                     json_lines_text(info->name), "driver", json_lines_text(info->driver),
+                                     "backend", engine_backend(engine), "cpu_s", clock_process_cpu()));
     while (!worker->finished)
         g_main_context_iteration(NULL, TRUE);
     return worker->workshop.failure ? ERROR_DEVICE : worker->exit_code;
@@ -171,22 +175,22 @@ static int serve(struct engine *engine, struct channel *channel, double checkpoi
 int worker_main(const struct options *options)
 {
     g_autoptr(GError) error = NULL;
-    struct channel *channel = channel_new(SOCKET_DESCRIPTOR, &error);
-    if (!channel) {
-        log_error("%s", error->message);
-        return error_kind(error);
+    struct json_lines *lines = json_lines_open(DIGITS, LINE_LIMIT);
+    if (!lines) {
+        log_error("--worker is for pulsard, which passes a socket as descriptor %d", JSON_LINES_DESCRIPTOR);
+        return ERROR_USAGE;
     }
     g_thread_unref(g_thread_new("hang-up", die_with_daemon, NULL));
 
     struct engine *engine = engine_open(options, NULL, &error);
     if (!engine) {
-        channel_send(channel,
-                     json_pack("{ss so sb sb}", "type", "refused", "reason", channel_text(error->message),
-                               "no_memory", error_kind(error) == ERROR_DEVICE_MEMORY, "miscomputes",
-                               strstr(error->message, BACKEND_WRONG) != NULL));
+        json_lines_send(lines, json_pack("{ss so sb sb}", "type", "refused", "reason",
+                                         json_lines_text(error->message), "no_memory",
+                                         error_kind(error) == ERROR_DEVICE_MEMORY, "miscomputes",
+                                         strstr(error->message, BACKEND_WRONG) != NULL));
         _exit(error_kind(error));
     }
-    int exit_code = serve(engine, channel, options->checkpoint_s);
+    int exit_code = serve(engine, lines, options->checkpoint_s);
     engine_abandon(engine);
     /* Threads may still be inside a driver, whose exit handlers would then crash or hang. */
     _exit(exit_code);

@@ -166,7 +166,7 @@ static void send_with_times(const struct worker_task *task, json_t *message)
     json_t *object = json_object();
     times_to_json(&times, object);
     json_object_set_new(message, "times", object);
-    channel_send(task->workshop->channel, message);
+    json_lines_send(task->workshop->lines, message);
 }
 
 static void say_progress(const struct worker_task *task, bool checkpointed)
@@ -184,7 +184,7 @@ static void say_prepared(struct worker_task *task)
     json_t *message = new_message(task, "prepared");
     json_object_set_new(message, "work", json_integer((json_int_t)fmin(work, 0x1p62)));
     json_object_set_new(message, "method", json_string(search_method(task->pair.search)));
-    channel_send(task->workshop->channel, message);
+    json_lines_send(task->workshop->lines, message);
     task->prepared = true;
 }
 
@@ -221,7 +221,7 @@ static void say_ended(struct worker_task *task)
     const char *outcome = error ? outcome_of(error) : is_complete(task) ? "done" : "stopped";
     json_t *message = new_message(task, "ended");
     json_object_set_new(message, "outcome", json_string(outcome));
-    json_object_set_new(message, "error", channel_text(error ? error->message : NULL));
+    json_object_set_new(message, "error", json_lines_text(error ? error->message : NULL));
     json_object_set_new(message, "exit_code", json_integer(exit_code_of(error)));
     json_object_set_new(message, "least_bytes", json_real(task->pair.least_bytes));
     send_with_times(task, message);
@@ -246,10 +246,10 @@ static void give_up(struct worker_task *task, GError *error)
     bool full = error_kind(error) == ERROR_DEVICE_MEMORY && task->status.state == SEARCH_FAILED;
     if ((full || error_kind(error) == ERROR_DEVICE) && !workshop->failure) {
         workshop->failure = g_strdup(error->message);
-        json_t *reason = channel_text(error->message);
-        channel_send(workshop->channel, full ? json_pack("{ss so sb sb}", "type", "refused", "reason", reason,
-                                                         "no_memory", true, "miscomputes", false)
-                                             : json_pack("{ss so}", "type", "failed", "reason", reason));
+        json_t *reason = json_lines_text(error->message);
+        json_lines_send(workshop->lines, full ? json_pack("{ss so sb sb}", "type", "refused", "reason",
+                                                          reason, "no_memory", true, "miscomputes", false)
+                                              : json_pack("{ss so}", "type", "failed", "reason", reason));
         request_review(workshop);
     }
     if (task->error)
@@ -371,7 +371,7 @@ static double advance_running(struct worker_task *task, double now)
 static void advance_searched(struct worker_task *task, double now)
 {
     if (task->pair.index + 1 == task->options->inputs->len && !task->said_searched) {
-        channel_send(task->workshop->channel, new_message(task, "searched"));
+        json_lines_send(task->workshop->lines, new_message(task, "searched"));
         task->said_searched = true;
     }
     if (task->chore == CHORE_NONE) {

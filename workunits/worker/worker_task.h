@@ -2,14 +2,14 @@
  * never waits for a disk or a driver: a task does such chores on a pool of threads. */
 #pragma once
 
-#include "workunits/engine/channel.h"
+#include "common/json_lines.h"
 #include "workunits/engine/search.h"
 #include "workunits/worker/cpu_time.h"
 
 /* What the tasks of a worker share. */
 struct workshop {
     struct engine *engine;
-    struct channel *channel;
+    struct json_lines *lines;
     struct cpu_time *cpu_time;
     GThreadPool *chores; /* runs worker_task_do_chore */
     GSource *review;     /* made ready, from any thread, when worker_task_advance has something to do */
