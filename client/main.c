@@ -1,3 +1,4 @@
+/* The entry point of pulsard: a command, or one of the daemon's child processes. */
 #include "client/commands/command.h"
 #include "client/keeper/keeper.h"
 #include "client/sampler/sampler.h"

@@ -1,4 +1,4 @@
-/* The user's orders for projects and tasks. They work with no daemon too. */
+/* The routes by which the user controls projects and tasks. They work with no daemon too. */
 #pragma once
 
 #include "client/core/api.h"

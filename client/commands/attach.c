@@ -1,3 +1,4 @@
+/* The command `attach`. */
 #include <stdio.h>
 #include <unistd.h>
 

@@ -1,3 +1,4 @@
+/* The command `compare`, which prints the daemon's comparison as tables and sentences. */
 #include <math.h>
 
 #include "client/base/values.h"

@@ -67,7 +67,7 @@ static bool wait_until_clear(const struct invocation *invocation, GError **error
     }
 }
 
-static bool order(const struct invocation *invocation, const char *path, GError **error)
+static bool set_run_mode(const struct invocation *invocation, const char *path, GError **error)
 {
     const char *span = command_flag(invocation, "for");
     double seconds = span ? read_seconds(span) : 0;
@@ -81,19 +81,19 @@ static bool order(const struct invocation *invocation, const char *path, GError 
     return reply && (!command_flag(invocation, "wait") || wait_until_clear(invocation, error));
 }
 
-static bool order_pause(const struct invocation *invocation, GError **error)
+static bool run_pause(const struct invocation *invocation, GError **error)
 {
-    return order(invocation, "/api/pause", error);
+    return set_run_mode(invocation, "/api/pause", error);
 }
 
-static bool order_drain(const struct invocation *invocation, GError **error)
+static bool run_drain(const struct invocation *invocation, GError **error)
 {
-    return order(invocation, "/api/drain", error);
+    return set_run_mode(invocation, "/api/drain", error);
 }
 
-static bool order_resume(const struct invocation *invocation, GError **error)
+static bool run_resume(const struct invocation *invocation, GError **error)
 {
-    return order(invocation, "/api/resume", error);
+    return set_run_mode(invocation, "/api/resume", error);
 }
 
 static void print_tuning(const json_t *tuning)
@@ -138,8 +138,8 @@ void pause_print_status(const json_t *status)
 }
 
 const struct command pause_command = {"pause", NULL, "Checkpoint the tasks and free the cards", pause_flags,
-                                      .run = order_pause};
+                                      .run = run_pause};
 const struct command drain_command = {"drain", NULL, "Let the running tasks end, and start no more",
-                                      pause_flags, .run = order_drain};
+                                      pause_flags, .run = run_drain};
 const struct command resume_command = {"resume", NULL, "End a pause or a drain", resume_flags,
-                                       .run = order_resume};
+                                       .run = run_resume};

@@ -3,5 +3,5 @@
 
 #include <jansson.h>
 
-/* The lines of `status` on orders, conditions, places left free, and the automatic count. */
+/* The lines of `status` on run modes, conditions, places left free, and the automatic count. */
 void pause_print_status(const json_t *status);

@@ -1,3 +1,4 @@
+/* The command `report`: the records of ended tasks, as a table, CSV or JSON. */
 #include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"

@@ -1,3 +1,4 @@
+/* The command `submit`, which queues files for the search and can wait for their results. */
 #include <math.h>
 #include <stdio.h>
 

@@ -1,3 +1,4 @@
+/* GET /api/compare: reads the latest records, and compares them off the loop. */
 #include <math.h>
 
 #include "client/base/pool.h"

@@ -34,7 +34,7 @@ void devices_hold(struct devices *devices, struct device *device, const char *ho
 void devices_refuse(struct devices *devices, struct device *device, const char *backend, const char *reason);
 void devices_forgive(struct devices *devices, struct device *device, const char *backend);
 
-/* Tells the observers that the settings or the user's orders have changed. */
+/* Tells the observers that the settings or the run modes have changed. */
 void devices_reconsider(struct devices *devices);
 
 /* Called after each probe, hold or refusal, and after those changes. */

@@ -88,7 +88,7 @@ static bool has_succeeded(int status)
            read_note(FOLDER_FINISHED, &number, words, sizeof words) && number == 0;
 }
 
-struct app_exit app_exit_reach(int status, const struct app_exit *cause, struct folder_memo *memo)
+struct app_exit app_exit_judge(int status, const struct app_exit *cause, struct folder_memo *memo)
 {
     /* Few applications check their writes, so one may say that it has finished with half an output. */
     if (cause->kind != APP_EXIT_NO_STORAGE && has_succeeded(status))

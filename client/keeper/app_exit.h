@@ -37,4 +37,4 @@ struct app_exit app_exit_of_error(const GError *error);
 
 /* `status` is waitpid's, and `cause` is why the keeper stopped the application, if it did. It counts restarts
  * in the memo. */
-struct app_exit app_exit_reach(int status, const struct app_exit *cause, struct folder_memo *memo);
+struct app_exit app_exit_judge(int status, const struct app_exit *cause, struct folder_memo *memo);

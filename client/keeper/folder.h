@@ -1,5 +1,5 @@
-/* The files of a slot, which is the working folder. `order` is described in keeper.h. The application can
- * write all of them, so none is trusted. */
+/* The files of a slot, which is the working folder. `spec` is the launch spec of keeper.h. The application
+ * can write all of them, so none is trusted. */
 #pragma once
 
 #include <glib.h>

@@ -1,8 +1,8 @@
 #include "client/keeper/keeper.h"
 
 #include <math.h>
-#include <stdint.h>
 #include <signal.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -262,7 +262,7 @@ static struct app_exit conclude(struct keeper *keeper)
     g_autoptr(GError) error = NULL;
     if (!folder_has_room(&error) || !folder_sync(keeper->spec, &keeper->synced_at, &error))
         note_disk_fault(keeper, error);
-    struct app_exit app_exit = app_exit_reach(keeper->status, &keeper->cause, memo);
+    struct app_exit app_exit = app_exit_judge(keeper->status, &keeper->cause, memo);
     if (app_exit.kind == APP_EXIT_DONE && error)
         app_exit = app_exit_of_error(error);
     if (app_exit.kind == APP_EXIT_DONE && rests_on_doubted_outputs(keeper)) {

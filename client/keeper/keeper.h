@@ -11,7 +11,7 @@
  * Later ones are {duty}, the part of the time in which it may run, and {stop: "quit" or "abort", patience_s}.
  *
  * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid), "progress" (checkpointed), "finishing"
- * when the application needs its card no more, and "ended" (the members of a verdict, log, and
+ * when the application needs its card no more, and "ended" (the members of struct app_exit, log, and
  * `renewable` if the application may have failed only because an earlier start was cut off). */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* How a keeper gets into its slot and starts the application. `order` is described in keeper.h. */
+/* How a keeper gets into its slot and starts the application. `spec` is the launch spec of keeper.h. */
 #pragma once
 
 #include <glib.h>

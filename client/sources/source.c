@@ -1,3 +1,5 @@
+/* Opens each project's source, and hands it its tasks once their records are stored; see
+ * client/core/source.h. */
 #include "client/core/source.h"
 
 #include "client/base/timer.h"

@@ -149,8 +149,8 @@ void fuzz_folders(const GArray *parts)
         read_receipt(fuzz_find(parts, "receipt"));
     struct folder_memo memo;
     folder_read_memo(&memo, NULL);
-    struct app_exit verdict = app_exit_reach(0, &(struct app_exit){0}, &memo);
-    g_assert_true(verdict.delay_s >= 0 && g_utf8_validate(verdict.reason, -1, NULL));
+    struct app_exit app_exit = app_exit_judge(0, &(struct app_exit){0}, &memo);
+    g_assert_true(app_exit.delay_s >= 0 && g_utf8_validate(app_exit.reason, -1, NULL));
 }
 
 static void read_configuration(const struct part *part)

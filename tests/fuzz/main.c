@@ -1,3 +1,4 @@
+/* The fuzzer's entry points, which hand each input's parts to the chosen target. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* How a search's work is cut into batches. */
 #include "tests/unit/unit.h"
 #include "workunits/engine/batches.h"
 

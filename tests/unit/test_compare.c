@@ -1,3 +1,4 @@
+/* The statistics and the verdicts of `compare`. */
 #include <gsl/gsl_cdf.h>
 #include <gsl/gsl_randist.h>
 #include <math.h>

@@ -133,7 +133,7 @@ static bool no_hits(void *lists, const struct hit *hits, uint32_t count, GError 
     return true;
 }
 
-static struct search *start_task(struct engine *engine, uint32_t templates)
+static struct search *start_search(struct engine *engine, uint32_t templates)
 {
     static const struct orbit orbits[1000];
     struct work work = {"task", &(struct job_spec){.padded = 64}, orbits, templates, 0, NULL, no_thresholds,
@@ -143,7 +143,7 @@ static struct search *start_task(struct engine *engine, uint32_t templates)
     return search;
 }
 
-static struct search_status end_task(struct search *search, enum search_state expected)
+static struct search_status end_search(struct search *search, enum search_state expected)
 {
     struct search_status status = search_wait(search, 60);
     assert_int_equal(status.state, expected);
@@ -169,10 +169,10 @@ static void sharers_get_their_own_time_and_the_queue_never_runs_dry(void **state
     struct search *searches[3];
     engine_set_duty(*state, 0);
     for (unsigned i = 0; i < 3; i++)
-        searches[i] = start_task(*state, 300 * (i + 1));
+        searches[i] = start_search(*state, 300 * (i + 1));
     engine_set_duty(*state, 1);
     for (unsigned i = 0; i < 3; i++) {
-        struct search_status status = end_task(searches[i], SEARCH_FINISHED);
+        struct search_status status = end_search(searches[i], SEARCH_FINISHED);
         assert_int_equal(status.done, 300 * (i + 1));
         assert_float_equal(status.times.gpu_s, 0.008 * STEPS + 0.3 * (i + 1), 1e-6);
         assert_float_equal(status.times.gpu_error_s, status.times.gpu_s / 100, 1e-6);
@@ -184,88 +184,88 @@ static void sharers_get_their_own_time_and_the_queue_never_runs_dry(void **state
 static void redone_work_counts_as_gpu_time(void **state)
 {
     device.room = 5;
-    struct search_status status = end_task(start_task(*state, 100), SEARCH_FINISHED);
+    struct search_status status = end_search(start_search(*state, 100), SEARCH_FINISHED);
     assert_int_equal(status.done, 100);
     assert_true(status.times.gpu_s > 0.008 * STEPS + 0.105);
     assert_string_equal(status.times.gpu_method, "odd+even");
 }
 
-static void an_overflow_that_never_clears_fails_only_its_task(void **state)
+static void an_overflow_that_never_clears_fails_only_its_search(void **state)
 {
     device.room = 0;
-    struct search *search = start_task(*state, 100);
+    struct search *search = start_search(*state, 100);
     search_wait(search, 60);
     assert_int_equal(error_kind(search_error(search)), ERROR_UNSUPPORTED);
-    end_task(search, SEARCH_FAILED);
+    end_search(search, SEARCH_FAILED);
     device.room = UINT32_MAX;
-    end_task(start_task(*state, 100), SEARCH_FINISHED);
+    end_search(start_search(*state, 100), SEARCH_FINISHED);
 }
 
-static void a_failed_device_fails_every_task(void **state)
+static void a_failed_device_fails_every_search(void **state)
 {
     device.fail_at = 12;
-    struct search *first = start_task(*state, 1000), *second = start_task(*state, 1000);
+    struct search *first = start_search(*state, 1000), *second = start_search(*state, 1000);
     search_wait(second, 60);
     assert_string_equal(search_error(second)->message, "fell off the bus");
-    assert_true(end_task(first, SEARCH_FAILED).done < 1000);
-    end_task(second, SEARCH_FAILED);
-    end_task(start_task(*state, 10), SEARCH_FAILED);
+    assert_true(end_search(first, SEARCH_FAILED).done < 1000);
+    end_search(second, SEARCH_FAILED);
+    end_search(start_search(*state, 10), SEARCH_FAILED);
 }
 
 static void time_that_another_process_took_is_waiting(void **state)
 {
     device.stretch = 2;
-    struct times times = end_task(start_task(*state, 10), SEARCH_FINISHED).times;
+    struct times times = end_search(start_search(*state, 10), SEARCH_FINISHED).times;
     assert_float_equal(times.wait_s, times.gpu_s, 1e-6);
 }
 
-static void a_held_task_stands_still_and_goes_on(void **state)
+static void a_held_search_stands_still_and_goes_on(void **state)
 {
     engine_set_duty(*state, 0);
-    struct search *search = start_task(*state, 50);
+    struct search *search = start_search(*state, 50);
     search_hold(search);
     struct search_status held = search_wait(search, 60);
     assert_int_equal(held.state, SEARCH_HELD);
     engine_set_duty(*state, 1);
-    end_task(start_task(*state, 50), SEARCH_FINISHED);
+    end_search(start_search(*state, 50), SEARCH_FINISHED);
     assert_true(search_wait(search, 0).times.elapsed_s == held.times.elapsed_s);
     search_run(search, &(struct search_settings){0});
-    assert_int_equal(end_task(search, SEARCH_FINISHED).done, 50);
+    assert_int_equal(end_search(search, SEARCH_FINISHED).done, 50);
 }
 
-static void a_task_held_in_its_set_up_blocks_no_other(void **state)
+static void a_search_held_in_its_set_up_blocks_no_other(void **state)
 {
     engine_set_duty(*state, 1e-4); /* one turn, and then a long rest */
-    struct search *search = start_task(*state, 50);
+    struct search *search = start_search(*state, 50);
     while (search_wait(search, 0.001).times.gpu_s == 0)
         continue;
     search_hold(search);
     assert_int_equal(search_wait(search, 60).state, SEARCH_HELD);
     engine_set_duty(*state, 1);
-    end_task(start_task(*state, 50), SEARCH_FINISHED);
+    end_search(start_search(*state, 50), SEARCH_FINISHED);
     search_run(search, &(struct search_settings){0});
-    assert_int_equal(end_task(search, SEARCH_FINISHED).done, 50);
+    assert_int_equal(end_search(search, SEARCH_FINISHED).done, 50);
     assert_int_equal(device.setups_lost, 1);
 }
 
 static void a_sleep_within_a_turn_is_no_gpu_time(void **state)
 {
     device.sleep_at = 7;
-    struct times times = end_task(start_task(*state, 200), SEARCH_FINISHED).times;
+    struct times times = end_search(start_search(*state, 200), SEARCH_FINISHED).times;
     assert_float_equal(times.gpu_s, 0.008 * STEPS + 0.2, 2 * BATCHES_TURN_S);
 }
 
 static void a_duty_limit_leaves_the_device_idle(void **state)
 {
     engine_set_duty(*state, 0.5);
-    struct times times = end_task(start_task(*state, 200), SEARCH_FINISHED).times;
+    struct times times = end_search(start_search(*state, 200), SEARCH_FINISHED).times;
     assert_true(times.elapsed_s > 2 * times.gpu_s - 4 * BATCHES_TURN_S);
     assert_true(times.wait_s < 1e-6);
 }
 
 static void an_empty_bank_is_searched_at_once(void **state)
 {
-    assert_true(end_task(start_task(*state, 0), SEARCH_FINISHED).times.gpu_s == 0);
+    assert_true(end_search(start_search(*state, 0), SEARCH_FINISHED).times.gpu_s == 0);
 }
 
 #define ENGINE_TEST(name) cmocka_unit_test_setup_teardown(name, open_engine, close_engine)
@@ -275,11 +275,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ENGINE_TEST(sharers_get_their_own_time_and_the_queue_never_runs_dry),
         ENGINE_TEST(redone_work_counts_as_gpu_time),
-        ENGINE_TEST(an_overflow_that_never_clears_fails_only_its_task),
-        ENGINE_TEST(a_failed_device_fails_every_task),
+        ENGINE_TEST(an_overflow_that_never_clears_fails_only_its_search),
+        ENGINE_TEST(a_failed_device_fails_every_search),
         ENGINE_TEST(time_that_another_process_took_is_waiting),
-        ENGINE_TEST(a_held_task_stands_still_and_goes_on),
-        ENGINE_TEST(a_task_held_in_its_set_up_blocks_no_other),
+        ENGINE_TEST(a_held_search_stands_still_and_goes_on),
+        ENGINE_TEST(a_search_held_in_its_set_up_blocks_no_other),
         ENGINE_TEST(a_sleep_within_a_turn_is_no_gpu_time),
         ENGINE_TEST(a_duty_limit_leaves_the_device_idle),
         ENGINE_TEST(an_empty_bank_is_searched_at_once),

@@ -1,3 +1,4 @@
+/* The known-answer search, which must pass a right back end and refuse a wrong one. */
 #include <stdio.h>
 #include <string.h>
 

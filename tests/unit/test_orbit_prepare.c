@@ -1,3 +1,4 @@
+/* The resamplers' tables, indices and lengths. */
 #include "backends/orbit_prepare.h"
 #include "tests/unit/unit.h"
 

@@ -1,3 +1,4 @@
+/* Which task the scheduler puts where, case by case. */
 #include "tests/unit/unit.h"
 
 #include "client/scheduler/scheduler.h"

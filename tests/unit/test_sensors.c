@@ -1,3 +1,4 @@
+/* Reading what drivers say of cards and processes, and making GPU time of it. */
 #include <glib.h>
 #include <math.h>
 

@@ -1,3 +1,4 @@
+/* The settings' values, the configuration file and the mixing rules. */
 #include "tests/unit/unit.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* The state on disk, and the queue that is kept in it. */
 #include "tests/unit/unit.h"
 
 #include <errno.h>
@@ -315,10 +316,10 @@ static void an_input_that_cannot_be_read_is_not_waited_for_as_a_full_disk_is(voi
     struct services *services = *state;
     g_autofree char *before = g_get_current_dir();
     assert_int_equal(chdir(services->state_dir), 0);
-    json_auto_t *order = json_pack("{ss s[{ss ss sb}]}", "project_dir", "/proc/self", "files", "name", "mem",
-                                   "open_name", "input", "copy", true);
+    json_auto_t *spec = json_pack("{ss s[{ss ss sb}]}", "project_dir", "/proc/self", "files", "name", "mem",
+                                  "open_name", "input", "copy", true);
     g_autoptr(GError) error = NULL;
-    assert_false(folder_stage(order, &(struct folder_memo){0}, &error));
+    assert_false(folder_stage(spec, &(struct folder_memo){0}, &error));
     assert_int_equal(error_kind(error), ERROR_IO);
     assert_string_equal(error->message, "cannot read /proc/self/mem: Input/output error");
     assert_int_equal(chdir(before), 0);

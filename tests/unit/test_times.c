@@ -1,3 +1,4 @@
+/* Adding up a task's times. */
 #include <math.h>
 
 #include "common/times.h"

@@ -1,3 +1,4 @@
+/* The search for the best number of tasks on a card. */
 #include "tests/unit/unit.h"
 
 #include <glib.h>

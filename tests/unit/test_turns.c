@@ -1,3 +1,4 @@
+/* Whose turn is next on a device. */
 #include "tests/unit/unit.h"
 #include "workunits/engine/turns.h"
 

@@ -1,3 +1,4 @@
+/* Reading and writing BOINC's XML. */
 #include <math.h>
 #include <string.h>
 

@@ -34,7 +34,7 @@ static bool enter(void *run, const struct hit *hits, uint32_t count, GError **er
     return true;
 }
 
-/* A whole task through the engine, as real work goes: whitening, turns, and confirming after the screen. */
+/* A whole search through the engine, as real work goes: whitening, turns, and confirming after the screen. */
 static bool run_search(struct engine *engine, const struct sample *sample, uint32_t templates,
                        float false_alarm, enum sync_mode sync, struct run *run, GError **error)
 {

@@ -8,7 +8,7 @@
 #include "workunits/results/toplist.h"
 
 /* GPU time for which contenders may wait. A checkpoint cannot claim them, so a stop loses this much. */
-#define TIMEOUT_S 0.5
+#define LONGEST_WAIT_S 0.5
 /* The screen's margin is relative, and holds for sums well above the noise's mean of 1. */
 #define LEAST_THRESHOLD 8
 /* The official ranking is odd where chances underflow, so the cut stays far from there. */
@@ -167,7 +167,7 @@ void screening_enter(struct screening *screening, const struct batch *batch, con
         screening->waited_s += outcome->gpu_s;
         /* Where most templates must be searched twice, the screen only costs. It gets another try later. */
         if (outcome->overflowed || 2 * doubts > batch->count ||
-            (screening->waited_s >= TIMEOUT_S && 2 * open > screening->screened))
+            (screening->waited_s >= LONGEST_WAIT_S && 2 * open > screening->screened))
             screening->screen_from = 2 * (batch->first + batch->count) + LEAST_PAUSE;
     } else if (open) {
         screening->waited_s += outcome->gpu_s;
@@ -178,8 +178,8 @@ void screening_enter(struct screening *screening, const struct batch *batch, con
 
 bool screening_confirms(const struct screening *screening, bool nothing_else)
 {
-    for (guint i = 0; (nothing_else || screening->waited_s >= TIMEOUT_S) && i < screening->contenders->len;
-         i++) {
+    for (guint i = 0;
+         (nothing_else || screening->waited_s >= LONGEST_WAIT_S) && i < screening->contenders->len; i++) {
         if (!g_array_index(screening->contenders, struct contender, i).given)
             return true;
     }

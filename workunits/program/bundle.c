@@ -21,7 +21,7 @@ struct bundle {
     char *const *argv;
     struct frontend *frontend;
     struct engine *engine; /* opened once an input has been read, so that bad input is refused quickly */
-    struct record record;  /* its times leave out the present task */
+    struct record record;  /* its times leave out the present search */
     double cpu_mark;       /* processor time that the record has, or that an earlier process has counted */
     bool tried;            /* some pair was not skipped */
     bool save_failed;
@@ -113,7 +113,7 @@ static bool stands_still(const struct search_status *before, const struct search
            !(now->times.gpu_s > before->times.gpu_s);
 }
 
-/* Until the task has ended, or is to stop. Returns false if the device has failed or hangs. */
+/* Until the search has ended, or is to stop. Returns false if the device has failed or hangs. */
 static bool supervise(struct bundle *bundle, GError **error)
 {
     /* Counted, not timed, so that a process that was stopped or asleep sees no stall. */
@@ -212,7 +212,7 @@ static void close_pair(struct bundle *bundle)
 {
     bundle->record.times = times_so_far(bundle);
     bundle->cpu_mark = clock_process_cpu();
-    /* Freeing a task that still runs would wait for a device that may hang. */
+    /* Freeing a search that still runs would wait for a device that may hang. */
     if (bundle->status.state != SEARCH_RUNNING) {
         limit_time(bundle, "freeing the device's memory");
         g_clear_pointer(&bundle->search, search_free);

@@ -10,8 +10,8 @@
 
 #include "common/clock.h"
 
-#define TIMEOUT_S 2e-4 /* a wait shorter than this keeps its speed */
-#define PAUSE_S 2e-3   /* a thread that did not yield for this long is in a new wait */
+#define SPIN_S 2e-4  /* a wait shorter than this keeps its speed */
+#define PAUSE_S 2e-3 /* a thread that did not yield for this long is in a new wait */
 #define LONGEST_NAP_S 5e-3
 
 __attribute__((visibility("default"))) int sched_yield(void)
@@ -20,7 +20,7 @@ __attribute__((visibility("default"))) int sched_yield(void)
     double now = clock_now();
     if (now - last > PAUSE_S)
         began = now;
-    if (now - began > TIMEOUT_S)
+    if (now - began > SPIN_S)
         clock_sleep(fmin((now - began) / 2, LONGEST_NAP_S));
     else
         syscall(SYS_sched_yield);

@@ -29,7 +29,7 @@ bool worker_task_is(const struct worker_task *task, const json_t *id);
 void worker_task_run(struct worker_task *task, const json_t *message);
 void worker_task_stop(struct worker_task *task);
 
-/* Reads its task's state. Call it for every task, and then worker_task_advance. */
+/* Reads its search's state. Call it for every task, and then worker_task_advance. */
 void worker_task_observe(struct worker_task *task);
 
 /* Does whatever is due. Returns when it next has something to do unprompted, or INFINITY. */

@@ -1,3 +1,4 @@
+/* The doctor's checks of each card: its back ends, its libraries and its sensors. */
 #include <dlfcn.h>
 
 #include "client/base/values.h"

@@ -1,3 +1,4 @@
+/* The doctor's check that each attached project can be reached. */
 #include <event2/event.h>
 
 #include "client/base/values.h"

@@ -1,3 +1,4 @@
+/* Takes finished results out of the spool, and writes them where their receipts say; see caller.h. */
 #include <sys/stat.h>
 
 #include "client/base/values.h"

@@ -1,3 +1,4 @@
+/* Streams a submission's files into the spool, and keeps a receipt for it; see caller.h. */
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -206,7 +206,7 @@ static enum stint_outcome outcome_of(struct task *task, const struct app_exit *a
     }
 }
 
-/* Whether a bad card could have brought the verdict about. */
+/* Whether a bad card could have made the application end so. */
 static bool may_be_the_cards(const struct run *run, const struct app_exit *app_exit)
 {
     return app_exit->kind == APP_EXIT_FAILED && run->began > 0 && app_exit->code != APP_EXIT_DISK_LIMIT &&

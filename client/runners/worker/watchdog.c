@@ -1,3 +1,4 @@
+/* The limits on a worker's time: to start, to plan, to make progress and to stop. */
 #include "client/runners/worker/worker_parts.h"
 
 #include "client/base/channel.h"

@@ -1,3 +1,4 @@
+/* What follows when a worker fails or dies: whether a task, the back end or the card is to blame. */
 #include "client/runners/worker/worker_parts.h"
 
 #include "client/base/values.h"

@@ -1,5 +1,5 @@
-/* What the parts of a worker share: worker.c has the process, tasks.c the tasks in it, watchdog.c the limits
- * on their time, and worker_faults.c what follows from a failure. */
+/* What the parts of a worker share: worker.c has the process, worker_tasks.c the tasks in it, watchdog.c the
+ * limits on their time, and worker_faults.c what follows from a failure. */
 #pragma once
 
 #include "client/runners/worker/worker.h"
@@ -56,7 +56,7 @@ bool worker_tasks_are_planning(const struct worker *worker);
 void worker_tasks_on_message(struct worker *worker, const char *type, const json_t *message);
 /* Tells the process of running tasks' changed settings. */
 void worker_tasks_review(struct worker *worker);
-/* Frees the task. */
+/* Frees the entry. */
 void worker_tasks_let_go(struct worker *worker, struct worker_entry *entry, enum stint_outcome outcome,
                          const char *error);
 
@@ -77,6 +77,6 @@ void worker_faults_defer_suspects(struct worker *worker);
 /* They go on waiting while another task shows whether the card works. */
 void worker_faults_review_suspects(struct worker *worker);
 void worker_faults_clear_suspects(struct worker *worker);
-/* The back end cannot run this task, so the card takes the next for a while. Frees the task. */
+/* The back end cannot run this task, so the card takes the next for a while. Frees the entry. */
 void worker_faults_on_unsupported(struct worker *worker, struct worker_entry *entry, const char *error);
 void worker_faults_review_detour(struct worker *worker);

@@ -1,3 +1,4 @@
+/* The tasks that a worker has, and the messages about them. */
 #include "client/runners/worker/worker_parts.h"
 
 #include "client/base/channel.h"
