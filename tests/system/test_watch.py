@@ -253,7 +253,7 @@ def test_the_benchmark_runs_on_a_mock_card(build, tmp_path):
     flags = ["--parts", "waits", "--waits-tasks", "3", "--waits-gpu-seconds", "0.6", "--turn-seconds", "1e-4"]
     done = subprocess.run(
         [sys.executable, here.parents[1] / "tools/bench-watch", "--build", build, "--data", tmp_path, *flags]
-        + ["--search", here / "sliced_search.py", "--trial-templates", "50000"],
+        + ["--search", here / "support/sliced_search.py", "--trial-templates", "50000"],
         env=machine.env | {"MOCK_USERS": os.fspath(machine.cards[0].faults["users"])},
         capture_output=True,
         text=True,
