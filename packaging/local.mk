@@ -20,7 +20,7 @@ install-service:
 	$(call install_with_folders,pulsard.service.in,$(systemdunitdir)/pulsard.service)
 	$(call install_with_folders,pulsard.rules.in,$(udevrulesdir)/90-pulsard.rules)
 	$(INSTALL_DATA) $(srcdir)/packaging/pulsard.sysusers '$(DESTDIR)$(sysusersdir)/pulsard.conf'
-	$(INSTALL_DATA) $(srcdir)/SECURITY.md $(srcdir)/docs/*.md '$(DESTDIR)$(docdir)'
+	$(INSTALL_DATA) $(srcdir)/NEWS.md $(srcdir)/SECURITY.md $(srcdir)/docs/*.md '$(DESTDIR)$(docdir)'
 	test -e '$(DESTDIR)$(configdir)/pulsard.conf' || \
 		$(INSTALL_DATA) $(srcdir)/packaging/pulsard.conf '$(DESTDIR)$(configdir)/pulsard.conf'
 
