@@ -1,6 +1,7 @@
 """The real search on an OpenCL driver whose compiler gets one kernel wrong, or that runs out of memory."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -40,10 +41,11 @@ def unit(tmp_path_factory):
 
 
 def search(build, machine, unit, padding, *flags):
-    """The cache is the test's own, since a program's entry is found by the text before the driver's."""
+    """Without our cache, which knows a program by its text before the driver alters it. To fill that cache,
+    PoCL would also compile each kernel a second time."""
     folder = machine.folder
     command = [build / "pulsard-search", *unit.arguments(folder / "out"), "-P", padding, *flags]
-    command += ["--cache-dir", folder / "cache", "--times", folder / "times"]
+    command += ["--cache-dir", os.devnull, "--times", folder / "times"]
     return subprocess.run(command, env=machine.env, stderr=subprocess.PIPE, text=True, check=False)
 
 
