@@ -11,6 +11,11 @@ from sharing import Host
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def pytest_collection_modifyitems(items):
+    """The watching tests wait long and compute little. At the end of a run they would leave cores idle."""
+    items.sort(key=lambda item: item.path.name != "test_watch.py")
+
+
 @pytest.fixture(scope="session")
 def build() -> Path:
     """The folder that holds the programs under test."""
