@@ -120,6 +120,22 @@ STAND_IN(void, store_then, (struct store * store, store_fn *durable, void *data)
     stand_in_pool_post(NULL, durable, data);
 }
 
+struct waiter {
+    store_settled_fn *settled;
+    void *data;
+};
+
+static void settle(void *data)
+{
+    g_autofree struct waiter *waiter = data;
+    waiter->settled(NULL, waiter->data);
+}
+
+STAND_IN(void, store_await, (struct store * store, store_settled_fn *settled, void *data))
+{
+    stand_in_pool_post(NULL, settle, g_memdup2(&(struct waiter){settled, data}, sizeof(struct waiter)));
+}
+
 struct query {
     store_rows_fn *done;
     void *data;
