@@ -27,6 +27,7 @@ static const struct field FILE_TABLE[] = {
     FIELD_THEIRS(boinc_file, gzipped_nbytes, REAL),
     FIELD_THEIRS(boinc_file, max_nbytes, REAL),
     FIELD_THEIRS(boinc_file, sticky_lifetime, REAL),
+    FIELD_OURS(boinc_file, signing_key, TEXT),
     FIELD_OURS(boinc_file, sticky_until, REAL),
     FIELD_OURS(boinc_file, uploaded, FLAG),
     {NULL},

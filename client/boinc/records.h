@@ -26,6 +26,7 @@ struct boinc_file {
     char *md5_cksum, *file_signature, *xml_signature;
     double nbytes, gzipped_nbytes, max_nbytes, sticky_lifetime;
 
+    char *signing_key;   /* the project's key when file_signature first came; see files_hold() */
     double sticky_until; /* Unix time, or 0 for as long as the server wishes */
     bool uploaded;       /* an output that the server has; nbytes and md5_cksum describe what it got */
 };

@@ -18,7 +18,8 @@
 #include "common/error.h"
 #include "common/log.h"
 
-/* From a signal to stop: until the loop ends, even if a child is stuck in its driver, and until the exit. */
+/* From a signal to stop: until the loop ends, even if a child is stuck in its driver, and until the exit.
+ * Applications that are saving their work add to both. */
 #define LOOP_TIMEOUT_S 1.65
 #define EXIT_TIMEOUT_S 1.9
 #define IDLE_EXIT_TIMEOUT_S 60
@@ -55,9 +56,12 @@ static void begin_stopping(struct daemon *daemon, double timeout_s)
 {
     if (daemon->exit_by > 0)
         return;
-    daemon->exit_by = clock_now() + timeout_s;
+    double patience_s = dispatch_patience(daemon->services->dispatch);
+    daemon->exit_by = clock_now() + patience_s + timeout_s;
     sd_notify(0, "STOPPING=1");
-    timer_set(daemon->loop_limit, LOOP_TIMEOUT_S);
+    if (patience_s > 0)
+        sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%.0f", (patience_s + timeout_s) * G_USEC_PER_SEC);
+    timer_set(daemon->loop_limit, patience_s + LOOP_TIMEOUT_S);
     dispatch_shut_down(daemon->services->dispatch, on_children_gone, daemon);
 }
 

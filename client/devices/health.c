@@ -11,7 +11,7 @@
 #define STRIKE_LIMIT 3
 #define DOUBLING_LIMIT 6
 
-/* A project's failed starts since its last success. */
+/* An application version's failed starts since its last success. */
 struct strikes {
     struct health *health;
     int count;
@@ -22,7 +22,7 @@ struct health {
     struct services *services;
     struct device *device;
     GHashTable *passed, *broken; /* back ends' names; a broken one had passed, or gives wrong numbers */
-    GHashTable *strikes;         /* by project */
+    GHashTable *strikes;         /* by version */
     struct timer *retry;
     int retries; /* since the best back end last served */
     unsigned faults;
@@ -73,7 +73,7 @@ void health_note_return(struct health *health)
 static void find_fault(struct health *health)
 {
     health->faults++;
-    g_hash_table_remove_all(health->strikes); /* they were not the projects' doing */
+    g_hash_table_remove_all(health->strikes); /* they were not the applications' doing */
 }
 
 static void set_aside(struct health *health, const char *reason)
@@ -162,24 +162,23 @@ static void free_strikes(void *data)
     g_free(strikes);
 }
 
-void health_note_application(struct health *health, const char *project, bool succeeded)
+void health_note_application(struct health *health, const char *version, bool succeeded)
 {
     if (succeeded) {
-        g_hash_table_remove(health->strikes, project);
+        g_hash_table_remove(health->strikes, version);
         health_note_result(health);
         return;
     }
-    struct strikes *strikes = g_hash_table_lookup(health->strikes, project);
+    struct strikes *strikes = g_hash_table_lookup(health->strikes, version);
     if (!strikes) {
         strikes = g_new(struct strikes, 1);
         *strikes = (struct strikes){health, 0, timer_new(health->services->base, lift_bar, strikes)};
-        g_hash_table_insert(health->strikes, g_strdup(project), strikes);
+        g_hash_table_insert(health->strikes, g_strdup(version), strikes);
     }
     if (timer_is_set(strikes->bar) || ++strikes->count < STRIKE_LIMIT)
         return;
     double seconds = wait_after(health, strikes->count - STRIKE_LIMIT);
-    log_warning("%s: the applications of %s have failed %d times in a row, so none starts there for %g s",
-                health->device->name, project, strikes->count, seconds);
+    log_warning("%s: %s has failed there %d times in a row", health->device->name, version, strikes->count);
     timer_set(strikes->bar, seconds);
     devices_reconsider(health->services->devices);
 }
@@ -190,12 +189,15 @@ static bool needs_broken_api(const struct health *health, const char *plan_class
     return api ? g_hash_table_contains(health->broken, api) : g_hash_table_size(health->broken) > 0;
 }
 
-const char *health_bar(const struct health *health, const char *project, const char *plan_class)
+bool health_keeps_failing(const struct health *health, const char *version)
 {
-    const struct strikes *strikes = g_hash_table_lookup(health->strikes, project);
-    if (strikes && timer_is_set(strikes->bar))
-        return "the ready tasks' applications keep failing on it, and will be tried again later";
-    if (plan_class && needs_broken_api(health, plan_class))
+    const struct strikes *strikes = g_hash_table_lookup(health->strikes, version);
+    return strikes && timer_is_set(strikes->bar);
+}
+
+const char *health_bar(const struct health *health, const char *plan_class)
+{
+    if (needs_broken_api(health, plan_class))
         return "the driver that the ready tasks' applications need has yet to pass a self-test again";
     return NULL;
 }

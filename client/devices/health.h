@@ -28,9 +28,12 @@ bool health_is_doubted(const struct health *health);
 /* Rises each time that the device is found at fault. */
 unsigned health_faults(const struct health *health);
 
-/* A start of one of a project's applications has ended in success or in failure. */
-void health_note_application(struct health *health, const char *project, bool succeeded);
+/* A start of an application has ended in success or in failure. `version` is any text that names its version.
+ */
+void health_note_application(struct health *health, const char *version, bool succeeded);
 
-/* Why the project's applications are kept off it for a while, or NULL. `plan_class` says which API they need,
- * and may be NULL for the project as a whole. */
-const char *health_bar(const struct health *health, const char *project, const char *plan_class);
+/* True for a while after several failures in a row, and for twice as long after each further one. */
+bool health_keeps_failing(const struct health *health, const char *version);
+
+/* Why applications of a plan class cannot run on it for the present, or NULL. */
+const char *health_bar(const struct health *health, const char *plan_class);

@@ -9,7 +9,6 @@
 #include "common/error.h"
 
 #define RESTART_LIMIT 100
-#define STALL_LIMIT 5
 #define RESTART_DELAY_S 1
 #define LONGEST_DELAY_S 86400
 #define NOTE_LIMIT 4096
@@ -94,12 +93,12 @@ struct app_exit app_exit_judge(int status, const struct app_exit *cause, struct 
     if (cause->kind != APP_EXIT_NO_STORAGE && has_succeeded(status))
         return (struct app_exit){APP_EXIT_DONE};
     struct app_exit app_exit = cause->kind ? *cause : of_own_exit(status);
-    if (app_exit.kind != APP_EXIT_STALLED && app_exit.kind != APP_EXIT_AGAIN)
-        return app_exit;
-    int count = app_exit.kind == APP_EXIT_STALLED ? ++memo->stalls : ++memo->restarts;
-    if (count >= (app_exit.kind == APP_EXIT_STALLED ? STALL_LIMIT : RESTART_LIMIT))
+    if (app_exit.kind == APP_EXIT_STALLED) {
+        memo->stalls++;
+        app_exit.kind = APP_EXIT_AGAIN;
+    } else if (app_exit.kind == APP_EXIT_AGAIN && ++memo->restarts >= RESTART_LIMIT) {
         return app_exit_make(APP_EXIT_FAILED, APP_EXIT_TOO_MANY_RESTARTS, "%s, %d times in a row",
-                             app_exit.reason, count);
-    app_exit.kind = APP_EXIT_AGAIN;
+                             app_exit.reason, memo->restarts);
+    }
     return app_exit;
 }

@@ -16,7 +16,7 @@ enum app_exit_kind {
     APP_EXIT_NONE,
     APP_EXIT_DONE,
     APP_EXIT_STOPPED, /* as the daemon asked */
-    APP_EXIT_STALLED, /* becomes one of the next two */
+    APP_EXIT_STALLED, /* becomes the next */
     APP_EXIT_AGAIN,   /* from its checkpoint, after a delay */
     APP_EXIT_FAILED,
     APP_EXIT_NO_STORAGE,

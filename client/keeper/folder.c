@@ -317,17 +317,26 @@ bool folder_collect(const json_t *spec, GError **error)
     return sync_project_dir(spec, error);
 }
 
-double folder_bytes(const json_t *spec)
+static void count_file(struct folder_usage *usage, const struct stat *status)
 {
-    double bytes = 0;
+    usage->bytes += (double)status->st_size;
+    usage->mark +=
+        (uint64_t)status->st_size + (uint64_t)status->st_mtim.tv_sec + (uint64_t)status->st_mtim.tv_nsec;
+}
+
+struct folder_usage folder_measure(const json_t *spec)
+{
+    struct folder_usage usage = {0};
     FTS *walk = fts_open((char *[]){".", NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
     for (const FTSENT *entry; walk && (entry = fts_read(walk));)
-        if (entry->fts_info == FTS_F)
-            bytes += (double)entry->fts_statp->st_size;
+        if (entry->fts_info == FTS_F && !g_str_equal(entry->fts_path, "./" FOLDER_MAILBOX))
+            count_file(&usage, entry->fts_statp);
     if (walk)
         fts_close(walk);
     g_autoptr(GPtrArray) outputs = output_paths(spec);
+    struct stat status;
     for (unsigned i = 0; i < outputs->len; i++)
-        bytes += folder_file_bytes(outputs->pdata[i]);
-    return bytes;
+        if (lstat(outputs->pdata[i], &status) == 0)
+            count_file(&usage, &status);
+    return usage;
 }

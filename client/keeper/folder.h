@@ -5,11 +5,13 @@
 #include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <time.h>
 
 #define FOLDER_LOG "stderr.txt"
 #define FOLDER_FINISHED "boinc_finish_called"
 #define FOLDER_LATER "boinc_temporary_exit"
+#define FOLDER_MAILBOX "boinc_mmap_file"
 #define FOLDER_TEMPORARY ".tmp"
 
 /* What one keeper of a slot leaves for the next. */
@@ -48,8 +50,13 @@ bool folder_has_output_before(const json_t *spec, struct timespec time);
  * source. It may be repeated. */
 bool folder_collect(const json_t *spec, GError **error);
 
-/* The size of the slot and of the outputs. */
-double folder_bytes(const json_t *spec);
+/* Of the slot and the outputs. */
+struct folder_usage {
+    double bytes;
+    uint64_t mark; /* changes when a file is written */
+};
+
+struct folder_usage folder_measure(const json_t *spec);
 
 /* At most the last `limit` bytes of a file that lie past `from`, as UTF-8; NULL if it is no plain file. */
 char *folder_read_end(const char *name, double from, size_t limit);

@@ -23,13 +23,23 @@
 #define TICK_S 0.05
 #define REPORT_S 1.0
 #define SPEC_TIMEOUT_S 60
-#define STALLED_TIMEOUT_S 3.0
+/* An application that is ended for good has nothing to save. */
+#define ABORT_TIMEOUT_S 5.0
 #define FINISH_TIMEOUT_S 30.0
-#define DUTY_PERIOD_S 4.0
+/* Of a core. BOINC's library uses far less while its application waits. */
+#define BUSY_SHARE 0.02
 #define WALK_SHARE 0.01 /* of the time may go to measuring the slot */
 #define LOG_BYTES (60 << 10)
 #define LAST_WORDS_BYTES 4096
 #define RENEWAL_LIMIT 3
+
+/* A stretch of time in which the application has shown no progress. */
+struct quiet {
+    double seconds;      /* of running */
+    double cpu_s, gpu_s; /* at its start */
+    bool marked;         /* those two are set */
+    bool told;           /* the daemon has heard of this or an earlier stretch since the last progress */
+};
 
 struct keeper {
     struct json_lines *lines;
@@ -50,7 +60,9 @@ struct keeper {
     struct tree_usage usage;
     bool checkpointed; /* since the last report */
     bool finishing;
-    double idle_s; /* running time since it last made progress */
+    uint64_t files_mark; /* see folder_measure() */
+    double gpu_s;        /* the daemon's figure, or NAN */
+    struct quiet quiet;
     double duty;
     bool suspended;
     double ticked_at, next_report, next_walk;
@@ -58,6 +70,7 @@ struct keeper {
     struct app_exit cause; /* why it is being stopped */
     const char *command;   /* still to be delivered */
     double kill_at;
+    bool killed;
 };
 
 static void tell(const struct keeper *keeper, const char *event, json_t *members)
@@ -68,12 +81,13 @@ static void tell(const struct keeper *keeper, const char *event, json_t *members
     json_lines_send(keeper->lines, message);
 }
 
-static void stop(struct keeper *keeper, struct app_exit cause, bool for_good, double timeout_s)
+static void stop(struct keeper *keeper, struct app_exit cause, bool for_good)
 {
     if (!keeper->cause.kind) {
         keeper->cause = cause;
         keeper->command = for_good ? "<abort/>" : "<quit/>";
     }
+    double timeout_s = for_good ? ABORT_TIMEOUT_S : values_get_real(keeper->spec, "quit_s");
     /* It is about to exit with a whole result. */
     if (!keeper->finishing)
         keeper->kill_at = fmin(keeper->kill_at, clock_now() + timeout_s);
@@ -85,15 +99,18 @@ static void listen_to_daemon(struct keeper *keeper, double timeout_s)
     for (json_t *message;
          (message = json_lines_receive(keeper->lines, keeper->child_signals, timeout_s, NULL));) {
         const char *how = values_get_text(message, "stop", NULL);
+        const json_t *gpu_s = json_object_get(message, "gpu_s");
         if (how)
-            stop(keeper, asked, g_str_equal(how, "abort"), values_get_real(message, "patience_s"));
+            stop(keeper, asked, g_str_equal(how, "abort"));
+        else if (gpu_s)
+            keeper->gpu_s = json_is_number(gpu_s) ? json_number_value(gpu_s) : NAN;
         else
             keeper->duty = values_get_real(message, "duty");
         json_decref(message);
         timeout_s = 0;
     }
     if (json_lines_ended(keeper->lines))
-        stop(keeper, asked, false, KEEPER_HURRIED_TIMEOUT_S);
+        stop(keeper, asked, false);
 }
 
 static void reap(struct keeper *keeper)
@@ -114,16 +131,19 @@ static void note_disk_fault(struct keeper *keeper, const GError *error)
 {
     if (error_kind(error) != ERROR_STORAGE || keeper->cause.kind == APP_EXIT_FAILED)
         return;
-    stop(keeper, app_exit_of_error(error), false, STALLED_TIMEOUT_S);
+    stop(keeper, app_exit_of_error(error), false);
     keeper->cause = app_exit_of_error(error); /* also in place of a mere stop */
 }
 
-/* Checkpoints count as progress only from an application that gives no fraction. */
+static void note_progress(struct keeper *keeper)
+{
+    keeper->quiet = (struct quiet){0};
+}
+
 static void note_checkpoint(struct keeper *keeper, double cpu_s)
 {
     struct folder_memo *memo = &keeper->memo;
-    if (keeper->best_fraction == 0)
-        keeper->idle_s = 0;
+    note_progress(keeper);
     if (keeper->best_fraction == 0 || keeper->fraction > memo->checkpoint_fraction) {
         memo->restarts = memo->stalls = 0;
         keeper->doubted = false;
@@ -145,7 +165,7 @@ static void read_status(struct keeper *keeper)
     if (status.fraction > 0) {
         double fraction = fmin(status.fraction, 1);
         if (fraction != keeper->fraction)
-            keeper->idle_s = 0;
+            note_progress(keeper);
         keeper->fraction = fraction;
         keeper->best_fraction = fmax(keeper->best_fraction, fraction);
     }
@@ -175,7 +195,8 @@ static void look_for_finish(struct keeper *keeper)
 /* The clock is the same for all keepers, so the applications on a card rest together. */
 static void send_commands(struct keeper *keeper, double now)
 {
-    bool rest = fmod(now, DUTY_PERIOD_S) >= keeper->duty * DUTY_PERIOD_S;
+    double period_s = values_get_real(keeper->spec, "duty_period_s");
+    bool rest = fmod(now, period_s) >= keeper->duty * period_s;
     if (keeper->command && mailbox_command(keeper->mailbox, keeper->command))
         keeper->command = NULL;
     else if (!keeper->cause.kind && rest != keeper->suspended &&
@@ -189,24 +210,44 @@ static void enforce(struct keeper *keeper, const char *what, int code, double by
         stop(keeper,
              app_exit_make(APP_EXIT_FAILED, code, "it used %.1f MB of %s, and the limit is %.1f MB",
                            bytes / 1e6, what, limit / 1e6),
-             true, KEEPER_HURRIED_TIMEOUT_S);
+             true);
+}
+
+/* A step may report nothing for hours, so only one that also computes nothing is taken for hung. */
+static void check_for_hang(struct keeper *keeper)
+{
+    if (!keeper->quiet.marked) {
+        keeper->quiet.marked = true;
+        keeper->quiet.cpu_s = keeper->usage.cpu_s;
+        keeper->quiet.gpu_s = isnan(keeper->gpu_s) ? 0 : keeper->gpu_s;
+    }
+    /* It may be waiting for something, so each restart in vain doubles the time. */
+    double stall_s = ldexp(values_get_real(keeper->spec, "stall_s"), keeper->memo.stalls);
+    if (stall_s <= 0 || keeper->quiet.seconds <= stall_s)
+        return;
+    bool still = keeper->usage.cpu_s - keeper->quiet.cpu_s < BUSY_SHARE * keeper->quiet.seconds &&
+                 keeper->gpu_s <= keeper->quiet.gpu_s; /* false if it is unknown */
+    if (still)
+        stop(keeper, app_exit_make(APP_EXIT_STALLED, 0, "it made no progress for %.0f s", stall_s), false);
+    else if (!keeper->quiet.told)
+        tell(keeper, "quiet", json_pack("{sf}", "seconds", stall_s));
+    keeper->quiet = (struct quiet){.told = true}; /* it may yet come to a halt */
 }
 
 static void check_limits(struct keeper *keeper, double now)
 {
     enforce(keeper, "memory", APP_EXIT_MEMORY_LIMIT, keeper->usage.resident_bytes,
             values_get_real(keeper->spec, "memory_bytes"));
-    if (now >= keeper->next_walk) {
-        double began = clock_thread_cpu();
-        enforce(keeper, "disk", APP_EXIT_DISK_LIMIT, folder_bytes(keeper->spec),
-                values_get_real(keeper->spec, "disk_bytes"));
-        keeper->next_walk = now + (clock_thread_cpu() - began) / WALK_SHARE;
-    }
-    /* It may only be slow, so each restart in vain doubles the time. */
-    double stall_s = ldexp(values_get_real(keeper->spec, "stall_s"), keeper->memo.stalls);
-    if (stall_s > 0 && keeper->idle_s > stall_s)
-        stop(keeper, app_exit_make(APP_EXIT_STALLED, 0, "it made no progress for %.0f s", stall_s), false,
-             STALLED_TIMEOUT_S);
+    if (now < keeper->next_walk)
+        return;
+    double began = clock_thread_cpu();
+    struct folder_usage files = folder_measure(keeper->spec);
+    keeper->next_walk = now + (clock_thread_cpu() - began) / WALK_SHARE;
+    enforce(keeper, "disk", APP_EXIT_DISK_LIMIT, files.bytes, values_get_real(keeper->spec, "disk_bytes"));
+    if (files.mark != keeper->files_mark)
+        note_progress(keeper);
+    keeper->files_mark = files.mark;
+    check_for_hang(keeper);
 }
 
 static void report(struct keeper *keeper, double now)
@@ -230,7 +271,7 @@ static void watch(struct keeper *keeper)
         reap(keeper);
         double now = clock_now();
         /* What held us up, such as a stalled disk, has held it up too. */
-        keeper->idle_s += keeper->suspended ? 0 : fmin(now - keeper->ticked_at, REPORT_S);
+        keeper->quiet.seconds += keeper->suspended ? 0 : fmin(now - keeper->ticked_at, REPORT_S);
         keeper->ticked_at = now;
         read_status(keeper);
         look_for_finish(keeper);
@@ -238,7 +279,7 @@ static void watch(struct keeper *keeper)
         if (now >= keeper->next_report)
             report(keeper, now);
         if (now >= keeper->kill_at && !keeper->exited)
-            kill(keeper->pid, SIGKILL);
+            keeper->killed = kill(keeper->pid, SIGKILL) == 0;
     }
     tree_kill();
     keeper->usage = tree_measure();
@@ -338,7 +379,8 @@ static int take_over_signals(void)
 int keeper_main(void)
 {
     prctl(PR_SET_NAME, "pulsard-keeper");
-    struct keeper keeper = {.child_signals = take_over_signals(), .duty = 1, .kill_at = INFINITY};
+    struct keeper keeper = {
+        .child_signals = take_over_signals(), .gpu_s = NAN, .duty = 1, .kill_at = INFINITY};
     keeper.lines = json_lines_open(JSON_LINES_ALL_DIGITS, SIZE_MAX);
     keeper.spec = keeper.lines ? json_lines_receive(keeper.lines, -1, SPEC_TIMEOUT_S, NULL) : NULL;
     if (!keeper.spec) {
@@ -348,9 +390,10 @@ int keeper_main(void)
     struct app_exit app_exit = keep(&keeper);
     g_autofree char *log = keeper.memo.staged ? folder_read_end(FOLDER_LOG, 0, LOG_BYTES) : NULL;
     tell(&keeper, "ended",
-         json_pack("{si si sf so so sb}", "kind", app_exit.kind, "code", app_exit.code, "delay_s",
+         json_pack("{si si sf so so sb sb sf}", "kind", app_exit.kind, "code", app_exit.code, "delay_s",
                    app_exit.delay_s, "reason", values_text(app_exit.reason), "log", values_text(log),
-                   "renewable", keeper.doubted && keeper.memo.renewals < RENEWAL_LIMIT));
+                   "renewable", keeper.doubted && keeper.memo.renewals < RENEWAL_LIMIT, "killed",
+                   keeper.killed, "saved_fraction", keeper.memo.checkpoint_fraction));
     g_clear_pointer(&keeper.mailbox, mailbox_destroy);
     json_decref(keeper.spec);
     json_lines_free(keeper.lines);

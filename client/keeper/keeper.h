@@ -7,18 +7,20 @@
  *   init_data    the elements of init_data.xml, but for those that only the keeper knows
  *   containment  {writable, readable, hidden, network}, or null for none
  *   disk_bytes, memory_bytes, stall_s   limits; 0 is none
+ *   quit_s       the time that the application has to save its work when it is told to quit
+ *   duty_period_s   in which it works once and rests once
+ *   signatures   {name: {signature, key}}
  *   renew        whether the slot is first to be emptied
- * Later ones are {duty}, the part of the time in which it may run, and {stop: "quit" or "abort", patience_s}.
+ * Later ones are {duty}, the part of the time in which it may run, {gpu_s}, which is null if unknown, and
+ * {stop: "quit" or "abort"}.
  *
- * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid), "progress" (checkpointed), "finishing"
- * when the application needs its card no more, and "ended" (the members of struct app_exit, log, and
- * `renewable` if the application may have failed only because an earlier start was cut off). */
+ * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid), "progress" (checkpointed), "quiet"
+ * (seconds) when the application shows no progress but may be busy, "finishing" when it needs its card no
+ * more, and "ended". That has the members of struct app_exit, log, saved_fraction, `killed` if it did not
+ * leave in time, and `renewable` if it may have failed only because an earlier start was cut off. */
 #pragma once
 
 /* As pulsard's only argument, it makes the process a keeper. */
 #define KEEPER_FLAG "--keep-slot"
-
-/* For an application whose daemon has died or is about to exit. */
-#define KEEPER_HURRIED_TIMEOUT_S 1.2
 
 int keeper_main(void);

@@ -7,11 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/keeper/folder.h"
 #include "client/xml/reader.h"
 #include "common/error.h"
 #include "common/file.h"
-
-#define FILE_NAME "boinc_mmap_file"
 
 /* A channel is a byte that is set while it is full, and then a text. */
 enum { CHANNEL_BYTES = 1024, CHANNELS = 8 };
@@ -24,11 +23,11 @@ struct mailbox {
 struct mailbox *mailbox_create(GError **error)
 {
     static const char zeros[CHANNELS * CHANNEL_BYTES];
-    unlink(FILE_NAME);
+    unlink(FOLDER_MAILBOX);
     struct mailbox *mailbox = g_new(struct mailbox, 1);
-    mailbox->descriptor = open(FILE_NAME, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    mailbox->descriptor = open(FOLDER_MAILBOX, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (mailbox->descriptor < 0 || !file_write_all(mailbox->descriptor, zeros, sizeof zeros)) {
-        error_writing(error, "cannot write " FILE_NAME);
+        error_writing(error, "cannot write " FOLDER_MAILBOX);
         mailbox_destroy(mailbox);
         return NULL;
     }

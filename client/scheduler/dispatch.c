@@ -406,6 +406,20 @@ struct shortage *dispatch_shortage(const struct dispatch *dispatch)
     return dispatch->shortage;
 }
 
+double dispatch_patience(const struct dispatch *dispatch)
+{
+    double longest_s = 0;
+    for (unsigned i = 0; runners_table[i]; i++)
+        if (runners_table[i]->patience)
+            longest_s = fmax(longest_s, runners_table[i]->patience(dispatch->states->pdata[i]));
+    return longest_s;
+}
+
+bool dispatch_is_shutting_down(const struct dispatch *dispatch)
+{
+    return dispatch->shutting_down;
+}
+
 void dispatch_shut_down(struct dispatch *dispatch, void (*stopped)(void *data), void *data)
 {
     dispatch->shutting_down = true;

@@ -62,3 +62,7 @@ struct shortage *dispatch_shortage(const struct dispatch *dispatch);
 
 /* Starts nothing more, checkpoints every task, and calls stopped(data) when no child is left. */
 void dispatch_shut_down(struct dispatch *dispatch, void (*stopped)(void *data), void *data);
+bool dispatch_is_shutting_down(const struct dispatch *dispatch);
+
+/* The seconds that a shutdown may have to wait for projects' applications to save their work. */
+double dispatch_patience(const struct dispatch *dispatch);

@@ -6,11 +6,13 @@ from applications import (
     on_machine,
     open_gate,
     processes,
+    restart_aged,
     running,
     said,
     serve,
     spare_self_tests,
     wait_for_checkpoint,
+    wait_past,
 )
 from cards import NvidiaMachine
 from daemon import wait_for
@@ -103,9 +105,11 @@ def test_the_slower_of_two_cards_gets_more_time(pulsard, project, build, tmp_pat
     on_machine(pulsard, machine)
     serve(pulsard, project, gpu="ATI", flops=1e9, extra={"avg_ncpus": 0.1})
     for name in "ab":
-        project.add_job(name, "app", "--gate 0", bounds={"rsc_fpops_bound": 2e9})
+        project.add_job(name, "app", "--gate 0", bounds={"rsc_fpops_bound": 200e9})
     pulsard.start()
-    wait_for(lambda: pulsard.report() and [task for task in running(pulsard) if task["elapsed_s"] > 4])
+    wait_past(pulsard, 0, 2)
+    restart_aged(pulsard, 300)
+    wait_for(lambda: pulsard.report() and [task for task in running(pulsard) if task["elapsed_s"] > 302])
     open_gate(pulsard, project)
     wait_for(lambda: len(pulsard.report()) == 2)
     assert {row["device"]: row["state"] for row in pulsard.report()} == {"Fast": "failed", "Slow": "done"}
@@ -115,27 +119,45 @@ def test_gpu_time_of_wrappers_children_on_a_shared_card(pulsard, project, build,
     machine = spare_self_tests(NvidiaMachine(build, tmp_path, computes=True))
     on_machine(pulsard, machine)
     serve(pulsard, project, "wrapper_app", gpu="NVIDIA", gpu_usage=0.25, flops=1e9, extra={"avg_ncpus": 0.1})
-    folder, limit_s = project.folder(pulsard), 4
+    folder = project.folder(pulsard)
     for name in "abcd":
         script = f"echo $$ > {folder}/{name}.pid; until [ -e {folder}/gate ]; do sleep 0.2; done"
-        project.add_job(name, "app", f"'{script}'", bounds={"rsc_fpops_bound": limit_s * 1e9})
+        project.add_job(name, "app", f"'{script}'")
     pulsard.start()
     shares = dict(zip("abcd", (0.1, 0.2, 0.3, 0.4), strict=True))
     wait_for(lambda: sum(bool(path.read_text()) for path in folder.glob("*.pid")) == 4)
     for name, share in shares.items():
         machine.use(int((folder / f"{name}.pid").read_text()), share)
-    wait_for(lambda: sum(task["gpu_s"] or 0 for task in running(pulsard)) > 1.5 * limit_s or project.reported)
+    wait_for(lambda: sum(task["gpu_s"] or 0 for task in running(pulsard)) > 6 or project.reported)
     open_gate(pulsard, project)
     wait_for(lambda: len(project.reported) == 4)
 
     assert list(project.outcomes().values()) == [SUCCESS] * 4
     report = pulsard.report()
     total_s = sum(row["gpu_s"] for row in report)
-    assert limit_s < total_s <= max(row["elapsed_s"] for row in report)
+    assert 4 < total_s <= max(row["elapsed_s"] for row in report)
     for row in report:
         assert row["gpu_method"] == "nvml-samples"
         assert row["gpu_s"] / total_s == pytest.approx(shares[row["task"][0]], abs=0.08)
         assert row["wait_s"] > row["gpu_s"]
+
+
+def test_a_quiet_application_is_restarted_only_if_it_leaves_its_card_idle(pulsard, project, build, tmp_path):
+    machine = spare_self_tests(NvidiaMachine(build, tmp_path, computes=True))
+    on_machine(pulsard, machine, "app_stall_seconds = 3")
+    serve(pulsard, project, gpu="NVIDIA", gpu_usage=0.5, extra={"avg_ncpus": 0.1})
+    for name in ("busy", "hung"):
+        project.add_job(name, "app", "--at 1 hang")
+    pulsard.start()
+    wait_past(pulsard, 0, 2)
+    pids = {task["task"]: task["pid"] for task in running(pulsard)}
+    for pid in pids.values():
+        machine.use(pid, 0.5)
+    wait_for(lambda: all(task["gpu_s"] for task in running(pulsard)))
+    machine.use(pids["hung_0"], 0)
+    wait_for(lambda: pulsard.report() and "busy_0: it" in pulsard.log())
+    assert "busy_0: its application has shown no progress" in pulsard.log()
+    assert [row["task"] for row in pulsard.report()] == ["hung_0"]
 
 
 def test_an_application_on_the_wrong_card_is_reported(pulsard, project, build, tmp_path):

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,12 @@ from applications import (
     let_leave,
     open_gate,
     processes,
+    restart_aged,
     running,
     said,
     serve,
     wait_for_checkpoint,
+    wait_past,
 )
 from daemon import ON_CPU, is_alive, parent_of, wait_for
 from loopback import KEY, File
@@ -214,17 +217,112 @@ def test_a_task_without_progress_is_restarted_from_its_checkpoint(pulsard, proje
     assert "hung_0: it made no progress for 3 s" in pulsard.log()
 
 
-def test_limits_on_time_disk_and_memory(pulsard, project):
+def test_a_task_that_may_be_busy_is_not_restarted(pulsard, project):
+    configure(pulsard, "app_stall_seconds = 2")
+    serve(pulsard, project, "wrapper_app")
+    gate = project.folder(pulsard) / "gate"
+    project.add_job("writes", "app", f"'until [ -e {gate} ]; do echo > saved; sleep 0.5; done'")
+    project.add_job("computes", "app", f"'until [ -e {gate} ]; do :; done'")
+    pulsard.start(*ON_CPU, "--tasks-per-gpu", "2", "--until-idle")
+    wait_past(pulsard, 6, 2)
+    open_gate(pulsard, project)
+    assert pulsard.wait() == 0
+    assert [len(said(project, job, "began")) for job in ("writes", "computes")] == [1, 1]
+    assert re.findall(r"(\w+): its application has shown no progress", pulsard.log()) == ["computes_0"]
+
+
+def test_no_number_of_hangs_fails_a_task(pulsard, project):
+    configure(pulsard, "app_stall_seconds = 0.02")
+    serve(pulsard, project, "wrapper_app")
+    project.add_job("a", "app", "'echo >> starts; [ $(wc -l < starts) -gt 5 ] || sleep 600'")
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == {"a_0": SUCCESS}
+    assert len(said(project, "a", "began")) >= 6
+
+
+def serve_slow_saver(pulsard, project):
+    """It does not heed the order to quit, and has saved its work once the gate is open."""
+    folder = project.folder(pulsard)
+    script = f"#!/bin/sh\ntouch begun\nuntil [ -e {folder}/gate ]; do sleep 0.1; done\ntouch {folder}/saved\n"
+    project.add_version("app", [File("saver", script.encode())])
+    project.attach(pulsard, builtin=False)
+    project.add_job("a", "app")
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: running(pulsard) and list(pulsard.state.glob("slots/*/begun")))
+    return folder / "saved"
+
+
+@pytest.mark.parametrize("cause", ["pause", "stop", "kill"])
+def test_an_application_has_time_to_save(pulsard, project, cause):
+    saved = serve_slow_saver(pulsard, project)
+    {"pause": lambda: pulsard.command("pause"), "stop": pulsard.process.terminate, "kill": pulsard.kill}[
+        cause
+    ]()
+    time.sleep(6 if cause == "pause" else 2.5)
+    if cause == "stop":
+        assert pulsard.process.poll() is None, "a service manager kills whatever the daemon leaves behind"
+    open_gate(pulsard, project)
+    wait_for(lambda: not processes(pulsard))
+    assert saved.exists()
+
+
+def test_an_application_that_never_quits_is_killed_with_a_warning(pulsard, project):
+    configure(pulsard, "app_quit_seconds = 0.2")
+    saved = serve_slow_saver(pulsard, project)
+    assert pulsard.stop() == 0
+    assert not processes(pulsard) and not saved.exists()
+    assert "a_0: its application did not leave in time, and was killed; app_quit_seconds" in pulsard.log()
+
+
+def test_no_work_is_asked_for_when_an_application_leaves_unfinished(pulsard, project):
+    """It leaves once by itself, and once because the daemon stops."""
+    serve(pulsard, project)
+    project.delay_s = 0
+    project.add_job("a", "app", "--steps 4 --at 0 leave --gate 0", fpops=1e14)
+    project.add_job("spare", "app", fpops=1e14)
+    project.per_reply = 1
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: "before it had finished" in pulsard.log() and running(pulsard))
+    assert pulsard.stop() == 0
+    assert [job.name for job in project.unsent] == ["spare"]
+
+
+def test_the_wait_after_a_failed_task_does_not_grow_from_one_contact_to_the_next(pulsard, project):
+    configure(pulsard, "retry_seconds = 0.1\nwork_buffer_hours = 0")
+    serve(pulsard, project, "wrapper_app")
+    project.delay_s, project.per_reply = 0, 1
+    for number in range(16):
+        project.add_job(f"t{number}", "app", "false")
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: len(project.reported) == 16)
+    assert set(project.outcomes().values()) == {(3, 195)}
+
+
+def test_a_time_limit_under_two_minutes_becomes_twelve_hours(pulsard, project):
+    serve(pulsard, project, flops=1e9)
+    project.add_job("sound", "app", "--gate 0", bounds={"rsc_fpops_bound": 120e9})
+    project.add_job("mistaken", "app", "--gate 0", bounds={"rsc_fpops_bound": 119e9})
+    flags = (*ON_CPU, "--tasks-per-gpu", "2")
+    pulsard.start(*flags)
+    wait_past(pulsard, 0, 2)
+    restart_aged(pulsard, 11 * 3600, *flags)
+    wait_for(lambda: pulsard.report() and all(t["elapsed_s"] > 11 * 3600 + 2 for t in running(pulsard)))
+    assert [row["task"] for row in pulsard.report()] == ["sound_0"]
+    restart_aged(pulsard, 25 * 3600, *flags, "--until-idle")
+    assert pulsard.wait() == 0
+    assert project.outcomes() == {"sound_0": (3, 197), "mistaken_0": (3, 197)}
+    assert "the limit is 43200 s" in pulsard.log()
+
+
+def test_limits_on_disk_and_memory(pulsard, project):
     configure(pulsard, "app_memory_mb = 100")
     serve(pulsard, project, flops=1e9)
-    project.add_job("time", "app", "--gate 0", bounds={"rsc_fpops_bound": 1e9})
     fill = "--gate 0 --shell 'head -c 2000000 /dev/zero > $TMPDIR/big'"
     project.add_job("disk", "app", fill, bounds={"rsc_disk_bound": 1e6})
     project.add_job("memory", "app", "--gate 0 --eat-mb 120")
     project.add_job("modest", "app", "--steps 30 --eat-mb 20", bounds={"rsc_memory_bound": 1e6})
     report = {row["task"]: row for row in pulsard.run_until_idle(*ON_CPU, "--tasks-per-gpu", "4")}
     assert project.outcomes() == {
-        "time_0": (3, 197),
         "disk_0": (3, 196),
         "memory_0": (3, 198),
         "modest_0": SUCCESS,
@@ -233,22 +331,23 @@ def test_limits_on_time_disk_and_memory(pulsard, project):
 
 
 def test_a_task_that_shares_its_device_is_not_killed_for_overrunning(pulsard, project):
-    limit_s = 4
+    limit_s = 200
     serve(pulsard, project, flops=1e9)
     for name in "abcd":
         project.add_job(name, "app", "--gate 0", bounds={"rsc_fpops_bound": limit_s * 1e9})
-    pulsard.start(*ON_CPU, "--tasks-per-gpu", "4", "--until-idle")
-    wait_for(
-        lambda: sum(task["elapsed_s"] > 1.5 * limit_s for task in running(pulsard)) == 4 or project.reported
-    )
+    flags = (*ON_CPU, "--tasks-per-gpu", "4", "--until-idle")
+    pulsard.start(*flags)
+    wait_past(pulsard, 2, 4)
+    restart_aged(pulsard, 1.5 * limit_s, *flags)
+    wait_past(pulsard, 1.5 * limit_s + 1, 4)
     open_gate(pulsard, project)
     assert pulsard.wait() == 0
     assert list(project.outcomes().values()) == [SUCCESS] * 4
-    assert all(row["sharers"] > 3 and row["elapsed_s"] > limit_s for row in pulsard.report())
+    assert all(row["sharers"] > 2 and row["elapsed_s"] > limit_s for row in pulsard.report())
 
 
 def test_a_duty_limit_suspends_and_resumes_the_application(pulsard, project):
-    configure(pulsard, "duty_limit = 40")
+    configure(pulsard, "duty_limit = 40\ncheckpoint_seconds = 4")
     serve(pulsard, project)
     project.add_job("a", "app", "--gate 0")
     pulsard.start(*ON_CPU)

@@ -71,6 +71,29 @@ def test_a_new_key_needs_the_old_ones_signature(pulsard, project, vouched):
     assert not (project.folder(pulsard) / "old").exists(), "a version goes once it has a successor"
 
 
+def test_a_new_key_leaves_the_files_that_the_old_one_signed(pulsard, project):
+    """The server describes the version again, with its old signature."""
+    project.add_version("own", [File("old", PROGRAM)])
+    add_task(project, "before")
+    project.attach(pulsard, builtin=False)
+    pulsard.run_until_idle(*ON_CPU)
+
+    voucher = project.key.sign(OUTSIDER.public().lstrip().encode())
+    project.extra = tags(code_sign_key=OUTSIDER.public(), code_sign_key_signature=voucher)
+    for name in ("with", "after"):
+        add_task(project, name)
+        pulsard.run_until_idle(*ON_CPU)
+    project.add_version("own", [File("new", PROGRAM)], number=101)  # the old key signs nothing new
+    add_task(project, "stale")
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == {
+        "before_0": (5, 0),
+        "with_0": (5, 0),
+        "after_0": (5, 0),
+        "stale_0": (1, -186),
+    }
+
+
 def test_an_input_cannot_take_a_programs_name_in_the_slot(pulsard, project):
     copied = {"copy_file": True}
     project.add_version("own", [File("wrapper", b"#!/bin/sh\n. ./job\n"), File("job", PROGRAM, ref=copied)])
@@ -103,6 +126,7 @@ def test_a_program_that_is_replaced_or_deleted_is_fetched_again(pulsard, project
 
 @pytest.mark.parametrize("mended", [True, False])
 def test_a_started_task_never_goes_on_with_a_replaced_program(pulsard, project, mended):
+    configure(pulsard, "app_quit_seconds = 0")
     output = project.folder(pulsard) / "a_out"
     first_part = f"[ -e half ] || {{ touch half; echo half > {output}; exec sleep 600; }}\n"
     script = f"#!/bin/sh\n{first_part}echo ran >> {output}\necho 0 >boinc_finish_called\n".encode()

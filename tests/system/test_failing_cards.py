@@ -1,8 +1,9 @@
 """When a card is set aside and when it returns, for our search and for projects' applications."""
 
 import pytest
-from applications import SUCCESS, configure, open_gate, said, serve, wait_for_checkpoint
+from applications import SUCCESS, configure, open_gate, running, said, serve, wait_for_checkpoint
 from daemon import Pulsard, wait_for
+from loopback import File
 from mocks import Sleeper
 from scripted import stand_in
 
@@ -112,22 +113,66 @@ def test_applications_burn_no_queue_on_a_broken_card(ward, project):
     assert set(project.outcomes().values()) == {SUCCESS}
 
 
-def test_an_application_that_always_fails_gets_three_starts(ward, project):
-    """The card passes our self-test, so only the pattern shows that something is wrong."""
-    configure(ward, "tasks_per_gpu = 1")
+def test_a_bad_batch_holds_up_no_other_work(ward, project):
+    configure(ward, "tasks_per_gpu = 1\nrecovery_seconds = 3600")
     serve(ward, project, **NVIDIA_APP)
-    for number in range(8):
-        project.add_job(f"t{number}", "app", "--needs runtime")
+    project.add_version("bad", [File("bad", b"#!/bin/sh\nexit 1\n")], **NVIDIA_APP)
+    for number in range(5):
+        project.add_job(f"bad{number}", "bad")
+    project.add_job("good", "app")
+    ward.run_until_idle()
+    assert project.outcomes() == {f"bad{number}_0": (3, 1) for number in range(5)} | {"good_0": SUCCESS}
+
+
+def two_models(ward, settings=""):
+    ward.env["CARD_COUNT"] = "2"
+    ward.infect("mixed", "")
+    configure(ward, f"tasks_per_gpu = 1\nrecovery_seconds = 3600\n{settings}")
+
+
+def test_a_long_task_on_one_model_leaves_the_other_fed(ward, project):
+    two_models(ward, "retry_seconds = 0.02")
+    serve(ward, project, **NVIDIA_APP)
+    project.add_job("long", "app", "--steps 4 --gate 2", fpops=1e14)
     ward.start()
-    wait_for(lambda: "3 times in a row" in ward.log(), "the bar")
-    ward.submit(1)
-    ward.all_done(1)
-    assert ward.log().count("its application ended") == 3
-    assert not project.reported
+    long = wait_for_checkpoint(ward, 0.5)
+    project.add_job("next", "app")
+    (record,) = wait_for(ward.report, "work for the idle card")
+    assert record["state"] == "done" and record["device"] != long["device"]
+
+
+def test_a_version_that_dies_on_one_model_runs_on_the_other(ward, project):
+    two_models(ward)
+    folder = project.folder(ward)
+    script = f"""#!/bin/sh
+        grep -q '<gpu_device_num>0<' init_data.xml || {{ echo >> {folder}/deaths; exit 1; }}
+        until [ -e {folder}/gate ]; do sleep 0.05; done
+        echo 0 > boinc_finish_called"""
+    project.add_version("app", [File("choosy", script.encode())], **NVIDIA_APP)
+    project.attach(ward, builtin=False)
+    for number in range(6):
+        project.add_job(f"t{number}", "app", outputs=[])
+    ward.start()
+    wait_for(
+        lambda: any("failed on this model" in (c["idle_reason"] or "") for c in ward.status()["devices"])
+        and "3 times in a row" in ward.log()
+        and running(ward)
+    )
+    open_gate(ward, project)
+    assert len({record["device"] for record in ward.all_done(6)}) == 1
+    assert (folder / "deaths").read_text() == "\n" * 3
+
+
+def test_a_task_that_fails_on_every_model_has_failed(ward, project):
+    two_models(ward)
+    serve(ward, project, **NVIDIA_APP)
+    project.add_job("bad", "app", "--needs luck")
+    ward.run_until_idle()
+    assert project.outcomes() == {"bad_0": (3, 43)}
+    assert ward.log().count("will be started again") == 1
 
 
 def test_a_task_that_fails_twice_on_a_sound_card_has_failed(ward, project):
-    configure(ward, "recovery_seconds = 0.1")
     serve(ward, project, **NVIDIA_APP)
     project.add_job("bad", "app", "--needs luck")
     ward.run_until_idle()
@@ -137,7 +182,6 @@ def test_a_task_that_fails_twice_on_a_sound_card_has_failed(ward, project):
 
 def test_an_application_that_fails_on_waking_goes_on_from_its_checkpoint(build, ward, project):
     sleeper = Sleeper(build, ward)
-    configure(ward, "recovery_seconds = 3600")  # a retry that was counted would wait that long
     serve(ward, project, **NVIDIA_APP)
     project.add_job("a", "app", "--steps 4 --gate 2 --at 3 crash")
     ward.start()

@@ -2,7 +2,7 @@
 
 #include "client/devices/device.h"
 #include "client/devices/health.h"
-#include "common/clock.h"
+#include "client/sources/boinc/boinc.h"
 #include "common/log.h"
 
 /* It failed before, and that card has not been found at fault since. */
@@ -11,7 +11,7 @@ static bool is_second_failure(const struct task *task)
     return task->failed_on && health_faults(task->failed_on->health) == task->faults_then;
 }
 
-bool blame_excuses(struct services *services, struct task *task, bool slept, const char *reason)
+bool blame_excuses(struct task *task, bool slept, const char *reason)
 {
     struct device *device = task->device;
     if (device->is_cpu)
@@ -20,17 +20,22 @@ bool blame_excuses(struct services *services, struct task *task, bool slept, con
     if (!slept && !device->fault) {
         task->failed_on = device;
         task->faults_then = health_faults(device->health);
-        health_note_application(device->health, task->project->url, false);
-        /* Others go first, so that a card that fails them all is barred before any is given up. */
-        struct setting_scope scope = device_scope(device);
-        task->not_before = clock_now() + settings_real(services->settings, "recovery_seconds", &scope);
-        task->deferral = "the ready tasks' applications have failed, and will be tried again later";
+        g_autofree char *version = boinc_task_version_key(task);
+        health_note_application(device->health, version, false);
+        excused |= boinc_task_note_failure(task);
     }
-    if (excused)
-        log_warning("%s: %s%s; %s is tested, and the task will be started again", task->name, reason,
-                    slept ? " after the machine slept" : "", device->name);
+    if (!excused)
+        return false;
+    log_warning("%s: %s%s; %s is tested, and the task will be started again", task->name, reason,
+                slept ? " after the machine slept" : "", device->name);
     health_doubt(device->health);
-    return excused;
+    return true;
+}
+
+void blame_clear(const struct task *task)
+{
+    g_autofree char *version = boinc_task_version_key(task);
+    health_note_application(task->device->health, version, true);
 }
 
 const char *blame_objection(const struct task *task, const struct device *device)

@@ -16,6 +16,8 @@
 #include "common/rusticl.h"
 
 #define MEMORY_SHARE 0.9
+#define SHORTEST_DUTY_PERIOD_S 4.0
+#define LONGEST_DUTY_PERIOD_S 60.0
 
 /* Of the daemon's environment, an application gets what drivers read, so that it counts the cards as our
  * probe did. The rest may hold secrets, such as a proxy's password. */
@@ -164,6 +166,13 @@ static double memory_limit(const struct services *services, const struct task *t
     return configured > 0 ? configured : MEMORY_SHARE * (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
 }
 
+/* Some applications write a checkpoint whenever they are suspended. */
+static double duty_period(const struct services *services, const struct task *task)
+{
+    double checkpoint_s = number(services, task, "checkpoint_seconds");
+    return CLAMP(checkpoint_s, SHORTEST_DUTY_PERIOD_S, LONGEST_DUTY_PERIOD_S);
+}
+
 json_t *launch_spec_make(const struct services *services, const struct task *task)
 {
     const struct boinc_version *version = boinc_task_version(task);
@@ -175,12 +184,12 @@ json_t *launch_spec_make(const struct services *services, const struct task *tas
     add_files(files, version->files, false, version->origin == BOINC_FROM_VOLUNTEER);
     g_auto(GStrv) environment = make_environment(services, task);
     g_autofree char *init_data = init_data_make(services, task);
-    return json_pack("{so so so so si so so so sf sf sf so so}", "dir", values_text(task->dir), "project_dir",
-                     values_text(boinc_project_dir(task->project)), "argv", make_argv(task), "environment",
-                     values_from_strv(environment), "nice", (int)number(services, task, "app_nice"), "files",
-                     files, "init_data", values_text(init_data), "containment",
-                     make_containment(services, task, environment), "disk_bytes", job->rsc_disk_bound,
-                     "memory_bytes", memory_limit(services, task), "stall_s",
-                     number(services, task, "app_stall_seconds"), "signatures", boinc_task_signatures(task),
-                     "code_sign_key", values_text(boinc_account(task->project)->code_sign_key));
+    return json_pack(
+        "{so so so so si so so so sf sf sf so sf sf}", "dir", values_text(task->dir), "project_dir",
+        values_text(boinc_project_dir(task->project)), "argv", make_argv(task), "environment",
+        values_from_strv(environment), "nice", (int)number(services, task, "app_nice"), "files", files,
+        "init_data", values_text(init_data), "containment", make_containment(services, task, environment),
+        "disk_bytes", job->rsc_disk_bound, "memory_bytes", memory_limit(services, task), "stall_s",
+        number(services, task, "app_stall_seconds"), "signatures", boinc_task_signatures(task), "quit_s",
+        number(services, task, "app_quit_seconds"), "duty_period_s", duty_period(services, task));
 }

@@ -8,7 +8,6 @@
 #include "client/base/timer.h"
 #include "client/base/values.h"
 #include "client/devices/devices.h"
-#include "client/devices/health.h"
 #include "client/keeper/app_exit.h"
 #include "client/keeper/contain.h"
 #include "client/keeper/filter.h"
@@ -23,15 +22,18 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-/* Longer than a worker gets: an application that is killed in mid-checkpoint may lose all its work. */
-#define STOP_TIMEOUT_S 5.0
+/* For a keeper to sync the slot and leave, once its application has gone. */
+#define KEEPER_EXIT_S 5.0
+/* As in the stock client, a time limit under the first is taken for a mistake, and the second replaces it. */
+#define LEAST_TIME_LIMIT_S 120.0
+#define SPARE_TIME_LIMIT_S (12 * 3600.0)
 #define NO_KEEPER_DELAY_S 10.0
 #define BAD_FILE_DELAY_S 1.0
 
 struct slots {
     struct services *services;
     GHashTable *runs;    /* struct task -> struct run */
-    GHashTable *checked; /* see version_key() -> the latest mark of signed_check() */
+    GHashTable *checked; /* boinc_task_version_key() -> the latest mark of signed_check() */
     bool warned;
 };
 
@@ -43,8 +45,9 @@ struct run {
     struct meter *meter;
     struct timer *failure; /* set if it could not get a keeper */
     double began, ended;   /* clock_now(), or 0 */
-    double fraction, cpu_s, duty;
-    double slept; /* clock_slept() when it began */
+    double fraction, saved_fraction, cpu_s, duty;
+    double quit_s; /* as in its launch spec */
+    double slept;  /* clock_slept() when it began */
     bool misplaced, renewable;
     struct app_exit app_exit; /* the keeper's */
     struct app_exit overrun;  /* ours, which replaces a mere stop */
@@ -91,14 +94,16 @@ static void account(struct run *run, bool checkpointed)
     if (run->ended && reading.reason)
         task_set_extra(run->task, "gpu_unknown", values_text(reading.reason));
     note_placement(run, reading.card);
+    if (!run->ended && run->channel)
+        channel_send(run->channel,
+                     json_pack("{so}", "gpu_s", values_real(run->task->device->is_cpu ? 0 : reading.gpu_s)));
     stint_progress(run->slots->services, run->task, run->fraction, &times, checkpointed);
 }
 
-static void ask_to_stop(struct run *run, bool for_good, double timeout_s)
+static void ask_to_stop(struct run *run, bool for_good)
 {
     if (run->channel)
-        channel_send(run->channel,
-                     json_pack("{ss sf}", "stop", for_good ? "abort" : "quit", "patience_s", timeout_s));
+        channel_send(run->channel, json_pack("{ss}", "stop", for_good ? "abort" : "quit"));
 }
 
 /* A server knows only the best card of each vendor, and sets its limits by that. */
@@ -116,7 +121,10 @@ static double slowness(const struct services *services, const struct device *dev
 static void check_time_limit(struct run *run)
 {
     const struct task *task = run->task;
-    double limit_s = boinc_task_job(task)->time_limit_s * slowness(run->slots->services, task->device);
+    double limit_s = boinc_task_job(task)->time_limit_s;
+    if (limit_s > 0 && limit_s < LEAST_TIME_LIMIT_S)
+        limit_s = SPARE_TIME_LIMIT_S;
+    limit_s *= slowness(run->slots->services, task->device);
     double sharers = task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1;
     double own_s = task->times.elapsed_s * run->duty / sharers;
     own_s = fmin(own_s, task->times.elapsed_s - task->times.wait_s); /* fmin passes over NAN */
@@ -124,12 +132,7 @@ static void check_time_limit(struct run *run)
         return;
     run->overrun = app_exit_make(APP_EXIT_FAILED, APP_EXIT_TIME_LIMIT,
                                  "it has had %.0f s of its device, and the limit is %.0f s", own_s, limit_s);
-    ask_to_stop(run, true, STOP_TIMEOUT_S);
-}
-
-static char *version_key(const struct task *task)
-{
-    return g_strjoin(" ", task->project->url, task->app, task->app_version, NULL);
+    ask_to_stop(run, true);
 }
 
 static void begin(struct run *run, const json_t *message)
@@ -141,7 +144,7 @@ static void begin(struct run *run, const json_t *message)
     run->slept = clock_slept();
     task->renew = false;
     task->device->hosts_applications = true;
-    g_hash_table_insert(run->slots->checked, version_key(task),
+    g_hash_table_insert(run->slots->checked, boinc_task_version_key(task),
                         g_strdup(values_get_text(message, "checked", "")));
     run->meter = meter_start(services->sensors, channel_pid(run->channel), task->device->id);
     task_set_extra(task, "pid", json_integer(values_get_int(message, "pid")));
@@ -156,6 +159,12 @@ static void take_app_exit(struct run *run, const json_t *message)
                       "%s", values_get_text(message, "reason", ""));
     run->app_exit.delay_s = values_get_real(message, "delay_s");
     run->renewable = json_is_true(json_object_get(message, "renewable"));
+    run->saved_fraction = values_get_real(message, "saved_fraction");
+    if (json_is_true(json_object_get(message, "killed")))
+        log_warning("%s: its application did not leave in time, and was killed%s", run->task->name,
+                    run->app_exit.kind == APP_EXIT_STOPPED && !run->task->abort_reason && !run->overrun.kind
+                        ? "; app_quit_seconds gives it longer to save its work"
+                        : "");
     if (values_get_text(message, "log", NULL))
         boinc_task_set_log(run->task, values_get_text(message, "log", NULL));
 }
@@ -171,6 +180,11 @@ static void on_message(const json_t *message, void *data)
     } else if (g_str_equal(event, "progress")) {
         account(run, json_is_true(json_object_get(message, "checkpointed")));
         check_time_limit(run);
+    } else if (g_str_equal(event, "quiet")) {
+        log_warning(
+            "%s: its application has shown no progress for %.0f s, but may be busy, so it is left to run; "
+            "to start it again, suspend and resume the task",
+            run->task->name, values_get_real(message, "seconds"));
     } else if (g_str_equal(event, "finishing")) {
         stint_free_place(run->slots->services, run->task);
     } else if (g_str_equal(event, "ended")) {
@@ -222,17 +236,21 @@ static void conclude(void *data)
     account(run, false);
     struct app_exit app_exit =
         run->overrun.kind && run->app_exit.kind != APP_EXIT_DONE ? run->overrun : run->app_exit;
-    if (app_exit.kind == APP_EXIT_DONE)
-        health_note_application(task->device->health, task->project->url, true);
-    else if (may_be_the_cards(run, &app_exit) &&
-             blame_excuses(slots->services, task, clock_slept() > run->slept + RUNNER_SLEEP_S,
-                           app_exit.reason))
-        app_exit.kind = APP_EXIT_STOPPED;
+    if (app_exit.kind == APP_EXIT_DONE) {
+        blame_clear(task);
+    } else if (may_be_the_cards(run, &app_exit)) {
+        task->fraction = run->saved_fraction;
+        if (blame_excuses(task, clock_slept() > run->slept + RUNNER_SLEEP_S, app_exit.reason))
+            app_exit.kind = APP_EXIT_STOPPED;
+        else
+            task->fraction = run->fraction;
+    }
     /* Only as the last resort, since a good checkpoint would go too. */
     if (run->renewable && may_be_the_cards(run, &app_exit)) {
         log_warning("%s: %s; it had been cut off before, so it starts from the beginning", task->name,
                     app_exit.reason);
         task->renew = true;
+        task->fraction = 0;
         app_exit.kind = APP_EXIT_STOPPED;
     }
     json_object_del(task->extra, "pid");
@@ -245,8 +263,8 @@ static void conclude(void *data)
 
 static void read_meter_once_more(struct run *run)
 {
-    /* The next task need not wait for the sensors, unless the card is under suspicion. */
-    if (run->task->phase == TASK_RUNNING && !may_be_the_cards(run, &run->app_exit))
+    /* The next task need not wait for the sensors. One that will go on must still count as work in hand. */
+    if (run->task->phase == TASK_RUNNING && run->app_exit.kind == APP_EXIT_DONE)
         stint_free_place(run->slots->services, run->task);
     if (run->meter)
         meter_finish(run->meter, conclude, run);
@@ -320,7 +338,8 @@ static void run_task(void *state, struct task *task)
     }
     boinc_task_take_version(task);
     json_t *spec = launch_spec_make(slots->services, task);
-    g_autofree char *version = version_key(task);
+    run->quit_s = values_get_real(spec, "quit_s");
+    g_autofree char *version = boinc_task_version_key(task);
     json_object_set_new(spec, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
     json_object_set_new(spec, "renew", json_boolean(task->renew));
     channel_send(run->channel, spec);
@@ -329,7 +348,7 @@ static void run_task(void *state, struct task *task)
 
 static void stop(void *state, struct task *task)
 {
-    ask_to_stop(g_hash_table_lookup(((struct slots *)state)->runs, task), task->abort_reason, STOP_TIMEOUT_S);
+    ask_to_stop(g_hash_table_lookup(((struct slots *)state)->runs, task), task->abort_reason);
 }
 
 static void review(void *state)
@@ -343,7 +362,16 @@ static void shut_down(void *state)
 {
     g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
     for (const GList *at = all; at; at = at->next)
-        ask_to_stop(at->data, false, KEEPER_HURRIED_TIMEOUT_S);
+        ask_to_stop(at->data, false);
+}
+
+static double patience(void *state)
+{
+    double longest_s = 0;
+    g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
+    for (const GList *at = all; at; at = at->next)
+        longest_s = fmax(longest_s, ((const struct run *)at->data)->quit_s + KEEPER_EXIT_S);
+    return longest_s;
 }
 
 /* Which cards suit a version is the source's to say. */
@@ -386,5 +414,6 @@ const struct runner slots_runner = {
     .run = run_task,
     .stop = stop,
     .shut_down = shut_down,
+    .patience = patience,
     .has_children = has_children,
 };

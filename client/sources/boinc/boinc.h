@@ -40,7 +40,14 @@ const struct boinc_version *boinc_task_version(const struct task *task);
 const char *boinc_task_cmdline(const struct task *task);
 void boinc_task_take_version(struct task *task);
 
-/* The signature of each file that the project must have signed for a task, by the file's name.
+/* Names its project, application and version. The caller frees it. */
+char *boinc_task_version_key(const struct task *task);
+
+/* Its application has failed on its device. Returns whether it should now be tried on another model of card.
+ */
+bool boinc_task_note_failure(struct task *task);
+
+/* The {signature, key} of each file that the project must have signed for a task, by the file's name.
  * The caller owns the object. */
 json_t *boinc_task_signatures(const struct task *task);
 

@@ -59,6 +59,11 @@ double estimate_ratio(const json_t *speeds, const char *app, const char *version
     return isnan(ratio) ? recall(speeds, app, NULL, model) : ratio;
 }
 
+bool estimate_has_learnt(const json_t *speeds, const char *app, const char *version, const char *model)
+{
+    return !isnan(recall(speeds, app, version, model));
+}
+
 double estimate_remaining(double expected_s, double fraction, double used_s)
 {
     fraction = fmin(fraction, 1);

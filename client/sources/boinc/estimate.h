@@ -5,6 +5,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "common/times.h"
 
@@ -17,6 +18,9 @@ void estimate_learn(json_t *speeds, const char *app, const char *version, const 
 /* The ratio for that version on that model, else for the application's latest version there, else NAN. With a
  * NULL `app`, that of the last task to end on the model. */
 double estimate_ratio(const json_t *speeds, const char *app, const char *version, const char *model);
+
+/* Whether this very version has finished a task on that model. */
+bool estimate_has_learnt(const json_t *speeds, const char *app, const char *version, const char *model);
 
 /* What is left of a task that was expected to take `expected_s`. Its own progress soon outweighs that. */
 double estimate_remaining(double expected_s, double fraction, double used_s);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "client/boinc/bounds.h"
+#include "client/boinc/fields.h"
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
@@ -152,14 +153,25 @@ static bool may_share(const struct file_entry *entry, const struct boinc_file *f
            (same_content(file, entry->file) || signed_anew);
 }
 
-struct file_entry *files_hold(struct boinc_project *project, const struct boinc_file *file,
-                              enum file_role role, bool present, GError **error)
+/* A project that changes its key need not sign again the files that it has sent. */
+static void note_key(const struct boinc_project *project, const struct file_entry *entry,
+                     struct boinc_file *file)
+{
+    if (!*file->file_signature || *file->signing_key)
+        return;
+    bool known = entry && *entry->file->signing_key && same_content(file, entry->file);
+    fields_set_text(&file->signing_key, known ? entry->file->signing_key : project->account->code_sign_key);
+}
+
+struct file_entry *files_hold(struct boinc_project *project, struct boinc_file *file, enum file_role role,
+                              bool present, GError **error)
 {
     struct file_entry *entry = g_hash_table_lookup(project->files, file->name);
     if (entry && !may_share(entry, file, role)) {
         error_set(error, ERROR_MISMATCH, "the name %s is in use for another file", file->name);
         return NULL;
     }
+    note_key(project, entry, file);
     bool changed = entry && (role != entry->role || !same_content(file, entry->file));
     if (!entry) {
         entry = g_new0(struct file_entry, 1);
@@ -200,6 +212,8 @@ static void downloaded(const struct boinc_file *file G_GNUC_UNUSED, int code, co
     struct file_entry *entry = data;
     entry->download = NULL;
     entry->present = code == 0;
+    if (code == BOINC_WRONG_SIGNATURE) /* the signature may have come before its key */
+        fields_set_text(&entry->file->signing_key, entry->project->account->code_sign_key);
     reserve(entry, entry->present ? entry->file->nbytes : 0);
     if (entry->present)
         stick(entry);
@@ -212,8 +226,10 @@ bool files_need(struct boinc_task *boinc_task, const char *name)
     if (!entry || entry->present || (entry->role != FILE_DOWNLOAD && !entry->removing))
         return true;
     g_tree_insert(entry->waiters, (void *)(intptr_t)boinc_task->task->id, NULL);
-    if (!entry->download && !entry->removing)
+    if (!entry->download && !entry->removing) {
         entry->download = download_start(boinc_task->project, entry->file, downloaded, entry);
+        fields_set_text(&entry->download->key, entry->file->signing_key);
+    }
     return false;
 }
 

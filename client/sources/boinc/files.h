@@ -15,9 +15,9 @@ void files_close(struct boinc_project *project);
 void files_sweep(const struct boinc_project *project);
 
 /* Claims a name in the project's folder. NULL if it is in use for another file. `present` is for what an
- * earlier run has put there. */
-struct file_entry *files_hold(struct boinc_project *project, const struct boinc_file *file,
-                              enum file_role role, bool present, GError **error);
+ * earlier run has put there. A signed file that has no signing_key is given one. */
+struct file_entry *files_hold(struct boinc_project *project, struct boinc_file *file, enum file_role role,
+                              bool present, GError **error);
 
 /* With its last holder the file goes, unless it is sticky or the volunteer's. */
 void files_release(struct boinc_project *project, const char *name);

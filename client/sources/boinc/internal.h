@@ -30,6 +30,7 @@ struct boinc_task {
     GPtrArray *uploads; /* of its outputs, by index; NULL where none is under way */
     enum { STAGING_NOT_YET, STAGING_NOW, STAGING_FAILED } staging; /* of its folder, while it is fetching */
     double staged_at;
+    GSList *failed_on; /* the devices on which its application has failed */
     bool aborting;
     bool seems_late;    /* by a clock that the server has yet to confirm */
     bool delivered;     /* its outcome is durable */
@@ -44,7 +45,8 @@ struct pace {
     double backoff_until;
     int dry[BOINC_RESOURCES]; /* requests in a row that brought no work */
     double dry_until[BOINC_RESOURCES];
-    int bad_tasks; /* failed tasks in a row */
+    int bad_tasks;       /* failed tasks in a row */
+    int fresh_bad_tasks; /* those of them since the latest contact began */
     double bad_tasks_until;
     bool update; /* the user asked for contact */
 };

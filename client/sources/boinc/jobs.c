@@ -48,6 +48,7 @@ void jobs_forget(void *data)
         transfer_cancel(boinc_task->uploads->pdata[i]);
     g_ptr_array_unref(boinc_task->uploads);
     g_ptr_array_unref(boinc_task->files);
+    g_slist_free(boinc_task->failed_on);
     boinc_job_free(boinc_task->job);
     g_free(boinc_task);
 }

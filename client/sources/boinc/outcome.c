@@ -28,12 +28,13 @@ void outcome_note(struct boinc_task *boinc_task)
     const struct task *task = boinc_task->task;
     struct pace *pace = &project->pace;
     if (task->outcome == TASK_DONE) {
-        pace->bad_tasks = 0;
+        pace->bad_tasks = pace->fresh_bad_tasks = 0;
         pace->bad_tasks_until = 0;
     } else if (task->outcome == TASK_FAILED) {
+        pace->bad_tasks++;
         pace->bad_tasks_until =
             clock_now() +
-            backoff_after_contact(++pace->bad_tasks, project_retry_unit(project), g_random_double());
+            backoff_after_contact(++pace->fresh_bad_tasks, project_retry_unit(project), g_random_double());
     }
     const struct device *device =
         task->device_id ? devices_find(project->services->devices, task->device_id) : NULL;

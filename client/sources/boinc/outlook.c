@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "client/devices/devices.h"
-#include "client/devices/health.h"
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/sources/boinc/outcome.h"
@@ -20,7 +19,7 @@ struct builder {
     GHashTable *kind_index; /* of the project in hand */
     int project;
     bool *useful;                    /* for each card: some task of the project can run there */
-    bool has_tasks[BOINC_RESOURCES]; /* that need the project's or the volunteer's application */
+    bool has_tasks[BOINC_RESOURCES]; /* that wait, and are tied to no model */
 };
 
 static void *own(struct outlook *outlook, size_t count, size_t size)
@@ -56,9 +55,8 @@ static struct forecast_kind make_kind(struct builder *builder, const struct boin
         ratio[i] = parked ? 0 : isnan(known) ? 1 : known;
         placed = builder->useful[i] = true;
     }
-    builder->has_tasks[boinc_task->job->resource] = true;
     builder->outlook->projects[builder->project].stranded[boinc_task->job->resource] |=
-        !placed && task->started == 0;
+        !placed && !versions_tied(boinc_task);
     return kind;
 }
 
@@ -66,9 +64,12 @@ static struct forecast_kind make_kind(struct builder *builder, const struct boin
 static int find_kind(struct builder *builder, const struct boinc_task *boinc_task, bool parked)
 {
     const struct task *task = boinc_task->task;
-    bool bound = boinc_task->job->origin != BOINC_BUILT_IN && task->started > 0 && task->device_name;
-    char *key = g_strjoin("\n", task->app, task->app_version, parked ? "parked" : "",
-                          bound ? task->device_name : "", NULL);
+    GString *traits = g_string_new(NULL);
+    g_string_printf(traits, "%s\n%s\n%d\n%s", task->app, task->app_version, parked,
+                    versions_tied(boinc_task) ? task->device_name : "");
+    for (const GSList *at = boinc_task->failed_on; at; at = at->next)
+        g_string_append_printf(traits, "\n%s", ((const struct device *)at->data)->name);
+    char *key = g_string_free(traits, false);
     void *index = NULL;
     if (!g_hash_table_lookup_extended(builder->kind_index, key, NULL, &index)) {
         struct forecast_kind kind = make_kind(builder, boinc_task, parked);
@@ -100,6 +101,7 @@ static void add_unfinished(struct builder *builder, struct boinc_task *boinc_tas
         entry.card = (int)card;
         builder->outlook->fetch[builder->project].usage += used_s * builder->outlook->weights[card];
     }
+    builder->has_tasks[boinc_task->job->resource] |= entry.card < 0 && !versions_tied(boinc_task);
     entry.amount = entry.card >= 0 ? remaining_s : remaining_s / ratio;
     g_array_append_val(builder->tasks, entry);
 }
@@ -155,14 +157,14 @@ static void add_project(struct builder *builder, const struct boinc_project *pro
     for (void *boinc_task; g_hash_table_iter_next(&walk, NULL, &boinc_task);)
         add_task(builder, boinc_task, now);
 
-    /* A card that none of the project's tasks suits would stay hungry however many more were fetched. */
+    /* A card that none of the project's waiting tasks suits would stay hungry however many more were fetched.
+     */
     for (unsigned i = 0; i < builder->devices->len; i++) {
         const struct device *device = builder->devices->pdata[i];
         enum boinc_resource resource = outlook->forecast.cards[i].resource;
         bool known_to_boinc = resource != BOINC_CPU || device->is_cpu || project->account->builtin[0];
         bool suited = builder->useful[i] || !builder->has_tasks[resource] || seen->stranded[resource];
-        bool sound = project->account->builtin[0] ? device_backend(device) != NULL
-                                                  : !health_bar(device->health, project->row->url, NULL);
+        bool sound = !project->account->builtin[0] || device_backend(device);
         seen->cards[i] = known_to_boinc && suited && sound && !versions_exclusion(project, NULL, device);
     }
 }

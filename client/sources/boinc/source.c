@@ -241,12 +241,27 @@ const struct boinc_version *boinc_task_version(const struct task *task)
     return own_task(task) ? versions_find(own_task(task)) : NULL;
 }
 
+char *boinc_task_version_key(const struct task *task)
+{
+    return g_strjoin(" ", task->project->url, task->app, task->app_version, NULL);
+}
+
+bool boinc_task_note_failure(struct task *task)
+{
+    struct boinc_task *boinc_task = own_task(task);
+    if (!g_slist_find(boinc_task->failed_on, task->device))
+        boinc_task->failed_on = g_slist_prepend(boinc_task->failed_on, task->device);
+    return versions_has_better_card(boinc_task, task->device);
+}
+
 static void add_signatures(json_t *signatures, const struct boinc_project *project, const GPtrArray *files)
 {
     for (unsigned i = 0; i < files->len; i++) {
         const struct boinc_file *file = files_describe(project, ((struct boinc_file *)files->pdata[i])->name);
         if (file && *file->file_signature)
-            json_object_set_new(signatures, file->name, values_text(file->file_signature));
+            json_object_set_new(signatures, file->name,
+                                json_pack("{so so}", "signature", values_text(file->file_signature), "key",
+                                          values_text(file->signing_key)));
     }
 }
 

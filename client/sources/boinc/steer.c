@@ -242,10 +242,13 @@ static double act(struct boinc_project *project, const struct outlook_project *s
     bool wanted = has_business(project, seen);
     for (int i = 0; i < BOINC_RESOURCES; i++)
         wanted |= project->wishes[i].reason == FETCH_ASK;
-    if (project->account->detaching && may_leave(project, seen))
+    wanted &= !dispatch_is_shutting_down(project->services->dispatch); /* nobody would read the reply */
+    if (project->account->detaching && may_leave(project, seen)) {
         timer_set(project->leave, 0);
-    else if (wanted && wait_s == 0 && !project->contact && !project->hold)
+    } else if (wanted && wait_s == 0 && !project->contact && !project->hold) {
+        project->pace.fresh_bad_tasks = 0;
         contact_start(project);
+    }
 
     double moments[] = {wait_s, pace->bad_tasks_until - now,
                         project->account->next_rpc - project_server_time(project),

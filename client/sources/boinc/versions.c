@@ -11,6 +11,7 @@
 #include "client/settings/settings.h"
 #include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/estimate.h"
 #include "client/sources/boinc/files.h"
 #include "client/sources/boinc/project.h"
 #include "common/error.h"
@@ -239,7 +240,13 @@ static const char *misfit(const struct boinc_version *version, const struct devi
     return NULL;
 }
 
-const char *versions_unsuitable(const struct boinc_task *boinc_task, const struct device *device)
+bool versions_tied(const struct boinc_task *boinc_task)
+{
+    const struct task *task = boinc_task->task;
+    return boinc_task->job->origin != BOINC_BUILT_IN && task->device_name && task->fraction > 0;
+}
+
+static const char *obstacle(const struct boinc_task *boinc_task, const struct device *device)
 {
     const struct task *task = boinc_task->task;
     if (!app_files_watch_is_known(boinc_task->project->app_files))
@@ -252,10 +259,44 @@ const char *versions_unsuitable(const struct boinc_task *boinc_task, const struc
     const struct boinc_version *version = versions_find(boinc_task);
     if (!version)
         return "app_info.xml has no version for the ready tasks";
-    if (task->started > 0 && task->device_name && strcmp(task->device_name, device->name) != 0)
+    if (versions_tied(boinc_task) && strcmp(task->device_name, device->name) != 0)
         return "the ready tasks have started on another model of card";
     const char *reason = misfit(version, device);
-    return reason ? reason : health_bar(device->health, task->project->url, version->plan_class);
+    return reason ? reason : health_bar(device->health, version->plan_class);
+}
+
+/* A server picks a version for the best card of a vendor, and it may not run on the others. Once it has
+ * finished a task on a model, a failure there says nothing about that model. */
+static bool is_in_doubt(const struct boinc_task *boinc_task, const struct device *device)
+{
+    const struct task *task = boinc_task->task;
+    g_autofree char *version = boinc_task_version_key(task);
+    bool failed = health_keeps_failing(device->health, version);
+    for (const GSList *at = boinc_task->failed_on; at; at = at->next)
+        failed |= strcmp(((const struct device *)at->data)->name, device->name) == 0;
+    return failed && !estimate_has_learnt(boinc_task->project->account->speeds, task->app, task->app_version,
+                                          device->name);
+}
+
+bool versions_has_better_card(const struct boinc_task *boinc_task, const struct device *device)
+{
+    if (!is_in_doubt(boinc_task, device))
+        return false;
+    const GPtrArray *devices = devices_all(boinc_task->project->services->devices);
+    for (unsigned i = 0; i < devices->len; i++) {
+        const struct device *other = devices->pdata[i];
+        if (!device_obstacle(other) && !obstacle(boinc_task, other) && !is_in_doubt(boinc_task, other))
+            return true;
+    }
+    return false;
+}
+
+const char *versions_unsuitable(const struct boinc_task *boinc_task, const struct device *device)
+{
+    const char *reason = obstacle(boinc_task, device);
+    if (!reason && versions_has_better_card(boinc_task, device))
+        return "the ready tasks' applications have failed on this model, so they wait for another card";
+    return reason;
 }
 
 int versions_cap(const struct boinc_project *project, const char *app)

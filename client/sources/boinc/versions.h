@@ -26,6 +26,12 @@ void versions_prune(struct boinc_project *project);
 const char *versions_exclusion(const struct boinc_project *project, const char *app,
                                const struct device *device);
 
+/* Whether it has work saved by one model of card, from which another might go on wrongly. */
+bool versions_tied(const struct boinc_task *boinc_task);
+
+/* Whether its version may be unable to run on this device, and a usable one gives no such cause for doubt. */
+bool versions_has_better_card(const struct boinc_task *boinc_task, const struct device *device);
+
 /* Why a task cannot run on a device, or NULL. */
 const char *versions_unsuitable(const struct boinc_task *boinc_task, const struct device *device);
 

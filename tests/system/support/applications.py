@@ -1,5 +1,7 @@
 """The applications of tests/apps on the loopback project, and what they say in their output."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from daemon import is_alive, wait_for
@@ -63,6 +65,27 @@ def processes(pulsard):
         except OSError:
             continue
     return found
+
+
+def restart_aged(pulsard, elapsed_s, *flags):
+    """Restarts the daemon as if each task had run so long, in the company that it has had so far."""
+    assert pulsard.stop() == 0
+    with closing(sqlite3.connect(pulsard.state / "state.db")) as database:
+        database.executescript(
+            f"UPDATE tasks SET data = json_set(data, '$.elapsed_s', {elapsed_s:f},"
+            f" '$.shared_span_s', {elapsed_s:f},"
+            f" '$.sharer_seconds', {elapsed_s:f} * json_extract(data, '$.sharer_seconds')"
+            " / json_extract(data, '$.shared_span_s'));"
+            "UPDATE seal SET frame = 'edited'"
+        )
+    pulsard.start(*flags)
+
+
+def wait_past(pulsard, elapsed_s, count):
+    """Until so many applications have run that long, or a task has ended."""
+    wait_for(
+        lambda: sum(task["elapsed_s"] > elapsed_s for task in running(pulsard)) == count or pulsard.report()
+    )
 
 
 def spare_self_tests(machine):

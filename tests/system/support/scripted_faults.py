@@ -3,7 +3,8 @@
 The folder FAULTS has a file for each sick card, named after it, which says how it fails: "dead" at the
 self-test, "wrong" numbers there, "full" memory, or only in a task: "lost" or "crash". It may be limited to
 one back end, as in "GPU-0.cuda". With the file "old", our search has no code for the cards, and with
-"updated" the driver is newer. Each start of a worker and of a task is added to the file "starts".
+"updated" the driver is newer. With "mixed", each card is of its own model.
+Each start of a worker and of a task is added to the file "starts".
 """
 
 import os
@@ -21,6 +22,9 @@ def list_devices():
     backends = [{"backend": name, "driver": driver, "refusal": refusal} for name in ("cuda", "opencl")]
     card = {"name": "Scripted", "vendor": "NVIDIA", "memory_bytes": 1 << 33, "units": 8, "clock_mhz": 1000}
     cards = [card | {"id": f"GPU-{n}", "backends": backends} for n in range(int(os.environ["CARD_COUNT"]))]
+    if (FOLDER / "mixed").exists():
+        for n, each in enumerate(cards):
+            each |= {"name": f"Model {n}", "backends": [backend | {"index": n} for backend in backends]}
     return cards
 
 
