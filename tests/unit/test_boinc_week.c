@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "client/boinc/backoff.h"
 #include "client/scheduler/scheduler.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/sources/boinc/fetch.h"
@@ -30,15 +31,19 @@ struct server {
     bool cards[CARDS];
     int cap;
     double down_from, down_until;
+    double bad_s; /* for so long each day, it sends tasks that fail in their first minute */
 
     json_t *speeds;
     double usage, done, next_contact;
+    int failures; /* of tasks, since the latest contact */
+    double shunned_until;
 };
 
 struct job {
     int project;
     enum boinc_resource resource;
     double work, done, used_s;
+    bool bad;
     int bound_to; /* the card on which it started, or -1 */
     struct schedule_task task;
 };
@@ -51,7 +56,7 @@ struct world {
     GRand *random;
     double spread; /* of the tasks' sizes */
     double now, idle_s, longest_queue_s;
-    int late, given_back, finished;
+    int late, given_back, finished, failed;
     int64_t last_id;
 };
 
@@ -84,6 +89,7 @@ static void contact(struct world *world, int project, const struct fetch_wish *w
 {
     struct server *server = &world->servers[project];
     double ratio = 1;
+    server->failures = 0;
     for (int card = 0; card < world->card_count; card++)
         ratio = world->cards[card].resource == resource ? fmax(ratio, ratio_on(world, project, card)) : ratio;
     double seconds = fmax(wish->seconds / ratio, 1);
@@ -94,6 +100,7 @@ static void contact(struct world *world, int project, const struct fetch_wish *w
             .project = project,
             .resource = resource,
             .work = server->work * (1 + world->spread * g_rand_double_range(world->random, -1, 1)),
+            .bad = fmod(world->now, DAY) < server->bad_s,
             .bound_to = -1,
             .task = {.id = ++world->last_id,
                      .phase = TASK_READY,
@@ -114,6 +121,8 @@ static void fetch_work(struct world *world, const struct forecast *forecast)
         const struct server *server = &world->servers[i];
         projects[i] = (struct fetch_project){server->share, server->usage, server->cards, server->cap,
                                              fmax(server->next_contact - world->now, 0)};
+        for (enum boinc_resource resource = 0; resource < BOINC_RESOURCES; resource++)
+            projects[i].blocked[resource] = world->now < server->shunned_until;
     }
     fetch_decide(forecast, &(struct fetch_policy){BUFFER_S / 2.0, BUFFER_S, weights}, projects,
                  world->project_count);
@@ -233,6 +242,13 @@ static void compute(struct world *world)
         struct server *server = &world->servers[job->project];
         if (job->task.phase != TASK_RUNNING)
             continue;
+        if (job->bad) {
+            server->shunned_until =
+                world->now + backoff_after_contact(++server->failures, 60, g_rand_double(world->random));
+            world->failed++;
+            remove_job(world, i);
+            continue;
+        }
         const struct card *card = &world->cards[job->bound_to = job->task.card];
         double turn_s = (double)STEP_S / sharers[job->task.card];
         job->used_s += turn_s;
@@ -300,6 +316,23 @@ static void three_projects_on_unlike_cards(void **state G_GNUC_UNUSED)
     }
 }
 
+static void no_card_of_three_models_idles_through_bad_batches(void **state G_GNUC_UNUSED)
+{
+    static const struct card cards[] = {
+        {"new", BOINC_NVIDIA, 4, 2}, {"middling", BOINC_NVIDIA, 2, 1}, {"old", BOINC_NVIDIA, 0.5, 1}};
+    g_autofree struct world *world = g_new(struct world, 1);
+    *world = (struct world){cards, CARDS, PROJECTS, .spread = 0.2,
+                            .servers = {
+                                {50, 10 * HOUR, 7 * DAY, 0.5, {true, true, true}},
+                                {30, HOUR, 2 * DAY, 0.3, {true, true, false}, .bad_s = 8 * HOUR},
+                                {20, 0.5 * HOUR, DAY, 2, {true, true, true}, .bad_s = 4 * HOUR},
+                            }};
+    run_week(world);
+    assert_true(world->failed > 20 && world->finished > 100);
+    assert_int_equal(world->late, 0);
+    assert_true(world->idle_s < STEP_S);
+}
+
 static void a_cap_of_one_fetches_one_buffer(void **state G_GNUC_UNUSED)
 {
     static const struct card cards[] = {{"a", BOINC_NVIDIA, 1, 3}, {"a", BOINC_NVIDIA, 1, 3}};
@@ -315,6 +348,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(three_projects_on_unlike_cards),
+        cmocka_unit_test(no_card_of_three_models_idles_through_bad_batches),
         cmocka_unit_test(a_cap_of_one_fetches_one_buffer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
