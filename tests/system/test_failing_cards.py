@@ -133,9 +133,9 @@ def two_models(ward, settings=""):
 def test_a_long_task_on_one_model_leaves_the_other_fed(ward, project):
     two_models(ward, "retry_seconds = 0.02")
     serve(ward, project, **NVIDIA_APP)
-    project.add_job("long", "app", "--steps 4 --gate 2", fpops=1e14)
+    project.add_job("long", "app", "--steps 1000 --gate 1", fpops=1e14)
     ward.start()
-    long = wait_for_checkpoint(ward, 0.5)
+    long = wait_for_checkpoint(ward, 0.001)
     project.add_job("next", "app")
     (record,) = wait_for(ward.report, "work for the idle card")
     assert record["state"] == "done" and record["device"] != long["device"]
