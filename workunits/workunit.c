@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "workunits/input/bank.h"
+#include "workunits/input/filler.h"
 #include "workunits/input/zap.h"
 #include "workunits/options/names.h"
 #include "workunits/results/chance.h"
@@ -18,6 +19,9 @@
 #include "workunits/results/result.h"
 
 #define WAY_OUT "lower -P, downsample or cut the series, or use a larger card or --backend cpu"
+/* Of a series' length over the one that its bank was made for. Padding can explain the smaller. */
+#define BANK_STRETCH_NOTED 1.05
+#define BANK_STRETCH_LIMIT 1.5
 
 enum role { INPUT, BANK, ZAP_LIST, OUTPUT, CHECKPOINT, ROLES };
 
@@ -79,6 +83,12 @@ static void note_flags(struct workunit *unit, const struct options *options)
 static bool frame_series(struct workunit *unit, const struct options *options, GError **error)
 {
     struct series *series = &unit->series;
+    uint32_t levelled = filler_level(series);
+    if (levelled > 0) {
+        log_warning("%s: %u samples are filler far from the data's level, and count as its mean", unit->name,
+                    levelled);
+        json_object_set_new(unit->inputs, "levelled", json_integer(levelled));
+    }
     /* With this deviation, white noise has powers of 1 even unwhitened. A large mean would leak into them. */
     if (!sizes_compute(&unit->sizes, series, options, error) ||
         (!formats_is_einstein(series->format) &&
@@ -91,11 +101,29 @@ static bool frame_series(struct workunit *unit, const struct options *options, G
     return true;
 }
 
+/* The gaps between templates grow at least as the square of the length. */
+static bool check_bank_duration(const struct workunit *unit, GError **error)
+{
+    double own = unit->series.count * unit->series.interval_us * 1e-6, meant = unit->bank.duration;
+    if (formats_is_einstein(unit->series.format) || !(meant > 0) || own <= BANK_STRETCH_NOTED * meant)
+        return true;
+    if (own > BANK_STRETCH_LIMIT * meant)
+        return error_set(error, ERROR_VALUE,
+                         "%s was made for %.4g s, and would miss most orbits in the %.4g s of %s; make one "
+                         "with 'pulsard bank -i', or delete the comment that gives its duration",
+                         unit->paths[BANK], meant, own, unit->name);
+    log_warning("%s was made for %.4g s, and covers fewer orbits in the %.4g s of %s", unit->paths[BANK],
+                meant, own, unit->name);
+    return true;
+}
+
 static bool load_bank(struct workunit *unit, const struct options *options, GError **error)
 {
     if (unit->paths[BANK]
             ? !bank_read(&unit->bank, unit->paths[BANK], options->bank_kind, &unit->sampling, error)
             : !bank_make(&unit->bank, &BANK_ISOLATED, 1, &unit->sampling, error))
+        return false;
+    if (!check_bank_duration(unit, error))
         return false;
     note_input(unit, "bank", unit->bank.count, unit->bank.digest);
     if (unit->bank.count == 0)

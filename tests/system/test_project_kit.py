@@ -118,6 +118,12 @@ def test_submitting_keeps_a_template_of_the_administrator_s(project, tmp_path):
     assert (project / "templates" / "pulsard_b_bin4_in").read_text() == "mine"
 
 
+def test_a_bank_for_a_shorter_series_is_refused(project, tmp_path):
+    (tmp_path / "bank").write_text("# pulsard bank --duration 1 -f 100\n1000 0 0\n")
+    series = write_dat(tmp_path / "a.dat", signal())
+    assert "made for 1 s" in kit(project, "submit", "short", series, "-t", tmp_path / "bank", code=1)
+
+
 def test_installing_again_adds_only_a_version(project, tmp_path):
     names = ("config.xml", "project.xml", "plan_class_spec.xml")
     before = [(project / name).read_text() for name in names]

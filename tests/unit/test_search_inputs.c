@@ -96,6 +96,8 @@ static void doubtful_tables_are_refused(G_GNUC_UNUSED void **state)
                                            {"1\n2\n", "line 1: column 2 is missing"},
                                            {"1 2\r\nlow high\r\n", "line 2: column 1"},
                                            {"1x 2\n3 4\n", "line 1: column 1"},
+                                           {"~1 2\n3 4\n", "line 1: column 1"},
+                                           {"1,2\n#DIV/0!,4\n", "line 2: column 1"},
                                            {"inf 2\n", "not a number"},
                                            {"words\n", "no line with"},
                                            {"1 2\n1 2\n1 2\n", "limit of 2"}};

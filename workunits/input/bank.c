@@ -1,5 +1,6 @@
 #include "workunits/input/bank.h"
 
+#include <string.h>
 #include <zlib.h>
 
 #include "common/file.h"
@@ -95,19 +96,43 @@ static bool reserve(void *context, uint32_t rows, const char *name, GError **err
            error_memory(error, name, rows * (sizeof *bank->elements + sizeof *bank->orbits));
 }
 
+static const struct table_name names[TABLE_COLUMN_LIMIT] = {{"period|p_?orb|angular|^(pb?|w)$"},
+                                                            {"radius|tau|a.?sin|semi|^(a1|x)$"},
+                                                            {"phase|psi|phi"},
+                                                            {"periastron"},
+                                                            {"^ecc|^e$"}};
+
 static const struct table_format format = {.columns = 3,
                                            .description = "a period, a radius and a phase",
                                            .size_limit = BANK_SIZE_LIMIT,
                                            .row_limit = BANK_TEMPLATE_LIMIT,
                                            .bad_row = ERROR_VALUE,
                                            .take = take_template,
-                                           .reserve = reserve};
+                                           .reserve = reserve,
+                                           .names = names,
+                                           .units = "seconds, light-seconds and radians"};
+
+/* As `pulsard bank` and peasoup's generator write it, in the comments that a bank starts with. */
+static double stated_duration(const char *text)
+{
+    static const struct {
+        const char *label;
+        double seconds;
+    } forms[] = {{"# pulsard bank --duration ", 1}, {"# TOBS (h):", 3600}};
+    for (; *text && !g_ascii_isdigit(*text); text = table_next_line(text)) {
+        const char *comment = text + strcspn(text, "#\r\n");
+        for (size_t i = 0; i < G_N_ELEMENTS(forms); i++)
+            if (strncmp(comment, forms[i].label, strlen(forms[i].label)) == 0)
+                return forms[i].seconds * g_ascii_strtod(comment + strlen(forms[i].label), NULL);
+    }
+    return 0;
+}
 
 static struct reading start(const char *kind, const struct orbit_sampling *sampling)
 {
-    g_auto(GStrv) names = g_strsplit(OPTIONS_BANK_KINDS, "|", -1);
+    g_auto(GStrv) kinds = g_strsplit(OPTIONS_BANK_KINDS, "|", -1);
     struct reading reading = {.named = kind != NULL, .sampling = sampling};
-    while (reading.kind < UNKNOWN && g_strcmp0(names[reading.kind], kind) != 0)
+    while (reading.kind < UNKNOWN && g_strcmp0(kinds[reading.kind], kind) != 0)
         reading.kind++;
     return reading;
 }
@@ -135,7 +160,8 @@ static struct {
 static struct bank copy(const struct bank *bank)
 {
     return (struct bank){bank->count, g_memdup2(bank->elements, bank->count * sizeof *bank->elements),
-                         g_memdup2(bank->orbits, bank->count * sizeof *bank->orbits), bank->digest};
+                         g_memdup2(bank->orbits, bank->count * sizeof *bank->orbits), bank->digest,
+                         bank->duration};
 }
 
 static bool recall(struct bank *bank, GBytes *text, const char *kind, const struct orbit_sampling *sampling)
@@ -177,6 +203,7 @@ bool bank_read(struct bank *bank, const char *path, const char *kind, const stru
     struct reading reading = start(kind, sampling);
     if (!finish(bank, &reading, size == 0 || table_parse(data, size, path, &format, &reading, error)))
         return false;
+    bank->duration = size ? stated_duration(data) : 0;
     if (size <= KEPT_SIZE_LIMIT)
         keep(bank, text, kind, sampling);
     return true;

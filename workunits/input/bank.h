@@ -11,6 +11,7 @@ struct bank {
     struct orbit_elements *elements; /* as the resampler rounds them, which is how results give them */
     struct orbit *orbits;
     uint32_t digest; /* CRC-32 of the elements */
+    double duration; /* s, of the observation that its comments say it was made for; or 0 */
 };
 
 #define BANK_ISOLATED ((struct orbit_elements){1000, 0, 0})

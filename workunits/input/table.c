@@ -4,8 +4,11 @@
 #include <string.h>
 
 #include "common/file.h"
+#include "workunits/input/heading.h"
 
 #define HEADING_LIMIT 2
+#define PREAMBLE_LIMIT 3 /* a header may have a line of units and a rule under it */
+#define MIXED_SEPARATORS "the separators differ; decimals need a point, not a comma"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 static bool ends_row(char c)
@@ -74,13 +77,49 @@ static bool read_columns(const char *text, const struct table_format *format, st
                              found || !ends_row(*text) ? "not a number" : "missing", format->description);
         /* Or "49,5 50,5" would pass for 49 and 5. */
         if (found && gap != first_gap)
-            return error_set(error, format->bad_row,
-                             "the separators differ; decimals need a point, not a comma");
+            return error_set(error, format->bad_row, MIXED_SEPARATORS);
         if (!good)
             break;
         gap = skip_gap(&text);
         if (i == 0)
             first_gap = gap;
+    }
+    return true;
+}
+
+/* Moves past a column of any text, and the gap after it. */
+static void skip_cell(const char **text)
+{
+    const char *end = *text;
+    while (!ends_row(*end) && !is_mark(*end))
+        end++;
+    if (is_mark(*end))
+        *text = end;
+    while (!ends_row(**text) && !is_mark(**text) && !is_blank(**text))
+        ++*text;
+    skip_gap(text);
+}
+
+static bool read_named_columns(const char *text, const struct table_format *format,
+                               const struct heading_order *order, struct table_row *row, GError **error)
+{
+    size_t length = strcspn(text, "\r\n#%");
+    bool has_comma = memchr(text, ',', length) != NULL;
+    for (; row->count < order->count; row->count++) {
+        unsigned i = row->count, place = order->places[i];
+        row->values[i] = format->names[i].usual;
+        if (place == HEADING_ABSENT)
+            continue;
+        const char *cell = text;
+        for (unsigned k = 0; k < place; k++)
+            skip_cell(&cell);
+        if (i >= format->columns && (ends_row(*cell) || is_mark(*cell)))
+            continue;
+        if (!read_number(&cell, &row->values[i]) || !isfinite(row->values[i]))
+            return error_set(error, format->bad_row, "column %u is %s; a row needs %s", place + 1,
+                             ends_row(*cell) ? "missing" : "not a number", format->description);
+        if (has_comma && skip_gap(&cell) != ',' && !ends_row(*cell))
+            return error_set(error, format->bad_row, MIXED_SEPARATORS);
     }
     return true;
 }
@@ -92,10 +131,21 @@ static bool holds_nothing(const char *line)
     return ends_row(*line);
 }
 
+/* A spreadsheet writes these in place of a number, where they would pass for a comment. */
+static bool is_failed_cell(const char *line)
+{
+    static const char *const marks[] = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"};
+    for (size_t i = 0; *line == '#' && i < G_N_ELEMENTS(marks); i++)
+        if (strncmp(line, marks[i], strlen(marks[i])) == 0)
+            return true;
+    return false;
+}
+
 static bool is_heading(const char *line)
 {
     double number;
-    return !g_ascii_isdigit(line[strspn(line, "+-.,;")]) && !read_number(&line, &number);
+    return !g_ascii_isdigit(line[strspn(line, "+-.,;")]) && !read_number(&line, &number) &&
+           heading_is_wordy(line);
 }
 
 const char *table_next_line(const char *line)
@@ -120,24 +170,68 @@ const char *table_text(GBytes *bytes, const char *name, enum error_kind kind, GE
     return open_text(size ? text : "", size, name, kind, error);
 }
 
+/* The last headings and comments before the first row, the nearest first. */
+struct preamble {
+    struct {
+        const char *text;
+        size_t number;
+    } lines[PREAMBLE_LIMIT];
+};
+
+static void remember(struct preamble *preamble, const char *text, size_t number)
+{
+    memmove(preamble->lines + 1, preamble->lines, (PREAMBLE_LIMIT - 1) * sizeof *preamble->lines);
+    preamble->lines[0].text = text;
+    preamble->lines[0].number = number;
+}
+
+static bool find_order(struct heading_order *order, const struct preamble *preamble, const char *row,
+                       const char *name, const struct table_format *format, GError **error)
+{
+    for (int i = 0; i < PREAMBLE_LIMIT && preamble->lines[i].text && !order->named && !order->moved; i++) {
+        if (!heading_find_order(order, preamble->lines[i].text, row, format, error)) {
+            g_prefix_error(error, "%s, line %zu: ", name, preamble->lines[i].number);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_row(const char *text, const struct table_format *format, const struct heading_order *order,
+                     struct table_row *row, GError **error)
+{
+    return row->tag == 'P' || (order->moved ? read_named_columns(text, format, order, row, error)
+                                            : read_columns(text, format, row, error));
+}
+
 /* Unless `taking`, it only counts the rows. */
 static bool walk(const char *text, const char *name, const struct table_format *format, bool taking,
                  void *context, GError **error)
 {
     uint32_t rows = 0, headings = 0;
+    struct heading_order order = {0};
+    struct preamble preamble = {0};
     for (size_t line = 1; *text; text = table_next_line(text), line++) {
         while (is_blank(*text))
             text++;
+        if (is_failed_cell(text))
+            return error_set(error, format->bad_row, "%s, line %zu: column 1 is a spreadsheet's error", name,
+                             line);
+        if (rows == 0 && (*text == '#' || *text == '%'))
+            remember(&preamble, text, line);
         if (holds_nothing(text))
             continue;
         struct table_row row = {.line = line, .tag = format->has_tags ? read_tag(&text) : '\0'};
         if (rows == 0 && !row.tag && headings < HEADING_LIMIT && is_heading(text)) {
             headings++;
+            remember(&preamble, text, line);
         } else if (++rows > format->row_limit) {
             return error_set(error, ERROR_VALUE, "%s: more rows than the limit of %u", name,
                              format->row_limit);
-        } else if (taking && ((row.tag != 'P' && !read_columns(text, format, &row, error)) ||
-                              !format->take(context, &row, error))) {
+        } else if (rows == 1 && format->names && !find_order(&order, &preamble, text, name, format, error)) {
+            return false;
+        } else if (taking &&
+                   (!read_row(text, format, &order, &row, error) || !format->take(context, &row, error))) {
             g_prefix_error(error, "%s, line %zu: ", name, line);
             return false;
         }

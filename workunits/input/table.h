@@ -1,6 +1,6 @@
 /* Text files of numbers in columns, as people save them: with comments after "#" or "%", blank lines, a title
  * and a header before the first row, any kind of line end, a byte-order mark, quotes, and spaces, tabs,
- * commas or semicolons between the columns. */
+ * commas or semicolons between the columns. A header may give the columns another order. */
 #pragma once
 
 #include <stdint.h>
@@ -16,6 +16,11 @@ struct table_row {
     double values[TABLE_COLUMN_LIMIT];
 };
 
+struct table_name {
+    const char *pattern; /* a regular expression for what a header may call the column, in any case */
+    double usual;        /* its value where a header names only later ones */
+};
+
 struct table_format {
     unsigned columns;        /* the least; further ones may be anything */
     const char *description; /* what a row holds, for messages */
@@ -28,6 +33,8 @@ struct table_format {
     bool has_tags;
     /* If set, it is told how many rows there are before any is taken. */
     bool (*reserve)(void *context, uint32_t rows, const char *name, GError **error);
+    const struct table_name *names; /* TABLE_COLUMN_LIMIT of them, or NULL */
+    const char *units;              /* with `names`, for messages */
 };
 
 /* A file's text after any byte-order mark, which `bytes` from file_read owns; NULL if it is not text. */

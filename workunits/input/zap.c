@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/log.h"
 #include "workunits/input/noise.h"
 #include "workunits/input/table.h"
 
@@ -28,19 +29,28 @@ static bool take_row(void *rows, const struct table_row *row, GError **error)
     return true;
 }
 
+static const struct table_name names[TABLE_COLUMN_LIMIT] = {
+    {"freq|cent(re|er)|^(f.?)?(lo|min|start)|^(f0?|from)$"},
+    {"width|high|upper|max|stop|(^|[^a-z])(f?hi|f?end|df|bw|to)$"},
+    {"harm", 1},
+    {"^grow"},
+    {"^bary[a-z]*\\??$"}};
+
 static const struct table_format format = {.columns = 2,
                                            .description = "two frequencies",
                                            .size_limit = ZAP_SIZE_LIMIT,
                                            .row_limit = ZAP_BAND_LIMIT,
                                            .bad_row = ERROR_IO,
                                            .take = take_row,
-                                           .has_tags = true};
+                                           .has_tags = true,
+                                           .names = names,
+                                           .units = "Hz"};
 
 static enum kind named_kind(const char *name)
 {
-    g_auto(GStrv) names = g_strsplit(OPTIONS_ZAP_KINDS, "|", -1);
+    g_auto(GStrv) kinds = g_strsplit(OPTIONS_ZAP_KINDS, "|", -1);
     enum kind kind = 0;
-    while (kind < UNCLEAR && !g_str_equal(names[kind], name))
+    while (kind < UNCLEAR && !g_str_equal(kinds[kind], name))
         kind++;
     return kind;
 }
@@ -64,6 +74,15 @@ static enum kind evident_kind(const GArray *rows, const char *path, const char *
     if (formats_has_suffix(path, ".zaplist") || formats_has_suffix(name, ".zaplist"))
         return rising ? UNCLEAR : PRESTO;
     return rising ? EINSTEIN : counted ? BIRDS : UNCLEAR;
+}
+
+static bool could_be_peasoups(const GArray *rows)
+{
+    for (unsigned i = 0; i < rows->len; i++)
+        if (g_array_index(rows, struct table_row, i).tag ||
+            g_array_index(rows, struct table_row, i).count > 2)
+            return false;
+    return true;
 }
 
 static bool add_band(struct listing *listing, double low, double high, GError **error)
@@ -135,6 +154,10 @@ static bool read_bands(GArray *bands, const char *path, const struct options *op
             return false;
         }
     }
+    if (!options->zap_kind && listing.kind != EINSTEIN && could_be_peasoups(rows))
+        log_warning("%s is read as PRESTO's, with full widths; add --zap-kind peasoup if they are half "
+                    "widths, or --zap-kind %s to confirm",
+                    path, listing.kind == BIRDS ? "birds" : "presto");
     return true;
 }
 
