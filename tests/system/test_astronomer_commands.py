@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import samples
-from astronomy import SPIN_HZ, command, search, signal, write_dat
+from astronomy import INTERVAL, SPIN_HZ, command, search, signal, write_dat
 
 SVG = "{http://www.w3.org/2000/svg}"
 SPIN, ORBIT = 311.7, (55.0, 0.018, 0.5)
@@ -167,6 +167,27 @@ def test_inspect_merges_harmonics_and_trials(build, trials, monkeypatch):
     assert float(read_parameters(trials / "report" / "candidate-1.par")["F0"]) == pytest.approx(
         SPIN_HZ, abs=0.003
     )
+
+
+def pulsar(spin, width, strength):
+    shape = np.exp(-0.5 * (((spin * INTERVAL * np.arange(1 << 17) + 0.5) % 1 - 0.5) / (width / 2.3548)) ** 2)
+    return strength * (shape - shape.mean()) / np.linalg.norm(shape - shape.mean())
+
+
+@pytest.mark.parametrize(
+    ("seed", "pulsars"),
+    [
+        (26, [(154.642686, 0.05, 12.15)]),
+        (1, [(2.259, 0.29, 330)]),
+        (1, [(211.3, 0.1, 18), (211.3 * 5 / 7, 0.05, 16)]),
+    ],
+    ids=["faint", "bright and slow", "two at a fraction"],
+)
+def test_inspect_lists_each_pulsar_once(build, tmp_path, seed, pulsars):
+    values = signal(1 << 17, 0, seed) + sum(pulsar(*each) for each in pulsars)
+    search(build, write_dat(tmp_path / "a.dat", values), output=tmp_path / "a.cand")
+    listed = sorted(row["frequency_hz"] for row in ranked(build, tmp_path) if row["log_false_alarms"] < -3)
+    assert listed == pytest.approx(sorted(spin for spin, _, _ in pulsars), abs=0.02)
 
 
 def test_inspect_goes_on_without_a_result_or_a_series(build, trials):

@@ -163,7 +163,16 @@ def inspect(build, unit):
 
 
 @pytest.mark.parametrize(
-    "name", ["index.html", "candidates.csv", "candidates.json", "candidate-1.svg", "candidate-1.par"]
+    "name",
+    [
+        "index.html",
+        "candidates.csv",
+        "candidates.json",
+        "candidate-1.svg",
+        "candidate-1.par",
+        "prepfold.sh",
+        "psrfold.candfile",
+    ],
 )
 def test_inspect_replaces_no_file_of_a_user_s(build, inspect, tmp_path, name):
     plant(tmp_path / "site", name)

@@ -73,6 +73,24 @@ def test_filler_between_stretches_does_not_count(build, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("part", "value"), [(np.s_[-3000:], 0), (np.s_[-3:], 0), (np.s_[5000:5400], 0), (np.s_[:500], -1)]
+)
+def test_filler_that_is_not_marked_does_not_count(build, tmp_path, part, value):
+    values = signal() + 1000
+    values[part] = np.delete(values, part).mean()
+    expected = search(build, write_dat(tmp_path / "level.dat", values))
+    values[part] = value
+    samples.assert_same_candidates(expected, search(build, write_tim(tmp_path / "a.tim", values)))
+
+
+def test_zeros_between_photons_are_data(build, tmp_path):
+    counts = np.random.default_rng(1).poisson(0.02 * (signal() - signal(amplitude=0)))
+    path = write_dat(tmp_path / "a.dat", counts)
+    assert "filler" not in run(build, ["-i", path, "-o", tmp_path / "out"]).stderr
+    assert samples.read_result(tmp_path / "out")[0].frequency == pytest.approx(SPIN_HZ, abs=0.05)
+
+
+@pytest.mark.parametrize(
     ("count", "padded"), [(16, 48), (20011, 61440), (330_000, 1 << 20), (500_009, 3 << 19)]
 )
 def test_padding_is_a_fast_length_near_three_times(build, tmp_path, count, padded):
@@ -140,6 +158,11 @@ def test_opencl_agrees_with_the_processor(build, tmp_path, count, fused):
         ("z.birds", "74.6 4 2 1 0\n", []),
         ("z.txt", "74.6,4,2,1\n", []),
         ("z.birds", "Freq Width\n74.6 4\n149.2 8 1 0 1\n", []),
+        ("z.birds", "#grow #harm width freq\n1 2 4 74.6\n", []),
+        ("z.birds", "Source,Width (Hz),Frequency (Hz)\nair pump,4,74.6\nits echo,8,149.2\n", []),
+        ("z.txt", ",high,low\n0,76.6,72.6\n1,153.2,145.2\n", []),
+        ("z.birds", "# width and frequency are guesses\n74.6 4 2 1\n", []),
+        ("z.birds", "Beam 7 birds\nCentre frequency  Full width\n74.6 4\n149.2 8\n", []),
         ("z.txt", "74.6 2\n149.2 4\n", ["--zap-kind", "peasoup"]),
     ],
 )
@@ -151,10 +174,25 @@ def test_each_kind_of_zap_list_removes_its_bands(build, series, tmp_path, name, 
 
 
 @pytest.mark.parametrize(
+    ("text", "flags", "told"),
+    [("50 0.1\n", [], True), ("50 0.1\n", ["--zap-kind", "birds"], False), ("50 0.1 2\n", [], False)],
+)
+def test_a_list_that_could_be_peasoups_is_pointed_out(build, series, tmp_path, text, flags, told):
+    (tmp_path / "z.birds").write_text(text)
+    said = run(build, ["-i", series, "-o", tmp_path / "out", "-l", tmp_path / "z.birds", *flags]).stderr
+    assert ("read as PRESTO's" in said) == told
+
+
+@pytest.mark.parametrize(
     ("row", "flags"),
     [
         (f"0.25 0.01 {math.pi - 1}", []),
         (f"0.25 0.01 {math.pi} 1 0", []),
+        (f"tau psi P_orb\n0.01 1 {8 * math.pi}", []),
+        (
+            f"# TOBS (h): 0.5\n# ORB_PHASE (rad) ASINI/C (lt-s) ANGULAR_VELOCITY\n{math.pi - 1} 0.01 0.25",
+            [],
+        ),
         ("0.25 0.01 1", ["--bank-kind", "3d-peasoup"]),
     ],
 )
@@ -183,6 +221,17 @@ def test_however_text_is_saved_the_result_is_the_same(build, series, tmp_path, s
         ("-l", "z.zaplist", "49 51\n", 3, "unclear.*--zap-kind"),
         ("-l", "z.birds", "P J0437-4715 10\n50 1\n", 3, "line 1.*catalogue"),
         ("-l", "z.birds", "50 1 2.5\n", 3, "line 1.*harmonics"),
+        ("-l", "z.birds", "# freq width harmonics\n~50.0 0.2 2\n60.0 0.2 2\n", 3, "line 2: column 1"),
+        ("-l", "z.birds", "mains 50 0.2\n60 0.2\n", 3, "line 1: column 1"),
+        ("-l", "z.birds", "\u200b50 0.2 from the mains\n60 0.2\n", 3, "line 1: column 1"),
+        ("-l", "z.birds", "width,line\n0.2,50\n", 3, "line 1.*which column"),
+        ("-l", "z.birds", "width;freq\n0,2;50\n", 3, "line 2.*decimals"),
+        ("-l", "z.birds", "width freq\n0,2 50\n", 3, "line 2.*decimals"),
+        ("-l", "z.birds", "freq (kHz),width\n0.05,0.2\n", 3, "line 1.*units"),
+        ("-t", "bank", "l000 0 0\n900 0.1 3\n", 4, "line 1: column 1"),
+        ("-t", "bank", "period_h,radius,phase\n2,0.001,3\n", 4, "line 1.*units"),
+        ("-t", "bank", "# pulsard bank --duration 2 -f 9\n900 0.1 3\n", 4, "made for 2 s.*5.003 s"),
+        ("-t", "bank", "# COVERAGE: 0.9\n# TOBS (h): 0.0005\n0.01 0.1 3\n", 4, "made for 1.8 s"),
         ("-t", "bank", "0.001 1 3 2 0.3\n", 4, "eccentric"),
         ("-t", "bank", "0.001 1 3\n900 1 3\n", 4, "line 2.*--bank-kind"),
     ],
@@ -280,9 +329,8 @@ def test_real_pulsars_come_first(build, real_data, tmp_path, name, spin):
     found = search(build, real_data / "series" / name, output=tmp_path / "out")
     assert found[0].frequency == pytest.approx(spin, abs=0.01)
     assert len(command(build, "inspect", tmp_path / "out", "--csv", "-o", tmp_path).stdout.splitlines()) == 2
-    assert float(
-        re.search(r"F0 +(\S+)\nPEP", (tmp_path / "candidate-1.par").read_text())[1]
-    ) == pytest.approx(spin, abs=1e-3)
+    folded = re.search(r" -topo .* -f (\S+)", (tmp_path / "prepfold.sh").read_text())
+    assert float(folded[1]) == pytest.approx(spin, abs=1e-3)
 
 
 @pytest.mark.parametrize("suffix", [".dat", ".tim"])

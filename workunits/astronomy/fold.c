@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "workunits/astronomy/spin.h"
 #include "workunits/input/sky.h"
 
 #define LEAST_BINS 8
@@ -112,19 +113,17 @@ void fold_series(struct fold *fold, const struct series *series, const struct re
     }
 }
 
-/* The search's delay is -r (sin(w t + psi) - sin psi), and the BT model's is r sin(w (t - T0)) on a clock
- * that is ahead by r sin psi. */
 static void append_orbit(GString *text, const struct orbit_elements *orbit, long double start_mjd)
 {
-    double angle = remainder((orbit->radius < 0 ? 0 : G_PI) - orbit->phase, 2 * G_PI);
-    double node = orbit->radius * sin(orbit->phase) + angle * orbit->period / (2 * G_PI);
     g_string_append_printf(
         text, "BINARY    BT\nPB        %.15Lg\nA1        %.15g\nT0        %.15Lf\nE         0\nOM        0\n",
-        orbit->period / DAY, fabs(orbit->radius), start_mjd + node / DAY);
+        orbit->period / DAY, fabs(orbit->radius), start_mjd + spin_node(orbit) / DAY);
 }
 
 char *fold_parameters(const struct series *series, const struct orbit_elements *orbit, double frequency)
 {
+    if (!formats_is_einstein(series->format) && !(series->barycentred && series->start_mjd > 0))
+        return NULL;
     g_autofree char *ascension = sky_format(series->right_ascension),
                     *declination = sky_format(series->declination);
     g_auto(GStrv) hours = g_strsplit(ascension, ":", 3), degrees = g_strsplit(declination, ":", 3);

@@ -17,6 +17,7 @@ struct fold {
 
 void fold_series(struct fold *fold, const struct series *series, const struct result_line *line);
 
-/* The text of a .par file for TEMPO, TEMPO2, PRESTO or dspsr. The series needs no samples. The caller frees
- * it. */
+/* The text of a .par file for TEMPO, TEMPO2, PRESTO or dspsr; or NULL for a .dat or .tim that is not
+ * barycentred or has no epoch, since those programs take a .par file's numbers for the barycentre's. The
+ * series needs no samples. The caller frees it. */
 char *fold_parameters(const struct series *series, const struct orbit_elements *orbit, double frequency);

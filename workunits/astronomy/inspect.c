@@ -7,12 +7,16 @@
 #include "common/kind.h"
 #include "common/log.h"
 #include "workunits/astronomy/command.h"
+#include "workunits/astronomy/handover.h"
 #include "workunits/astronomy/plot.h"
 #include "workunits/astronomy/ranking.h"
+#include "workunits/input/filler.h"
 #include "workunits/program/commands.h"
 
 #define PLOT_LIMIT 100
 #define SHOWN_ROWS 20
+#define SCRIPT_NAME "prepfold.sh"
+#define CANDFILE_NAME "psrfold.candfile"
 
 struct settings {
     GPtrArray *operands;
@@ -24,7 +28,8 @@ struct settings {
 #define FIELD(name) offsetof(struct settings, name)
 
 static const struct flag flags[] = {
-    {'o', "out-dir", "DIR", "write a page, tables, plots and .par files here", FLAG_TEXT, FIELD(out_dir)},
+    {'o', "out-dir", "DIR", "write a page, tables, plots and files for folding here", FLAG_TEXT,
+     FIELD(out_dir)},
     {0, "plots", "N", "how many of the best get a plot and a .par file (5)", FLAG_INT, FIELD(plots), 0,
      PLOT_LIMIT},
     {0, "top", "N", "rows of the table (20; all in CSV and JSON)", FLAG_INT, FIELD(top), 1,
@@ -50,7 +55,7 @@ static const char page_start[] =
 static const struct kind page_kind = {"a page", "<!DOCTYPE html>\n<html lang='en'>.*\n"
                                                 "<title>Pulsar candidates</title>\n<style>body\\{font:15px "};
 static const struct kind csv_kind = {
-    "a table", "rank,frequency_hz,period_ms,dm,significance,log_false_alarms,[\\w,]*,result\n"};
+    "a table", "rank,frequency_hz,period_ms,dm,significance,log_false_alarms,[\\w,]*,result[\\w,]*\n"};
 static const struct kind json_kind = {
     "a table", "\\[(\\]\n\\z|\n  \\{\n    \"rank\": 1,\n    \"frequency_hz\": .*\n    \"period_ms\": )"};
 static const struct kind plot_kind = {"a plot",
@@ -115,7 +120,7 @@ static char *candidate_name(unsigned rank, const char *suffix)
     return g_strdup_printf("candidate-%u.%s", rank, suffix);
 }
 
-static bool write_candidate(const struct settings *settings, unsigned rank, const struct signal *signal,
+static bool write_candidate(const struct settings *settings, unsigned rank, struct signal *signal,
                             const GPtrArray *trials, GString *page, GError **error)
 {
     g_auto(Series) series = {0};
@@ -124,9 +129,11 @@ static bool write_candidate(const struct settings *settings, unsigned rank, cons
     g_autofree char *plot_name = candidate_name(rank, "svg"), *parameters_name = candidate_name(rank, "par");
     if (read_series(&series, signal->trial, settings->signedness, &problem)) {
         fold = g_new(struct fold, 1);
+        filler_level(&series);
         fold_series(fold, &series, &signal->line);
+        signal->frequency = fold->frequency;
         g_autofree char *parameters = fold_parameters(&series, &signal->line.orbit, fold->frequency);
-        if (!write_text(settings->out_dir, parameters_name, parameters, error))
+        if (parameters && !write_text(settings->out_dir, parameters_name, parameters, error))
             return false;
     } else {
         log_warning("candidate %u is not folded: %s", rank, problem->message);
@@ -151,6 +158,8 @@ static bool check_folder(const char *folder, unsigned plots, GError **error)
             return false;
     }
     return may_write(folder, "index.html", &page_kind, error) &&
+           may_write(folder, SCRIPT_NAME, &handover_script_kind, error) &&
+           may_write(folder, CANDFILE_NAME, &handover_candfile_kind, error) &&
            may_write(folder, "candidates.csv", &csv_kind, error) &&
            may_write(folder, "candidates.json", &json_kind, error);
 }
@@ -167,7 +176,7 @@ static void remove_candidates(const char *folder)
     }
 }
 
-static bool write_report(const struct settings *settings, const GArray *signals, const GPtrArray *trials,
+static bool write_report(const struct settings *settings, GArray *signals, const GPtrArray *trials,
                          GError **error)
 {
     const char *folder = settings->out_dir;
@@ -176,6 +185,11 @@ static bool write_report(const struct settings *settings, const GArray *signals,
     if (!check_folder(folder, MIN(settings->plots, signals->len), error))
         return false;
     remove_candidates(folder);
+    g_autoptr(GString) plots = g_string_new(NULL);
+    for (unsigned i = 0; i < MIN(settings->plots, signals->len); i++)
+        if (!write_candidate(settings, i + 1, &g_array_index(signals, struct signal, i), trials, plots,
+                             error))
+            return false;
     g_autoptr(GString) csv = ranking_format(signals, G_MAXUINT, RANKING_CSV),
                        json = ranking_format(signals, G_MAXUINT, RANKING_JSON);
     g_autoptr(GString) table = ranking_format(
@@ -189,10 +203,11 @@ static bool write_report(const struct settings *settings, const GArray *signals,
         "signals noise would give in the whole search: above &minus;2, suspect noise.</p>\n"
         "<div><table>\n%s</table></div>\n",
         trials->len, signals->len, table->str);
-    for (unsigned i = 0; i < MIN(settings->plots, signals->len); i++)
-        if (!write_candidate(settings, i + 1, &g_array_index(signals, struct signal, i), trials, page, error))
-            return false;
-    return write_text(folder, "candidates.csv", csv->str, error) &&
+    g_string_append(page, plots->str);
+    g_auto(Handover) handover = handover_make(signals);
+    return write_text(folder, SCRIPT_NAME, handover.script->str, error) &&
+           write_text(folder, CANDFILE_NAME, handover.candfile->str, error) &&
+           write_text(folder, "candidates.csv", csv->str, error) &&
            write_text(folder, "candidates.json", json->str, error) &&
            write_text(folder, "index.html", g_string_append(page, "</html>\n")->str, error);
 }
@@ -211,7 +226,7 @@ static void print_table(const struct settings *settings, const GArray *signals)
     if (folder)
         printf("plots: %s/index.html\n", folder);
     else if (signals->len > 0)
-        puts("-o DIR also writes plots and .par files");
+        puts("-o DIR also writes plots, and files for folding");
 }
 
 static bool inspect(void *data, G_GNUC_UNUSED unsigned given, GError **error)

@@ -1,5 +1,6 @@
 pulsard_search_SOURCES += workunits/astronomy/command.c workunits/astronomy/command.h
 pulsard_search_SOURCES += workunits/astronomy/fold.c workunits/astronomy/fold.h
+pulsard_search_SOURCES += workunits/astronomy/handover.c workunits/astronomy/handover.h
 pulsard_search_SOURCES += workunits/astronomy/inspect.c
 pulsard_search_SOURCES += workunits/astronomy/make_bank.c
 pulsard_search_SOURCES += workunits/astronomy/metric.c workunits/astronomy/metric.h
@@ -9,4 +10,5 @@ pulsard_search_SOURCES += workunits/astronomy/plot.c workunits/astronomy/plot.h
 pulsard_search_SOURCES += workunits/astronomy/ranking.c workunits/astronomy/ranking.h
 pulsard_search_SOURCES += workunits/astronomy/sift.c workunits/astronomy/sift.h
 pulsard_search_SOURCES += workunits/astronomy/simulate.c
+pulsard_search_SOURCES += workunits/astronomy/spin.c workunits/astronomy/spin.h
 pulsard_search_SOURCES += workunits/astronomy/validate.c

@@ -7,14 +7,15 @@
 #include "common/log.h"
 #include "workunits/astronomy/metric.h"
 #include "workunits/astronomy/plot.h"
+#include "workunits/astronomy/spin.h"
 
-enum { ORBIT_FIRST = 9, ORBIT_END = 13, NUMBERS = 14 };
+enum { ORBIT_FIRST = 9, SPIN_FIRST = 14, NUMBERS = 19 };
 
-/* The result's file name follows these. */
+/* The result's file name follows these; but in CSV it keeps its place before SPIN_FIRST. */
 static const struct {
     const char *key;
     const char *title; /* for people; NULL leaves it out */
-    int decimals;      /* for people; with 0 it is a whole number everywhere */
+    int decimals; /* for people; with 0 it is a whole number everywhere, and under 0 it has an exponent */
 } columns[NUMBERS] = {
     {"rank", "Rank", 0},
     {"frequency_hz", "Spin (Hz)", 6},
@@ -30,6 +31,11 @@ static const struct {
     {"orbit_phase_rad", "Phase", 3},
     {"acceleration_m_s2", "Accel.", 2},
     {"power", NULL, 2},
+    [SPIN_FIRST] = {"f0_hz", "Mid F0 (Hz)", 6},
+    {"f1_hz_s", "F1", -4},
+    {"f2_hz_s2", "F2", -3},
+    {"epoch_s", NULL, 3},
+    {"fit_error_turns", NULL, 3},
 };
 
 struct row {
@@ -42,11 +48,13 @@ static struct row row_of(const GArray *signals, unsigned index)
     const struct signal *signal = &g_array_index(signals, struct signal, index);
     const struct result_line *line = &signal->line;
     bool bound = line->orbit.radius != 0;
+    struct spin spin = spin_fit(signal->frequency, &line->orbit, signal->trial->duration);
     return (struct row){{index + 1, line->frequency, 1e3 / line->frequency, signal->trial->dispersion_measure,
                          line->significance, signal->log_chance, line->harmonics, signal->trials,
                          signal->lines, bound ? line->orbit.period : NAN, line->orbit.radius,
                          bound ? line->orbit.phase : NAN,
-                         metric_acceleration(&line->orbit, signal->trial->duration / 2), line->power},
+                         metric_acceleration(&line->orbit, signal->trial->duration / 2), line->power, spin.f0,
+                         spin.f1, spin.f2, spin.epoch, spin.error},
                         signal->trial->path};
 }
 
@@ -70,23 +78,29 @@ static void append_json(GString *text, const GArray *signals, unsigned count)
     free(json);
 }
 
+static void append_csv_path(GString *text, const char *path)
+{
+    g_autofree char *printable = log_printable(path);
+    g_autoptr(GString) cell = g_string_new(printable);
+    g_string_replace(cell, "\"", "\"\"", 0);
+    /* The apostrophe keeps a spreadsheet from taking it for a formula. */
+    g_string_append_printf(text, "\"%s%s\",", strspn(printable, "=+-@") ? "'" : "", cell->str);
+}
+
 static void append_csv(GString *text, const GArray *signals, unsigned count)
 {
     for (int k = 0; k < NUMBERS; k++)
-        g_string_append_printf(text, "%s,", columns[k].key);
-    g_string_append(text, "result\n");
+        g_string_append_printf(text, "%s%s%c", k == SPIN_FIRST ? "result," : "", columns[k].key,
+                               k + 1 < NUMBERS ? ',' : '\n');
     for (unsigned i = 0; i < count; i++) {
         struct row row = row_of(signals, i);
         for (int k = 0; k < NUMBERS; k++) {
+            if (k == SPIN_FIRST)
+                append_csv_path(text, row.path);
             if (isfinite(row.numbers[k]))
                 g_string_append_printf(text, "%.15g", row.numbers[k]);
-            g_string_append_c(text, ',');
+            g_string_append_c(text, k + 1 < NUMBERS ? ',' : '\n');
         }
-        g_autofree char *printable = log_printable(row.path);
-        g_autoptr(GString) cell = g_string_new(printable);
-        g_string_replace(cell, "\"", "\"\"", 0);
-        /* The apostrophe keeps a spreadsheet from taking it for a formula. */
-        g_string_append_printf(text, "\"%s%s\"\n", strspn(printable, "=+-@") ? "'" : "", cell->str);
     }
 }
 
@@ -98,7 +112,8 @@ static char *cell_of(const GArray *signals, unsigned row_number, int column)
     struct row row = row_of(signals, row_number - 1);
     if (column < NUMBERS)
         return isfinite(row.numbers[column])
-                   ? g_strdup_printf("%.*f", columns[column].decimals, row.numbers[column])
+                   ? g_strdup_printf(columns[column].decimals < 0 ? "%.*e" : "%.*f",
+                                     abs(columns[column].decimals), row.numbers[column])
                    : g_strdup("-");
     g_autofree char *name = g_path_get_basename(row.path);
     return log_printable(name);
@@ -111,7 +126,7 @@ static void measure_columns(const GArray *signals, unsigned count, int widths[NU
     for (unsigned i = 0; i < count; i++)
         has_orbit |= g_array_index(signals, struct signal, i).line.orbit.radius != 0;
     for (int k = 0; k < NUMBERS; k++) {
-        bool shown = columns[k].title && (has_orbit || k < ORBIT_FIRST || k >= ORBIT_END);
+        bool shown = columns[k].title && (has_orbit || k < ORBIT_FIRST);
         widths[k] = 0;
         for (unsigned i = 0; shown && i <= count; i++) {
             g_autofree char *cell = cell_of(signals, i, k);

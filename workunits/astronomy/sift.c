@@ -10,6 +10,10 @@
 #define BRIGHT_SUM 100         /* from which a signal's single harmonics make lines of their own */
 #define VERY_BRIGHT_SUM 1000   /* and those beyond its own sum */
 #define HARMONIC_LIMIT 64
+#define NOISE_LOG_CHANCE (-2) /* a log FA above this may well be noise */
+/* How far sidelobes are followed, in spin frequencies. Those of the first two harmonics are the strongest. */
+#define SIDELOBE_SPAN 0.02
+#define NEAR_SIDELOBE_SPAN 0.15
 #define USUAL_PADDING 3
 #define TRACK_POINTS 16
 
@@ -126,24 +130,38 @@ static int by_rank(const void *left, const void *right)
     return (a->rank < b->rank) - (a->rank > b->rank);
 }
 
+/* Whether the weaker line would be no signal without every m-th harmonic of the stronger. Those hold about
+ * one part in m of its power, and up to twice that if it has an interpulse. */
+static bool lives_on(const struct result_line *strong, const struct result_line *weak, double m,
+                     const struct trial *trial)
+{
+    double rest = resultfile_sum(weak) - 2 * (resultfile_sum(strong) - strong->harmonics) / m;
+    double chances =
+        resultfile_number(&trial->result, "templates") * resultfile_number(&trial->result, "trials");
+    return log10(chances) - chance_true_significance(weak->harmonics, fmax(rest, 0)) > NOISE_LOG_CHANCE;
+}
+
 /* Whether some harmonic in the weaker line's sum lies on one of the stronger's, or on its sidelobes, whose
  * power falls as (pi * bins)^-2. The brighter a signal, the more of its harmonics can matter. A listed
- * frequency is off by up to half a padded bin, and its harmonics by multiples of that. */
+ * frequency is off by up to half a padded bin, and its harmonics by multiples of that. Two pulsars often come
+ * near some fraction such as 5/7 by chance, so there the powers must fit too. */
 static bool explains(const struct detection *strong, const struct detection *weak, const struct trial *trial)
 {
     double sum = resultfile_sum(strong->line), harmonics = strong->line->harmonics;
-    bool bright = sum > BRIGHT_SUM;
-    double sidelobes = bright ? sqrt(sum / resultfile_sum(weak->line)) / G_PI : 0;
-    double reach = 1.1 / trial->duration + fmin(sidelobes / trial->duration, 0.02 * strong->centre);
+    bool bright = sum > BRIGHT_SUM, own = trial->result.search != NULL;
+    double sidelobes = bright ? sqrt(sum / resultfile_sum(weak->line)) / (G_PI * trial->duration) : 0;
     double grain = 0.5 / (trial->padding * trial->duration);
     for (unsigned k = 1; k <= weak->line->harmonics; k++) {
         double m = round(k * weak->centre / strong->centre);
-        double most = !bright                           ? (k == 1 ? harmonics : 1)
+        double most = !bright && !own                   ? (k == 1 ? harmonics : 1)
                       : k == 1 && sum > VERY_BRIGHT_SUM ? HARMONIC_LIMIT
                                                         : 2 * harmonics;
+        double span = own && m <= 2 ? NEAR_SIDELOBE_SPAN : SIDELOBE_SPAN;
+        double reach = 1.1 / trial->duration + fmin(sidelobes, span * strong->centre);
         if (m >= 1 && m <= most &&
             fabs(k * weak->centre - m * strong->centre) <
-                reach + m * (strong->sweep + grain) + k * (weak->sweep + grain))
+                reach + m * (strong->sweep + grain) + k * (weak->sweep + grain) &&
+            (k == 1 || m == 1 || !own || lives_on(strong->line, weak->line, m, trial)))
             return true;
     }
     return false;
@@ -189,7 +207,8 @@ GArray *sift_signals(const GPtrArray *trials)
         if (k == SIFT_SIGNAL_LIMIT)
             continue;
         if (k == count) {
-            struct signal signal = {trial, *detection->line, .significances = g_new0(float, trials->len),
+            struct signal signal = {trial, *detection->line, detection->line->frequency,
+                                    .significances = g_new0(float, trials->len),
                                     .log_chance = log_chances - detection->line->significance};
             g_array_append_val(signals, signal);
             leaders[count++] = detection;

@@ -24,6 +24,7 @@ void sift_free_trial(void *data);
 struct signal {
     const struct trial *trial; /* where it is strongest */
     struct result_line line;
+    double frequency;     /* the line's, until folding refines it */
     unsigned lines;       /* that were merged into it, its own included */
     unsigned trials;      /* that have one of those */
     float *significances; /* its best in each trial, or 0 */

@@ -102,6 +102,8 @@ static bool read_inf(struct series *series, struct inf *inf, const char *path, G
     const char *text = bytes ? table_text(bytes, path, ERROR_VALUE, error) : NULL;
     if (!text)
         return false;
+    for (int field = 0; field < FIELDS; field++)
+        inf->numbers[field] = NAN;
     for (size_t number = 1; *text; text = table_next_line(text), number++) {
         g_autofree char *line = g_strstrip(g_strdelimit(g_strndup(text, strcspn(text, "\r\n")), "\t", ' '));
         if (starts_with(line, "Any additional notes"))
@@ -153,6 +155,14 @@ static void level_filler(struct series *series, GArray *stretches)
     }
 }
 
+bool presto_describe(struct series *series, const char *inf_path, GError **error)
+{
+    g_autoptr(GArray) stretches = g_array_new(FALSE, FALSE, sizeof(struct stretch));
+    struct inf inf = {.stretches = stretches};
+    return read_inf(series, &inf, inf_path, error) &&
+           readers_prepare(series, inf.numbers[COUNT], inf.numbers[INTERVAL] * 1e6, inf_path, error);
+}
+
 bool presto_read(struct series *series, const char *path, const char *inf_path, GError **error)
 {
     uint64_t size;
@@ -164,8 +174,6 @@ bool presto_read(struct series *series, const char *path, const char *inf_path, 
                          inf_path);
     g_autoptr(GArray) stretches = g_array_new(FALSE, FALSE, sizeof(struct stretch));
     struct inf inf = {.stretches = stretches};
-    for (int field = 0; field < FIELDS; field++)
-        inf.numbers[field] = NAN;
     if (!read_inf(series, &inf, inf_path, error))
         return false;
 

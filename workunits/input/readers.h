@@ -12,9 +12,11 @@ bool einstein_read(struct series *series, const char *path, GError **error);
 bool einstein_write(const struct series *series, const char *path, GError **error);
 
 bool presto_read(struct series *series, const char *path, const char *inf_path, GError **error);
+bool presto_describe(struct series *series, const char *inf_path, GError **error);
 bool presto_write(const struct series *series, const char *path, GError **error);
 
 bool sigproc_read(struct series *series, const char *path, const char *signedness, GError **error);
+bool sigproc_describe(struct series *series, const char *path, GError **error);
 bool sigproc_write(const struct series *series, const char *path, unsigned bits, GError **error);
 
 /* Opens a regular file, and tells its size. */

@@ -106,17 +106,31 @@ static bool read_as_format(struct series *series, const char *dir, const char *n
     return einstein_read(series, path, error);
 }
 
+/* The name of `dir` must not decide the format. */
+static enum format format_of(const char *dir, const char *name)
+{
+    g_autofree char *followed = names_follow(dir, name);
+    enum format format = formats_of(followed);
+    return format ? format : formats_of(name);
+}
+
 bool series_read(struct series *series, const char *dir, const char *name, const char *signedness,
                  GError **error)
 {
-    /* The name of `dir` must not decide the format. */
-    g_autofree char *followed = names_follow(dir, name);
-    enum format format = formats_of(followed);
-    *series = (struct series){.format = format ? format : formats_of(name), .dispersion_measure = NAN};
+    *series = (struct series){.format = format_of(dir, name), .dispersion_measure = NAN};
     if (read_as_format(series, dir, name, signedness, error))
         return true;
     series_clear(series);
     return false;
+}
+
+bool series_describe(struct series *series, const char *path, GError **error)
+{
+    *series = (struct series){.format = format_of(NULL, path), .dispersion_measure = NAN};
+    if (series->format != FORMAT_PRESTO)
+        return sigproc_describe(series, path, error);
+    g_autofree char *inf = names_find_inf(NULL, path);
+    return presto_describe(series, inf, error);
 }
 
 bool series_write(const struct series *series, const char *path, unsigned bits, GError **error)

@@ -32,6 +32,9 @@ struct series {
 bool series_read(struct series *series, const char *dir, const char *name, const char *signedness,
                  GError **error);
 
+/* Reads only the header of a .dat or .tim, so there are no samples, no digest and nothing to clear. */
+bool series_describe(struct series *series, const char *path, GError **error);
+
 /* Writes it durably, in its format. `bits` matters to SIGPROC's alone. Integers are spread over their range.
  */
 bool series_write(const struct series *series, const char *path, unsigned bits, GError **error);

@@ -215,19 +215,32 @@ static void widen(const struct reader *reader, struct series *series, uint8_t *b
     }
 }
 
-bool sigproc_read(struct series *series, const char *path, const char *signedness, GError **error)
+/* Returns the file at its first sample. */
+static FILE *open_series(struct reader *reader, struct series *series, const char *path, GError **error)
 {
     uint64_t size;
     g_autoptr(FILE) file = readers_open(path, &size, error);
-    struct reader reader = {.file = file, .path = path, .channels = 1};
-    if (!file || !read_header(&reader, series, error) || !check_header(&reader, error))
-        return false;
+    *reader = (struct reader){.file = file, .path = path, .channels = 1};
+    if (!file || !read_header(reader, series, error) || !check_header(reader, error))
+        return NULL;
     /* As in SIGPROC, the file's size gives the count, and nsamples is ignored. */
-    unsigned width = (unsigned)reader.bits / 8;
-    double count = floor(((double)size - (double)ftell(file)) / width);
-    if (!readers_prepare(series, count, reader.interval * 1e6, path, error))
-        return false;
-    uint8_t *bytes = readers_fill(series, file, width, path, error);
+    double count = floor(((double)size - (double)ftell(file)) * 8 / reader->bits);
+    return readers_prepare(series, count, reader->interval * 1e6, path, error) ? g_steal_pointer(&file)
+                                                                               : NULL;
+}
+
+bool sigproc_describe(struct series *series, const char *path, GError **error)
+{
+    struct reader reader;
+    g_autoptr(FILE) file = open_series(&reader, series, path, error);
+    return file != NULL;
+}
+
+bool sigproc_read(struct series *series, const char *path, const char *signedness, GError **error)
+{
+    struct reader reader;
+    g_autoptr(FILE) file = open_series(&reader, series, path, error);
+    uint8_t *bytes = file ? readers_fill(series, file, (unsigned)reader.bits / 8, path, error) : NULL;
     if (bytes)
         widen(&reader, series, bytes, signedness);
     return bytes && readers_finish(series, path, error);
