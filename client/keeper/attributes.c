@@ -13,6 +13,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "client/keeper/tree.h"
+
 /* How a call's first arguments name the file. */
 enum naming { PATH, LINK, DESCRIPTOR, FOLDER_AND_PATH };
 
@@ -64,7 +66,7 @@ struct territory {
 };
 
 struct caller {
-    unsigned thread;
+    pid_t thread;
     bool narrow; /* a 32-bit program */
     uint64_t arguments[6];
 };
@@ -118,18 +120,6 @@ static bool is_within(const struct territory *territory, const char *link, enum 
            longest_prefix(territory->writable, path) > longest_prefix(territory->hidden, path);
 }
 
-/* Returns how many bytes there were before the end of the mapping, or -1. */
-static ssize_t read_memory(const struct caller *caller, uint64_t address, void *bytes, size_t size)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%u/mem", caller->thread);
-    int memory = open(path, O_RDONLY | O_CLOEXEC);
-    if (memory < 0)
-        return -1;
-    ssize_t count = pread(memory, bytes, size, (off_t)address);
-    close(memory);
-    return count;
-}
-
 /* The path by which we reach what the caller means by `path`. The caller frees it. */
 static char *translate(const struct caller *caller, int folder, const char *path)
 {
@@ -137,12 +127,12 @@ static char *translate(const struct caller *caller, int folder, const char *path
         {"/proc/self/", ""}, {"/proc/thread-self/", ""}, {"/dev/fd/", "fd/"}};
     for (size_t i = 0; i < G_N_ELEMENTS(OWN); i++)
         if (g_str_has_prefix(path, OWN[i][0]))
-            return g_strdup_printf("/proc/%u/%s%s", caller->thread, OWN[i][1], path + strlen(OWN[i][0]));
+            return g_strdup_printf("/proc/%d/%s%s", caller->thread, OWN[i][1], path + strlen(OWN[i][0]));
     if (g_path_is_absolute(path))
         return g_strdup(path);
     const char *slash = *path ? "/" : "";
-    return folder == AT_FDCWD ? g_strdup_printf("/proc/%u/cwd%s%s", caller->thread, slash, path)
-                              : g_strdup_printf("/proc/%u/fd/%d%s%s", caller->thread, folder, slash, path);
+    return folder == AT_FDCWD ? g_strdup_printf("/proc/%d/cwd%s%s", caller->thread, slash, path)
+                              : g_strdup_printf("/proc/%d/fd/%d%s%s", caller->thread, folder, slash, path);
 }
 
 /* Returns a descriptor, so that the file which is checked is the one which is changed; or minus the errno. */
@@ -157,7 +147,7 @@ static int open_target(const struct caller *caller, const struct call *call)
         if (folder < 0)
             return -EBADF;
     } else {
-        ssize_t count = read_memory(caller, address, path, sizeof path);
+        ssize_t count = tree_read_memory(caller->thread, address, path, sizeof path);
         if (count <= 0 || !memchr(path, '\0', (size_t)count))
             return count == sizeof path ? -ENAMETOOLONG : -EFAULT;
         if (!*path && !(flags & AT_EMPTY_PATH))
@@ -181,7 +171,7 @@ static int change_times(const struct caller *caller, enum change change, uint64_
     } words;
     bool narrow = caller->narrow && change != WIDE_NANOSECONDS;
     size_t each = change == SECONDS ? 1 : 2, size = 2 * each * (narrow ? sizeof(int32_t) : sizeof(int64_t));
-    if (read_memory(caller, address, &words, size) != (ssize_t)size)
+    if (tree_read_memory(caller->thread, address, &words, size) != (ssize_t)size)
         return EFAULT;
     struct timespec times[2] = {0};
     for (size_t i = 0; i < 2; i++) {
@@ -200,7 +190,7 @@ static int change_xattr(const struct caller *caller, enum change change, const u
                         const char *link)
 {
     char name[XATTR_NAME_MAX + 1];
-    ssize_t count = read_memory(caller, values[0], name, sizeof name);
+    ssize_t count = tree_read_memory(caller->thread, values[0], name, sizeof name);
     if (count <= 0 || !memchr(name, '\0', (size_t)count))
         return count == sizeof name ? ERANGE : EFAULT;
     if (change == NO_XATTR)
@@ -209,7 +199,7 @@ static int change_xattr(const struct caller *caller, enum change change, const u
     if (size > XATTR_SIZE_MAX)
         return E2BIG;
     g_autofree char *value = g_malloc(size);
-    if (size > 0 && read_memory(caller, values[1], value, size) != (ssize_t)size)
+    if (size > 0 && tree_read_memory(caller->thread, values[1], value, size) != (ssize_t)size)
         return EFAULT;
     return setxattr(link, name, value, size, (int)values[3]) == 0 ? 0 : errno;
 }
@@ -242,7 +232,7 @@ const char *attributes_call_name(size_t index)
 int attributes_change(const struct territory *territory, const char *name,
                       const struct seccomp_notif *request)
 {
-    struct caller caller = {request->pid, !(request->data.arch & __AUDIT_ARCH_64BIT)};
+    struct caller caller = {(pid_t)request->pid, !(request->data.arch & __AUDIT_ARCH_64BIT)};
     for (size_t i = 0; i < G_N_ELEMENTS(caller.arguments); i++)
         caller.arguments[i] = caller.narrow ? (uint32_t)request->data.args[i] : request->data.args[i];
     for (const struct call *call = CALLS; call < CALLS + G_N_ELEMENTS(CALLS); call++) {

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "client/keeper/attributes.h"
+#include "client/keeper/scratch.h"
 #include "client/keeper/tree.h"
 
 /* Calls that came after Linux 6.5 have these numbers on every architecture. Several of them change modes, and
@@ -42,6 +43,7 @@ static const struct process_call {
 struct server {
     int listener;
     struct territory *territory;
+    struct scratch *scratch;
 };
 
 /* A call about the caller itself needs no check, and so does not wait where a signal could interrupt it. */
@@ -72,6 +74,7 @@ static int add_rules(scmp_filter_ctx rules)
                                     seccomp_syscall_resolve_name(attributes_call_name(i)), 0);
     for (size_t i = 0; i < G_N_ELEMENTS(PROCESS_CALLS); i++)
         failure |= add_process_rules(rules, &PROCESS_CALLS[i]);
+    failure |= scratch_add_rules(rules);
     /* With the keeper gone, a listener of the application's own could let its calls through. */
     return failure | seccomp_rule_add(rules, SCMP_ACT_ERRNO(EBUSY), SCMP_SYS(seccomp), 1,
                                       SCMP_A1(SCMP_CMP_MASKED_EQ, SECCOMP_FILTER_FLAG_NEW_LISTENER,
@@ -151,6 +154,9 @@ static bool names_own_process(const struct process_call *call, const struct secc
 static struct seccomp_notif_resp answer(const struct server *server, const struct seccomp_notif *request)
 {
     g_autofree char *name = seccomp_syscall_resolve_num_arch(request->data.arch, request->data.nr);
+    struct seccomp_notif_resp response;
+    if (scratch_answer(server->scratch, server->listener, name, request, &response))
+        return response;
     for (size_t i = 0; i < G_N_ELEMENTS(PROCESS_CALLS); i++) {
         if (g_strcmp0(name, PROCESS_CALLS[i].name) != 0)
             continue;
@@ -176,6 +182,7 @@ static void *serve(void *data)
     }
     close(server->listener);
     territory_destroy(server->territory);
+    scratch_destroy(server->scratch);
     g_free(server);
     return NULL;
 }
@@ -183,6 +190,6 @@ static void *serve(void *data)
 void filter_serve(int listener, char **writable, char **hidden)
 {
     struct server *server = g_new(struct server, 1);
-    *server = (struct server){listener, territory_create(writable, hidden)};
+    *server = (struct server){listener, territory_create(writable, hidden), scratch_create(writable)};
     g_thread_unref(g_thread_new("filter", serve, server));
 }

@@ -1,5 +1,6 @@
 /* A system-call filter for what Landlock does not cover: files' modes, owners and times, and the limits and
- * priorities of processes. Such calls wait for the keeper, which allows those that stay within the task. */
+ * priorities of processes. Such calls wait for the keeper, which allows those that stay within the task.
+ * It also brings the keeper the calls of scratch.h. */
 #pragma once
 
 #include <glib.h>

@@ -226,7 +226,8 @@ bool folder_stage(const json_t *spec, struct folder_memo *memo, GError **error)
     }
     unlink(FOLDER_FINISHED);
     unlink(FOLDER_LATER);
-    if (!file_make_folder(FOLDER_TEMPORARY, 0700))
+    pool_remove_now(FOLDER_SCRATCH); /* a semaphore would stay locked */
+    if (!file_make_folder(FOLDER_TEMPORARY, 0700) || !file_make_folder(FOLDER_SCRATCH, 0700))
         return error_writing(error, "cannot make its temporary folder");
     if (!write_init_data(spec, memo, error))
         return false;

@@ -12,6 +12,7 @@
 #define FOLDER_FINISHED "boinc_finish_called"
 #define FOLDER_LATER "boinc_temporary_exit"
 #define FOLDER_MAILBOX "boinc_mmap_file"
+#define FOLDER_SCRATCH ".shm" /* see scratch.h */
 #define FOLDER_TEMPORARY ".tmp"
 
 /* What one keeper of a slot leaves for the next. */

@@ -6,5 +6,6 @@ client_libclient_a_SOURCES += client/keeper/folder.c client/keeper/folder.h
 client_libclient_a_SOURCES += client/keeper/keeper.c client/keeper/keeper.h
 client_libclient_a_SOURCES += client/keeper/launch.c client/keeper/launch.h
 client_libclient_a_SOURCES += client/keeper/mailbox.c client/keeper/mailbox.h
+client_libclient_a_SOURCES += client/keeper/scratch.c client/keeper/scratch.h
 client_libclient_a_SOURCES += client/keeper/signed.c client/keeper/signed.h
 client_libclient_a_SOURCES += client/keeper/tree.c client/keeper/tree.h

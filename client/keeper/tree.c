@@ -98,6 +98,17 @@ bool tree_holds(pid_t pid)
     return false;
 }
 
+ssize_t tree_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
+    int memory = open(path, O_RDONLY | O_CLOEXEC);
+    if (memory < 0)
+        return -1;
+    ssize_t count = pread(memory, bytes, size, (off_t)address);
+    close(memory);
+    return count;
+}
+
 void tree_kill(void)
 {
     for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {

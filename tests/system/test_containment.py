@@ -133,6 +133,36 @@ def python(code):
     return f'/usr/bin/python3 -c "import ctypes, os, resource, struct, threading; {code}"'
 
 
+def test_the_c_librarys_temporary_files_and_shared_memory_are_the_tasks_own(pulsard, project):
+    configure(pulsard, "report_at_once = true")
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    name = f"pulsard-test-{pulsard.process.pid}"
+    libc = "c = ctypes.CDLL(None)"
+    commands = {
+        "tmpfile": python(f"{libc}; c.tmpfile.restype = ctypes.c_void_p; assert c.tmpfile()"),
+        "lock": python("import multiprocessing; assert multiprocessing.Lock().acquire()"),
+        "pool": python(
+            "import multiprocessing as m; assert m.get_context('spawn').Pool(1).map(abs, [-1]) == [1]"
+        ),
+        "share": python(f"{libc}; os.write(c.shm_open(b'{name}', os.O_RDWR | os.O_CREAT, 0o600), b'x')"),
+    }
+    read = {"read": python(f"{libc}; assert os.read(c.shm_open(b'{name}', os.O_RDONLY, 0), 9) == b'x'")}
+    assert attempt(pulsard, project, commands | read) == {*commands, "read"}
+    assert not os.path.exists(f"/dev/shm/{name}")
+    assert attempt(pulsard, project, read | {"run": "true"}) == {"run"}
+
+
+def test_a_denial_is_logged_with_the_settings_that_lift_it(pulsard, project, tmp_path):
+    (tmp_path / "table").touch()
+    serve(pulsard, project, "wrapper_app")
+    project.add_job("denied", "app", f"'LC_ALL=C cat {tmp_path}/table'")
+    project.add_job("other", "app", "false")
+    pulsard.run_until_idle(*ON_CPU)
+    (line,) = (line for line in pulsard.log().splitlines() if "app_read_paths" in line)
+    assert "denied_0" in line and "table: Permission denied" in line
+
+
 def attributes(*paths):
     return [(stat.S_IMODE((s := path.stat()).st_mode), s.st_mtime, os.listxattr(path)) for path in paths]
 

@@ -48,7 +48,7 @@ struct run {
     double fraction, saved_fraction, cpu_s, duty;
     double quit_s; /* as in its launch spec */
     double slept;  /* clock_slept() when it began */
-    bool misplaced, renewable;
+    bool confined, misplaced, renewable;
     struct app_exit app_exit; /* the keeper's */
     struct app_exit overrun;  /* ours, which replaces a mere stop */
 };
@@ -151,6 +151,25 @@ static void begin(struct run *run, const json_t *message)
     stint_begin(services, task, "application", backend ? backend->driver : NULL, NULL);
 }
 
+/* Landlock tells nobody what it refuses, so the application's own words are the only sign. */
+static void point_to_denial(const struct run *run, const char *log)
+{
+    static const char DENIALS[] =
+        "^.{0,200}?(Permission denied|Operation not permitted|Invalid cross-device link).{0,200}";
+    if (!run->confined || run->app_exit.kind != APP_EXIT_FAILED)
+        return;
+    g_autoptr(GRegex) denial = g_regex_new(DENIALS, G_REGEX_MULTILINE, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(denial, log, 0, &match))
+        return;
+    g_autofree char *line = g_match_info_fetch(match, 0), *shown = g_strescape(line, NULL);
+    log_warning(
+        "%s: its application said \"%s\"; if its confinement is the cause, app_read_paths and "
+        "app_write_paths "
+        "open a folder to it, containment = network opens the network, and containment = off lifts all",
+        run->task->name, shown);
+}
+
 static void take_app_exit(struct run *run, const json_t *message)
 {
     run->ended = clock_now();
@@ -165,6 +184,7 @@ static void take_app_exit(struct run *run, const json_t *message)
                     run->app_exit.kind == APP_EXIT_STOPPED && !run->task->abort_reason && !run->overrun.kind
                         ? "; app_quit_seconds gives it longer to save its work"
                         : "");
+    point_to_denial(run, values_get_text(message, "log", ""));
     if (values_get_text(message, "log", NULL))
         boinc_task_set_log(run->task, values_get_text(message, "log", NULL));
 }
@@ -338,6 +358,7 @@ static void run_task(void *state, struct task *task)
     }
     boinc_task_take_version(task);
     json_t *spec = launch_spec_make(slots->services, task);
+    run->confined = json_is_object(json_object_get(spec, "containment")) && contain_abi() > 0;
     run->quit_s = values_get_real(spec, "quit_s");
     g_autofree char *version = boinc_task_version_key(task);
     json_object_set_new(spec, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
