@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/base/values.h"
+#include "client/boinc/plan_class.h"
 #include "client/core/queue.h"
 #include "client/devices/devices.h"
 #include "client/monitor/monitor.h"
@@ -111,12 +112,6 @@ static double seconds_in(const struct xml *parent, const char *name)
     return seconds > 0 && seconds < LONGEST_RUN_S ? seconds : 0;
 }
 
-static const char *backend_of(const char *plan_class)
-{
-    g_autofree char *lower = g_ascii_strdown(plan_class, -1);
-    return strstr(lower, "opencl") ? "opencl" : strstr(lower, "cuda") ? "cuda" : NULL;
-}
-
 struct watched *watched_create(struct services *services, const struct xml *project,
                                const struct xml *workunit, const struct xml *result)
 {
@@ -134,7 +129,7 @@ struct watched *watched_create(struct services *services, const struct xml *proj
     task->received = xml_real(result, "received_time", 0);
     task->deadline = xml_real(result, "report_deadline", 0);
     task->started = clock_wall() - seconds_in(active, "elapsed_time");
-    task->backend = g_strdup(backend_of(plan_class));
+    task->backend = g_strdup(plan_class_api(plan_class));
     task->times.energy_j = NAN;
     values_replace(&task->runner, "stock client");
     task_set_extra(task, "watched", json_true());
