@@ -9,8 +9,12 @@ struct app_choices {
     const char *cmdline; /* belongs to the document */
 };
 
-/* `config` is the root of the document; all but the check also take NULL. */
+/* `config` is the root of the document; all but this check also take NULL. */
 bool app_config_check(const struct xml *config, GError **error);
+
+/* Names the first part that has no effect on a project with these versions. The rest still applies. */
+bool app_config_check_use(const struct xml *config, const GPtrArray *versions, GError **error);
+
 struct app_choices app_config_choices(const struct xml *config, const struct boinc_version *version);
 
 /* The most tasks of an application at once, or with NULL of the project; 0 for no limit. */

@@ -83,7 +83,7 @@ GPtrArray *app_files_read_app_info(const char *project_dir, GError **error)
     if (!root)
         return NULL;
     g_autoptr(GPtrArray) versions = g_ptr_array_new_with_free_func(boinc_version_free);
-    if (read_versions(project_dir, root, versions, error))
+    if (xml_check_pairs(root, error) && read_versions(project_dir, root, versions, error))
         return g_steal_pointer(&versions);
     g_prefix_error(error, "%s: ", path);
     return NULL;

@@ -15,6 +15,7 @@ struct document {
     char *text;
     GStringChunk *strings;
     GPtrArray *elements;
+    const char *unpaired; /* in `text`: the earliest tag that has no partner, or NULL */
 };
 
 struct xml {
@@ -103,14 +104,26 @@ static void append_siblings(struct xml *parent, struct xml *first, struct xml *l
     parent->last = last;
 }
 
+static void note_unpaired(struct document *document, const char *at)
+{
+    if (!document->unpaired || at < document->unpaired)
+        document->unpaired = at;
+}
+
 /* An element joins its parent when it is closed. One that never is was text, and what followed it stays. */
 static void close_element(struct parser *parser, const char *name)
 {
     int level = parser->depth - 1;
     while (level >= 0 && strcmp(parser->open[level]->name, name) != 0)
         level--;
-    if (level < 0)
+    if (level < 0) {
+        if (parser->depth > 0)
+            note_unpaired(parser->document, parser->at);
         return;
+    }
+    if (level + 1 < parser->depth)
+        note_unpaired(parser->document,
+                      parser->open[level + 1]->attributes - strlen(parser->open[level + 1]->name) - 1);
     struct xml *element = parser->open[level];
     for (int inner = level + 1; inner < parser->depth; inner++)
         append_siblings(element, parser->open[inner]->first, parser->open[inner]->last);
@@ -197,6 +210,20 @@ struct xml *xml_parse_content(const struct xml *element)
     g_autofree char *content = xml_raw(element);
     g_autofree char *text = g_strdup_printf("<%s>%s</%s>", element->name, content, element->name);
     return xml_parse(text, strlen(text), element->name, NULL);
+}
+
+bool xml_check_pairs(const struct xml *root, GError **error)
+{
+    const struct document *document = root->document;
+    if (!document->unpaired)
+        return true;
+    int line = 1;
+    for (const char *at = document->text; at < document->unpaired; at++)
+        line += *at == '\n';
+    bool closes = document->unpaired[1] == '/';
+    return error_set(error, ERROR_FORMAT, "line %d: %.*s> is never %s", line,
+                     (int)(closes + 1 + strcspn(document->unpaired + closes + 1, " \t\r\n\v\f/>")),
+                     document->unpaired, closes ? "opened" : "closed");
 }
 
 void xml_free(struct xml *root)

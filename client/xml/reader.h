@@ -23,6 +23,10 @@ struct xml *xml_parse(const char *text, size_t size, const char *root, GError **
 /* Parses the content of an element that was taken as text, such as project_preferences. NULL if it cannot. */
 struct xml *xml_parse_content(const struct xml *element);
 
+/* For a file that a person wrote: fails, and names the line, if a tag was taken for text for want of a
+ * partner. */
+bool xml_check_pairs(const struct xml *root, GError **error);
+
 /* Takes only what xml_parse and xml_parse_content return. */
 void xml_free(struct xml *root);
 

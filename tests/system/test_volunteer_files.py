@@ -96,6 +96,37 @@ def test_a_senseless_share_is_named(pulsard, project, value):
     wait_for(lambda: f"app_config.xml: <gpu_usage>: '{value}' is not a number" in note(pulsard))
 
 
+def test_a_tag_without_its_partner_is_named(pulsard, project):
+    serve(pulsard, project)
+    put(pulsard, project, "mine", program(pulsard), 0o755)
+    coproc = "<coproc><type>NVIDIA</type><count>1</count><coproc>\n<cmdline>"
+    put(pulsard, project, "app_info.xml", APP_INFO.format(number=101).replace("<cmdline>", coproc))
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: "app_info.xml: line 9: <coproc> is never closed" in note(pulsard))
+    assert not project.requests
+
+
+def test_what_has_no_effect_in_app_config_is_named(pulsard, project):
+    serve(pulsard, project)
+    project.add_job("a", "app")
+    put(pulsard, project, "app_config.xml", shares(0.5).replace(">app<", ">ap<"))
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: "no application 'ap' here so far, only 'app'" in note(pulsard))
+    version = "</app><app_version><app_name>app</app_name><plan_class>mt</plan_class></app_version>"
+    for text, words in (
+        (shares(0.5).replace("gpu_versions", "gpu_version"), "<gpu_version> is ignored"),
+        (shares(0.5, "<max_concurent>1</max_concurent>"), "<max_concurent> is ignored"),
+        (shares(0.5, "<max_concurrent>1<max_concurrent>"), "line 5: <max_concurrent> is never closed"),
+        (shares(0.5, "</gpu_versions>"), "line 5: </gpu_versions> is never opened"),
+        (shares(0.5).replace("</app>", version), "app has no plan class 'mt'"),
+    ):
+        put(pulsard, project, "app_config.xml", text)
+        wait_for(lambda words=words: words in note(pulsard), words)
+    put(pulsard, project, "app_config.xml", shares(0.5))
+    wait_for(lambda: "app_config.xml" not in note(pulsard))
+    assert wait_for(project.outcomes) == {"a_0": SUCCESS}
+
+
 def test_app_config_sets_shares_limits_and_words_at_once(pulsard, project, build, tmp_path):
     on_machine(pulsard, spare_self_tests(Machine(build, tmp_path, [Card(cuda=False)], cuda=None)))
     serve(pulsard, project, gpu="NVIDIA", plan_class="opencl_nvidia", extra={"cmdline": "--theirs"})

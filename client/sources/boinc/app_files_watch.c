@@ -32,7 +32,8 @@ struct app_files_watch {
     bool reading, changed; /* the latter since the reading began */
     bool known;
     struct xml *config;
-    char *problem;
+    char *problem; /* why a file was not taken */
+    char *remark;  /* what has no effect in the app_config.xml that was */
 };
 
 struct reading {
@@ -57,6 +58,19 @@ static void read_files(void *data)
     reading->config = app_files_read_app_config(reading->dir, &reading->config_error);
 }
 
+void app_files_watch_review(struct app_files_watch *watch)
+{
+    g_autoptr(GPtrArray) versions = versions_listed(watch->project);
+    g_autoptr(GError) error = NULL;
+    g_autofree char *before = g_steal_pointer(&watch->remark);
+    if (app_config_check_use(watch->config, versions, &error))
+        return;
+    g_prefix_error(&error, APP_FILES_APP_CONFIG ": ");
+    watch->remark = log_printable(error->message);
+    if (g_strcmp0(watch->remark, before) != 0)
+        log_warning("%s: %s", watch->project->row->name, watch->remark);
+}
+
 static void take_files(struct app_files_watch *watch, struct reading *reading)
 {
     struct boinc_project *project = watch->project;
@@ -74,6 +88,7 @@ static void take_files(struct app_files_watch *watch, struct reading *reading)
         g_clear_pointer(&watch->config, xml_free);
         watch->config = g_steal_pointer(&reading->config);
     }
+    app_files_watch_review(watch);
     /* Without its versions the project would send its own, which the volunteer does not want. */
     bool lacking = reading->info_error && !project->volunteer_versions;
     boinc_hold(project->row, lacking ? APP_FILES_APP_INFO " has a mistake" : NULL);
@@ -151,6 +166,7 @@ void app_files_watch_close(struct app_files_watch *watch)
     timer_destroy(watch->timer);
     g_clear_pointer(&watch->config, xml_free);
     g_free(watch->problem);
+    g_free(watch->remark);
     g_free(watch);
 }
 
@@ -161,7 +177,7 @@ bool app_files_watch_is_known(const struct app_files_watch *watch)
 
 const char *app_files_watch_problem(const struct app_files_watch *watch)
 {
-    return watch->problem;
+    return watch->problem ? watch->problem : watch->remark;
 }
 
 const struct xml *app_files_watch_config(const struct app_files_watch *watch)

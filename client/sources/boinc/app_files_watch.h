@@ -18,3 +18,6 @@ const struct xml *app_files_watch_config(const struct app_files_watch *watch);
 
 /* The source's method. */
 void app_files_watch_demand(void *state, const struct task *task, struct demand *demand);
+
+/* Checks the names in app_config.xml again, after a change of the project's versions. */
+void app_files_watch_review(struct app_files_watch *watch);

@@ -4,6 +4,7 @@
 
 #include "client/boinc/bounds.h"
 #include "client/boinc/fields.h"
+#include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/files.h"
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/outcome.h"
@@ -156,4 +157,5 @@ void reply_apply(struct boinc_project *project, const struct xml *xml, int new_t
     }
     files_unstick(project, NULL);
     versions_prune(project);
+    app_files_watch_review(project->app_files);
 }
