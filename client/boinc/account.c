@@ -23,6 +23,11 @@ static const struct field TABLE[] = {
     FIELD_OURS(boinc_account, moving, FLAG),
     FIELD_OURS(boinc_account, code_sign_key, TEXT),
     FIELD_THEIRS(boinc_account, userid, INT),
+    FIELD_THEIRS(boinc_account, teamid, INT),
+    FIELD_THEIRS(boinc_account, email_hash, TEXT),
+    FIELD_THEIRS(boinc_account, cross_project_id, TEXT),
+    FIELD_THEIRS(boinc_account, user_create_time, REAL),
+    FIELD_THEIRS(boinc_account, cpid_time, REAL),
     FIELD_THEIRS(boinc_account, user_name, TEXT),
     FIELD_THEIRS(boinc_account, team_name, TEXT),
     FIELD_THEIRS(boinc_account, host_venue, TEXT),
@@ -91,6 +96,16 @@ static void read_preferences(struct boinc_account *account, const struct xml *el
     account->unwanted = 0;
     for (int resource = 0; resource < BOINC_RESOURCES; resource++)
         account->unwanted |= xml_flag(preferences, REFUSALS[resource]) << resource;
+    XML_EACH (refusal, preferences, "no_rsc")
+        account->unwanted |= 1 << boinc_resource_from_name(xml_text(refusal));
+}
+
+char *boinc_account_app_preferences(const struct boinc_account *account)
+{
+    g_autofree char *text = g_strdup_printf("<all>%s</all>", account->project_preferences);
+    g_autoptr(XmlDocument) all = xml_parse(text, strlen(text), "all", NULL);
+    const struct xml *own = xml_child(for_venue(all, account->host_venue), "project_specific");
+    return xml_raw(own ? own : xml_child(all, "project_specific"));
 }
 
 void boinc_account_read_reply(struct boinc_account *account, const struct xml *reply)

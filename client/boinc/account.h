@@ -17,8 +17,10 @@ struct boinc_account {
     char *code_sign_key;
 
     /* From the latest replies. */
-    int userid;
+    int userid, teamid;
     char *user_name, *team_name, *host_venue;
+    char *email_hash, *cross_project_id; /* the user's; see request.c */
+    double user_create_time, cpid_time;  /* when the account was made, and the id if that is known */
     double user_total_credit, user_expavg_credit, host_total_credit, host_expavg_credit;
     char *project_preferences; /* the content of that element, as it came */
     double resource_share;
@@ -41,8 +43,11 @@ struct boinc_account *boinc_account_from_json(const json_t *object);
 void boinc_account_to_json(const struct boinc_account *account, json_t *object);
 void boinc_account_free(void *account);
 
-/* Takes the user, credit, host id and preferences from a reply in which the server knew the account. */
+/* Takes the user, credit, host id and preferences from a reply, where it has them. */
 void boinc_account_read_reply(struct boinc_account *account, const struct xml *reply);
+
+/* What the preferences for the host's venue say to applications, as it came; or NULL. The caller frees it. */
+char *boinc_account_app_preferences(const struct boinc_account *account);
 
 /* Takes the reply's code-signing key if it is the first, or is signed with the one before. */
 bool boinc_account_read_key(struct boinc_account *account, const struct xml *reply, GError **error);

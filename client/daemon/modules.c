@@ -14,6 +14,7 @@
 #include "client/scheduler/usage.h"
 #include "client/sensors/sensors.h"
 #include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/uptime.h"
 #include "client/watch/watch.h"
 
 // clang-format off
@@ -28,6 +29,7 @@ const struct module modules_table[] = {
     {heat_start, heat_stop},
     {monitor_start, monitor_stop},
     {watch_start, watch_stop, watch_describe},
+    {uptime_start, uptime_stop},
     {boinc_client_start, boinc_client_stop},
     {sources_start, sources_stop},
     {server_start, server_stop},

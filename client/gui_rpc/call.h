@@ -80,8 +80,6 @@ void results_write(GString *out, const struct services *services, const struct p
                    bool active_only, bool parents);
 
 /* machine.c */
-void machine_write_host(GString *out, const struct services *services);
-void machine_write_preferences(GString *out, const struct services *services);
 void machine_get_disk_usage(struct call *call);
 
 /* modes.c */

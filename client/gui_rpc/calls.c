@@ -2,6 +2,7 @@
 #include "client/api/control.h"
 #include "client/gui_rpc/call.h"
 #include "client/sources/boinc/boinc.h"
+#include "client/sources/boinc/summary.h"
 
 static void exchange_versions(struct call *call)
 {
@@ -15,13 +16,13 @@ static void exchange_versions(struct call *call)
 
 static void get_host_info(struct call *call)
 {
-    machine_write_host(call->out, call->services);
+    summary_write_host(call->out, call->services, NULL);
     call_end(call);
 }
 
 static void get_preferences(struct call *call)
 {
-    machine_write_preferences(call->out, call->services);
+    summary_write_preferences(call->out, call->services);
     call_end(call);
 }
 

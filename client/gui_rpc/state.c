@@ -5,6 +5,7 @@
 #include "client/core/queue.h"
 #include "client/gui_rpc/call.h"
 #include "client/sources/boinc/boinc.h"
+#include "client/sources/boinc/summary.h"
 #include "common/clock.h"
 
 #define TRANSFER_LIMIT 1000 /* for each project and direction */
@@ -64,7 +65,7 @@ void state_get_all(struct call *call)
 {
     GString *out = call->out;
     xml_open(out, "client_state");
-    machine_write_host(out, call->services);
+    summary_write_host(out, call->services, NULL);
     xml_open(out, "time_stats");
     xml_put_real(out, "client_start_time", call->rpc->started);
     xml_put_real(out, "now", clock_wall());
@@ -76,7 +77,7 @@ void state_get_all(struct call *call)
     xml_put_integer(out, "core_client_release", BOINC_RELEASE);
     xml_put_integer(out, "executing_as_daemon", 1);
     xml_put(out, "platform", BOINC_PLATFORM);
-    machine_write_preferences(out, call->services);
+    summary_write_preferences(out, call->services);
     xml_close(out, "client_state");
     call_end(call);
 }

@@ -4,6 +4,7 @@
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/sources/boinc/host.h"
+#include "client/sources/boinc/summary.h"
 #include "client/xml/writer.h"
 
 /* Tells the library to map boinc_mmap_file. */
@@ -24,6 +25,7 @@ int init_data_device_number(const struct device *device)
 static void put_account(GString *out, const struct boinc_account *account)
 {
     xml_put_integer(out, "userid", account->userid);
+    xml_put_integer(out, "teamid", account->teamid);
     xml_put_integer(out, "hostid", account->hostid);
     xml_put_short(out, "user_name", account->user_name);
     xml_put_short(out, "team_name", account->team_name);
@@ -31,6 +33,10 @@ static void put_account(GString *out, const struct boinc_account *account)
     xml_put_real(out, "user_expavg_credit", account->user_expavg_credit);
     xml_put_real(out, "host_total_credit", account->host_total_credit);
     xml_put_real(out, "host_expavg_credit", account->host_expavg_credit);
+    xml_put_real(out, "resource_share_fraction", 1);
+    g_autofree char *preferences = boinc_account_app_preferences(account);
+    if (preferences)
+        g_string_append_printf(out, "<project_preferences>\n%s</project_preferences>\n", preferences);
 }
 
 static void put_job(GString *out, const struct task *task, const struct boinc_job *job)
@@ -59,6 +65,8 @@ static void put_version(GString *out, const struct task *task, const struct boin
     xml_put_integer(out, "gpu_opencl_dev_index", on_gpu ? opencl_index(task->device) : -1);
     xml_put_real(out, "gpu_usage", !on_gpu ? 0 : task->gpu_share > 0 ? task->gpu_share : version->gpu_usage);
     xml_put_real(out, "ncpus", task->cpus > 0 ? task->cpus : version->avg_ncpus);
+    for (unsigned i = 0; i < version->files->len; i++)
+        xml_put(out, "app_file", ((const struct boinc_file *)version->files->pdata[i])->name);
 }
 
 /* Unlike the stock client's, it does not hold the account's key. */
@@ -77,9 +85,7 @@ char *init_data_make(const struct services *services, const struct task *task)
     put_account(out, account);
     put_job(out, task, boinc_task_job(task));
     put_version(out, task, boinc_task_version(task));
-    boinc_write_host_info(out, task->project);
-    if (*account->project_preferences)
-        g_string_append_printf(out, "<project_preferences>\n%s\n</project_preferences>\n",
-                               account->project_preferences);
+    summary_write_host(out, services, task->project);
+    summary_write_preferences(out, services);
     return g_string_free(out, FALSE);
 }

@@ -58,7 +58,15 @@ void host_describe(struct host *host)
     g_autofree char *model = cpuinfo_value(cpuinfo, "model name");
     g_autofree char *features = cpuinfo_value(cpuinfo, "flags|Features");
     g_strlcpy(host->vendor, vendor, sizeof host->vendor);
-    g_strlcpy(host->model, *model ? model : system.machine, sizeof host->model);
+    g_autofree char *family = cpuinfo_value(cpuinfo, "cpu family");
+    g_autofree char *number = cpuinfo_value(cpuinfo, "model");
+    g_autofree char *stepping = cpuinfo_value(cpuinfo, "stepping");
+    if (*family) /* servers sort hosts by these, so that results that are compared come from like processors
+                  */
+        g_snprintf(host->model, sizeof host->model, "%s [Family %s Model %s Stepping %s]", model, family,
+                   number, stepping);
+    else
+        g_strlcpy(host->model, *model ? model : system.machine, sizeof host->model);
     keep_features(host, features);
     host->processors = (int)g_get_num_processors();
     host->memory_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);

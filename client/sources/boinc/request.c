@@ -9,7 +9,9 @@
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/estimate.h"
+#include "client/sources/boinc/files.h"
 #include "client/sources/boinc/project.h"
+#include "client/sources/boinc/uptime.h"
 #include "client/sources/boinc/versions.h"
 #include "client/xml/writer.h"
 
@@ -122,25 +124,37 @@ static void write_limits(GString *out, const struct boinc_project *project)
     xml_open(out, "working_global_preferences");
     preferences_write(out, &preferences);
     xml_close(out, "working_global_preferences");
-    xml_open(out, "time_stats");
-    xml_put_real(out, "on_frac", 1);
-    xml_put_real(out, "active_frac", 1);
-    xml_put_real(out, "gpu_active_frac", 1);
-    xml_close(out, "time_stats");
+    uptime_write(out, project->services);
     xml_open(out, "disk_usage");
     xml_put_real(out, "d_boinc_used_total", client->file_bytes);
     xml_close(out, "disk_usage");
 }
 
-static void write_sticky_files(GString *out, const GPtrArray *files)
+static void write_sticky_file(GString *out, const struct boinc_file *file, bool present, GHashTable *listed)
 {
-    for (unsigned i = 0; i < files->len; i++) {
-        const struct boinc_file *file = files->pdata[i];
-        xml_open(out, "file_info");
-        xml_put(out, "name", file->name);
-        xml_put_real(out, "nbytes", file->nbytes);
-        xml_put_integer(out, "status", 1);
-        xml_close(out, "file_info");
+    if (!g_hash_table_add(listed, file->name))
+        return;
+    xml_open(out, "file_info");
+    xml_put(out, "name", file->name);
+    xml_put_real(out, "nbytes", file->nbytes);
+    xml_put_integer(out, "status", present);
+    xml_close(out, "file_info");
+}
+
+/* Those on their way count too, or a server that sends work to suit a host's files would start it on more. */
+static void write_sticky_files(GString *out, const struct boinc_project *project)
+{
+    g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < project->account->sticky->len; i++)
+        write_sticky_file(out, project->account->sticky->pdata[i], true, listed);
+    GHashTableIter walk;
+    g_hash_table_iter_init(&walk, project->tasks);
+    for (struct boinc_task *each; g_hash_table_iter_next(&walk, NULL, (void **)&each);) {
+        for (unsigned i = 0; each->task->phase == TASK_FETCHING && i < each->files->len; i++) {
+            const struct boinc_file *file = files_describe(project, each->files->pdata[i]);
+            if (file && file->sticky)
+                write_sticky_file(out, file, false, listed);
+        }
     }
 }
 
@@ -267,6 +281,27 @@ static void write_tasks(GString *out, const struct boinc_project *project)
     xml_close(out, "other_results");
 }
 
+static double id_made_at(const struct boinc_account *account)
+{
+    return account->cpid_time > 0 ? account->cpid_time : account->user_create_time;
+}
+
+/* Each project adopts the id that it is sent. So all the accounts with one e-mail address come to have that
+ * of the oldest, by which their credit is added up. */
+static void write_user_id(GString *out, const struct boinc_project *project)
+{
+    const struct boinc_account *oldest = NULL;
+    for (unsigned i = 0; *project->account->email_hash && i < project->client->projects->len; i++) {
+        const struct boinc_account *each =
+            ((struct boinc_project *)project->client->projects->pdata[i])->account;
+        if (*each->cross_project_id && strcmp(each->email_hash, project->account->email_hash) == 0 &&
+            (!oldest || id_made_at(each) < id_made_at(oldest)))
+            oldest = each;
+    }
+    if (oldest)
+        xml_put(out, "cross_project_id", oldest->cross_project_id);
+}
+
 GString *request_scheduler(const struct boinc_project *project)
 {
     const struct boinc_account *account = project->account;
@@ -277,16 +312,18 @@ GString *request_scheduler(const struct boinc_project *project)
     xml_put(out, "client_brand", PACKAGE_STRING);
     /* Without it the server takes us for a stock client on this machine, and writes off that one's tasks. */
     xml_put_integer(out, "allow_multiple_clients", 1);
+    xml_put_integer(out, "dont_send_work", account->no_new_work);
     xml_put_integer(out, "client_cap_plan_class", 1);
     xml_put_real(out, "resource_share_fraction", 1);
     xml_put_real(out, "duration_correction_factor", 1);
     xml_put(out, "platform_name", versions_anonymous(project) ? "anonymous" : BOINC_PLATFORM);
     if (*account->code_sign_key)
         xml_put_lines(out, "code_sign_key", account->code_sign_key);
+    write_user_id(out, project);
     write_limits(out, project);
     host_write(out, &project->client->host, account->host_cpid);
     write_demands(out, project);
-    write_sticky_files(out, account->sticky);
+    write_sticky_files(out, project);
     write_tasks(out, project);
     xml_close(out, "scheduler_request");
     return out;

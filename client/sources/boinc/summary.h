@@ -1,0 +1,14 @@
+/* The host and the settings in BOINC's terms, as applications and BOINC's tools are told of them. */
+#pragma once
+
+#include <glib.h>
+
+#include "client/core/services.h"
+
+struct project;
+
+/* A <host_info> with the cards inside it. With a NULL project it has no id and no disk. */
+void summary_write_host(GString *out, const struct services *services, const struct project *row);
+
+/* A <global_preferences> with the settings that it has a member for. */
+void summary_write_preferences(GString *out, const struct services *services);
