@@ -36,6 +36,16 @@ char *url_folder_name(const char *canonical)
     return g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-", '_');
 }
 
+bool url_same_site(const char *a, const char *b)
+{
+    return g_ascii_strcasecmp(strstr(a, "://"), strstr(b, "://")) == 0;
+}
+
+bool url_is_as_secure(const char *url, const char *before)
+{
+    return g_str_has_prefix(url, "https:") || !g_str_has_prefix(before, "https:");
+}
+
 static void collect(GPtrArray *urls, const char *page, const char *pattern)
 {
     g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);

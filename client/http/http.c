@@ -305,10 +305,26 @@ static void trust_only(CURL *easy, const char *ca_file)
 #endif
 }
 
+/* libcurl reads the other variables itself. It ignores HTTP_PROXY, which the stock client uses for all. */
+static const char *proxy_for(const struct http_route *route, bool secure)
+{
+    if (route->proxy && *route->proxy)
+        return route->proxy;
+    const char *const others[] = {"all_proxy", "ALL_PROXY", secure ? "https_proxy" : "http_proxy",
+                                  secure ? "HTTPS_PROXY" : NULL, NULL};
+    for (const char *const *name = others; *name; name++) {
+        const char *value = g_getenv(*name);
+        if (value && *value)
+            return NULL;
+    }
+    return g_getenv("HTTP_PROXY");
+}
+
 static void set_route(CURL *easy, const struct http_request *request)
 {
+    bool secure = g_ascii_strncasecmp(request->url, "https:", 6) == 0;
     /* Only a download, which holds no secret and is checked, may be sent on from HTTPS to HTTP. */
-    bool keep_secure = !request->save_path && g_ascii_strncasecmp(request->url, "https:", 6) == 0;
+    bool keep_secure = !request->save_path && secure;
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS_STR, keep_secure ? "https" : "http,https");
@@ -320,7 +336,9 @@ static void set_route(CURL *easy, const struct http_request *request)
 #endif
     const struct http_route *route = &request->route;
     long timeout = (long)ceil(route->timeout_s);
-    curl_easy_setopt(easy, CURLOPT_URL, request->url);
+    g_autoptr(GString) url = g_string_new(request->url);
+    g_string_replace(url, " ", "%20", 0); /* servers put files' names in as they are */
+    curl_easy_setopt(easy, CURLOPT_URL, url->str);
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)HTTP_MAX_REDIRECTS);
@@ -329,8 +347,10 @@ static void set_route(CURL *easy, const struct http_request *request)
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, timeout);
     if (!request->save_path && !request->send_path)
         curl_easy_setopt(easy, CURLOPT_TIMEOUT, 2 * timeout);
-    if (route->proxy && *route->proxy)
-        curl_easy_setopt(easy, CURLOPT_PROXY, route->proxy);
+    const char *proxy = proxy_for(route, secure);
+    if (proxy && *proxy)
+        curl_easy_setopt(easy, CURLOPT_PROXY, proxy);
+    curl_easy_setopt(easy, CURLOPT_PROXYAUTH, CURLAUTH_ANY);
     if (route->ca_file && *route->ca_file)
         trust_only(easy, route->ca_file);
 }

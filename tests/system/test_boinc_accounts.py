@@ -1,5 +1,6 @@
 """Attaching, the project and task commands, and what status says of a project."""
 
+import math
 import os
 import pty
 import subprocess
@@ -7,7 +8,8 @@ import subprocess
 import faults
 import pytest
 from daemon import ON_CPU, wait_for
-from loopback import EMAIL, KEY, PASSWORD, message
+from loopback import EMAIL, KEY, PASSWORD, Project, message, tags
+from mocks import Sleeper
 from samples import assert_pulsar_found, make_unit, read_result
 
 
@@ -70,6 +72,30 @@ def test_attach_refuses_a_wrong_key(pulsard, project, with_daemon):
     assert "the account key is wrong" in refusal.stderr
     assert len(pulsard.status()["projects"]) == 1
     assert pulsard.command("attach", project.url, "--key", KEY).stdout == f"Attached to {project.url}\n"
+
+
+@pytest.mark.parametrize("key", [KEY, "7_weak"])
+def test_a_web_sites_address_attaches_its_project_once(pulsard, project, key):
+    with Project("Web site") as site:
+        site.misbehave("config", *[faults.reply(tags(project_config=tags(master_url=project.url)))] * 2)
+        assert f"Attached to {project.url}" in pulsard.command("attach", site.url, "--key", key).stdout
+        for url in site.url, project.url:
+            assert f"again to {project.url}" in pulsard.command("attach", url, "--key", key).stdout
+    assert len(pulsard.status()["projects"]) == 2
+
+
+def test_servers_learn_how_much_of_the_time_the_host_is_on(pulsard, project, build):
+    def fraction():
+        return float(project.requests[-1].findtext("time_stats/on_frac"))
+
+    sleeper = Sleeper(build, pulsard)
+    project.attach(pulsard)
+    pulsard.run_until_idle(*ON_CPU)
+    assert fraction() == pytest.approx(1, abs=0.001)
+    sleeper.hours = 7 * 24 - 1
+    sleeper.sleep()
+    pulsard.run_until_idle(*ON_CPU)
+    assert fraction() == pytest.approx(math.exp(-0.7), abs=0.001)
 
 
 def test_a_key_that_cannot_be_checked_is_taken_on_trust(pulsard, project):

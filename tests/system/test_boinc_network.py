@@ -12,9 +12,9 @@ import zlib
 
 import faults
 import pytest
-from daemon import ON_CPU, wait_for
+from daemon import ON_CPU, PATIENCE_S, wait_for
 from disk import Disk
-from loopback import File, Handler, Project, Reply, tags
+from loopback import KEY, File, Handler, Project, Reply, md5, message, tags
 from samples import make_unit
 
 SUCCESS = {"a_0": (5, 0)}
@@ -70,6 +70,30 @@ def test_a_report_is_repeated_until_acknowledged(pulsard, project, job):
     assert sum(b"<result>" in call[3] for call in project.calls) >= 3
 
 
+def test_a_server_may_acknowledge_a_few_reports_at_a_time(pulsard, project, job):
+    take_all = project.take_reports
+
+    def take_one(request):
+        for result in request.findall("result")[1:]:
+            request.remove(result)
+        return take_all(request)
+
+    project.take_reports, project.resend_lost = take_one, False
+    project.unsent.clear()
+    for name in "abc":
+        project.add_job(name, job.app, "--no-such-flag")
+    pulsard.run_until_idle(*ON_CPU)
+    assert len(project.reported) == 3
+    assert "the next contact is in" not in pulsard.log()
+
+
+def test_a_message_alone_is_no_failure(pulsard, project, job):
+    project.misbehave("scheduler", faults.reply(tags(scheduler_reply=message("Nothing for you today"))))
+    pulsard.run_until_idle(*ON_CPU)
+    assert "says: Nothing for you today" in pulsard.log()
+    assert "warning" not in pulsard.log()
+
+
 def test_a_server_that_cannot_be_reached_ends_until_idle(pulsard, project, job):
     project.misbehave("page", *[faults.login_page()] * 5)
     assert pulsard.run_until_idle(*ON_CPU) == []
@@ -94,6 +118,29 @@ def test_a_proxy_is_used(pulsard, project, tmp_path):
         assert (behind.calls, project.calls[0][1]) == ([], behind.url)
 
 
+class DigestProxy(Handler):
+    """Serves only requests that prove the password "secret" of the user "ada"."""
+
+    def do_POST(self):
+        given = dict(re.findall(r'(\w+)="([^"]*)"', self.headers.get("Proxy-Authorization", "")))
+        request = md5(f"{self.command}:{given.get('uri')}".encode())
+        if given.get("response") == md5(f"{md5(b'ada:site:secret')}:once:{request}".encode()):
+            super().do_POST()
+        else:
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send(Reply(b"who?", 407, {"Proxy-Authenticate": 'Digest realm="site", nonce="once"'}))
+
+
+def test_a_proxy_named_in_capitals_may_want_a_digest(pulsard, project, job):
+    project.server.RequestHandlerClass = DigestProxy
+    others = ("no_proxy", "NO_PROXY", "http_proxy", "all_proxy", "ALL_PROXY")
+    pulsard.env |= dict.fromkeys(others, "")
+    pulsard.env["HTTP_PROXY"] = f"http://ada:secret@127.0.0.1:{project.server.server_port}"
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == SUCCESS
+    assert "warning" not in pulsard.log()
+
+
 def make_certificate(pem, name):
     make = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -addext"
     make = [*make.split(), "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
@@ -110,10 +157,9 @@ def test_a_move_to_https_is_followed(pulsard, project, pem):
     pulsard.configure(f'ca_file = "{pem}"')
     project.attach(pulsard)
     secure_url = project.url.replace("http:", "https:")
-    for url in f"{secure_url}elsewhere/", secure_url:
-        project.misbehave("scheduler", faults.reply(tags(scheduler_reply=tags(userid=7, master_url=url))))
-        pulsard.run_until_idle(*ON_CPU)
-        assert ("has moved" in pulsard.log()) == (url == secure_url)
+    project.misbehave("scheduler", faults.reply(tags(scheduler_reply=tags(userid=7, master_url=secure_url))))
+    pulsard.run_until_idle(*ON_CPU)
+    assert "has moved" in pulsard.log()
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(pem)
@@ -125,6 +171,28 @@ def test_a_move_to_https_is_followed(pulsard, project, pem):
     for _ in range(2):
         pulsard.run_until_idle(*ON_CPU)
     assert (project.count("page"), len(project.requests)) == (2, 2)
+
+
+def test_a_move_to_another_address_is_followed(pulsard, project, job):
+    with Project() as new:
+        project.misbehave("scheduler", faults.reply(tags(scheduler_reply=tags(userid=7, master_url=new.url))))
+        new.unsent.append(job)
+        for _ in range(2):
+            pulsard.run_until_idle(*ON_CPU)
+        assert f"has moved to {new.url}" in pulsard.log()
+        assert new.outcomes() == SUCCESS
+        assert f"again to {project.url}" in pulsard.command("attach", new.url, "--key", KEY).stdout
+
+
+def test_a_move_from_https_to_http_is_named_and_not_followed(pulsard, project, pem):
+    pulsard.configure(f'ca_file = "{pem}"')
+    with Project(certificate=pem) as secure:
+        secure.attach(pulsard)
+        secure.extra = tags(master_url=project.url)
+        for _ in range(2):
+            pulsard.run_until_idle(*ON_CPU)
+    assert f"{project.url}, which is not followed" in pulsard.log()
+    assert project.calls == []
 
 
 def test_certificates_are_verified(pulsard, project, pem, tmp_path):
@@ -306,6 +374,26 @@ def test_an_upload_resumes(pulsard, project, job, packed):
     assert any(b"<offset>300000</offset>" in call[3][:1000] for call in project.calls)
 
 
+def test_failing_uploads_hold_up_no_other(pulsard, project, job, tmp_path):
+    pulsard.configure("retry_seconds = 600")
+    unit, released = make_unit(tmp_path, templates=4), threading.Event()
+
+    def late(handler, answer):
+        released.wait(PATIENCE_S)
+        handler.send(answer())
+
+    project.misbehave("download", faults.only_for("download", "/a.bin4", late))
+    with Project("Down") as down:
+        down.misbehave("upload", *[faults.reply("busy", 503)] * 10)
+        for name in "bcde":
+            output = File(f"{name}_0_out", open_name="out", info={"url": f"{down.url}file_upload_handler"})
+            project.add_search(name, unit, outputs=[output])
+        pulsard.start(*ON_CPU)
+        wait_for(lambda: pulsard.log().count("HTTP status 503") == 4, "four failures")
+        released.set()
+        wait_for(lambda: "a_0_out" in project.uploads, "the other upload")
+
+
 def test_a_link_in_place_of_an_output_is_not_followed(pulsard, project, job):
     def plant(handler, answer):
         (project.folder(pulsard) / "a_1").symlink_to(pulsard.config)
@@ -331,6 +419,18 @@ def test_sticky_files_stay_until_the_project_lets_them_go(pulsard, project, job,
     project.clock_ahead_s = 7200
     pulsard.run_until_idle(*ON_CPU)
     assert list(project.folder(pulsard).iterdir()) == []
+
+
+def test_a_sticky_file_is_listed_while_it_downloads(pulsard, project, job):
+    pulsard.configure("")
+    job.inputs = [File("big", BIG, info={"sticky": True}), *job.inputs]
+    project.misbehave("download", faults.only_for("download", "/big", faults.stall()))
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: ranges(project, "big"), "the download")
+    before = len(project.requests)
+    pulsard.command("project", project.url, "update")
+    request = wait_for(lambda: project.requests[before:], "a request")[0]
+    assert request.findtext("file_info[name='big']/status") == "0"
 
 
 def test_downloads_wait_for_room_on_the_disk(pulsard, project, job):

@@ -121,11 +121,10 @@ static void key_checked(const struct http_reply *reply, void *data)
     finish(attach, values_get_text(attach->request, "key", ""), error);
 }
 
-/* A weak key, which is a user's number, an underscore and a hash, is known to the scheduler alone. */
 static bool should_check_key(const struct attach *attach)
 {
     const char *key = values_get_text(attach->request, "key", "");
-    return json_is_true(json_object_get(attach->request, "check_key")) && is_word(key) && !strchr(key, '_');
+    return json_is_true(json_object_get(attach->request, "check_key")) && is_word(key);
 }
 
 static char *account_page(const struct attach *attach)
@@ -141,7 +140,47 @@ static char *account_page(const struct attach *attach)
     return g_strdup_printf("lookup_account.php?email_addr=%s&passwd_hash=%s", email, hash);
 }
 
-/* The configuration is optional. It may name another site for account calls, but no less secure a one. */
+/* The attached project that has, or has moved to, this address by either scheme; or NULL. */
+static const struct project *find_attached(const struct attach *attach, const char *url)
+{
+    const GPtrArray *rows = queue_projects(attach->services->queue);
+    for (unsigned i = 0; i < rows->len; i++) {
+        const struct project *row = rows->pdata[i];
+        if (strcmp(row->kind, boinc_source.kind) != 0)
+            continue;
+        g_autofree char *moved = url_canonical(values_get_text(row->source_data, "moved_url", ""), NULL);
+        if (url_same_site(row->url, url) || (moved && url_same_site(moved, url)))
+            return row;
+    }
+    return NULL;
+}
+
+/* People give the address of a project's web site, which need not be the one that names its schedulers. */
+static void take_master_url(struct attach *attach, const struct xml *config)
+{
+    if (queue_find_project(attach->services->queue, attach->url))
+        return;
+    g_autofree char *master = url_canonical(xml_string(config, "master_url", ""), NULL);
+    const struct project *row = find_attached(attach, master ? master : attach->url);
+    const char *url = row ? row->url : master;
+    if (url && url_is_as_secure(url, attach->url) && (row || !url_same_site(url, attach->url)))
+        values_replace(&attach->url, url);
+}
+
+static bool check_folder(const struct attach *attach, GError **error)
+{
+    g_autofree char *folder = url_folder_name(attach->url);
+    const GPtrArray *rows = queue_projects(attach->services->queue);
+    for (unsigned i = 0; i < rows->len; i++) {
+        const struct project *row = rows->pdata[i];
+        g_autofree char *taken = strcmp(row->kind, boinc_source.kind) == 0 ? url_folder_name(row->url) : NULL;
+        if (g_strcmp0(taken, folder) == 0 && strcmp(row->url, attach->url) != 0)
+            return error_set(error, ERROR_VALUE, "%s: already attached as %s", attach->url, row->url);
+    }
+    return true;
+}
+
+/* The configuration is optional. It may name other addresses, but no less secure ones. */
 static void configured(const struct http_reply *reply, void *data)
 {
     struct attach *attach = data;
@@ -151,10 +190,18 @@ static void configured(const struct http_reply *reply, void *data)
         return;
     }
     g_autoptr(XmlDocument) config = xml_parse(reply->body->str, reply->body->len, "project_config", NULL);
+    GError *error = NULL;
+    take_master_url(attach, config);
+    const char *key = values_get_text(attach->request, "key", "");
+    /* A weak key, which is a user's number, an underscore and a hash, is known to the scheduler alone. */
+    if (!check_folder(attach, &error) || (!has_email(attach) && strchr(key, '_'))) {
+        finish(attach, key, error);
+        return;
+    }
     g_autofree char *base = url_canonical(xml_string(config, "web_rpc_url_base", ""), NULL);
-    bool usable = base && (g_str_has_prefix(base, "https:") || !g_str_has_prefix(attach->url, "https:"));
     g_autofree char *page = account_page(attach);
-    g_autofree char *url = g_strconcat(usable ? base : attach->url, page, NULL);
+    g_autofree char *url =
+        g_strconcat(base && url_is_as_secure(base, attach->url) ? base : attach->url, page, NULL);
     get(attach, url, next);
 }
 
@@ -168,15 +215,7 @@ static bool check_request(const struct attach *attach, GError **error)
             return error_set(error, ERROR_VALUE, "--builtin: \"%.100s\" is not an application's short name",
                              *app);
     }
-    g_autofree char *folder = url_folder_name(attach->url);
-    const GPtrArray *rows = queue_projects(attach->services->queue);
-    for (unsigned i = 0; i < rows->len; i++) {
-        const struct project *row = rows->pdata[i];
-        g_autofree char *taken = strcmp(row->kind, boinc_source.kind) == 0 ? url_folder_name(row->url) : NULL;
-        if (g_strcmp0(taken, folder) == 0 && strcmp(row->url, attach->url) != 0)
-            return error_set(error, ERROR_VALUE, "%s: already attached as %s", attach->url, row->url);
-    }
-    return true;
+    return check_folder(attach, error);
 }
 
 void attach_start(struct services *services, const json_t *request, source_attached_fn *done, void *data)

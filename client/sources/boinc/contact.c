@@ -22,6 +22,7 @@ struct contact {
     double started;
     struct http_call *call;
     unsigned scheduler;
+    int reports; /* in the request */
     GString *request;
     enum fetch_reason asked[BOINC_RESOURCES];
 };
@@ -111,17 +112,16 @@ static const char *take_messages(struct boinc_project *project, const struct xml
     return text;
 }
 
-/* Errors have no code. They show as a reply in which the server does not know who we are. */
+/* Errors have no code. A wrong key shows as a message from a server that does not know who we are. */
 static const char *refusal_in(const struct xml *reply, const char *message)
 {
     if (xml_flag(reply, "project_is_down"))
         return "the project is down";
-    if (xml_child(reply, "userid") || xml_child(reply, "result") || xml_child(reply, "result_ack") ||
-        xml_child(reply, "hostid") || !*message)
-        return NULL;
-    if (strstr(message, "account key") || strstr(message, "authenticator"))
+    bool known = xml_child(reply, "userid") || xml_child(reply, "result") || xml_child(reply, "result_ack") ||
+                 xml_child(reply, "hostid");
+    if (!known && (strstr(message, "account key") || strstr(message, "authenticator")))
         return "the account key is wrong: attach again with the right one";
-    return "the scheduler refused the request";
+    return NULL;
 }
 
 static void note_work(struct boinc_project *project, const int new_tasks[BOINC_RESOURCES], bool refused)
@@ -144,17 +144,23 @@ static void note_work(struct boinc_project *project, const int new_tasks[BOINC_R
         log_info("%s: got %d new task%s", project->row->name, total, total == 1 ? "" : "s");
 }
 
-/* As in the stock client, the only change of address that is followed is from HTTP to HTTPS. */
+/* The project keeps its name and its folder here, so a move costs no task. */
 static void follow_move(struct boinc_project *project, const struct xml *reply)
 {
     struct boinc_account *account = project->account;
+    const char *current = *account->moved_url ? account->moved_url : project->row->url;
     g_autofree char *url = url_canonical(xml_string(reply, "master_url", ""), NULL);
-    if (!url || *account->moved_url || !g_str_has_prefix(url, "https:") ||
-        strcmp(url + strlen("https"), project->row->url + strlen("http")) != 0)
+    if (!url || g_ascii_strcasecmp(url, current) == 0)
         return;
-    log_info("%s: it has moved to %s", project->row->name, url);
-    fields_set_text(&account->moved_url, url);
-    account->moving = true;
+    if (url_is_as_secure(url, current)) {
+        log_info("%s: it has moved to %s", project->row->name, url);
+        fields_set_text(&account->moved_url, url);
+        account->moving = true;
+    } else if (!url_same_site(url, current)) {
+        g_autofree char *text =
+            g_strdup_printf("its address is now %s, which is not followed, since it is not secure", url);
+        project_add_message(project, "notice", text);
+    }
 }
 
 static void take_reply(struct boinc_project *project, const struct xml *reply)
@@ -166,14 +172,16 @@ static void take_reply(struct boinc_project *project, const struct xml *reply)
     impose_delay(project, CLAMP(xml_real(reply, "request_delay", 0), 0, BOINC_MAX_DELAY_S));
     account->last_contact = project_server_time(project);
     if (!problem) {
-        account->usual_delay_s = fmin(account->delay_s, 300);
+        if (xml_child(reply, "userid") || !xml_child(reply, "message")) /* or it may be an error's */
+            account->usual_delay_s = fmin(account->delay_s, 300);
         account->next_rpc = next_s > 0 ? account->last_contact + next_s : 0;
         follow_move(project, reply);
         reply_apply(project, reply, new_tasks);
     }
     note_work(project, new_tasks, problem != NULL);
-    if (!problem && unmark_reports(project) > 0)
-        problem = "the scheduler did not acknowledge every report";
+    /* A server may take only so many at a time. */
+    if (!problem && project->contact->reports > 0 && unmark_reports(project) == project->contact->reports)
+        problem = "the scheduler acknowledged no report";
     end(project, problem);
 }
 
@@ -219,6 +227,7 @@ static void prepare(struct boinc_project *project)
         struct boinc_task *boinc_task = g_hash_table_lookup(project->tasks, tasks->pdata[i]);
         boinc_task->reported = boinc_task->finished_at > 0 && reports++ < MAX_REPORTS;
     }
+    contact->reports = MIN(reports, MAX_REPORTS);
     for (int i = 0; i < BOINC_RESOURCES; i++)
         contact->asked[i] = project->wishes[i].reason;
     contact->request = request_scheduler(project);

@@ -100,6 +100,14 @@ static void discarded_excess(struct transfer *transfer)
         address_failed(download, BOINC_WRONG_SIZE, "it is longer than its stated size");
 }
 
+/* The stock client gives up at any status from 400 to 499. The exceptions here blame the proxy or the moment.
+ */
+static bool is_definite(long status)
+{
+    enum { PROXY_LOGIN = 407, TIMED_OUT = 408, TOO_MANY_REQUESTS = 429 };
+    return status / 100 == 4 && status != PROXY_LOGIN && status != TIMED_OUT && status != TOO_MANY_REQUESTS;
+}
+
 static void answered(struct transfer *transfer, const struct http_reply *reply)
 {
     struct download *download = (struct download *)transfer;
@@ -112,8 +120,7 @@ static void answered(struct transfer *transfer, const struct http_reply *reply)
     else if (reply->outcome == HTTP_TOO_LARGE)
         transfer_work(transfer, discard, discarded_excess);
     else
-        address_failed(download, reply->status == 404 || reply->status == 410 ? BOINC_FILE_MISSING : 0,
-                       reply->problem);
+        address_failed(download, is_definite(reply->status) ? BOINC_FILE_MISSING : 0, reply->problem);
 }
 
 static void look_at_disk(struct transfer *transfer)

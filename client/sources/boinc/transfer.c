@@ -14,12 +14,17 @@
 
 enum { FAILURES_BEFORE_ALL_WAIT = 3 };
 
+/* A server whose latest transfers have all failed. */
+struct outage {
+    int failures;
+    double until; /* no transfer is tried there again before */
+};
+
 struct lane {
     struct boinc_project *project;
     GQueue active, waiting, resting;
     struct timer *timer;
-    int failures;
-    double not_before;
+    GHashTable *outages; /* by server */
     char *problem;
 };
 
@@ -31,7 +36,7 @@ static GQueue *place_of(struct transfer *transfer)
 
 static void wake(struct lane *lane)
 {
-    timer_set(lane->timer, fmax(lane->not_before - clock_now(), 0));
+    timer_set(lane->timer, 0);
 }
 
 static void move(struct transfer *transfer, bool active, double retry_at)
@@ -40,6 +45,19 @@ static void move(struct transfer *transfer, bool active, double retry_at)
     transfer->active = active;
     transfer->retry_at = retry_at;
     g_queue_push_tail_link(place_of(transfer), &transfer->link);
+}
+
+static void rest(struct transfer *transfer, double seconds)
+{
+    move(transfer, false, clock_now() + seconds);
+    timer_set(transfer->retry, seconds);
+}
+
+/* A first attempt never waits, since the failures may be those of one dead file. */
+static double outage_left_s(const struct transfer *transfer)
+{
+    const struct outage *outage = g_hash_table_lookup(transfer->lane->outages, transfer->server);
+    return outage && transfer->failures > 0 ? outage->until - clock_now() : 0;
 }
 
 static void start_some(void *data)
@@ -51,8 +69,14 @@ static void start_some(void *data)
         timer_set(lane->timer, off_s);
     while (off_s == 0 && lane->active.length < limit && lane->waiting.head) {
         struct transfer *transfer = lane->waiting.head->data;
-        move(transfer, true, 0);
-        transfer->begin(transfer);
+        double wait_s = outage_left_s(transfer);
+        transfer->held_back = wait_s > 0;
+        if (transfer->held_back) {
+            rest(transfer, wait_s);
+        } else {
+            move(transfer, true, 0);
+            transfer->begin(transfer);
+        }
     }
 }
 
@@ -60,6 +84,7 @@ struct lane *lane_create(struct boinc_project *project)
 {
     struct lane *lane = g_new0(struct lane, 1);
     lane->project = project;
+    lane->outages = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     lane->timer = timer_new(project->services->base, start_some, lane);
     return lane;
 }
@@ -67,6 +92,7 @@ struct lane *lane_create(struct boinc_project *project)
 void lane_destroy(struct lane *lane)
 {
     timer_destroy(lane->timer);
+    g_hash_table_unref(lane->outages);
     g_free(lane->problem);
     g_free(lane);
 }
@@ -83,7 +109,7 @@ bool lane_retry(struct lane *lane, const char *name)
 {
     bool found = false;
     const GQueue *queues[] = {&lane->active, &lane->waiting, &lane->resting};
-    lane->not_before = 0;
+    g_hash_table_remove_all(lane->outages);
     for (size_t i = 0; i < G_N_ELEMENTS(queues); i++) {
         for (GList *link = queues[i]->head, *next; link; link = next) {
             struct transfer *transfer = link->data;
@@ -104,7 +130,8 @@ void lane_describe(const struct lane *lane, const char *direction, json_t *array
     for (size_t i = 0; i < G_N_ELEMENTS(queues); i++) {
         for (const GList *link = queues[i]->head; link && limit > 0; link = link->next, limit--) {
             const struct transfer *transfer = link->data;
-            double wait_s = transfer->active ? 0 : fmax(transfer->retry_at, lane->not_before) - clock_now();
+            double wait_s =
+                transfer->active ? 0 : fmax(transfer->retry_at - clock_now(), outage_left_s(transfer));
             json_array_append_new(array,
                                   json_pack("{ss ss sf sI sb si sf ss?}", "name", transfer->file->name,
                                             "direction", direction, "bytes",
@@ -121,6 +148,14 @@ const char *lane_problem(const struct lane *lane)
     return lane->active.length + lane->waiting.length + lane->resting.length > 0 ? lane->problem : NULL;
 }
 
+/* The scheme, host and port of the file's first address. */
+static char *server_of(const struct boinc_file *file)
+{
+    const char *url = file->urls[0] ? file->urls[0] : file->gzipped_urls[0] ? file->gzipped_urls[0] : "";
+    const char *host = strstr(url, "//"), *path = host ? strchr(host + 2, '/') : NULL;
+    return path ? g_strndup(url, (size_t)(path - url)) : g_strdup(url);
+}
+
 void *transfer_create(struct lane *lane, size_t size, const struct boinc_file *file, transfer_step *begin,
                       transfer_done_fn *done, void *data)
 {
@@ -134,6 +169,7 @@ void *transfer_create(struct lane *lane, size_t size, const struct boinc_file *f
         .packed = g_strdup_printf("%s/%s.packed", project->scratch_dir, file->name),
         .key = g_strdup(project->account->code_sign_key),
         .lane = lane,
+        .server = server_of(file),
         .link.data = transfer,
         .retry = timer_new(project->services->base, end_rest, transfer),
         .begin = begin,
@@ -153,6 +189,7 @@ static void transfer_free(struct transfer *transfer)
     g_free(transfer->plain);
     g_free(transfer->packed);
     g_free(transfer->key);
+    g_free(transfer->server);
     g_free(transfer->problem);
     g_free(transfer);
 }
@@ -214,22 +251,44 @@ void transfer_call(struct transfer *transfer, struct http_request *request, tran
     transfer->call = project_call(transfer->project, request, on_reply, transfer);
 }
 
+static void note_outage(const struct transfer *transfer, double unit_s)
+{
+    struct outage *outage = g_hash_table_lookup(transfer->lane->outages, transfer->server);
+    if (!outage) {
+        outage = g_new0(struct outage, 1);
+        g_hash_table_insert(transfer->lane->outages, g_strdup(transfer->server), outage);
+    }
+    /* Transfers that were under way together and fail together count once. */
+    double now = clock_now();
+    if (now >= outage->until && ++outage->failures > FAILURES_BEFORE_ALL_WAIT)
+        outage->until = now + backoff_after_transfer(outage->failures - FAILURES_BEFORE_ALL_WAIT, unit_s,
+                                                     g_random_double());
+}
+
+static void end_outage(struct lane *lane, const char *server)
+{
+    if (!g_hash_table_remove(lane->outages, server))
+        return;
+    for (GList *link = lane->resting.head, *next; link; link = next) {
+        struct transfer *transfer = link->data;
+        next = link->next;
+        if (transfer->held_back && strcmp(transfer->server, server) == 0)
+            end_rest(transfer);
+    }
+}
+
 void transfer_postpone(struct transfer *transfer, const char *problem)
 {
     struct lane *lane = transfer->lane;
-    double unit_s = project_retry_unit(lane->project), now = clock_now();
+    double unit_s = project_retry_unit(lane->project);
     double wait_s = backoff_after_transfer(++transfer->failures, unit_s, g_random_double());
     g_free(transfer->problem);
     transfer->problem = log_printable(problem);
     g_free(lane->problem);
     lane->problem = g_strdup_printf("%s: %s", transfer->file->name, transfer->problem);
     log_warning("%s: %s; trying again in %.0f s", lane->project->row->name, lane->problem, wait_s);
-    /* Transfers that were under way together and fail together count once. */
-    if (now >= lane->not_before && ++lane->failures > FAILURES_BEFORE_ALL_WAIT)
-        lane->not_before = now + backoff_after_transfer(lane->failures - FAILURES_BEFORE_ALL_WAIT, unit_s,
-                                                        g_random_double());
-    move(transfer, false, now + wait_s);
-    timer_set(transfer->retry, wait_s);
+    note_outage(transfer, unit_s);
+    rest(transfer, wait_s);
     wake(lane);
     boinc_client_wake(lane->project->client);
 }
@@ -237,10 +296,9 @@ void transfer_postpone(struct transfer *transfer, const char *problem)
 void transfer_finish(struct transfer *transfer, int code, const char *problem)
 {
     struct lane *lane = transfer->lane;
-    lane->failures = 0;
-    lane->not_before = 0;
     if (lane->resting.length == 0)
         g_clear_pointer(&lane->problem, g_free);
+    end_outage(lane, transfer->server);
     leave_lane(transfer);
     transfer->done(transfer->file, code, problem, transfer->data);
     transfer_free(transfer);

@@ -9,7 +9,8 @@
 struct boinc_project;
 struct transfer;
 
-/* One direction of one project. After a few failures in a row all its transfers wait. */
+/* One direction of one project. After a few failures in a row at one server, all that have failed there wait.
+ */
 struct lane;
 
 struct lane *lane_create(struct boinc_project *project);
@@ -54,6 +55,7 @@ struct transfer {
     int code;      /* likewise */
 
     struct lane *lane;
+    char *server;
     GList link;
     struct timer *retry;
     double retry_at;
@@ -62,6 +64,7 @@ struct transfer {
     transfer_reply_step *answered;
     struct http_call *call;
     bool active, on_pool, cancelled;
+    bool held_back; /* it rests for its server's failures, not for its own */
     transfer_done_fn *done;
     void *data;
 };
