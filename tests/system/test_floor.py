@@ -1,0 +1,97 @@
+"""The stock client is the floor: servers and applications see the same of pulsard. See support/floor.py."""
+
+import faults
+from daemon import wait_for
+from floor import WITNESS, differences, play
+from loopback import File, tags
+from mocks import Card
+
+PREFERENCES = """<resource_share>100</resource_share>
+<project_specific>
+<kernel>small</kernel>
+</project_specific>
+<venue name="school">
+<project_specific>
+<kernel>tiny</kernel>
+</project_specific>
+</venue>
+<venue name="work">
+<project_specific>
+<kernel>large</kernel>
+</project_specific>
+</venue>"""
+
+
+def always(project, text):
+    """Adds the text to every reply."""
+
+    def add(handler, answer):
+        project.extra += text
+        project.misbehave("scheduler", add)
+        handler.send(answer())
+
+    project.misbehave("scheduler", add)
+
+
+def test_a_task_on_a_card(build, tmp_path):
+    def scenario(side):
+        project = side.project(gpu="ATI", plan_class="opencl_ati", gpu_usage=0.5)
+        project.preferences = PREFERENCES
+        always(project, tags(host_venue="work", teamid=3))
+        inputs = [
+            File("linked", b"one", "in", {"sticky": True}),
+            File("copied", b"two", "deep/copy", ref={"copy_file": True}),
+        ]
+        project.add_job("a", "app", WITNESS, inputs, fpops=1e12)
+
+    red = Card("Red", "Advanced Micro Devices, Inc.", cuda=False)
+    stock, ours = play(scenario, build, tmp_path, [red])
+    assert differences(stock, ours) == {}
+    assert ours.facts["result/a_0/state"] == 5
+    assert ours.facts["init_data/a/project_preferences/kernel"] == "large"
+    assert ours.facts["init_data/a/host_info/coprocs/coproc_ati/count"] == 1
+    assert ours.facts["init_data/a/global_preferences/disk_interval"] > 0
+
+
+def test_how_tasks_end(build, tmp_path):
+    def scenario(side):
+        project, side.has_failures = side.project(), True
+        made = [File("copy_0_out", open_name="out"), File("made", open_name="made", ref={"copy_file": True})]
+        project.add_job("copy", "app", "--shell 'echo this > made'", outputs=made)
+        project.add_job("fails", "app", "--at 0 fail")
+        project.add_job("lacks", "app", outputs=[File("lacks_0_out", open_name="out"), File("absent")])
+        project.add_job("space", "app", inputs=[File("two words", b"one", "in")])
+        project.add_job("wrong", "app", inputs=[File("damaged", b"one", info={"md5_cksum": "0" * 32})])
+        project.add_job("denied", "app", inputs=[File("secret", b"one")])
+        project.misbehave("download", faults.only_for("download", "/secret", faults.reply("no", 403)))
+
+    stock, ours = play(scenario, build, tmp_path)
+    assert differences(stock, ours) == {}
+    assert ours.projects[0].outcomes() == {
+        "copy_0": (5, 0),
+        "fails_0": (3, 42),
+        "lacks_0": (3, 0),
+        "space_0": (5, 0),
+        "wrong_0": (1, -186),
+        "denied_0": (1, -186),
+    }
+
+
+def test_every_project_is_told_the_id_of_the_users_oldest_account(build, tmp_path):
+    def scenario(side):
+        for name, email, made in ("Stranger", "f", 1e8), ("Old", "e", 1e9), ("New", "e", 1.5e9):
+            project = side.project(name)
+            always(
+                project, tags(email_hash=email * 32, cross_project_id=name * 4, user_create_time=int(made))
+            )
+            project.add_job("a", "app", "--steps 1")
+
+        def after_the_others(handler, answer):
+            wait_for(lambda: all(len(each.requests) > 1 for each in side.projects[:-1]), "the other projects")
+            handler.send(answer())
+
+        project.misbehave("upload", after_the_others)
+
+    stock, ours = play(scenario, build, tmp_path)
+    assert differences(stock, ours) == {}
+    assert ours.facts["request/cross_project_id"] == "Old" * 4
