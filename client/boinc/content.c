@@ -1,5 +1,6 @@
 #include "client/boinc/content.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -127,6 +128,61 @@ bool content_install(const char *from, const char *to, bool executable, GError *
                   error_system(error, "cannot write %s", to);
     close(file);
     return synced && content_make_parent(to, error) && file_rename(from, to, error);
+}
+
+static int open_subfolder(int parent, const char *name, bool make)
+{
+    if (make && mkdirat(parent, name, 0755) == 0 && fsync(parent) != 0)
+        return -1;
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+bool content_find(const char *dir, const char *name, bool make, struct content_place *place, GError **error)
+{
+    *place = (struct content_place){.folder = -1};
+    if (!strchr(name, '/')) {
+        place->path = g_build_filename(dir, name, NULL);
+        return true;
+    }
+    g_auto(GStrv) parts = g_strsplit(name, "/", -1);
+    char **part = parts;
+    if (!make || file_make_folder(dir, 0755))
+        place->folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int failure = errno;
+    for (; part[1] && place->folder >= 0; part++) {
+        int parent = place->folder;
+        place->folder = open_subfolder(parent, *part, make);
+        failure = errno;
+        close(parent);
+    }
+    if (place->folder >= 0) {
+        place->path = g_strdup_printf("/proc/self/fd/%d/./%s", place->folder, *part);
+        return true;
+    }
+    if (failure == ENOTDIR || failure == ELOOP)
+        return error_set(error, ERROR_MISMATCH, "a link or a file is in the place of its folder");
+    errno = failure;
+    return error_system(error, "cannot open the folder of %s", name);
+}
+
+void content_leave(struct content_place *place)
+{
+    if (place->folder >= 0)
+        close(place->folder);
+    g_free(place->path);
+}
+
+/* No name holds a backslash, so one can stand for a slash. */
+char *content_scratch_path(const char *scratch_dir, const char *name, const char *suffix)
+{
+    g_autofree char *flat = g_strdelimit(g_strdup(name), "/", '\\');
+    return g_strdup_printf("%s/%s.%s", scratch_dir, flat, suffix);
+}
+
+char *content_scratch_owner(const char *scratch_name)
+{
+    const char *suffix = strrchr(scratch_name, '.');
+    return g_strdelimit(g_strndup(scratch_name, suffix ? (size_t)(suffix - scratch_name) : 0), "\\", '/');
 }
 
 bool content_make_parent(const char *path, GError **error)

@@ -12,6 +12,25 @@ struct content {
     bool is_link; /* its first line is one of BOINC's soft links */
 };
 
+/* Where a file of a project's folder is. Its name may have subfolders, for which an application could put
+ * links. */
+struct content_place {
+    char *path; /* leads into the folder that was found, whatever is renamed meanwhile */
+    int folder;
+};
+
+/* With `make`, it makes the subfolders. Fails with ERROR_MISMATCH if one is a link or a file. */
+bool content_find(const char *dir, const char *name, bool make, struct content_place *place, GError **error);
+
+/* Takes a place whether or not it was found. */
+void content_leave(struct content_place *place);
+
+/* Where an unfinished transfer is kept. The caller frees it. */
+char *content_scratch_path(const char *scratch_dir, const char *name, const char *suffix);
+
+/* The name from which such a file's own was made. The caller frees it. */
+char *content_scratch_owner(const char *scratch_name);
+
 bool content_examine(const char *path, struct content *content, GError **error);
 
 /* 0 if it is the file described, else the boinc_code that says why not. A signature is checked against `key`.

@@ -7,6 +7,8 @@
 #include "client/http/http.h"
 #include "common/error.h"
 
+enum { MOST_PARTS = 8 }; /* of a name with subfolders */
+
 static const char *const RESOURCE_NAMES[BOINC_RESOURCES] = {"CPU", "NVIDIA", "ATI", "intel_gpu"};
 
 static const struct field FILE_TABLE[] = {
@@ -63,6 +65,7 @@ static const struct field JOB_TABLE[] = {
     FIELD_THEIRS(boinc_job, rsc_fpops_bound, REAL),
     FIELD_THEIRS(boinc_job, rsc_memory_bound, REAL),
     FIELD_THEIRS(boinc_job, rsc_disk_bound, REAL),
+    FIELD_THEIRS(boinc_job, report_immediately, FLAG),
     FIELD_LIST_OF(boinc_job, inputs, boinc_file_fields),
     FIELD_LIST_OF(boinc_job, outputs, boinc_file_fields),
     FIELD_OURS(boinc_job, origin, INT),
@@ -138,13 +141,23 @@ static bool is_plain_name(const char *name)
     return *name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strlen(name) <= BOINC_MAX_NAME_BYTES;
 }
 
-bool boinc_file_check(const struct boinc_file *file, GError **error)
+static bool is_allowed_name(const char *name, int most_parts)
 {
     static const char *const VOLUNTEERS[] = {"app_info.xml", "app_config.xml", NULL};
+    g_auto(GStrv) parts = g_strsplit(name, "/", most_parts);
+    for (char **part = parts; *part; part++) {
+        if (!is_plain_name(*part) || **part == '.')
+            return false;
+    }
+    return *parts && !g_strv_contains(VOLUNTEERS, *parts) && strlen(name) <= BOINC_MAX_NAME_BYTES;
+}
+
+static bool check_file(const struct boinc_file *file, int most_parts, GError **error)
+{
     static const char *const SLOTS[] = {"init_data.xml", "boinc_mmap_file", NULL};
-    if (!is_plain_name(file->name) || file->name[0] == '.' || g_strv_contains(VOLUNTEERS, file->name))
+    if (!is_allowed_name(file->name, most_parts))
         return error_set(error, ERROR_VALUE, "the file name \"%.100s\" is not allowed", file->name);
-    g_auto(GStrv) parts = g_strsplit(file->open_name, "/", 8);
+    g_auto(GStrv) parts = g_strsplit(file->open_name, "/", MOST_PARTS);
     for (char **part = parts; *part; part++) {
         if (!is_plain_name(*part) || g_strv_contains(SLOTS, file->open_name))
             return error_set(error, ERROR_VALUE, "the open name \"%.100s\" is not allowed", file->open_name);
@@ -152,6 +165,16 @@ bool boinc_file_check(const struct boinc_file *file, GError **error)
     if (MAX(file->nbytes, file->gzipped_nbytes) > BOINC_MAX_FILE_BYTES)
         return error_set(error, ERROR_VALUE, "%s: larger than the limit of 1 TB", file->name);
     return true;
+}
+
+bool boinc_file_check(const struct boinc_file *file, GError **error)
+{
+    return check_file(file, 1, error);
+}
+
+bool boinc_input_check(const struct boinc_file *file, GError **error)
+{
+    return check_file(file, MOST_PARTS, error);
 }
 
 GHashTable *boinc_index(const struct xml *parent, const char *element)

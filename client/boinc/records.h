@@ -18,7 +18,7 @@ enum boinc_resource boinc_resource_from_name(const char *name);
 
 /* A file_ref joined with its file_info. */
 struct boinc_file {
-    char *name;      /* in the project's folder; one plain component */
+    char *name;      /* in the project's folder; plain, unless it is an input's */
     char *open_name; /* in the slot; relative, without "..", perhaps in subfolders; `name` unless given */
     bool main_program, copy_file, optional;
     bool executable, sticky, gzip_when_done;
@@ -85,6 +85,7 @@ struct boinc_job {
     char *platform, *plan_class;
     int version_num;
     double rsc_fpops_est, rsc_fpops_bound, rsc_memory_bound, rsc_disk_bound;
+    bool report_immediately;
     GPtrArray *inputs, *outputs; /* of struct boinc_file */
 
     enum boinc_origin origin; /* these four are from its version, as that was when the task came */
@@ -105,6 +106,9 @@ void boinc_file_free(void *file);
 
 /* Whether both names stay in their folders, and neither is one that the volunteer or the client owns. */
 bool boinc_file_check(const struct boinc_file *file, GError **error);
+
+/* The same for a task's input, which may be in a subfolder. */
+bool boinc_input_check(const struct boinc_file *file, GError **error);
 
 /* The children of `parent` that are called `element`, by their <name>. The table lasts as long as the
  * document. */

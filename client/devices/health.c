@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/base/timer.h"
+#include "client/boinc/plan_class.h"
 #include "client/core/services.h"
 #include "client/devices/devices.h"
 #include "common/log.h"
@@ -185,7 +186,7 @@ void health_note_application(struct health *health, const char *version, bool su
 
 static bool needs_broken_api(const struct health *health, const char *plan_class)
 {
-    const char *api = strstr(plan_class, "opencl") ? "opencl" : strstr(plan_class, "cuda") ? "cuda" : NULL;
+    const char *api = plan_class_api(plan_class);
     return api ? g_hash_table_contains(health->broken, api) : g_hash_table_size(health->broken) > 0;
 }
 

@@ -61,6 +61,14 @@ def test_how_tasks_end(build, tmp_path):
         project.add_job("fails", "app", "--at 0 fail")
         project.add_job("lacks", "app", outputs=[File("lacks_0_out", open_name="out"), File("absent")])
         project.add_job("space", "app", inputs=[File("two words", b"one", "in")])
+        nested = [File("set1/table", b"one", "in"), File("set1/more/x", b"two", "x", ref={"copy_file": True})]
+        project.add_job(
+            "nested",
+            "app",
+            "--shell 'cat x > y'",
+            nested,
+            [File("nested_0_out", open_name="out"), File("y", open_name="y", ref={"copy_file": True})],
+        )
         project.add_job("wrong", "app", inputs=[File("damaged", b"one", info={"md5_cksum": "0" * 32})])
         project.add_job("denied", "app", inputs=[File("secret", b"one")])
         project.misbehave("download", faults.only_for("download", "/secret", faults.reply("no", 403)))
@@ -71,6 +79,7 @@ def test_how_tasks_end(build, tmp_path):
         "copy_0": (5, 0),
         "fails_0": (3, 42),
         "lacks_0": (3, 0),
+        "nested_0": (5, 0),
         "space_0": (5, 0),
         "wrong_0": (1, -186),
         "denied_0": (1, -186),

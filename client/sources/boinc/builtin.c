@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/boinc/content.h"
 #include "common/error.h"
 #include "common/file.h"
 #include "workunits/options/options.h"
@@ -119,7 +120,8 @@ bool builtin_stage(const char *task_dir, const char *project_dir, char *const *n
         g_autofree char *path = g_build_filename(task_dir, *names, NULL);
         g_autofree char *link =
             g_strdup_printf("<soft_link>../../projects/%s/%s</soft_link>\n", folder, *names);
-        if (!file_write(path, link, strlen(link), 0644, error))
+        if ((strchr(*names, '/') && !content_make_parent(path, error)) ||
+            !file_write(path, link, strlen(link), 0644, error))
             return false;
     }
     return true;

@@ -61,6 +61,16 @@ static void discard(struct transfer *transfer)
     unlink(transfer->packed);
 }
 
+static void install(struct transfer *transfer)
+{
+    struct content_place place;
+    if (content_find(transfer->dir, transfer->file->name, true, &place, &transfer->error))
+        content_install(transfer->plain, place.path, transfer->file->executable, &transfer->error);
+    else if (error_kind(transfer->error) == ERROR_MISMATCH)
+        transfer->code = BOINC_DOWNLOAD_FAILED;
+    content_leave(&place);
+}
+
 static void check_and_install(struct transfer *transfer)
 {
     struct download *download = (struct download *)transfer;
@@ -71,7 +81,7 @@ static void check_and_install(struct transfer *transfer)
     else if (content_examine(transfer->plain, &content, &transfer->error))
         transfer->code = content_judge(&content, transfer->file, transfer->key, &transfer->error);
     if (!transfer->error)
-        content_install(transfer->plain, transfer->path, transfer->file->executable, &transfer->error);
+        install(transfer);
     discard(transfer);
 }
 
@@ -129,14 +139,17 @@ static void look_at_disk(struct transfer *transfer)
     struct content content;
     struct stat partial;
     double total;
-    download->present = content_examine(transfer->path, &content, NULL) &&
+    struct content_place place;
+    download->present = content_find(transfer->dir, transfer->file->name, false, &place, NULL) &&
+                        content_examine(place.path, &content, NULL) &&
                         content_judge(&content, transfer->file, transfer->key, NULL) == 0;
     if (download->present) { /* whoever put it there may not have lived to sync it, or to tidy up */
-        content_install(transfer->path, transfer->path, transfer->file->executable, &transfer->error);
+        content_install(place.path, place.path, transfer->file->executable, &transfer->error);
         discard(transfer);
     } else {
         content_make_parent(transfer->plain, &transfer->error);
     }
+    content_leave(&place);
     download->offset = stat(partial_path(download), &partial) == 0 ? partial.st_size : 0;
     g_autofree char *folder = g_path_get_dirname(transfer->plain);
     content_disk_space(folder, &total, &download->available);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "client/boinc/bounds.h"
+#include "client/boinc/content.h"
 #include "client/boinc/fields.h"
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/project.h"
@@ -26,7 +27,8 @@ struct file_entry {
 struct removal {
     struct file_entry *entry;
     struct boinc_project *project;
-    char *paths[3];
+    char *dir, *name;
+    char *scratch[2];
 };
 
 static void reserve(struct file_entry *entry, double bytes)
@@ -69,9 +71,15 @@ static void tell_waiters(struct file_entry *entry, int code, const char *problem
 static void remove_paths(void *data)
 {
     struct removal *removal = data;
-    for (size_t i = 0; i < G_N_ELEMENTS(removal->paths); i++) {
-        unlink(removal->paths[i]);
-        g_free(removal->paths[i]);
+    struct content_place place;
+    if (content_find(removal->dir, removal->name, false, &place, NULL))
+        unlink(place.path);
+    content_leave(&place);
+    g_free(removal->dir);
+    g_free(removal->name);
+    for (size_t i = 0; i < G_N_ELEMENTS(removal->scratch); i++) {
+        unlink(removal->scratch[i]);
+        g_free(removal->scratch[i]);
     }
 }
 
@@ -106,9 +114,10 @@ static void remove_if_unheld(struct file_entry *entry)
     struct removal *removal = g_new(struct removal, 1);
     *removal = (struct removal){entry,
                                 project_keep(project),
-                                {g_build_filename(project->dir, name, NULL),
-                                 g_strdup_printf("%s/%s.plain", project->scratch_dir, name),
-                                 g_strdup_printf("%s/%s.packed", project->scratch_dir, name)}};
+                                g_strdup(project->dir),
+                                g_strdup(name),
+                                {content_scratch_path(project->scratch_dir, name, "plain"),
+                                 content_scratch_path(project->scratch_dir, name, "packed")}};
     pool_run(project->services->pool, remove_paths, removed, removal);
 }
 
@@ -304,8 +313,7 @@ void files_sweep(const struct boinc_project *project)
 {
     g_autoptr(GDir) dir = g_dir_open(project->scratch_dir, 0, NULL);
     for (const char *found; dir && (found = g_dir_read_name(dir));) {
-        const char *suffix = strrchr(found, '.');
-        g_autofree char *name = g_strndup(found, suffix ? (size_t)(suffix - found) : 0);
+        g_autofree char *name = content_scratch_owner(found);
         g_autofree char *path = g_build_filename(project->scratch_dir, found, NULL);
         const struct file_entry *entry = g_hash_table_lookup(project->files, name);
         if (!entry || !entry->download)

@@ -15,6 +15,12 @@
 /* We run no benchmark; servers correct their estimates once they have timed a few tasks. */
 static const double CORE_FLOPS = 4e9, UNKNOWN_CARD_FLOPS = 1e11;
 
+#if defined(__aarch64__)
+static const char PLATFORM_32[] = "arm-unknown-linux-gnueabihf", LOADER_32[] = "/lib/ld-linux-armhf.so.3";
+#else
+static const char PLATFORM_32[] = "i686-pc-linux-gnu", LOADER_32[] = "/lib/ld-linux.so.2";
+#endif
+
 static char *cpuinfo_value(const char *cpuinfo, const char *key)
 {
     g_autofree char *pattern = g_strdup_printf("^(?:%s)\\s*: *(.*)$", key);
@@ -68,6 +74,7 @@ void host_describe(struct host *host)
     else
         g_strlcpy(host->model, *model ? model : system.machine, sizeof host->model);
     keep_features(host, features);
+    host->other_platform = access(LOADER_32, X_OK) == 0 ? PLATFORM_32 : NULL;
     host->processors = (int)g_get_num_processors();
     host->memory_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
 }

@@ -8,6 +8,7 @@ struct host {
     char name[128], os_name[128], os_version[256];
     char vendor[64], model[256], features[256];
     int processors;
+    const char *other_platform; /* the 32-bit one, if its loader is installed; else NULL */
     double memory_bytes;
     double disk_total, disk_free; /* the caller keeps these up to date */
 };

@@ -185,7 +185,7 @@ static bool hold_files(struct boinc_task *boinc_task, const GPtrArray *files, en
         return error_set(error, ERROR_VALUE, "it has more than %d files", BOINC_MAX_FILES);
     for (unsigned i = 0; i < files->len; i++) {
         struct boinc_file *file = files->pdata[i];
-        if (!boinc_file_check(file, error))
+        if (role == FILE_DOWNLOAD ? !boinc_input_check(file, error) : !boinc_file_check(file, error))
             return false;
         bool is_code = file->executable || names_library(file->name) || names_library(file->open_name);
         if (role == FILE_DOWNLOAD && is_code && !*file->file_signature)

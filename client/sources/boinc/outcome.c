@@ -132,6 +132,12 @@ void outcome_deliver(struct boinc_task *boinc_task)
                      job->exit_status ? job->exit_status : BOINC_ABORTED_BY_USER);
 }
 
+void outcome_withdraw(struct boinc_task *boinc_task)
+{
+    if (boinc_task->delivered && boinc_task->finished_at == 0)
+        await_report(boinc_task, BOINC_STATE_ABORTED, BOINC_ABORTED_BY_PROJECT);
+}
+
 void outcome_retire(struct boinc_task *boinc_task)
 {
     struct boinc_project *project = boinc_task->project;

@@ -12,3 +12,6 @@ void outcome_retire(struct boinc_task *boinc_task);
 
 /* The device time that it has had. */
 double outcome_used_s(const struct task *task);
+
+/* Stops the uploads, if any are under way, of a result that its project no longer wants. */
+void outcome_withdraw(struct boinc_task *boinc_task);

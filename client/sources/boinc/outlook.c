@@ -113,6 +113,7 @@ static void add_task(struct builder *builder, struct boinc_task *boinc_task, dou
     double deadline_s = task->deadline > 0 ? task->deadline - now : INFINITY;
     if (boinc_task->finished_at > 0) {
         seen->to_report++;
+        seen->report_at_once |= boinc_task->job->report_immediately;
         seen->report_deadline_s = fmin(seen->report_deadline_s, deadline_s);
         seen->report_age_s = fmax(seen->report_age_s, clock_now() - boinc_task->finished_at);
     } else if (task->phase == TASK_ENDED || task->phase == TASK_FINISHING) {

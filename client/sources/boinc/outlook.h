@@ -14,6 +14,7 @@ struct outlook_project {
     int undelivered;          /* those of the uploading whose outcome is not yet durable */
     double report_deadline_s; /* the nearest, of those to report */
     double report_age_s;      /* the longest that one has waited */
+    bool report_at_once;      /* the server has asked for that */
 };
 
 struct outlook {

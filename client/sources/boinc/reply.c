@@ -151,6 +151,8 @@ void reply_apply(struct boinc_project *project, const struct xml *xml, int new_t
             continue;
         if (strcmp(kind, "result_ack") == 0 && boinc_task->reported)
             outcome_retire(boinc_task);
+        else if (strcmp(kind, "result_abort") == 0 && boinc_task->task->outcome)
+            outcome_withdraw(boinc_task);
         else if (strcmp(kind, "result_abort") == 0 ||
                  (strcmp(kind, "result_abort_if_not_started") == 0 && boinc_task->task->started == 0))
             jobs_abort(boinc_task, BOINC_ABORTED_BY_PROJECT, "the project no longer needs it");

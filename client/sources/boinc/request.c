@@ -317,6 +317,11 @@ GString *request_scheduler(const struct boinc_project *project)
     xml_put_real(out, "resource_share_fraction", 1);
     xml_put_real(out, "duration_correction_factor", 1);
     xml_put(out, "platform_name", versions_anonymous(project) ? "anonymous" : BOINC_PLATFORM);
+    if (!versions_anonymous(project) && project->client->host.other_platform) {
+        xml_open(out, "alt_platform");
+        xml_put(out, "name", project->client->host.other_platform);
+        xml_close(out, "alt_platform");
+    }
     if (*account->code_sign_key)
         xml_put_lines(out, "code_sign_key", account->code_sign_key);
     write_user_id(out, project);

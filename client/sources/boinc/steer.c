@@ -83,7 +83,7 @@ static bool follow_verdict(const struct forecast_task *entry)
 
 static bool report_is_due(const struct boinc_project *project, const struct outlook_project *seen)
 {
-    bool at_once = project->services->until_idle || project->account->no_new_work ||
+    bool at_once = seen->report_at_once || project->services->until_idle || project->account->no_new_work ||
                    app_config_reports_at_once(app_files_watch_config(project->app_files)) ||
                    settings_bool(project->services->settings, "report_at_once",
                                  &(struct setting_scope){.project = project->row->url});

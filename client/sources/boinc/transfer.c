@@ -5,6 +5,7 @@
 
 #include "client/base/timer.h"
 #include "client/boinc/backoff.h"
+#include "client/boinc/content.h"
 #include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/network.h"
@@ -164,9 +165,10 @@ void *transfer_create(struct lane *lane, size_t size, const struct boinc_file *f
     *transfer = (struct transfer){
         .project = project,
         .file = boinc_file_copy(file),
+        .dir = g_strdup(project->dir),
         .path = g_build_filename(project->dir, file->name, NULL),
-        .plain = g_strdup_printf("%s/%s.plain", project->scratch_dir, file->name),
-        .packed = g_strdup_printf("%s/%s.packed", project->scratch_dir, file->name),
+        .plain = content_scratch_path(project->scratch_dir, file->name, "plain"),
+        .packed = content_scratch_path(project->scratch_dir, file->name, "packed"),
         .key = g_strdup(project->account->code_sign_key),
         .lane = lane,
         .server = server_of(file),
@@ -185,6 +187,7 @@ static void transfer_free(struct transfer *transfer)
 {
     boinc_file_free(transfer->file);
     g_clear_error(&transfer->error);
+    g_free(transfer->dir);
     g_free(transfer->path);
     g_free(transfer->plain);
     g_free(transfer->packed);

@@ -47,9 +47,9 @@ typedef void transfer_reply_step(struct transfer *transfer, const struct http_re
 struct transfer {
     struct boinc_project *project; /* not for steps on the pool */
     struct boinc_file *file;       /* a copy */
-    char *path;                    /* in the project's folder */
-    char *plain, *packed;          /* its scratch files, out of applications' reach */
-    char *key;                     /* the project's code-signing key */
+    char *dir, *path;     /* the project's folder, and the file there; see content_find() for an input */
+    char *plain, *packed; /* its scratch files, out of applications' reach */
+    char *key;            /* the project's code-signing key */
     int failures;
     GError *error; /* for a step on the pool to set; cleared before each */
     int code;      /* likewise */

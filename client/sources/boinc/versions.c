@@ -5,6 +5,7 @@
 #include "client/boinc/app_config.h"
 #include "client/boinc/bounds.h"
 #include "client/boinc/fields.h"
+#include "client/boinc/plan_class.h"
 #include "client/devices/devices.h"
 #include "client/devices/health.h"
 #include "client/settings/rules.h"
@@ -83,16 +84,19 @@ void versions_update_builtin(struct boinc_project *project)
     }
 }
 
-/* The one with the same number and plan class; or, if `loosely`, the nearest of that application. */
+/* The one with the same number, plan class and platform, where those are named; or, if `loosely`, the nearest
+ * of that application. */
 static struct boinc_version *match(const GPtrArray *versions, const char *app, int number,
-                                   const char *plan_class, bool loosely)
+                                   const char *plan_class, const char *platform, bool loosely)
 {
     struct boinc_version *best = NULL;
     int best_score = loosely ? -1 : 2;
     for (unsigned i = 0; versions && i < versions->len; i++) {
         struct boinc_version *version = versions->pdata[i];
         int score = 2 * (strcmp(version->plan_class, plan_class) == 0) + (version->version_num == number);
-        if (strcmp(version->app_name, app) == 0 && score > best_score) {
+        bool foreign =
+            !loosely && *platform && *version->platform && strcmp(version->platform, platform) != 0;
+        if (strcmp(version->app_name, app) == 0 && !foreign && score > best_score) {
             best = version;
             best_score = score;
         }
@@ -105,7 +109,7 @@ const struct boinc_version *versions_choose(const struct boinc_project *project,
 {
     g_autoptr(GPtrArray) listed = versions_listed(project);
     bool loosely = versions_anonymous(project) || job->version_num == 0;
-    return match(listed, app, job->version_num, job->plan_class, loosely);
+    return match(listed, app, job->version_num, job->plan_class, job->platform, loosely);
 }
 
 const struct boinc_version *versions_find(const struct boinc_task *boinc_task)
@@ -115,7 +119,7 @@ const struct boinc_version *versions_find(const struct boinc_task *boinc_task)
     const GPtrArray *versions = job->origin == BOINC_FROM_PROJECT ? project->account->versions
                                 : job->origin == BOINC_BUILT_IN   ? project->builtin_versions
                                                                   : project->volunteer_versions;
-    return match(versions, boinc_task->task->app, job->version_num, job->plan_class,
+    return match(versions, boinc_task->task->app, job->version_num, job->plan_class, job->platform,
                  job->origin != BOINC_FROM_PROJECT);
 }
 
@@ -153,8 +157,8 @@ static bool has_same_files(const struct boinc_version *a, const struct boinc_ver
 bool versions_add(struct boinc_project *project, struct boinc_version *version, GError **error)
 {
     GPtrArray *versions = project->account->versions;
-    struct boinc_version *old =
-        match(versions, version->app_name, version->version_num, version->plan_class, false);
+    struct boinc_version *old = match(versions, version->app_name, version->version_num, version->plan_class,
+                                      version->platform, false);
     if (old && !has_same_files(old, version)) {
         error_set(error, ERROR_MISMATCH, "it came before with other files");
     } else if (!old && versions->len >= BOINC_MAX_VERSIONS) {
@@ -233,9 +237,10 @@ static const char *misfit(const struct boinc_version *version, const struct devi
         return "the ready tasks' applications need more memory than it has";
     if (version->origin != BOINC_FROM_PROJECT || device->is_cpu)
         return NULL; /* a volunteer's plan class is only a name */
-    if (strstr(version->plan_class, "opencl") && !host_api(device, "opencl"))
+    const char *api = plan_class_api(version->plan_class);
+    if (g_strcmp0(api, "opencl") == 0 && !host_api(device, "opencl"))
         return "the ready tasks' applications need OpenCL, which does not list it";
-    if (strstr(version->plan_class, "cuda") && !host_api(device, "cuda"))
+    if (g_strcmp0(api, "cuda") == 0 && !host_api(device, "cuda"))
         return "the ready tasks' applications need CUDA, which does not list it";
     return NULL;
 }

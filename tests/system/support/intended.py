@@ -57,5 +57,5 @@ INTENDED = {
         "*/coproc_opencl/amd_simd_* */coproc_opencl/execution_capabilities */coproc_opencl/extensions"
         " */coproc_opencl/local_mem_size */coproc_opencl/opencl_platform_version */opencl_cpu_prop/*"
     ),
-    "A shortcoming: no 32-bit applications are asked for": "request/alt_platform/*",
+    "pulsard looks for the 32-bit loader, not for any 32-bit library": "request/alt_platform/*",
 }
