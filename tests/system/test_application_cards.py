@@ -159,6 +159,11 @@ def test_a_quiet_application_is_restarted_only_if_it_leaves_its_card_idle(pulsar
     assert "busy_0: its application has shown no progress" in pulsard.log()
     assert [row["task"] for row in pulsard.report()] == ["hung_0"]
 
+    machine.set(nvml="hang")  # its GPU time now stands still, though it is as busy as before
+    later_s = running(pulsard)[0]["elapsed_s"] + 8
+    wait_for(lambda: all(task["elapsed_s"] > later_s for task in running(pulsard)))
+    assert "busy_0: it made no progress" not in pulsard.log()
+
 
 def test_an_application_on_the_wrong_card_is_reported(pulsard, project, build, tmp_path):
     machine = spare_self_tests(NvidiaMachine(build, tmp_path, count=2, computes=True))

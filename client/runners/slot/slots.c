@@ -29,6 +29,7 @@
 #define SPARE_TIME_LIMIT_S (12 * 3600.0)
 #define NO_KEEPER_DELAY_S 10.0
 #define BAD_FILE_DELAY_S 1.0
+#define STALE_READING_S 1.5
 
 struct slots {
     struct services *services;
@@ -46,8 +47,9 @@ struct run {
     struct timer *failure; /* set if it could not get a keeper */
     double began, ended;   /* clock_now(), or 0 */
     double fraction, saved_fraction, cpu_s, duty;
-    double quit_s; /* as in its launch spec */
-    double slept;  /* clock_slept() when it began */
+    double seen_s, seen_at; /* the meter's, and clock_now() when it last changed */
+    double quit_s;          /* as in its launch spec */
+    double slept;           /* clock_slept() when it began */
     bool confined, misplaced, renewable;
     struct app_exit app_exit; /* the keeper's */
     struct app_exit overrun;  /* ours, which replaces a mere stop */
@@ -79,6 +81,18 @@ static void note_placement(struct run *run, const char *card)
     task_set_extra(run->task, "ran_on", values_text(card));
 }
 
+/* The figure also stands still while the sensors do not answer, which must not pass for an idle card. */
+static void send_gpu_time(struct run *run, const struct meter_reading *reading)
+{
+    if (reading->seen_s != run->seen_s)
+        run->seen_at = clock_now();
+    run->seen_s = reading->seen_s;
+    double gpu_s = clock_now() - run->seen_at < STALE_READING_S ? reading->gpu_s : NAN;
+    if (!run->ended && run->channel)
+        channel_send(run->channel,
+                     json_pack("{so}", "gpu_s", values_real(run->task->device->is_cpu ? 0 : gpu_s)));
+}
+
 static void account(struct run *run, bool checkpointed)
 {
     if (!run->meter)
@@ -94,9 +108,7 @@ static void account(struct run *run, bool checkpointed)
     if (run->ended && reading.reason)
         task_set_extra(run->task, "gpu_unknown", values_text(reading.reason));
     note_placement(run, reading.card);
-    if (!run->ended && run->channel)
-        channel_send(run->channel,
-                     json_pack("{so}", "gpu_s", values_real(run->task->device->is_cpu ? 0 : reading.gpu_s)));
+    send_gpu_time(run, &reading);
     stint_progress(run->slots->services, run->task, run->fraction, &times, checkpointed);
 }
 
