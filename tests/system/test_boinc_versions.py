@@ -67,8 +67,8 @@ def test_a_result_may_ask_to_be_reported_at_once(pulsard, project):
         handler.send(whole)
 
     serve(pulsard, project)
-    project.add_job("a", "app", deadline_s=5 * 86400)
-    project.add_job("b", "app", "--gate 0", fpops=1e14)
+    project.add_job("a", "app")
+    project.add_job("b", "app", "--gate 0", fpops=1e16, deadline_s=1e8)  # it keeps the buffer full
     project.misbehave("scheduler", urgent)
     pulsard.start(*ON_CPU)
     assert wait_for(project.outcomes, "the report") == {"a_0": SUCCESS}
