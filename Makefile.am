@@ -24,6 +24,7 @@ CLEANFILES =
 EXTRA_DIST = CONTRIBUTING.md LICENSE NEWS.md README.md SECURITY.md docs quickstart pyproject.toml tools
 
 include common/local.mk
+include preload/local.mk
 include backends/local.mk
 include workunits/local.mk
 include client/local.mk

@@ -1,0 +1,192 @@
+#include "preload/launch.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "preload/glibc.h"
+#include "preload/windows.h"
+
+GLIBC_BIND(pthread_create);
+GLIBC_BIND(pthread_detach);
+GLIBC_BIND(pthread_sigmask);
+
+/* Drivers spin when their queue is full, so with this much behind the running span we sleep instead. */
+#define DEEP_WORK (6 * MS)
+#define DEEP_LAUNCHES 768
+#define POLL (150 * US)
+enum { LOOKS = 3 };
+
+static void (*visitor)(bool entering);
+static bool company;
+static nanoseconds deep_at;
+
+static void visit(bool entering)
+{
+    if (visitor && !lanes_frozen())
+        visitor(entering);
+}
+
+/* Returns how long it may rest. */
+static nanoseconds keep_up(nanoseconds now)
+{
+    struct board_view view = board_look(now);
+    if (lanes_state()->spans) {
+        visit(true);
+        lanes_cut_older(view.window ? now : now - 4 * MS);
+        lanes_harvest();
+        visit(false);
+    }
+    bool ours = windows_tend(&view, now);
+    if (view.company && (ours || (view.window && lanes_state()->spans)))
+        return 2 * POLL;
+    return view.company && lanes_state()->spans ? 4 * MS : SHARED_PERIOD_NS;
+}
+
+static void *monitor(void *unused)
+{
+    hooks_bypass(true);
+    process_lock();
+    for (nanoseconds published = 0; process_active();) {
+        nanoseconds now = process_now(), rest = keep_up(now);
+        if (now - published >= SHARED_PERIOD_NS) {
+            lanes_publish();
+            published = now;
+        }
+        process_sleep(rest);
+    }
+    process_unlock();
+    return unused;
+}
+
+static void read_last(void)
+{
+    keep_up(process_now());
+    lanes_publish();
+}
+
+static void finish(void)
+{
+    hooks_bypass(true);
+    process_close(read_last);
+}
+
+bool launch_start(const struct shared_card *card, void (*visit_context)(bool entering))
+{
+    static bool started;
+    if (!board_join(card))
+        return false;
+    if (visit_context)
+        visitor = visit_context;
+    if (started)
+        return true;
+    started = true;
+    /* The program's signals must not land on our thread. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    bool running = pthread_create(&thread, NULL, monitor, NULL) == 0 && pthread_detach(thread) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    /* Registered after the driver's own handlers, it runs before them. */
+    return (running && atexit(finish) == 0) || process_step_aside(ASIDE_THREAD);
+}
+
+/* How long to sleep because the lane is deep, or 0. Beside others it is kept shallow even when waits spin,
+ * since they would have to wait for all of it before each window. */
+static nanoseconds too_deep(const struct lane *lane, nanoseconds now)
+{
+    uint64_t spans = lane->tail - lane->head;
+    if (spans < 2)
+        return 0;
+    if (lane->launches > DEEP_LAUNCHES)
+        deep_at = now;
+    nanoseconds behind = lane->queued - lane->ring[lane->head % LANES_RING].work;
+    if (spans == LANES_RING)
+        return GREATER(LESSER(behind / 4, 2 * MS), 10 * US);
+    if (spans <= 3 || (!process_ledger()->sleep && !company) ||
+        (lane->launches <= DEEP_LAUNCHES && behind <= DEEP_WORK))
+        return 0;
+    deep_at = now;
+    return LESSER(behind / 4, 2 * MS);
+}
+
+/* Work may be waiting for something that the program does only after this launch. */
+static bool has_stalled(nanoseconds began, nanoseconds now)
+{
+    const struct lanes_state *state = lanes_state();
+    return state->spans && now - GREATER(began, state->progress) > PROCESS_PATIENCE + 4 * state->queued;
+}
+
+static enum span_type choose_type(struct kind *kind, enum windows_advice advice, bool alone, nanoseconds now)
+{
+    if (kind->weight <= 0 && kind->looks < LOOKS && (advice != WINDOWS_PROBE || !kind->looks)) {
+        kind->looks++;
+        return SPAN_LOOK;
+    }
+    if (advice == WINDOWS_PROBE)
+        return SPAN_WINDOW;
+    return alone && kind->cost > MS && !lanes_overlapping(now) ? SPAN_LONG : SPAN_FREE;
+}
+
+/* Returns when the launch may go ahead. The lane then has an open span, unless none can be had. */
+static void open_span(struct lane *lane, struct kind *kind, struct prerequisites after)
+{
+    for (nanoseconds began = process_now(), now = began;
+         process_active() && !lanes_frozen() && !lane->open;) {
+        if (lanes_state()->spans > 1 || lanes_state()->window_probes || now > began)
+            lanes_harvest();
+        /* Said before looking, so that either we see a window or its owner sees us. */
+        board_seat()->working = true;
+        struct board_view view = board_look(now);
+        company = view.company;
+        enum windows_advice advice = windows_advise(&view, now);
+        nanoseconds delay = advice == WINDOWS_YIELD   ? POLL
+                            : advice == WINDOWS_DRAIN ? POLL / 4
+                                                      : too_deep(lane, now);
+        if (delay && has_stalled(began, now))
+            process_step_aside(ASIDE_STALLED);
+        if (!process_active())
+            return;
+        if (!delay) {
+            lanes_begin(lane, choose_type(kind, advice, !view.working, now), after, !view.working,
+                        view.spans);
+            return;
+        }
+        board_seat()->working = lanes_state()->spans > 0;
+        if (advice == WINDOWS_YIELD || advice == WINDOWS_DRAIN)
+            lanes_cut_older(now);
+        /* No other thread may take the lane for another queue meanwhile. */
+        lane->waiting++;
+        process_sleep(delay);
+        lane->waiting--;
+        nanoseconds then = now;
+        now = process_now();
+        if (advice == WINDOWS_YIELD)
+            windows_yielded(now - then);
+    }
+}
+
+uintptr_t launch_run(const struct call *call, struct lane *lane, struct kind *kind,
+                     struct prerequisites after)
+{
+    /* A probe must not hold a wait for another queue. */
+    if (lane->open && (!kind->looks || (after.count && lane->open->type != SPAN_FREE)))
+        lanes_cut(lane);
+    if (!lane->open)
+        open_span(lane, kind, after);
+    if (!process_active())
+        return hooks_forward(call);
+    if (lane->open)
+        lanes_add(lane, kind);
+    else
+        lanes_count(kind);
+    lane->inside++;
+    uintptr_t result = hooks_forward(call);
+    lane->inside--;
+    if ((int)result != 0)
+        lanes_refused(lane, kind);
+    if (lane->open && lanes_span_full(lane, company || lane->touched - deep_at < 100 * MS))
+        lanes_cut(lane);
+    return result;
+}

@@ -1,0 +1,105 @@
+/* The memory that the library shares. Times are nanoseconds, on CLOCK_MONOTONIC where they are moments.
+ *
+ * A ledger belongs to one task. Its starter writes the orders, and each of the task's processes that uses a
+ * card takes a row. A board is how processes on a card agree who may be timed; each writes only its own seat.
+ * Neither has a word that two tasks write, so a starter that distrusts tasks can give each a board of its own
+ * and copy the seats across. A reader must expect any bytes at all. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+/* The environment names both files. */
+#define SHARED_LEDGER_VARIABLE "PULSARD_LEDGER"
+#define SHARED_BOARD_VARIABLE "PULSARD_BOARD"
+
+/* Raise it with any change to this file's structures. */
+#define SHARED_VERSION 1
+
+enum { SHARED_ROWS = 65536, SHARED_SEATS = 64, SHARED_TEXT = 64 };
+
+/* A process whose seat has been silent for so long is stopped or dead, and nobody waits for it. */
+#define SHARED_SILENCE_NS 100000000
+
+/* A row is brought up to date this often. */
+#define SHARED_PERIOD_NS 20000000
+
+/* Why a process only forwards its calls. */
+enum shared_aside {
+    ASIDE_NOT,
+    ASIDE_DRIVER,
+    ASIDE_PROCESSOR,
+    ASIDE_CARDS,
+    ASIDE_CONTEXTS,
+    ASIDE_QUEUES,
+    ASIDE_UNORDERED,
+    ASIDE_HOST_SIGNAL,
+    ASIDE_CALL,
+    ASIDE_STALLED,
+    ASIDE_FORKED,
+    ASIDE_BOARD,
+    ASIDE_THREAD,
+    ASIDE_REASONS,
+};
+
+/* The GPU time is measured + estimated. */
+struct shared_figures {
+    _Atomic int64_t launches;
+    _Atomic int64_t measured;  /* work that the device's clock timed */
+    _Atomic int64_t estimated; /* the other launches, times the costs of their kinds */
+    _Atomic int64_t doubt;     /* how much of the two has nothing sound behind it */
+    _Atomic int64_t probes;    /* how many pairs of stamps `measured` is from */
+    _Atomic int64_t queued;    /* counted, but not yet seen to end */
+    /* Each window tests the costs. These are sums over windows, in square seconds: of what the costs missed
+     * by, of what they foretold, and of the estimated time since the window before. */
+    _Atomic int64_t tests;
+    _Atomic double missed, foretold, stretches;
+    /* The variance of the probes' mean, over its square. */
+    _Atomic double variance;
+};
+
+struct shared_card {
+    char name[SHARED_TEXT];
+    char pci[16]; /* as 0000:01:00.0, or empty */
+    char api[8];  /* "cuda" or "opencl" */
+};
+
+struct shared_row {
+    _Atomic int32_t pid;
+    _Atomic int32_t aside;  /* an enum shared_aside */
+    _Atomic int32_t closed; /* the process left through exit(), so its figures are final */
+    _Atomic uint64_t card_key;
+    struct shared_card card;
+    struct shared_figures figures;
+};
+
+struct shared_ledger {
+    uint32_t version;
+    uint32_t task; /* tells this task's seats from others' */
+    /* The orders, which may change at any time. */
+    _Atomic int32_t sleep;     /* waits give the core back */
+    _Atomic int32_t allow_cpu; /* a processor counts as a card */
+
+    _Atomic uint32_t loaded; /* programs that have had the library in them */
+    _Atomic uint32_t taken;  /* rows asked for, which may be more than there are */
+    struct shared_row rows[SHARED_ROWS];
+};
+
+/* Its holder has an open file description's lock on the byte of the same number. */
+struct shared_seat {
+    _Alignas(128) _Atomic uint64_t card_key;
+    _Atomic int32_t pid;
+    _Atomic uint32_t task;
+    _Atomic int64_t beat;    /* when it last showed life */
+    _Atomic int64_t working; /* it has work on the card */
+    _Atomic int64_t asked;   /* since when it has been due for a window, or 0 */
+    _Atomic int64_t window;  /* since when it has wanted the card for itself, or 0 */
+    _Atomic int64_t rest;    /* its last window is paid for at this moment */
+    /* These go on counting from one holder to the next. */
+    _Atomic uint64_t spans; /* groups of launches begun */
+    _Atomic uint64_t busy;  /* GPU time */
+};
+
+struct shared_board {
+    struct shared_seat seats[SHARED_SEATS];
+};

@@ -1,0 +1,113 @@
+#include "preload/windows.h"
+
+#include "preload/lanes.h"
+
+enum {
+    PROBES = 12,       /* a window ends with this many, or with WINDOW_WORK */
+    FIRST_WINDOWS = 3, /* a new process has these without waiting for its turn */
+    SHARE = 50,        /* windows that hold up others take one part in so many of the time */
+    OWN_SHARE = 200,   /* likewise for plugs and stamps */
+    YIELD_SHARE = 10,  /* and the most that we yield, in the long run */
+};
+#define WINDOW_WORK (60 * MS)
+#define LEAST_PAUSE (20 * MS)
+#define STEADY_PAUSE (2000 * MS)
+
+static struct {
+    nanoseconds opened; /* 0 if there is none */
+    bool granted, shared;
+    struct lanes_state before;
+} window;
+static int windows_done;
+static nanoseconds next_at, credit = PROCESS_PATIENCE, credited_at;
+static bool refusing;
+
+static bool is_full(nanoseconds now)
+{
+    const struct lanes_state *state = lanes_state();
+    /* Queues overlap less at a window's edges, so it is longer for them. */
+    bool overlapping = lanes_overlapping(now);
+    return state->probed - window.before.probed >= (overlapping ? 24 * PROBES : PROBES) ||
+           state->probed_work - window.before.probed_work >= (overlapping ? 3 * WINDOW_WORK : WINDOW_WORK);
+}
+
+static void close_window(nanoseconds now)
+{
+    bool early = ++windows_done <= FIRST_WINDOWS;
+    nanoseconds pause = early ? 0 : (lanes_state()->overhead - window.before.overhead) * OWN_SHARE;
+    if (window.shared && !early) {
+        board_seat()->rest = now + LESSER(now - window.opened, PROCESS_PATIENCE / 2) * (SHARE - 1);
+        if (costs_steady()) /* leave the windows to those who need them */
+            pause = GREATER(pause, STEADY_PAUSE);
+    }
+    next_at = now + GREATER(pause, LEAST_PAUSE);
+    board_seat()->window = window.opened = 0;
+    costs_settle(lanes_overlapping(now));
+}
+
+bool windows_tend(const struct board_view *view, nanoseconds now)
+{
+    if (!window.opened)
+        return false;
+    const struct lanes_state *state = lanes_state();
+    window.shared |= view->working;
+    bool left =
+        !state->spans && now - GREATER(state->progress, window.opened) > (view->company ? 2 : 20) * MS;
+    if (view->window && !window.granted)
+        board_seat()->window = window.opened = 0;
+    else if ((!state->window_probes && is_full(now)) || left || now - window.opened > PROCESS_PATIENCE)
+        close_window(now);
+    return window.opened != 0;
+}
+
+static bool may_yield(nanoseconds now)
+{
+    credit = LESSER(credit + (now - credited_at) / YIELD_SHARE, PROCESS_PATIENCE);
+    credited_at = now;
+    /* Once the credit is spent, it must grow enough to be of use. */
+    refusing = credit <= (refusing ? PROCESS_PATIENCE / 8 : 0);
+    return !refusing;
+}
+
+void windows_yielded(nanoseconds length)
+{
+    credit -= length;
+}
+
+static bool is_due(const struct board_view *view, nanoseconds now)
+{
+    struct shared_seat *seat = board_seat();
+    if (now < next_at)
+        return false;
+    if (windows_done < FIRST_WINDOWS || !view->company)
+        return true;
+    if (seat->asked)
+        return !view->asked_earlier && now >= GREATER(view->rest, seat->rest);
+    seat->asked = now;
+    return false;
+}
+
+enum windows_advice windows_advise(const struct board_view *view, nanoseconds now)
+{
+    if (!windows_tend(view, now)) {
+        if (view->window)
+            return may_yield(now) ? WINDOWS_YIELD : WINDOWS_RUN;
+        if (!is_due(view, now))
+            return WINDOWS_RUN;
+        window.granted = false;
+        window.shared = view->company;
+        window.before = *lanes_state();
+        board_seat()->window = window.opened = now;
+        board_seat()->asked = 0;
+    }
+    /* Queues that run side by side stretch each other's work, so all of it must be probed or none. */
+    bool apart = lanes_overlapping(now) && lanes_state()->spans;
+    if (!window.granted && view->working)
+        return WINDOWS_RUN;
+    if (!window.granted && apart)
+        return WINDOWS_DRAIN;
+    window.granted = true;
+    if (!is_full(now))
+        return WINDOWS_PROBE;
+    return apart ? WINDOWS_DRAIN : WINDOWS_RUN;
+}
