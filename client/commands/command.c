@@ -64,7 +64,7 @@ static bool parse_flags(struct invocation *invocation, const struct command *com
 {
     g_autoptr(GPtrArray) known = g_ptr_array_new();
     g_autoptr(GArray) options = g_array_new(TRUE, TRUE, sizeof(struct option));
-    g_autoptr(GString) letters = g_string_new(command ? ":" : "+:");
+    g_autoptr(GString) letters = g_string_new(command && !command->runs_operands ? ":" : "+:");
     add_options(general_flags, known, options, letters);
     add_options(command ? command->flags : NULL, known, options, letters);
     optind = 0;

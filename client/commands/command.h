@@ -31,6 +31,7 @@ struct command {
     const struct flag *flags; /* ends with a NULL name; may be NULL */
     int least, most;          /* how many operands it takes */
     bool is_daemon;           /* it keeps the state for itself */
+    bool runs_operands;       /* they are a command line, so its own flags end at the first */
 
     /* On failure it sets the error, or has printed its own lines. NULL: pulsard-search has a command of this
      * name. */

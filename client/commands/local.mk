@@ -14,3 +14,4 @@ client_libclient_a_SOURCES += client/commands/settings.c
 client_libclient_a_SOURCES += client/commands/status.c
 client_libclient_a_SOURCES += client/commands/submit.c
 client_libclient_a_SOURCES += client/commands/table.c
+client_libclient_a_SOURCES += client/commands/time.c

@@ -16,3 +16,11 @@ check_PROGRAMS += tests/apps/fast_clock.so
 tests_apps_fast_clock_so_SOURCES = tests/apps/fast_clock.c
 tests_apps_fast_clock_so_LDFLAGS = $(AM_LDFLAGS) -shared
 tests_apps_fast_clock_so_LDADD =
+
+# A program for `pulsard time`, which reaches OpenCL in either way.
+check_PROGRAMS += tests/apps/kernels_app tests/apps/kernels_dlopen_app
+tests_apps_kernels_app_SOURCES = tests/apps/kernels_app.c
+tests_apps_kernels_app_LDADD = $(OPENCL_LIBS)
+tests_apps_kernels_dlopen_app_SOURCES = tests/apps/kernels_app.c
+tests_apps_kernels_dlopen_app_CPPFLAGS = $(AM_CPPFLAGS) -DBY_DLOPEN
+tests_apps_kernels_dlopen_app_LDADD = -ldl

@@ -1,0 +1,239 @@
+"""`pulsard time` and the library that it loads, on PoCL."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+import time
+
+import pytest
+
+SEATS, SEAT_BYTES = 64, 128
+
+
+class Timer:
+    def __init__(self, build, folder):
+        self.program, self.folder, self.count = build / "pulsard", folder, 0
+        self.linked, self.opened = (build / f"tests/apps/kernels{kind}_app" for kind in ("", "_dlopen"))
+        self.board = folder / "board"
+        self.env = os.environ | {"PULSARD_BOARD": str(self.board)}
+        self.processes = []
+
+    def start(self, *command, flags=("--allow-cpu",)):
+        self.count += 1
+        record = self.folder / f"times-{self.count}.json"
+        words = [
+            self.program,
+            "--state-dir",
+            self.folder / "state",
+            "time",
+            "--times",
+            record,
+            *flags,
+            *command,
+        ]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(
+            list(map(str, words)), env=self.env, text=True, start_new_session=True, **pipes
+        )
+        process.path = record
+        self.processes.append(process)
+        return process
+
+    def finish(self, process, given=""):
+        process.out, process.err = process.communicate(given, timeout=300)
+        process.record = json.loads(process.path.read_text()) if process.path.exists() else None
+        return process
+
+    def run(self, *command, **options):
+        return self.finish(self.start(*command, **options))
+
+    def seated(self):
+        """The process in the board's first seat, once it has launched something."""
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            seat = self.board.read_bytes()[:SEAT_BYTES] if self.board.exists() else b""
+            if seat and struct.unpack_from("Q", seat, 56)[0]:
+                return struct.unpack_from("i", seat, 8)[0]
+            time.sleep(0.01)
+        pytest.fail("nothing was launched")
+
+
+@pytest.fixture
+def timer(build, tmp_path):
+    made = Timer(build, tmp_path)
+    yield made
+    for process in made.processes:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+
+
+@pytest.fixture(scope="module")
+def checksum(build):
+    """Of 20 rounds, without the library."""
+    return subprocess.check_output([build / "tests/apps/kernels_app", "plain", "20"], text=True).split()[0]
+
+
+def assert_measured(run, checksum):
+    """On a busy processor PoCL's stamps come late, so only a figure that is too low is certainly wrong."""
+    value, launches, kernels_s = run.out.split()
+    record = run.record
+    assert (value, record["launches"], record["gpu_method"]) == (checksum, int(launches), "probes")
+    assert 0 < record["gpu_s"] < record["elapsed_s"]
+    assert record["gpu_s"] + record["gpu_error_s"] > float(kernels_s) / 2
+
+
+@pytest.mark.parametrize("shape", ["plain", "deep", "queues", "unprofiled"])
+def test_a_linked_program_is_measured_and_its_result_unchanged(timer, checksum, shape):
+    assert_measured(timer.run(timer.linked, shape, 20), checksum)
+
+
+@pytest.mark.parametrize("sync", ["block", "spin"])
+def test_a_program_that_opens_opencl_itself_is_measured(timer, checksum, sync):
+    run = timer.run(timer.opened, "plain", 20, flags=("--allow-cpu", "--sync", sync))
+    assert_measured(run, checksum)
+    assert (run.record["sync"], run.record["backend"], run.record["state"]) == (sync, "opencl", "done")
+    assert re.fullmatch(r"gpu .* s \+- .* \(probes\)\nwaiting .* s\nelapsed .* s\ncpu .* s\n", run.err)
+
+
+def test_pauses_are_not_gpu_time(timer):
+    record = timer.run(timer.linked, "pausing", 20).record
+    assert record["gpu_s"] - record["gpu_error_s"] < record["elapsed_s"] - 20 * 0.03
+
+
+def test_child_processes_count_even_without_inherited_descriptors(timer):
+    script = (
+        "import subprocess, sys\nfor app in sys.argv[1:]: subprocess.run([app, 'plain', '3'], close_fds=True)"
+    )
+    assert timer.run(sys.executable, "-c", script, timer.linked, timer.opened).record["launches"] == 24
+
+
+def test_programs_that_run_together_see_each_other(timer):
+    first = timer.start(timer.linked, "pausing", 1000)
+    timer.seated()
+    second = timer.run(timer.linked, "pausing", 20)
+    first.terminate()
+    for record in (second.record, timer.finish(first).record):
+        assert (record["gpu_method"], record["sharers"] > 1) == ("probes", True)
+
+
+@pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_stopped_or_killed_program_holds_up_no_other(timer, checksum, blow):
+    timer.start(timer.linked, "deep", 1000)
+    os.kill(timer.seated(), blow)
+    assert_measured(timer.run(timer.linked, "plain", 20), checksum)
+
+
+def test_a_neighbour_that_never_closes_its_window_starves_nobody(timer, checksum):
+    timer.run(timer.linked, "plain", 1)
+    key = timer.board.read_bytes()[:8]
+    process = timer.start(timer.linked, "plain", 20)
+    with timer.board.open("r+b", buffering=0) as board:
+        while process.poll() is None:
+            board.seek((SEATS - 1) * SEAT_BYTES)
+            board.write(key + struct.pack("iIqqqq", 1, 1, time.monotonic_ns(), 1, 1, 1))
+            time.sleep(0.01)
+    assert_measured(timer.finish(process), checksum)
+    assert process.record["gpu_error_s"] >= process.record["gpu_s"] * 0.99, "no probe had the card alone"
+
+
+@pytest.mark.parametrize(
+    ("shape", "flags", "reason"),
+    [
+        ("gated", ["--allow-cpu"], "signals from the host"),
+        ("unordered", ["--allow-cpu"], "out-of-order queue"),
+        ("handshake", ["--allow-cpu"], "stalled"),
+        ("plain", [], "--allow-cpu"),
+    ],
+)
+def test_it_steps_aside_and_says_why(timer, checksum, shape, flags, reason):
+    run = timer.run(timer.linked, shape, 20, flags=flags)
+    assert (run.returncode, run.out.split()[0]) == (0, checksum)
+    assert (run.record["gpu_s"], run.record["gpu_method"]) == (None, "unavailable")
+    assert reason in run.record["gpu_unknown"]
+    assert reason in run.err
+
+
+def test_a_killed_program_keeps_its_figures(timer):
+    run = timer.run(timer.linked, "killed", 20)
+    assert run.returncode == -signal.SIGKILL
+    assert (run.record["state"], run.record["gpu_method"]) == ("failed", "probes")
+    assert "signal 9" in run.record["error"]
+
+
+def test_a_program_that_writes_over_its_ledger_gets_no_figure(timer):
+    run = timer.run("sh", "-c", "yes | head -c 4096 1<>$PULSARD_LEDGER; true >$PULSARD_LEDGER")
+    assert run.record["gpu_s"] is None
+    assert "wrote over" in run.record["gpu_unknown"]
+
+
+def test_streams_flags_and_the_exit_status_pass_through(timer):
+    process = timer.start("sh", "-c", 'cat; echo "$0" >&2; exit 7', "--help")
+    run = timer.finish(process, "given")
+    assert (run.returncode, run.out, run.err.splitlines()[0]) == (7, "given", "--help")
+    assert "not seen to launch" in run.record["gpu_unknown"]
+    assert not (timer.folder / "state").exists()
+
+
+def test_signals_are_passed_on(timer):
+    process = timer.start("sh", "-c", "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done")
+    assert process.stdout.readline() == "ready\n"
+    process.terminate()
+    assert timer.finish(process).returncode == 9
+
+
+def test_mistakes_are_refused_before_anything_runs(timer):
+    missing = timer.run(timer.folder / "missing")
+    assert (missing.returncode, "cannot run" in missing.err) == (127, True)
+    assert timer.run(timer.folder).returncode == 126
+    assert timer.run().returncode == 2
+    notes = timer.folder / "notes"
+    notes.write_text("mine")
+    for path in (notes, timer.folder / "absent/times"):
+        run = timer.run("echo", "ran", flags=("--times", path))
+        assert (run.returncode, run.out, "--times" in run.err) == (1, "", True)
+    assert notes.read_text() == "mine"
+    earlier = timer.run("true").path
+    assert timer.run("true", flags=("--times", earlier)).returncode == 0
+
+
+def test_a_file_in_the_boards_place_is_left_alone(timer, checksum):
+    timer.board.write_text("mine")
+    run = timer.run(timer.linked, "plain", 20)
+    assert_measured(run, checksum)
+    assert ("cannot use" in run.err, timer.board.read_text()) == (True, "mine")
+
+
+def test_lookups_answer_as_without_the_library(timer, build):
+    """glibc resolves RTLD_NEXT from the caller's address, which a call in place of a jump would change."""
+    script = """import ctypes
+own = ctypes.CDLL(None)
+own.dlsym.restype = ctypes.c_void_p
+own.dlsym.argtypes = (ctypes.c_void_p, ctypes.c_char_p)
+print(hasattr(own, "cuLaunchKernel"), own.dlsym(0, b"clFinish"))
+"""
+    assert timer.run(sys.executable, "-c", script).out == "False None\n"
+    code = subprocess.check_output(
+        ["objdump", "--disassemble=dlsym", build / "preload/preload.so"], text=True
+    )
+    assert re.search(r"\b(jmp\s+\*|br\s+x|jr\s|bctr\b)", code), "its dlsym ends in a jump"
+
+
+def test_the_library_needs_only_an_old_glibc(build):
+    needs = subprocess.check_output(["objdump", "-p", build / "preload/preload.so"], text=True)
+    assert all(re.match(r"lib(c|dl|pthread)\.so|ld-", name) for name in re.findall(r"NEEDED\s+(\S+)", needs))
+    assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", needs)) <= 17
+
+
+def test_an_installation_may_have_a_space_in_its_path(timer, build, checksum):
+    home = timer.folder / "my programs"
+    for source, place in ((timer.program, "bin"), (build / "preload/preload.so", "lib/pulsard")):
+        (home / place).mkdir(parents=True)
+        shutil.copy(source, home / place)
+    timer.program = home / "bin/pulsard"
+    assert_measured(timer.run(timer.linked, "plain", 20), checksum)
