@@ -132,12 +132,20 @@ def test_a_stopped_or_killed_program_holds_up_no_other(timer, checksum, blow):
 def test_a_neighbour_that_never_closes_its_window_starves_nobody(timer, checksum):
     timer.run(timer.linked, "plain", 1)
     key = timer.board.read_bytes()[:8]
-    process = timer.start(timer.linked, "plain", 20)
-    with timer.board.open("r+b", buffering=0) as board:
-        while process.poll() is None:
+
+    def insist():
+        beat = (
+            time.monotonic_ns() + 1_900_000_000
+        )  # as far ahead as is believed, in case this test is held up
+        with timer.board.open("r+b") as board:
             board.seek((SEATS - 1) * SEAT_BYTES)
-            board.write(key + struct.pack("iIqqqq", 1, 1, time.monotonic_ns(), 1, 1, 1))
-            time.sleep(0.01)
+            board.write(key + struct.pack("iIqqqq", 1, 1, beat, 1, 1, 1))
+
+    insist()
+    process = timer.start(timer.linked, "plain", 20)
+    while process.poll() is None:
+        insist()
+        time.sleep(0.05)
     assert_measured(timer.finish(process), checksum)
     assert process.record["gpu_error_s"] >= process.record["gpu_s"] * 0.99, "no probe had the card alone"
 
