@@ -235,10 +235,8 @@ bool files_need(struct boinc_task *boinc_task, const char *name)
     if (!entry || entry->present || (entry->role != FILE_DOWNLOAD && !entry->removing))
         return true;
     g_tree_insert(entry->waiters, (void *)(intptr_t)boinc_task->task->id, NULL);
-    if (!entry->download && !entry->removing) {
+    if (!entry->download && !entry->removing)
         entry->download = download_start(boinc_task->project, entry->file, downloaded, entry);
-        fields_set_text(&entry->download->key, entry->file->signing_key);
-    }
     return false;
 }
 

@@ -169,7 +169,7 @@ void *transfer_create(struct lane *lane, size_t size, const struct boinc_file *f
         .path = g_build_filename(project->dir, file->name, NULL),
         .plain = content_scratch_path(project->scratch_dir, file->name, "plain"),
         .packed = content_scratch_path(project->scratch_dir, file->name, "packed"),
-        .key = g_strdup(project->account->code_sign_key),
+        .key = g_strdup(file->signing_key),
         .lane = lane,
         .server = server_of(file),
         .link.data = transfer,
