@@ -5,7 +5,9 @@
 #define RESIDUES VARIANT_B
 #define GROUP (RESIDUES * RADIX)
 #define CHUNK (RADIX * RADIX)
-#define STRIDE (GROUP + !(TIGHT && GROUP == 256))
+/* Against bank conflicts, lines of shared memory are padded, or shuffled where that would pass 32 KB. */
+#define SHARED_AT(line, slot)                                                                                \
+    (GROUP < 256 ? (GROUP + 1) * (line) + (slot) : GROUP * (line) + ((slot) ^ (line)))
 #define twisted_fft(v, turns) (RADIX == 32 ? twisted_fft32(v, turns, 1.0f) : twisted_fft16(v, turns, 1.0f))
 
 #define BLOCKS (GROUP > 36 ? 576 / GROUP : 16) /* on a multiprocessor; more would leave too few registers */
@@ -13,7 +15,7 @@
 KERNEL(columns, GROUP, BLOCKS)
 (COMMON, GLOBAL const uint2 *RESTRICT in, GLOBAL uint2 *RESTRICT middle, GLOBAL const struct notes *notes)
 {
-    SHARED real shared[RADIX * STRIDE];
+    SHARED real shared[RADIX * (GROUP + (GROUP < 256))];
     stamp(reply);
     uint32_t place = THREAD % RADIX, residue = THREAD / RADIX, chunks = args.filled_rows / CHUNK;
     in += (BLOCK_Z * args.columns + BLOCK_X) * args.filled_rows + place;
@@ -40,13 +42,13 @@ KERNEL(columns, GROUP, BLOCKS)
     twisted_fft(v, (float)residue * (1.0f / GROUP));
 
     /* Output a has the residue RESIDUES * a + residue in the group, and goes to the thread of that slot. */
-    uint32_t rising = STRIDE * place + 2 * residue, falling = STRIDE * place + 2 * GROUP + 1 - 2 * residue;
-    uint32_t halfway = residue ? falling - GROUP : STRIDE * place + 1;
+    uint32_t rising = 2 * residue, falling = 2 * GROUP + 1 - 2 * residue;
+    uint32_t halfway = residue ? falling - GROUP : 1;
     EXCHANGE(v, RADIX, shared,
-             a < RADIX / 2    ? rising + 2 * RESIDUES * a
-             : a == RADIX / 2 ? halfway
-                              : falling - 2 * RESIDUES * a,
-             STRIDE * i + THREAD)
+             SHARED_AT(place, a < RADIX / 2    ? rising + 2 * RESIDUES * a
+                              : a == RADIX / 2 ? halfway
+                                               : falling - 2 * RESIDUES * a),
+             SHARED_AT(i, THREAD))
 
     /* Conjugated, a mirror takes the very same arithmetic as its partner. */
     real conjugate = real_of(THREAD % 2 && THREAD != 1 ? -1.0f : 1.0f);
@@ -61,5 +63,5 @@ KERNEL(columns, GROUP, BLOCKS)
 #undef GROUP
 #undef BLOCKS
 #undef CHUNK
-#undef STRIDE
+#undef SHARED_AT
 #undef twisted_fft

@@ -67,11 +67,6 @@
 #define HAVE_CLOCK 1
 #endif
 
-/* TIGHT gives up the padding against bank conflicts, for devices with only 32 KB of shared memory. */
-#ifndef TIGHT
-#define TIGHT 0
-#endif
-
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 #define NAMED(name) NAMED_WITH(name, SCREEN, VARIANT_A, VARIANT_B)

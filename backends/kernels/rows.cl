@@ -6,14 +6,13 @@
 
 #define FOLD VARIANT_A
 #define SPECTRUM VARIANT_B
-#define STRIDE (THREADS + 8 * !TIGHT)
-#define GAP (16 * !TIGHT) /* after every 512 columns of powers, against bank conflicts */
-#define FALLING (4 * ROW_LENGTH + GAP)
+#define FALLING (4 * ROW_LENGTH)
 
 KERNEL(rows, THREADS, SCREEN ? 2 : 3)
 (COMMON, GLOBAL const uint2 *RESTRICT middle, GLOBAL uint4 *RESTRICT out, GLOBAL peak *RESTRICT peaks)
 {
-    SHARED real shared[32 * STRIDE];
+    /* No room is left for padding, so bits of the addresses are flipped against bank conflicts. */
+    SHARED real shared[32 * THREADS];
     stamp(reply);
     uint32_t rows = row_count(args), groups = 1u << args.groups_log, regular = rows / 8;
     /* Blocks that read the same rows of the middle run side by side. */
@@ -46,7 +45,8 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
     }
     float per_point = 2.0f / (float)args.padded;
     twisted_fft32(v, (float)(32 * row) * per_point, 1.0f);
-    EXCHANGE(v, 32, shared, STRIDE * a + THREAD, STRIDE * place + 8 * i + THREAD % 8)
+    EXCHANGE(v, 32, shared, THREADS * a + (THREAD ^ 8 * (a % 4)),
+             THREADS * place + 32 * (i / 4) + (THREAD % 32 ^ 8 * (i % 4)))
 
     /* The sign swaps the halves of a mirror's output, so each thread keeps 16 values and hands 16 over. */
     uint32_t bin = row + rows * place;
@@ -89,7 +89,7 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
         if (residue != 0 || k == 0) /* the others of residue 0 are some pair's rising bins */
             ((GLOBAL uint2 *)out)[args.padded / 2 - k] = point_bits(falling);
 #else
-        uint32_t at = 4 * place + pair + mirror * (2 * ROW_LENGTH + GAP) + 128 * b;
+        uint32_t at = ((4 * place + pair) ^ 16 * mirror) + mirror * 2 * ROW_LENGTH + 128 * b;
         shared[at] = real_fma(rising.x, rising.x, real_mul(rising.y, rising.y));
         shared[at + FALLING] = real_fma(falling.x, falling.x, real_mul(falling.y, falling.y));
 #endif
@@ -103,8 +103,8 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
     UNROLL for (int done = 0; done < ROW_LENGTH; done += THREADS)
     {
         uint32_t column = done + THREAD, opposite = ROW_LENGTH - 1 - column;
-        uint4 up = *(LOCAL uint4 *)(shared + 4 * column + column / 512 * GAP);
-        uint4 down = *(LOCAL uint4 *)(shared + FALLING + 4 * opposite + opposite / 512 * GAP);
+        uint4 up = *(LOCAL uint4 *)(shared + (4 * column ^ column / 512 * 16));
+        uint4 down = *(LOCAL uint4 *)(shared + FALLING + (4 * opposite ^ opposite / 512 * 16));
         uint32_t rising = larger_power(larger_power(up.x, up.y), larger_power(up.z, up.w));
         uint32_t rest = larger_power(down.y, larger_power(down.z, down.w));
         brightest = larger_power(larger_power(brightest, rising), larger_power(rest, down.x));
@@ -130,7 +130,5 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
 
 #undef FOLD
 #undef SPECTRUM
-#undef STRIDE
-#undef GAP
 #undef FALLING
 #undef FROM_PARTNER

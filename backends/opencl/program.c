@@ -6,8 +6,6 @@
 #include "backends/opencl/source.h"
 #include "common/error.h"
 
-#define ROOMY_SHARED_BYTES (34U << 10)
-
 static cl_program load_compiled(struct gpu *gpu, const char *key)
 {
     g_autoptr(GBytes) code = cache_load(gpu, key);
@@ -54,13 +52,11 @@ static cl_program compile(struct gpu *gpu, const char *text, const char *name, G
 
 static cl_program find_program(struct gpu *gpu, const char *name, GError **error)
 {
-    g_autofree char *source = source_of_kernel(name);
-    if (!source) {
+    g_autofree char *text = source_of_kernel(name);
+    if (!text) {
         error_set(error, ERROR_DEVICE, "no file in backends/opencl/source.c defines the kernel %s", name);
         return NULL;
     }
-    g_autofree char *text =
-        g_strconcat(gpu->shared_bytes < ROOMY_SHARED_BYTES ? "#define TIGHT 1\n" : "", source, NULL);
     g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
     cl_program program = g_hash_table_lookup(gpu->programs, key);
     if (program)
