@@ -14,9 +14,8 @@
 #define BACKEND_VERSION 1
 #define BACKEND_SYMBOL "pulsard_backend"
 #define BACKEND_QUEUE_DEPTH 2
-#define BACKEND_BATCH_LIMIT 1024 /* templates in a batch */
-#define BACKEND_LEVELS 5         /* sums of 1, 2, 4, 8 and 16 harmonics */
-#define BACKEND_SCREEN_MARGIN 0.015f
+#define BACKEND_BATCH_LIMIT 1024           /* templates in a batch */
+#define BACKEND_LEVELS 5                   /* sums of 1, 2, 4, 8 and 16 harmonics */
 #define BACKEND_WRONG "gave wrong numbers" /* in the message of a test that ran to its end, and failed */
 
 struct device_info {
@@ -91,9 +90,9 @@ enum batch_kind {
     BATCH_SETUP,
     /* Templates [first, first + count), whose orbits are given. */
     BATCH_SEARCH,
-    /* The same in half precision, for a job that screens. Each sum is within BACKEND_SCREEN_MARGIN of the
-     * true one, and none is left out. A template for which that cannot be promised gets a hit of infinite
-     * sum. */
+    /* The same in half precision, for a job that screens. Each sum comes with its margin, and
+     * none is left out whose true value is above the threshold. A template for which that cannot be promised
+     * gets a hit of infinite sum. */
     BATCH_SCREEN,
     /* For a back end with `job_screens`: `count` plain copies of M floats, the yardstick for bandwidth. */
     BATCH_COPY,
@@ -117,6 +116,7 @@ struct hit {
 struct outcome {
     const struct hit *hits; /* valid until the next `finish` */
     uint32_t hit_count;
+    const float *margins; /* of a screen, for each hit: by what share of the true sum it may be off */
     /* Some hits found no room. Those given are true: enter them, which raises the thresholds, and run the
      * batch's templates again, fewer at a time. */
     bool overflowed;

@@ -27,6 +27,7 @@ struct device {
     uint64_t submitted, finished;
     double last_end;
     struct hit hits[LEVELS * HIT_LIMIT + REQUEST_LIMIT];
+    float margins[LEVELS * HIT_LIMIT + REQUEST_LIMIT];
 };
 
 static struct device *open_device(uint32_t index, const struct device_options *options, GError **error)
@@ -199,6 +200,9 @@ static bool collect_hits(struct device *device, const struct flight *flight, con
             device->hits[outcome->hit_count++] =
                 (struct hit){.template_index = flight->first + i, .sum = INFINITY};
     }
+    for (uint32_t i = 0; screen && i < outcome->hit_count; i++)
+        device->margins[i] = SCREEN_MARGIN;
+    outcome->margins = device->margins;
     return true;
 }
 

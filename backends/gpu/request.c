@@ -18,7 +18,7 @@ size_t request_fill(struct request *request, const struct shape *shape, const st
     bool screen = batch->kind == BATCH_SCREEN;
     float gain = screen ? SCREEN_GAIN : 1, highest = 1e-30F;
     for (uint32_t level = 0; level < LEVELS; level++) {
-        request->thresholds[level] = gain * batch->thresholds[level];
+        request->thresholds[level] = gain * batch->thresholds[level] * (screen ? 1 - SCREEN_MARGIN : 1);
         highest = fmaxf(highest, fminf(request->thresholds[level], 1e30F));
     }
     request->quanta = BOUND_CAP / highest;

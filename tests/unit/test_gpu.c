@@ -18,6 +18,7 @@
 #define INTERVAL 6.4e-5
 #define SCREEN_RELATIVE_ERROR 0.002
 #define SCREEN_ABSOLUTE_ERROR 0.02
+#define SCREEN_SUM_ERROR 0.0105F
 
 struct scene {
     const char *name;
@@ -159,7 +160,7 @@ static void compare_searches(const struct scene *scene, const struct side *sides
     g_autofree float *rough = search(&sides[0], &batch, spec->fundamentals, &doubtful);
     assert_int_equal(doubtful > 0, scene->pulsar > 1);
     if (!doubtful)
-        compare_hits(rough, expected, &batch, spec->fundamentals, BACKEND_SCREEN_MARGIN * 0.7F);
+        compare_hits(rough, expected, &batch, spec->fundamentals, SCREEN_SUM_ERROR);
 }
 
 /* The screen's margin rests on this bound for every bin's amplitude, beside the brightest tone that it

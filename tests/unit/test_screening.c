@@ -9,6 +9,10 @@
 #include "workunits/results/result.h"
 
 enum { TEMPLATES = 3000, HITS_EACH = 4, ROOM = 2048 };
+#define MARGIN 0.015F
+
+/* What a faulty screen multiplies every third sum by, from the middle of the bank on. */
+static float fault = 1;
 
 /* A device whose every sum is in a table. An orbit's `spare` says which template it is. */
 static struct device {
@@ -21,6 +25,7 @@ static struct device {
     } queue[BACKEND_QUEUE_DEPTH];
     unsigned given, ended, searched, screened;
     struct hit hits[BACKEND_BATCH_LIMIT * (HITS_EACH + 1)];
+    float margins[BACKEND_BATCH_LIMIT * (HITS_EACH + 1)];
 } device;
 
 static struct device *fake_open(uint32_t index, const struct device_options *options, GError **error)
@@ -69,7 +74,7 @@ static float screened_sum(float sum, bool doubtful)
 {
     if (doubtful)
         return sum * (float)g_rand_double_range(device.random, 0.3, 3);
-    return sum * (1 + 0.999F * BACKEND_SCREEN_MARGIN * (float)g_rand_int_range(device.random, -1, 2));
+    return sum * (1 + 0.999F * MARGIN * (float)g_rand_int_range(device.random, -1, 2));
 }
 
 static bool fake_finish(struct device *on, enum sync_mode sync, struct outcome *outcome, GError **error)
@@ -89,12 +94,18 @@ static bool fake_finish(struct device *on, enum sync_mode sync, struct outcome *
             struct hit hit = device.sums[template][n];
             hit.template_index = batch->first + i;
             hit.sum = screen ? screened_sum(hit.sum, device.doubtful[template]) : hit.sum;
-            if (hit.sum > batch->thresholds[hit.level] && outcome->hit_count >= ROOM)
+            if (screen && template > TEMPLATES / 2 && hit.bin % 3 == 0)
+                hit.sum *= fault;
+            float threshold = batch->thresholds[hit.level] * (screen ? 1 - MARGIN : 1);
+            if (hit.sum > threshold && outcome->hit_count >= ROOM)
                 outcome->overflowed = true;
-            else if (hit.sum > batch->thresholds[hit.level])
+            else if (hit.sum > threshold)
                 device.hits[outcome->hit_count++] = hit;
         }
     }
+    for (uint32_t i = 0; i < outcome->hit_count; i++)
+        device.margins[i] = MARGIN;
+    outcome->margins = device.margins;
     return true;
 }
 
@@ -151,6 +162,7 @@ static void search_and_compare(uint32_t seed, int bins, double grain, double dou
     struct search *search = search_new_for(engine, &work, NULL);
     search_run(search, &(struct search_settings){0});
     assert_int_equal(search_wait(search, INFINITY).state, SEARCH_FINISHED);
+    bool distrusted = search->screen_fault != NULL;
     search_free(search);
     engine_close(engine);
     g_rand_free(device.random);
@@ -161,6 +173,7 @@ static void search_and_compare(uint32_t seed, int bins, double grain, double dou
     for (uint32_t i = 0; i < count; i++)
         assert_true(found[i].bin == wanted[i].bin && found[i].template_index == wanted[i].template_index &&
                     found[i].harmonics == wanted[i].harmonics && found[i].power == wanted[i].power);
+    assert_int_equal(distrusted, fault != 1);
 }
 
 static void noise_needs_few_templates_confirmed(void **state)
@@ -186,14 +199,26 @@ static void a_bright_signal_turns_the_screen_off(void **state)
     assert_true(device.screened < 0.3 * TEMPLATES);
 }
 
+static void a_screen_outside_its_margin_changes_nothing(void **state)
+{
+    (void)state;
+    for (uint32_t seed = 0; seed < 6; seed++) {
+        fault = seed % 2 ? 0.9F : 1.3F;
+        search_and_compare(seed, 1000000, 1e-6, 0);
+    }
+    fault = 1;
+}
+
 static void a_checkpoint_claims_no_template_that_awaits_confirming(void **state)
 {
     (void)state;
     struct screening *screening = screening_new(false);
     const float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
     struct hit hits[] = {{0, 700, 9, 19.9F}, {0, 800, 5, 19}, {4, 900, 12, 70}};
-    screening_enter(screening, &(struct batch){BATCH_SCREEN, 4, 10},
-                    &(struct outcome){.hits = hits, .hit_count = 3}, thresholds);
+    screening_enter(
+        screening, &(struct batch){BATCH_SCREEN, 4, 10},
+        &(struct outcome){.hits = hits, .hit_count = 3, .margins = (float[]){MARGIN, MARGIN, MARGIN}},
+        thresholds);
     assert_int_equal(screening_first_open(screening), 9);
     assert_true(!screening_confirms(screening, false) && screening_confirms(screening, true));
     g_autoptr(GArray) first = screening_take(screening, 1);
@@ -230,6 +255,7 @@ int main(void)
         cmocka_unit_test(ties_and_crowded_bins_change_nothing),
         cmocka_unit_test(work_that_wants_all_keeps_its_thresholds),
         cmocka_unit_test(a_bright_signal_turns_the_screen_off),
+        cmocka_unit_test(a_screen_outside_its_margin_changes_nothing),
         cmocka_unit_test(a_checkpoint_claims_no_template_that_awaits_confirming),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -87,6 +87,12 @@ static void raise_limit(uint32_t *limit, uint32_t count)
     *limit = MIN(MAX(*limit, count), BACKEND_BATCH_LIMIT);
 }
 
+void batches_rewind(struct batches *batches)
+{
+    batches->next_template = batches->done = 0;
+    batches->template_limit = FIRST_LIMIT;
+}
+
 void batches_end(struct batches *batches, const struct batch *batch, double seconds, bool overflowed)
 {
     if (batch->kind == BATCH_SETUP) {

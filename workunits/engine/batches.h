@@ -39,5 +39,8 @@ double batches_next(struct batches *batches, struct batch *batch);
 /* What a template in float32 should take, once some batch of templates has ended. */
 double batches_exact_seconds(const struct batches *batches);
 
+/* Gives out every template again. Those batches that are out now must not be ended. */
+void batches_rewind(struct batches *batches);
+
 /* Batches must end in the order in which they were given out. */
 void batches_end(struct batches *batches, const struct batch *batch, double seconds, bool overflowed);

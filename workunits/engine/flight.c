@@ -1,5 +1,6 @@
 /* What goes into a search's next batch, and what becomes of its hits. The engine's lock is held. */
 #include "common/error.h"
+#include "common/log.h"
 #include "workunits/engine/internal.h"
 
 uint32_t flight_templates_done(const struct search *search)
@@ -34,7 +35,7 @@ static void plan_confirming(struct flight *flight)
 
 void flight_plan(struct flight *flight, struct search *search)
 {
-    *flight = (struct flight){.search = search};
+    *flight = (struct flight){.search = search, .trusts_screen = search->screens};
     struct batch *batch = &flight->batch;
     read_thresholds(search, batch->thresholds);
     if (screening_confirms(search->screening, !batches_pending(&search->batches))) {
@@ -47,8 +48,6 @@ void flight_plan(struct flight *flight, struct search *search)
     flight->expected_s = batches_next(&search->batches, batch);
     if (batch->kind != BATCH_SETUP)
         batch->orbits = search->work.orbits + batch->first;
-    for (uint32_t level = 0; batch->kind == BATCH_SCREEN && level < BACKEND_LEVELS; level++)
-        batch->thresholds[level] *= 1 - BACKEND_SCREEN_MARGIN;
 }
 
 /* One template that overflows again and again without raising a threshold would run for ever. */
@@ -65,6 +64,18 @@ static void check_headway(const struct flight *flight)
         error_set(&search->error, ERROR_UNSUPPORTED,
                   "%s: template %u gives more equal sums than the %s back end has room for",
                   search->work.name, index + 1, search->engine->backend->name);
+}
+
+/* The screen has cleared templates and raised the thresholds of the others, perhaps before a checkpoint too,
+ * so all are searched again. The lists hold only exact sums, and stay. */
+static void distrust_screen(struct search *search)
+{
+    log_warning("%s: searching again without the screen: %s", search->work.name,
+                search->screen_fault->message);
+    search->screens = false;
+    screening_free(search->screening);
+    search->screening = screening_new(search->work.wants_all);
+    batches_rewind(&search->batches);
 }
 
 bool flight_land(const struct flight *flight, const struct outcome *given, double busy_s, GError **error)
@@ -87,6 +98,13 @@ bool flight_land(const struct flight *flight, const struct outcome *given, doubl
     if (batch->kind == BATCH_SEARCH &&
         !search->work.enter(search->work.lists, hits, outcome.hit_count, error))
         return false;
+    if (flight->trusts_screen && !search->screens)
+        return true;
+    if (flight->confirmed &&
+        !screening_check(search->screening, flight->confirmed, batch, &outcome, &search->screen_fault)) {
+        distrust_screen(search);
+        return true;
+    }
 
     if (flight->confirmed)
         screening_return(search->screening, flight->confirmed, outcome.overflowed);

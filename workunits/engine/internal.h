@@ -39,6 +39,7 @@ struct search {
     struct batches batches;
     struct screening *screening;
     bool screens;
+    GError *screen_fault; /* why it has stopped trusting the screen, or NULL */
     unsigned in_flight;
     double admitted;    /* when it last became SEARCH_RUNNING */
     struct times times; /* elapsed_s stops at `admitted` while it runs */
@@ -52,6 +53,7 @@ struct flight {
     struct search *search;
     struct batch batch;
     double expected_s, queued;
+    bool trusts_screen;
     GArray *confirmed;      /* the templates of a batch that confirms the screen's contenders, or NULL */
     struct orbit *gathered; /* their orbits */
 };

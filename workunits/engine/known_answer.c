@@ -130,6 +130,8 @@ static bool run(struct engine *engine, const struct work *work, GError **error)
         error_set(error, ERROR_VALUE, FLOODED);
     else if (!searched)
         g_propagate_error(error, g_error_copy(search_error(search)));
+    else if (search->screen_fault) /* its sums are right by now, but the device must give the screen up */
+        searched = error_set(error, ERROR_VALUE, "%s", search->screen_fault->message);
     search_free(search);
     return searched;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/error.h"
 #include "workunits/results/chance.h"
 #include "workunits/results/result.h"
 #include "workunits/results/toplist.h"
@@ -15,13 +16,18 @@
 #define LEAST_CHANCE 1e-30
 #define LEAST_PAUSE 64 /* templates */
 
+/* A screened sum of a template that is still open. */
 struct contender {
     struct hit hit; /* with the upper end as its sum */
+    float lower;
     bool given;
+    bool overtaken; /* it cannot matter, and is kept only for the check */
 };
 
 struct screening {
     struct toplist least[BACKEND_LEVELS]; /* what each bin's best sum is at least */
+    struct toplist exact[BACKEND_LEVELS];
+    bool exact_overflowed; /* so a sum may have been left out for a larger one that is yet to come */
     float cut[BACKEND_LEVELS];
     GArray *contenders; /* by template */
     double waited_s;
@@ -123,11 +129,15 @@ static uint32_t prune(struct screening *screening, const float *thresholds)
     g_array_sort(screening->contenders, by_template);
     struct contender *all = (struct contender *)screening->contenders->data;
     uint32_t kept = 0, templates = 0;
-    for (uint32_t i = 0; i < screening->contenders->len; i++) {
-        if (!all[i].given && !can_matter(screening, &all[i].hit, thresholds))
-            continue;
-        templates += kept == 0 || all[kept - 1].hit.template_index != all[i].hit.template_index;
-        all[kept++] = all[i];
+    for (uint32_t first = 0, end = 0; first < screening->contenders->len; first = end) {
+        bool open = false;
+        for (; end < screening->contenders->len && by_template(&all[first], &all[end]) == 0; end++) {
+            all[end].overtaken = all[end].overtaken || !can_matter(screening, &all[end].hit, thresholds);
+            open |= all[end].given || !all[end].overtaken;
+        }
+        templates += open;
+        while (open && first < end)
+            all[kept++] = all[first++];
     }
     g_array_set_size(screening->contenders, kept);
     return templates;
@@ -148,15 +158,20 @@ void screening_enter(struct screening *screening, const struct batch *batch, con
     }
     for (uint32_t i = 0; i < outcome->hit_count; i++) {
         struct hit hit = outcome->hits[i];
-        if (screened && !outcome->overflowed) {
-            struct contender contender = {hit};
-            contender.hit.sum /= 1 - BACKEND_SCREEN_MARGIN;
-            g_array_append_val(screening->contenders, contender);
+        if (screened) {
+            float margin = outcome->margins[i];
+            struct contender contender = {
+                hit, doubtful[hit.template_index - batch->first] ? 0 : hit.sum / (1 + margin)};
+            contender.hit.sum /= 1 - margin;
+            if (!outcome->overflowed)
+                g_array_append_val(screening->contenders, contender);
+            hit.sum = contender.lower;
+        } else {
+            toplist_enter(&screening->exact[hit.level], &hit);
         }
-        hit.sum /= screened ? 1 + BACKEND_SCREEN_MARGIN : 1;
-        if (!screened || !doubtful[hit.template_index - batch->first])
-            toplist_enter(&screening->least[hit.level], &hit);
+        toplist_enter(&screening->least[hit.level], &hit);
     }
+    screening->exact_overflowed |= !screened && outcome->overflowed;
     /* A few more hits hardly move the cut, and ranking them all costs more than anything else here. */
     screening->unranked += outcome->hit_count;
     if (!screening->wants_all && (screening->unranked >= RESULT_SIZE / 2 || outcome->overflowed))
@@ -203,6 +218,74 @@ GArray *screening_take(struct screening *screening, uint32_t most)
     }
     screening->waited_s = screening->screened = 0;
     return templates;
+}
+
+/* The place of the template's first contender, or of the next template's. */
+static guint first_contender(const struct screening *screening, uint32_t template_index)
+{
+    guint low = 0, high = screening->contenders->len;
+    while (low < high) {
+        guint middle = (low + high) / 2;
+        if (g_array_index(screening->contenders, struct contender, middle).hit.template_index <
+            template_index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Thresholds only rise, so the screen must have listed whatever passes them now. */
+static bool was_foreseen(const struct screening *screening, const struct hit *exact)
+{
+    guint first = first_contender(screening, exact->template_index),
+          end = first_contender(screening, exact->template_index + 1);
+    for (guint i = first; i < end; i++) {
+        const struct hit *upper = &g_array_index(screening->contenders, struct contender, i).hit;
+        if (isinf(upper->sum) ||
+            (upper->level == exact->level && upper->bin == exact->bin && upper->sum >= exact->sum))
+            return true;
+    }
+    return first == end; /* it was screened and given out twice, and has been checked */
+}
+
+/* A back end may leave a sum out for a larger one in its bin, so any template's will do. */
+static bool was_reached(const struct contender *contender, const struct toplist *exact, float threshold)
+{
+    if (contender->lower <= fmaxf(threshold, nextafterf(toplist_threshold(exact), INFINITY)))
+        return true;
+    for (const struct hit *hit = exact->entries; hit < exact->entries + exact->count; hit++) {
+        if (hit->bin == contender->hit.bin)
+            return hit->sum >= contender->lower;
+    }
+    return false;
+}
+
+bool screening_check(const struct screening *screening, const GArray *templates, const struct batch *batch,
+                     const struct outcome *outcome, GError **error)
+{
+    g_autofree struct toplist *exact = g_memdup2(screening->exact, sizeof screening->exact);
+    for (uint32_t i = 0; i < outcome->hit_count; i++) {
+        const struct hit *hit = &outcome->hits[i];
+        if (!was_foreseen(screening, hit))
+            return error_set(error, ERROR_VALUE,
+                             "the screen put a sum of %.2f in bin %u of template %u too low", hit->sum,
+                             hit->bin, hit->template_index + 1);
+        toplist_enter(&exact[hit->level], hit);
+    }
+    for (guint n = 0; !outcome->overflowed && !screening->exact_overflowed && n < templates->len; n++) {
+        uint32_t index = g_array_index(templates, uint32_t, n);
+        for (guint i = first_contender(screening, index), end = first_contender(screening, index + 1);
+             i < end; i++) {
+            const struct contender *contender = &g_array_index(screening->contenders, struct contender, i);
+            uint32_t level = contender->hit.level;
+            if (!was_reached(contender, &exact[level], batch->thresholds[level]))
+                return error_set(error, ERROR_VALUE,
+                                 "the screen put the sum in bin %u of template %u too high, above %.2f",
+                                 contender->hit.bin, index + 1, contender->lower);
+        }
+    }
+    return true;
 }
 
 void screening_return(struct screening *screening, const GArray *templates, bool overflowed)

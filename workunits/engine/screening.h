@@ -2,7 +2,8 @@
  *
  * A screened sum brackets the true one. The lower ends raise the thresholds; a template whose upper end still
  * passes them is a contender, and is searched again exactly. Only exact sums reach the result. Confirming is
- * put off for a while, since most contenders are overtaken meanwhile. Arithmetic only. */
+ * put off for a while, since most contenders are overtaken meanwhile, and it also checks the brackets.
+ * Arithmetic only. */
 #pragma once
 
 #include "backends/backend.h"
@@ -29,6 +30,11 @@ bool screening_confirms(const struct screening *screening, bool nothing_else);
 
 /* Gives out at most `most` contenders, as template numbers; the caller frees the array. */
 GArray *screening_take(struct screening *screening, uint32_t most);
+
+/* Holds the exact sums of those templates, whose numbers the hits bear, against their brackets. Call it
+ * before screening_return. If it fails, nothing that was concluded from the screen stands. */
+bool screening_check(const struct screening *screening, const GArray *templates, const struct batch *batch,
+                     const struct outcome *outcome, GError **error);
 
 /* Those templates have been searched exactly, or if that overflowed, must be given out again. */
 void screening_return(struct screening *screening, const GArray *templates, bool overflowed);

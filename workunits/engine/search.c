@@ -91,6 +91,7 @@ void search_free(struct search *search)
     screening_free(search->screening);
     g_clear_pointer(&search->inherited, g_array_unref);
     g_clear_error(&search->error);
+    g_clear_error(&search->screen_fault);
     g_cond_clear(&search->settled);
     g_free(search);
 }

@@ -83,7 +83,7 @@ static void save(struct bundle *bundle)
 
 static bool has_progressed(const struct bundle *bundle)
 {
-    return bundle->status.done > workunit_restored_templates(bundle->unit);
+    return bundle->status.done != workunit_restored_templates(bundle->unit);
 }
 
 /* Returns only if no other back end may go on. */

@@ -319,7 +319,7 @@ static void start_saving(struct worker_task *task)
 
 static bool has_unsaved_work(const struct worker_task *task)
 {
-    return task->pair.search && task->status.done > task->saved && task->options->checkpoint;
+    return task->pair.search && task->status.done != task->saved && task->options->checkpoint;
 }
 
 /* A stop does not wait for loading, nor long for the device: what they hold is released after `ended`. */
