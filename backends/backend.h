@@ -44,6 +44,7 @@ enum screen_mode { SCREEN_AUTO, SCREEN_OFF, SCREEN_ON }; /* AUTO: where half pre
 
 struct device_options {
     enum screen_mode screen;
+    bool two_pass_screen;  /* never screen with the filter bank */
     bool library_fft;      /* never use our own transform: the cross-check */
     const char *cache_dir; /* for compiled programs; NULL keeps none */
     /* If not NULL, receives each kernel, transfer and host wait from `finish`, with times on clock_now()'s

@@ -4,7 +4,7 @@ GPU_PIPELINE = backends/gpu/api.h backends/gpu/backend.c \
 	backends/gpu/request.c backends/gpu/request.h backends/gpu/trial.c backends/gpu/trial.h \
 	backends/gpu/script.c backends/gpu/script.h backends/gpu/shape.c backends/gpu/shape.h \
 	backends/gpu/true_time.c backends/gpu/true_time.h backends/gpu/workspace.c backends/gpu/workspace.h \
-	backends/backend.h backends/export.c backends/orbit_prepare.c
+	backends/gpu/tables.c backends/gpu/tables.h backends/backend.h backends/export.c backends/orbit_prepare.c
 KERNEL_TEXTS = backends/portable.h backends/orbit.h \
 	$(sort $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/backends/kernels/*.,cl h))))
 CUDA_TEXTS = backends/cuda/kernels.cu backends/cuda/columns.cuh backends/cuda/rows.cuh

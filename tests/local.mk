@@ -10,6 +10,7 @@ UNIT_TESTS += tests/unit/test_boinc_week
 UNIT_TESTS += tests/unit/test_candidate_properties
 UNIT_TESTS += tests/unit/test_compare
 UNIT_TESTS += tests/unit/test_engine
+UNIT_TESTS += tests/unit/test_filter_bank
 UNIT_TESTS += tests/unit/test_gpu
 UNIT_TESTS += tests/unit/test_json_lines
 UNIT_TESTS += tests/unit/test_kernel_source
@@ -39,6 +40,8 @@ tests_unit_test_arecibo_SOURCES = tests/unit/test_arecibo.c backends/cpu/median.
 tests_unit_test_arecibo_CPPFLAGS = $(AM_CPPFLAGS) $(FFTW_CFLAGS) -DDEFAULT_TEST_DATA='"$(abs_srcdir)/../shared/data"'
 tests_unit_test_arecibo_LDADD = $(FFTW_LIBS) $(LDADD)
 tests_unit_test_boinc_recorded_CPPFLAGS = $(AM_CPPFLAGS) -DDEFAULT_TEST_DATA='"$(abs_srcdir)/../shared/data"'
+tests_unit_test_filter_bank_SOURCES = tests/unit/test_filter_bank.c backends/gpu/request.c backends/gpu/shape.c \
+	backends/gpu/tables.c
 tests_unit_test_gpu_SOURCES = tests/unit/test_gpu.c backends/orbit_prepare.c
 tests_unit_test_kernel_source_SOURCES = tests/unit/test_kernel_source.c backends/gpu/names.c backends/opencl/source.c
 tests_unit_test_kernel_source_CPPFLAGS = $(AM_CPPFLAGS) $(embedding)

@@ -8,6 +8,8 @@
 #include "backends/kernels/fft.cl"
 #include "backends/kernels/layout.h"
 #include "backends/kernels/hits.cl"
+#include "backends/kernels/shift.cl"
+#include "backends/kernels/bounds.cl"
 
 #define VARIANT_A 0
 #define VARIANT_B 0
@@ -20,6 +22,13 @@
 #include "backends/kernels/setup.cl"
 #include "backends/kernels/trial.h"
 #include "backends/kernels/trial.cl"
+#else
+#include "backends/kernels/channels.h"
+#include "backends/kernels/halves.cl"
+#include "backends/kernels/locate.cl"
+#include "backends/kernels/split.cl"
+#include "backends/kernels/zoom.cl"
+#include "backends/kernels/byte_sums.cl"
 #endif
 
 #undef VARIANT_A

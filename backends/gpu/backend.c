@@ -116,6 +116,13 @@ static void launch_rounds(const struct job *job, bool screen, uint32_t lane, uin
     launch_script(job, lane, &script, rounds);
 }
 
+static void launch_before_rounds(const struct job *job, bool screen)
+{
+    struct script script = job_script(job->device->pool, job);
+    script_before_rounds(&script, screen);
+    launch_script(job, 0, &script, 1);
+}
+
 static void launch_copies(const struct job *job, uint32_t count)
 {
     struct script script = job_script(job->device->pool, job);
@@ -128,8 +135,9 @@ static void launch_search(const struct job *job, const struct flight *flight)
 {
     struct gpu *gpu = job->device->gpu;
     bool screen = flight->kind == BATCH_SCREEN, chained = job->workspace->shape.fused && !flight->timed;
-    uint32_t size = script_round_size(&job->workspace->shape, screen), rounds = flight->count / size;
+    uint32_t size = shape_round_size(&job->workspace->shape, screen), rounds = flight->count / size;
     uint32_t lanes = chained ? job->workspace->shape.lanes : 1;
+    launch_before_rounds(job, screen);
     for (uint32_t lane = 1; lane < lanes; lane++)
         gpu_await(gpu, lane, 0);
     if (!chained)
@@ -185,6 +193,7 @@ static bool collect_hits(struct device *device, const struct flight *flight, con
                          struct outcome *outcome, GError **error)
 {
     bool screen = flight->kind == BATCH_SCREEN;
+    const struct shape *shape = &flight->job->workspace->shape;
     outcome->overflowed = reply->overflowed;
     for (uint32_t level = 0; level < LEVELS; level++) {
         for (uint32_t i = 0; i < MIN(reply->counts[level], HIT_LIMIT); i++) {
@@ -192,7 +201,7 @@ static bool collect_hits(struct device *device, const struct flight *flight, con
             if (hit->index >= flight->count || hit->bin >= flight->job->args.fundamentals)
                 return error_set(error, ERROR_DEVICE, "the device reported a candidate outside the search");
             device->hits[outcome->hit_count++] = (struct hit){level, hit->bin, flight->first + hit->index,
-                                                              hit->sum / (screen ? SCREEN_GAIN : 1)};
+                                                              hit->sum / request_gain(shape, screen)};
         }
     }
     for (uint32_t i = 0; screen && i < flight->count; i++) {
@@ -200,8 +209,11 @@ static bool collect_hits(struct device *device, const struct flight *flight, con
             device->hits[outcome->hit_count++] =
                 (struct hit){.template_index = flight->first + i, .sum = INFINITY};
     }
-    for (uint32_t i = 0; screen && i < outcome->hit_count; i++)
-        device->margins[i] = SCREEN_MARGIN;
+    for (uint32_t i = 0; screen && i < outcome->hit_count; i++) {
+        uint32_t index = device->hits[i].template_index - flight->first;
+        device->margins[i] =
+            request_margin(shape, device->hits[i].sum, reply->leaky[index / 32] >> index % 32 & 1);
+    }
     outcome->margins = device->margins;
     return true;
 }

@@ -104,7 +104,7 @@ static bool make_chains(struct job_pool *pool, struct job *job, GError **error)
     for (uint32_t screen = 0; shape->fused && screen <= shape->screens; screen++) {
         for (uint32_t lane = 0; lane < shape->lanes; lane++) {
             struct script script = job_script(pool, job);
-            uint32_t size = script_round_size(shape, screen);
+            uint32_t size = shape_round_size(shape, screen);
             script_round(&script, screen, lane, size, size * shape->lanes);
             if (!script.error)
                 job->chains[screen][lane] = gpu_chain_create(
@@ -142,6 +142,7 @@ static bool warm_up(struct job_pool *pool, struct job *job, GError **error)
     struct script script = job_script(pool, job);
     g_array_append_vals(script.launches, job->brackets->data, job->brackets->len);
     g_array_append_vals(script.launches, job->setup->data, job->setup->len);
+    script_before_rounds(&script, workspace->shape.screens);
     for (uint32_t screen = 0; screen <= workspace->shape.screens; screen++)
         script_round(&script, screen, 0, 1, 0);
 
@@ -213,7 +214,7 @@ static struct job *create_job(struct job_pool *pool, const struct shape *shape, 
     if (job->workspace)
         memory->series = gpu_allocate(pool->gpu, sizeof(float) * (spec->samples + 1), error);
     if (memory->series)
-        memory->best = gpu_allocate(pool->gpu, sizeof(float) * LEVELS * BEST_PLACES, error);
+        memory->best = gpu_allocate(pool->gpu, sizeof(float) * BEST_WORDS, error);
     if (memory->best)
         memory->zaps = gpu_allocate(pool->gpu, sizeof(struct zap_bin) * job->zap_capacity, error);
     if (memory->zaps && write_scripts(pool, job, spec, error) && make_chains(pool, job, error) &&
@@ -246,10 +247,13 @@ static struct job *find_job(struct job_pool *pool, const struct shape *shape, co
     return create_job(pool, shape, spec, error);
 }
 
-/* Rules out the shape's path: first the screen, then the fused transform. Returns whether another is left. */
+/* Rules out the shape's path: the filter bank, then any screen, then the fused transform. Returns whether
+ * another is left. */
 static bool step_down(struct device_options *options, const struct shape *shape)
 {
-    if (shape->screens)
+    if (shape->channel_pairs)
+        options->two_pass_screen = true;
+    else if (shape->screens)
         options->screen = SCREEN_OFF;
     else if (shape->fused)
         options->library_fft = true;
@@ -261,7 +265,8 @@ static void say_given_up(const struct job_pool *pool, const GError *cause)
     if (pool->options.library_fft)
         log_warning("the device goes on with %s, which is slower: %s", gpu_library_name, cause->message);
     else
-        log_warning("the device goes on without the screen, which is slower: %s", cause->message);
+        log_warning("the device goes on without the %s, which is slower: %s",
+                    pool->options.screen == SCREEN_OFF ? "screen" : "filter bank", cause->message);
 }
 
 bool job_pool_give_up_path(struct job_pool *pool, const GError *cause)
@@ -294,7 +299,8 @@ static struct job *take_best_path(struct job_pool *pool, const struct job_spec *
         enum error_kind kind = error_kind(failure);
         if (kind == ERROR_DEVICE && !fault)
             fault = g_error_copy(failure);
-        if (kind == ERROR_DEVICE_MEMORY || !step_down(&options, &shape)) {
+        /* Only the filter bank needs more memory than the path after it. */
+        if ((kind == ERROR_DEVICE_MEMORY && !shape.channel_pairs) || !step_down(&options, &shape)) {
             g_propagate_error(error, g_error_copy(fault && kind != ERROR_DEVICE_MEMORY ? fault : failure));
             return NULL;
         }

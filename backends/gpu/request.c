@@ -3,12 +3,59 @@
 #include <math.h>
 #include <string.h>
 
-#include "backends/gpu/script.h"
+#include "backends/kernels/channels.h"
 
 /* The screen vouches for a template only while no power is above this many times the lowest threshold, and
  * while its padding moves the lowest bin's amplitude by less than this. See docs/kernels.md. */
 #define SCREEN_BRIGHT 32
 #define SCREEN_DRIFT 0.002
+
+/* The two-pass screen's sums are off by at most this share. */
+#define TWO_PASS_MARGIN 0.015F
+
+/* The filter bank's sum S is off by at most NOISE * sqrt(S) + SHARE * S. A line of up to the power BRIGHT
+ * adds LEAK * sqrt(S). */
+#define CHANNEL_NOISE 0.06F
+#define CHANNEL_SHARE 0.005F
+#define CHANNEL_LEAK 0.07F
+#define CHANNEL_BRIGHT 580
+
+float request_gain(const struct shape *shape, bool screen)
+{
+    return !screen ? 1 : shape->channel_pairs ? CHANNEL_GAIN : SCREEN_GAIN;
+}
+
+float request_margin(const struct shape *shape, float sum, bool leaky)
+{
+    if (!shape->channel_pairs)
+        return TWO_PASS_MARGIN;
+    float noise = CHANNEL_NOISE + (leaky ? CHANNEL_LEAK : 0);
+    float least_root = (1 - CHANNEL_SHARE) * sqrtf(fmaxf(sum, 1)) - noise; /* of the true sum */
+    return noise / least_root + CHANNEL_SHARE;
+}
+
+static void fill_two_pass(struct request *request, double drift)
+{
+    float highest = 1e-30F;
+    for (uint32_t level = 0; level < LEVELS; level++)
+        highest = fmaxf(highest, fminf(request->thresholds[level], 1e30F));
+    request->quanta = BOUND_CAP / highest;
+    for (uint32_t level = 0; level < LEVELS; level++)
+        request->bars[level] =
+            (uint32_t)(0.9999F * CLAMP(request->thresholds[level], 0, highest) * request->quanta);
+    request->bright = fminf(SCREEN_BRIGHT * request->thresholds[0], 60000);
+    request->drift = (float)(0.5 * sqrt(SCREEN_GAIN) * drift);
+}
+
+static void fill_filter_bank(struct request *request, double drift)
+{
+    for (uint32_t level = 0; level < LEVELS; level++) {
+        float bar = request->thresholds[level] - 0.5F * (float)(1U << level); /* each cell is rounded */
+        request->bars[level] = (uint32_t)CLAMP(bar, 0, 0x8000);
+    }
+    request->bright = CHANNEL_BRIGHT * CHANNEL_GAIN;
+    request->drift = (float)(sqrt(CHANNEL_GAIN) * drift);
+}
 
 size_t request_fill(struct request *request, const struct shape *shape, const struct arguments *args,
                     const struct batch *batch)
@@ -16,23 +63,21 @@ size_t request_fill(struct request *request, const struct shape *shape, const st
     if (!has_templates(batch->kind))
         return offsetof(struct request, table);
     bool screen = batch->kind == BATCH_SCREEN;
-    float gain = screen ? SCREEN_GAIN : 1, highest = 1e-30F;
     for (uint32_t level = 0; level < LEVELS; level++) {
-        request->thresholds[level] = gain * batch->thresholds[level] * (screen ? 1 - SCREEN_MARGIN : 1);
-        highest = fmaxf(highest, fminf(request->thresholds[level], 1e30F));
+        float threshold = batch->thresholds[level],
+              margin = screen ? request_margin(shape, threshold, true) : 0;
+        request->thresholds[level] = request_gain(shape, screen) * threshold * (1 - margin);
     }
-    request->quanta = BOUND_CAP / highest;
-    for (uint32_t level = 0; level < LEVELS; level++)
-        request->bars[level] =
-            (uint32_t)(0.9999F * CLAMP(request->thresholds[level], 0, highest) * request->quanta);
-    request->bright = fminf(SCREEN_BRIGHT * request->thresholds[0], 60000);
     /* A step of d over the samples adds at most d * M / (pi * k) to bin k, and the amplitude is scaled alike.
      */
-    request->drift =
-        (float)(SCREEN_DRIFT * sqrt(SCREEN_GAIN) * G_PI * args->first_bin / (2.0 * args->padded));
+    double drift = SCREEN_DRIFT * G_PI * args->first_bin / args->padded;
+    if (screen && shape->channel_pairs)
+        fill_filter_bank(request, drift);
+    else
+        fill_two_pass(request, drift);
 
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++)
-        request->cursor[lane] = lane * script_round_size(shape, screen);
+        request->cursor[lane] = lane * shape_round_size(shape, screen);
     memcpy(request->orbits, batch->orbits, batch->count * sizeof *batch->orbits);
     request->orbits[batch->count] = batch->orbits[batch->count - 1]; /* the partner of an odd one out */
     return offsetof(struct request, orbits) + (batch->count + 1) * sizeof *batch->orbits;

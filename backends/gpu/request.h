@@ -3,12 +3,15 @@
 
 #include "backends/gpu/shape.h"
 
-/* By what share of the true sum a screened one may be off. See docs/kernels.md. */
-#define SCREEN_MARGIN 0.015F
-
 /* Fills in all but the sine table. Returns how many bytes of the request matter. */
 size_t request_fill(struct request *request, const struct shape *shape, const struct arguments *args,
                     const struct batch *batch);
+
+/* How many times the true ones the device's powers are. */
+float request_gain(const struct shape *shape, bool screen);
+
+/* By what share of the true sum this screened one may be off. */
+float request_margin(const struct shape *shape, float sum, bool leaky);
 
 static inline bool has_templates(enum batch_kind kind)
 {

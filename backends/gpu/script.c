@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "backends/kernels/channels.h"
 #include "backends/kernels/layout.h"
 
 struct variant {
@@ -9,6 +10,7 @@ struct variant {
 };
 
 #define PLAIN ((struct variant){0})
+#define HALVES ((struct variant){.screen = 1})
 #define BUFFERS(...) ((struct gpu_buffer *[LAUNCH_BUFFERS - 2]){__VA_ARGS__})
 #define GRID(...) ((const uint32_t[3]){__VA_ARGS__})
 
@@ -142,6 +144,18 @@ void script_from_spectrum(struct script *script)
         ->args.scale = 1 / sqrtf((float)args->padded);
 }
 
+/* It starts early, since an orbit can move a line out of the last channels. */
+static void add_glare(struct script *script)
+{
+    const struct workspace *workspace = script->workspace;
+    uint32_t first = channel_count(script->args) * (CHANNEL_BINS / 16 * 15),
+             bins = script->args.padded / 2 + 1 - first;
+    struct launch *launch = add_sized(script, "glare", HALVES, GRID(blocks_for(bins, THREADS)), THREADS,
+                                      BUFFERS(workspace->spectrum, workspace->gains, script->memory->best));
+    launch->args.first = first;
+    launch->args.end = bins;
+}
+
 static void add_whitening(struct script *script, const struct job_spec *spec, GArray *step_ends)
 {
     const struct workspace *workspace = script->workspace;
@@ -150,6 +164,8 @@ static void add_whitening(struct script *script, const struct job_spec *spec, GA
     end_step(script, step_ends);
     add_medians(script, spec, step_ends);
     add(script, "zap", spec->zap_count, BUFFERS(script->memory->zaps, workspace->spectrum, workspace->gains));
+    if (workspace->shape.channel_pairs)
+        add_glare(script);
     script_from_spectrum(script);
 }
 
@@ -157,17 +173,12 @@ void script_setup(struct script *script, const struct job_spec *spec, GArray *st
 {
     const struct job_memory *memory = script->memory;
     struct gpu_buffer *notes = script->workspace->lanes[0].notes;
-    add(script, "clear", LEVELS * BEST_PLACES, BUFFERS(memory->best));
+    add(script, "clear", BEST_WORDS, BUFFERS(memory->best));
     if (spec->zone_count)
         add_whitening(script, spec, step_ends);
     add(script, "series_sum", PLAIN_BLOCKS * THREADS, BUFFERS(memory->series, notes));
     add(script, "series_mean", 1, BUFFERS(memory->series, notes))->args.end = PLAIN_BLOCKS;
     end_step(script, step_ends);
-}
-
-uint32_t script_round_size(const struct shape *shape, bool screen)
-{
-    return screen ? 2 * shape->units : shape->units;
 }
 
 static void add_library_round(struct script *script)
@@ -212,6 +223,34 @@ static void add_fused_round(struct script *script, bool screen, const struct lan
               BUFFERS(lane->work, lane->peaks, script->memory->best, lane->notes));
 }
 
+/* Jobs share the pool, so each batch fills it anew. */
+void script_before_rounds(struct script *script, bool screen)
+{
+    if (screen && script->workspace->shape.channel_pairs)
+        add_sized(script, "halve", HALVES, GRID(CHANNEL_SAMPLES / 4 / THREADS), THREADS,
+                  BUFFERS(script->memory->series, script->workspace->pool));
+}
+
+static void add_filter_bank_round(struct script *script, const struct lane *lane, uint32_t templates)
+{
+    const struct workspace *workspace = script->workspace;
+    const struct arguments *args = &script->args;
+    uint32_t pairs = (templates + 1) / 2, earlier = args->lane * shape_round_size(&workspace->shape, true);
+
+    add_sized(script, "locate", HALVES, GRID(blocks_for(8ULL * STRIPES, POOL_RUN), 1, 2 * pairs), POOL_RUN,
+              BUFFERS(workspace->pool, lane->peaks))
+        ->args.first = POOL_PATCHES + earlier * (CHANNEL_SAMPLES / 4);
+    add_sized(script, "split", HALVES, GRID(pairs, QUADS), THREADS,
+              BUFFERS(workspace->tables, workspace->pool, lane->peaks, lane->middle));
+    add_sized(script, "zoom", HALVES, GRID(channel_count(*args) / 2, pairs), ZOOM_THREADS,
+              BUFFERS(workspace->tables, lane->middle, lane->work, lane->peaks));
+    add_sized(script, "byte_suspect", HALVES,
+              GRID(blocks_for(args->harmonics, BOUND_THREADS * BOUND_SPAN), 1, pairs), BOUND_THREADS,
+              BUFFERS(lane->peaks));
+    add_sized(script, "byte_examine", HALVES, GRID(2 * script->compute_units), THREADS,
+              BUFFERS(lane->work, lane->peaks, script->memory->best));
+}
+
 void script_round(struct script *script, bool screen, uint32_t lane, uint32_t templates, uint32_t advance)
 {
     struct arguments saved = script->args;
@@ -220,7 +259,9 @@ void script_round(struct script *script, bool screen, uint32_t lane, uint32_t te
     script->args.end = templates;
     /* Scaled ahead, the transform's doubled output squares to the power itself. */
     script->args.scale = (float)(0.5 * sqrt((screen ? SCREEN_GAIN : 1.0) / saved.padded));
-    if (script->workspace->shape.fused)
+    if (screen && script->workspace->shape.channel_pairs)
+        add_filter_bank_round(script, &script->workspace->lanes[lane], templates);
+    else if (script->workspace->shape.fused)
         add_fused_round(script, screen, &script->workspace->lanes[lane], templates);
     else
         add_library_round(script);
@@ -232,7 +273,8 @@ struct gpu_buffer *script_ordered_power(struct script *script, bool screen)
     const struct lane *lane = &script->workspace->lanes[0];
     if (!script->workspace->shape.fused)
         return lane->work;
-    add_sized(script, "unscramble", (struct variant){screen},
+    bool zoomed = screen && script->workspace->shape.channel_pairs;
+    add_sized(script, zoomed ? "zoom_unscramble" : "unscramble", (struct variant){screen},
               GRID(blocks_for(script->args.harmonics, THREADS)), THREADS, BUFFERS(lane->work, lane->middle));
     return lane->middle;
 }

@@ -39,8 +39,8 @@ void script_brackets(struct script *script);
 /* The whole set-up. Appends to `step_ends`, as uint32_t, the count of launches at the end of each step. */
 void script_setup(struct script *script, const struct job_spec *spec, GArray *step_ends);
 
-/* How many templates a full round takes. */
-uint32_t script_round_size(const struct shape *shape, bool screen);
+/* What must run before a batch's first round, on any lane. */
+void script_before_rounds(struct script *script, bool screen);
 
 /* One round of at most that many templates, from the lane's cursor on, which it then moves by `advance`. */
 void script_round(struct script *script, bool screen, uint32_t lane, uint32_t templates, uint32_t advance);

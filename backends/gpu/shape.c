@@ -1,5 +1,6 @@
 #include "backends/gpu/shape.h"
 
+#include "backends/kernels/channels.h"
 #include "backends/kernels/layout.h"
 
 /* Every padded length of 2^n and 3 * 2^n from 2^20 to 2^25. */
@@ -30,6 +31,19 @@ static void choose_rounds(struct shape *shape, const struct gpu_facts *facts)
     shape->units = MIN(in_flight / shape->lanes, UNIT_LIMIT);
 }
 
+/* The filter bank's margin has been measured only with NVIDIA's arithmetic. */
+static bool suits_filter_bank(const struct job_spec *spec, const struct gpu_facts *facts)
+{
+    return facts->is_nvidia && spec->resampler == RESAMPLER_COMPATIBLE && spec->samples == CHANNEL_SAMPLES &&
+           spec->padded == 3 * CHANNEL_SAMPLES;
+}
+
+/* A round shares one reading of the series, so it should be large. A pair takes 60 MB on each lane. */
+static uint32_t channel_pairs(const struct gpu_facts *facts)
+{
+    return facts->memory_bytes > 5ULL << 30 ? UNIT_LIMIT : facts->memory_bytes > 5ULL << 29 ? 4 : 2;
+}
+
 struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,
                           const struct device_options *options)
 {
@@ -56,6 +70,8 @@ struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *f
         shape.screens = shape.whitens && facts->has_half && options->screen != SCREEN_OFF &&
                         (facts->fast_half || options->screen == SCREEN_ON);
         choose_rounds(&shape, facts);
+        if (shape.screens && !options->two_pass_screen && suits_filter_bank(spec, facts))
+            shape.channel_pairs = channel_pairs(facts);
     }
     return shape;
 }
@@ -77,4 +93,11 @@ struct arguments shape_arguments(const struct shape *shape, const struct job_spe
         .groups_log = shape->fused ? g_bit_storage(shape->radix * shape->fold) - 1 : 0,
         .used_columns = shape->used_columns,
     };
+}
+
+uint32_t shape_round_size(const struct shape *shape, bool screen)
+{
+    if (!screen)
+        return shape->units;
+    return 2 * (shape->channel_pairs ? shape->channel_pairs : shape->units);
 }

@@ -12,6 +12,8 @@ struct shape {
     uint32_t used_columns;          /* fused: columns that hold harmonics */
     uint32_t lanes;
     uint32_t units; /* transforms in a round */
+    uint32_t
+        channel_pairs; /* pairs of templates in a round of the filter bank, or 0 if that is not its screen */
 };
 
 struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,
@@ -19,3 +21,6 @@ struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *f
 
 /* The arguments that all of a job's launches start from. */
 struct arguments shape_arguments(const struct shape *shape, const struct job_spec *spec);
+
+/* How many templates a full round takes. */
+uint32_t shape_round_size(const struct shape *shape, bool screen);

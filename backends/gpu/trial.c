@@ -25,7 +25,8 @@ G_STATIC_ASSERT(sizeof(struct trial_buffer) <= sizeof(struct zap_bin) * LEAST_ZA
 #define HITS_WANTED 200
 #define ATTEMPTS 8
 
-/* Of an amplitude, where the mean one is 1. The screen's rounding reaches 0.007. */
+/* Of an amplitude, where the mean one is 1. The two-pass screen is off by up to 0.007, the filter bank by
+ * 0.03. */
 #define EXACT_TOLERANCE 2e-3
 #define SCREEN_TOLERANCE 5e-2
 
@@ -244,14 +245,15 @@ static bool search(struct trial *trial, struct batch batch, GError **error)
 
     script_plain(script, "begin", 1, NULL, NULL);
     script_plain(script, "clear", LEVELS, buffer_of(trial), NULL);
-    script_plain(script, "clear", LEVELS * BEST_PLACES, script->memory->best, NULL);
+    script_plain(script, "clear", BEST_WORDS, script->memory->best, NULL);
+    script_before_rounds(script, screen);
     script_round(script, screen, 0, 1, 1);
     struct gpu_buffer *power = script_ordered_power(script, screen);
     add_gather(trial, power, TRIAL_POWER, trial->bin_count);
     script_plain(script, "trial_sums", script->args.harmonics, power, buffer_of(trial))->scale =
-        screen ? SCREEN_GAIN : 1;
+        request_gain(&workspace->shape, screen);
     if (batch.count > 1) {
-        script_plain(script, "clear", LEVELS * BEST_PLACES, script->memory->best, NULL);
+        script_plain(script, "clear", BEST_WORDS, script->memory->best, NULL);
         script_round(script, screen, 0, batch.count - 1, 0);
     }
     return gpu_write(script->gpu, workspace->request, &trial->request, bytes, error) &&
@@ -331,7 +333,7 @@ static uint32_t most_hits(const struct trial *trial)
 /* Few pulses or much padding make the spectrum less like noise, and then the thresholds may be too low. */
 static bool try_search(struct trial *trial, bool screen, GError **error)
 {
-    uint32_t size = script_round_size(&trial->script.workspace->shape, screen);
+    uint32_t size = shape_round_size(&trial->script.workspace->shape, screen);
     struct batch batch = {screen ? BATCH_SCREEN : BATCH_SEARCH, .count = size > 1 ? 1 + size : 1};
     for (uint32_t attempt = 0; attempt < ATTEMPTS; attempt++) {
         for (uint32_t level = 0; level < LEVELS; level++)

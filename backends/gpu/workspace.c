@@ -1,5 +1,6 @@
 #include "backends/gpu/workspace.h"
 
+#include "backends/gpu/tables.h"
 #include "backends/kernels/layout.h"
 
 static bool allocate(struct gpu *gpu, struct gpu_buffer **buffer, size_t bytes, GError **error)
@@ -18,11 +19,27 @@ static bool allocate_fused(struct gpu *gpu, struct workspace *workspace, uint32_
     size_t work = units * MAX(2 * (size_t)args->columns * args->filled_rows, power_size(*args));
     size_t suspects = 2 * pairs * args->used_columns * row_count(*args) / SUSPECT_SPAN;
     size_t partials = MAX(2 * pairs * tile_count(*args), PLAIN_BLOCKS);
+    size_t middle = units * shape->padded, peaks = MAX(peak_index(*args, pairs, 0, 0), suspects);
+    if (shape->channel_pairs) {
+        work = MAX(work, zoomed_index(*args, shape->channel_pairs, 0));
+        middle = MAX(middle, 2 * (size_t)channel_index(shape->channel_pairs, 0, 0));
+        peaks = MAX(peaks, sizeof(struct channel_lists) / sizeof(uint32_t));
+    }
     return allocate(gpu, &lane->work, sizeof(float) * MAX(work, index ? 0 : shape->padded), error) &&
-           allocate(gpu, &lane->middle, sizeof(float) * units * shape->padded, error) &&
-           allocate(gpu, &lane->peaks, sizeof(uint32_t) * MAX(peak_index(*args, pairs, 0, 0), suspects),
-                    error) &&
+           allocate(gpu, &lane->middle, sizeof(float) * middle, error) &&
+           allocate(gpu, &lane->peaks, sizeof(uint32_t) * peaks, error) &&
            allocate(gpu, &lane->notes, sizeof(struct notes) + sizeof(float) * partials, error);
+}
+
+static bool allocate_filter_bank(struct gpu *gpu, struct workspace *workspace, GError **error)
+{
+    size_t templates = 2 * (size_t)workspace->shape.channel_pairs * workspace->shape.lanes;
+    size_t fours = POOL_PATCHES + templates * (CHANNEL_SAMPLES / 4);
+    g_autofree struct channel_tables *tables = g_new(struct channel_tables, 1);
+    tables_fill(tables);
+    return allocate(gpu, &workspace->pool, 4 * sizeof(uint16_t) * fours, error) &&
+           allocate(gpu, &workspace->tables, sizeof *tables, error) &&
+           gpu_write(gpu, workspace->tables, tables, sizeof *tables, error);
 }
 
 static bool allocate_library(struct gpu *gpu, struct workspace *workspace, GError **error)
@@ -50,6 +67,8 @@ struct workspace *workspace_create(struct gpu *gpu, const struct shape *shape, c
     if (made && shape->whitens)
         made = allocate(gpu, &workspace->spectrum, 2 * sizeof(float) * bins, error) &&
                allocate(gpu, &workspace->gains, sizeof(float) * bins, error);
+    if (made && shape->channel_pairs)
+        made = allocate_filter_bank(gpu, workspace, error);
     if (made)
         return workspace;
     workspace_destroy(gpu, workspace);
@@ -71,5 +90,7 @@ void workspace_destroy(struct gpu *gpu, struct workspace *workspace)
     gpu_free(gpu, workspace->reply);
     gpu_free(gpu, workspace->spectrum);
     gpu_free(gpu, workspace->gains);
+    gpu_free(gpu, workspace->pool);
+    gpu_free(gpu, workspace->tables);
     g_free(workspace);
 }

@@ -10,7 +10,7 @@ struct lane {
     struct gpu_buffer *work;
     /* Fused: the data between the two passes, later the cells. Library: what is transformed. */
     struct gpu_buffer *middle;
-    struct gpu_buffer *peaks; /* later the suspects */
+    struct gpu_buffer *peaks; /* later the suspects, or the filter bank's lists */
     struct gpu_buffer *notes;
 };
 
@@ -21,6 +21,7 @@ struct workspace {
     struct gpu_buffer *request, *reply;
     struct lane lanes[LANE_LIMIT];
     struct gpu_buffer *spectrum, *gains; /* whitening's, which last from one turn to another */
+    struct gpu_buffer *pool, *tables;    /* the filter bank's */
     struct gpu_fft *fft;
 };
 

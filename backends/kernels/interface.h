@@ -15,6 +15,9 @@
 #define REQUEST_LIMIT 1024 /* templates in a batch */
 #define HIT_LIMIT 2048     /* for each level, in a batch */
 #define BEST_PLACES 65536  /* for each level; see hits.cl */
+#define GLARE_PLACE                                                                                          \
+    (LEVELS * BEST_PLACES) /* after those: the brightest line beyond the filter bank's channels */
+#define BEST_WORDS (GLARE_PLACE + 1)
 #define STAMP_LIMIT 8192
 #define STAMP_SHIFT 14 /* a stamp for every 2^14 ns */
 
@@ -62,6 +65,7 @@ struct reply_hit {
 struct reply {
     uint32_t counts[LEVELS], overflowed;
     uint32_t doubtful[REQUEST_LIMIT / 32 + 1]; /* a bit for each template that the screen cannot vouch for */
+    uint32_t leaky[REQUEST_LIMIT / 32 + 1];    /* and for each whose bright lines widen its margin */
     uint32_t began, ended;                     /* the device's clock in ns, or 0 if kernels cannot read it */
     uint32_t stamps[STAMP_LIMIT];              /* moments at which our blocks started, in a ring by time */
     struct reply_hit hits[LEVELS][HIT_LIMIT];

@@ -34,6 +34,7 @@
 #define BLOCKS_Y ((uint)get_num_groups(1))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define make_uint2(x, y) ((uint2)(x, y))
+#define make_uint4(x, y, z, w) ((uint4)(x, y, z, w))
 #define make_float2(x, y) ((float2)(x, y))
 #define fmaf fma
 #define fminf fmin

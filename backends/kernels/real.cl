@@ -116,7 +116,11 @@ INLINE real real_narrow(float2 wide)
 /* The larger of two powers, as bits. Powers are not negative, so they order as integers, with NaN on top. */
 INLINE uint32_t larger_power(uint32_t a, uint32_t b)
 {
-#if SCREEN
+#if SCREEN && __CUDA_ARCH__ >= 800
+    uint32_t result;
+    asm("max.NaN.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+    return result;
+#elif SCREEN
     return (max(a, b) & 0xffff0000u) | max(a & 0xffffu, b & 0xffffu);
 #else
     return max(a, b);

@@ -5,7 +5,7 @@ KERNEL(begin, THREADS, 1)(COMMON)
     if (THREAD < LEVELS)
         reply->counts[THREAD] = 0;
     if (THREAD <= REQUEST_LIMIT / 32)
-        reply->doubtful[THREAD] = 0;
+        reply->doubtful[THREAD] = reply->leaky[THREAD] = 0;
     if (THREAD == 0) {
         reply->overflowed = 0;
         reply->began = device_clock();

@@ -78,18 +78,6 @@ KERNEL(order, THREADS, 4)
 }
 
 #if !SCREEN
-/* A thread takes BOUND_SPAN values of r, so its term n runs over n cells, or n + 1 for n up to 8, and changes
- * cell at places that the compiler knows. steps[r] gathers by how much the sum changes at r. */
-#define ADD_TERM(n, from)                                                                                    \
-    UNROLL for (int r = 0; r < BOUND_SPAN; r++)                                                              \
-    {                                                                                                        \
-        int cell = ((n) * r + 8) / 64;                                                                       \
-        if (r == 0)                                                                                          \
-            steps[0] += (from)[0];                                                                           \
-        else if (cell != ((n) * (r - 1) + 8) / 64)                                                           \
-            steps[r] += (from)[cell] - (from)[cell - 1];                                                     \
-    }
-
 /* Terms that are multiples of four are aligned, and go straight to registers. */
 #define LOAD_TERM(n)                                                                                         \
     uint32_t term##n[(n) + 1];                                                                               \
@@ -104,17 +92,6 @@ KERNEL(order, THREADS, 4)
 #define TERM_START(n)                                                                                        \
     (((n) * ((n) - 1) / 2 - 2 * (((n) - 1) / 4) * (((n) - 1) / 4 + 1)) * BOUND_THREADS + 4 * ((n) - 1))
 #define STAGED(n) (shared + TERM_START(n) + (n) * THREAD)
-
-#define CHECK_LEVEL(level)                                                                                   \
-    if (BOUND_SPAN * thread >> (level) < args.fundamentals) {                                                \
-        uint32_t sum = (0x8000u - request->bars[level]) * 0x10001u;                                          \
-        UNROLL for (int run = 0; run < BOUND_SPAN / SUSPECT_SPAN; run++)                                     \
-        {                                                                                                    \
-            uint32_t any = 0;                                                                                \
-            UNROLL for (int r = 0; r < SUSPECT_SPAN; r++) any |= sum += steps[SUSPECT_SPAN * run + r];       \
-            flags |= (any & 0x80008000u) >> (15 - run);                                                      \
-        }                                                                                                    \
-    }
 
 /* A suspect is the number of its span of r, and in its low bits the template's place in the round. */
 KERNEL(suspect, BOUND_THREADS, 6)

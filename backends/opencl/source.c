@@ -16,11 +16,19 @@
     ROW(fft_text, "backends/kernels/fft.cl", NULL)                                                           \
     ROW(layout_text, "backends/kernels/layout.h", NULL)                                                      \
     ROW(hits_text, "backends/kernels/hits.cl", NULL)                                                         \
+    ROW(shift_text, "backends/kernels/shift.cl", NULL)                                                       \
+    ROW(bounds_text, "backends/kernels/bounds.cl", NULL)                                                     \
     ROW(resample_text, "backends/kernels/resample.cl", "resample")                                           \
     ROW(columns_text, "backends/kernels/columns.cl", "columns")                                              \
     ROW(rows_text, "backends/kernels/rows.cl", "rows")                                                       \
     ROW(pad_text, "backends/kernels/pad.cl", "sums")                                                         \
     ROW(sums_text, "backends/kernels/sums.cl", "sums")                                                       \
+    ROW(channels_text, "backends/kernels/channels.h", "channels")                                            \
+    ROW(halves_text, "backends/kernels/halves.cl", "channels")                                               \
+    ROW(locate_text, "backends/kernels/locate.cl", "channels")                                               \
+    ROW(split_text, "backends/kernels/split.cl", "channels")                                                 \
+    ROW(zoom_text, "backends/kernels/zoom.cl", "channels")                                                   \
+    ROW(byte_sums_text, "backends/kernels/byte_sums.cl", "channels")                                         \
     ROW(plain_text, "backends/kernels/plain.cl", "plain")                                                    \
     ROW(setup_text, "backends/kernels/setup.cl", "setup")                                                    \
     ROW(median_text, "backends/kernels/median.cl", "setup")                                                  \

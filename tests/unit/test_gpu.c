@@ -19,6 +19,8 @@
 #define SCREEN_RELATIVE_ERROR 0.002
 #define SCREEN_ABSOLUTE_ERROR 0.02
 #define SCREEN_SUM_ERROR 0.0105F
+#define FILTER_BANK_ERROR 0.03
+#define FILTER_BANK_LEAK 0.0015 /* of the brightest line's amplitude */
 
 struct scene {
     const char *name;
@@ -182,7 +184,9 @@ static void compare_screened_power(const struct side *side, const struct job_spe
     }
     print_message("  screen beside a power of %.0f: amplitudes off by %.4f rms, at most %.4f\n", brightest,
                   sqrt(squares / spec->harmonics), worst);
-    assert_true(worst < SCREEN_ABSOLUTE_ERROR);
+    bool filter_bank = spec->samples == 1U << 22 && spec->padded == 3U << 22;
+    assert_true(worst < (filter_bank ? FILTER_BANK_ERROR + FILTER_BANK_LEAK * sqrt(brightest)
+                                     : SCREEN_ABSOLUTE_ERROR));
 }
 
 static void agrees_with_the_reference(void **state)

@@ -150,13 +150,16 @@ static bool time_stages(const struct measurement *measurement, struct device_opt
 }
 
 /* What our two passes must move for a template: the series, the resampled series and the data between the
- * passes twice each, and the power. The screen moves half of that. */
+ * passes twice each, and the power. The two-pass screen moves half of that. The filter bank has no such
+ * model. */
 static void add_bandwidths(json_t *path, const struct job_spec *spec, const char *method)
 {
     double copy_us = json_real_value(json_object_get(json_object_get(path, "copy"), "copy"));
     double each_us = json_real_value(json_object_get(json_object_get(path, "block"), "template_us"));
     double bytes = 4.0 * (3.0 * spec->samples + 2.0 * spec->padded + spec->harmonics);
     double share = strcmp(method, "fused") == 0 ? 1 : strcmp(method, "screened") == 0 ? 0.5 : 0;
+    if (json_object_get(json_object_get(path, "stages_us"), "zoom"))
+        share = 0;
     json_object_del(path, "copy");
     json_object_set_new(path, "gb_per_s",
                         share > 0 ? json_real(1e-3 * share * bytes / each_us) : json_null());
