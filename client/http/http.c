@@ -14,7 +14,8 @@
 enum { PIECE = 256 << 10, CRAWL_BYTES_PER_S = 64, CONNECT_S = 120 };
 
 struct http {
-    struct multi *multi;
+    struct event_base *base;
+    struct multi *multi; /* NULL until the first call, since starting libcurl takes megabytes */
     struct pool *pool;
 };
 
@@ -388,6 +389,8 @@ static void set_reply(struct http_call *call)
 struct http_call *http_start(struct http *http, const struct http_request *request, http_done_fn *done,
                              void *data)
 {
+    if (!http->multi)
+        http->multi = multi_create(http->base, on_ended);
     struct http_call *call = g_new(struct http_call, 1);
     *call = (struct http_call){
         .http = http,
@@ -431,12 +434,13 @@ int64_t http_position(const struct http_call *call)
 struct http *http_create(struct event_base *base, struct pool *pool)
 {
     struct http *http = g_new(struct http, 1);
-    *http = (struct http){.multi = multi_create(base, on_ended), .pool = pool};
+    *http = (struct http){.base = base, .pool = pool};
     return http;
 }
 
 void http_destroy(struct http *http)
 {
-    multi_destroy(http->multi);
+    if (http->multi)
+        multi_destroy(http->multi);
     g_free(http);
 }
