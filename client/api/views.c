@@ -70,7 +70,6 @@ json_t *views_status(const struct services *services)
                   count_tasks(services->queue, NULL), "projects", describe_projects(services->queue), "tasks",
                   describe_tasks(services));
     json_object_update_new(status, describe_devices(services));
-    dispatch_describe(services, status);
     return status;
 }
 

@@ -3,7 +3,7 @@
 
 #include "client/core/api.h"
 
-/* The status of the queue, the devices and the scheduler, to which the modules add. The caller owns it. */
+/* The status of the queue and the devices, to which the modules add. The caller owns it. */
 json_t *views_status(const struct services *services);
 
 void views_route_devices(struct api_request *request);

@@ -144,7 +144,6 @@ static void serve(struct daemon *daemon)
 static void run_modules(struct daemon *daemon)
 {
     struct services *services = daemon->services;
-    services->dispatch = dispatch_create(services);
     g_autoptr(GPtrArray) started = g_ptr_array_new();
     for (const struct module *module = modules_table; module->start && !daemon->failed; module++) {
         void *state = module->start(services, daemon->error);
@@ -156,7 +155,6 @@ static void run_modules(struct daemon *daemon)
         serve(daemon);
     for (unsigned i = started->len; i-- > 0;)
         modules_table[i].stop(started->pdata[i]);
-    g_clear_pointer(&services->dispatch, dispatch_destroy);
 }
 
 /* The lock is kept until the exit, since a thread that is stuck on the disk may yet write. After a failure it

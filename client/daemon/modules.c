@@ -11,6 +11,7 @@
 #include "client/policy/auto_pause.h"
 #include "client/policy/heat.h"
 #include "client/policy/reload.h"
+#include "client/scheduler/dispatch.h"
 #include "client/scheduler/usage.h"
 #include "client/sensors/sensors.h"
 #include "client/sources/boinc/boinc_client.h"
@@ -19,6 +20,7 @@
 
 // clang-format off
 const struct module modules_table[] = {
+    {dispatch_start, dispatch_stop, dispatch_describe},
     {privacy_start, privacy_stop},
     {upkeep_start, upkeep_stop},
     {gui_rpc_start, gui_rpc_stop},

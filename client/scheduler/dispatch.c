@@ -254,7 +254,7 @@ static void on_task(struct task *task, enum task_event event, void *data)
                  task_checkpoint_path(task, dispatch->services->state_dir));
 }
 
-struct dispatch *dispatch_create(struct services *services)
+void *dispatch_start(struct services *services, GError **error G_GNUC_UNUSED)
 {
     struct dispatch *dispatch = g_new(struct dispatch, 1);
     *dispatch = (struct dispatch){.services = services,
@@ -269,11 +269,14 @@ struct dispatch *dispatch_create(struct services *services)
         g_ptr_array_add(dispatch->states, runners_table[i]->open(services));
     queue_observe(services->queue, on_task, dispatch);
     devices_observe(services->devices, on_devices, dispatch);
+    services->dispatch = dispatch;
     return dispatch;
 }
 
-void dispatch_destroy(struct dispatch *dispatch)
+void dispatch_stop(void *module)
 {
+    struct dispatch *dispatch = module;
+    dispatch->services->dispatch = NULL;
     queue_unobserve(dispatch->services->queue, on_task, dispatch);
     devices_unobserve(dispatch->services->devices, on_devices, dispatch);
     for (unsigned i = 0; runners_table[i]; i++)

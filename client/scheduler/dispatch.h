@@ -9,8 +9,9 @@
 
 struct dispatch;
 
-struct dispatch *dispatch_create(struct services *services);
-void dispatch_destroy(struct dispatch *dispatch);
+/* A module, which sets services->dispatch. It is the first, since the others use it. */
+void *dispatch_start(struct services *services, GError **error);
+void dispatch_stop(void *module);
 
 /* Schedules again soon. Changes of tasks and devices do so by themselves; call it after others, as of
  * settings. */

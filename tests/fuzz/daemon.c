@@ -13,7 +13,6 @@
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/keeper/keeper.h"
 #include "client/sampler/sampler.h"
-#include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/contact.h"
 #include "client/sources/boinc/internal.h"
 #include "client/sources/boinc/project.h"
@@ -157,7 +156,6 @@ static void start(struct session *session, const GArray *parts)
     *services = (struct services){.settings = settings_create(), .state_dir = fuzz_folder()};
     g_assert_true(settings_override(services->settings, "watch", "true", "--watch", NULL));
     g_assert_true(assembly_open(services, NULL));
-    services->dispatch = dispatch_create(services);
     bool by_http = fuzz_find(parts, "http") != NULL;
     g_assert_true(!by_http || state_dir_write_token(fuzz_folder(), TOKEN, NULL));
     session->modules = g_ptr_array_new();
@@ -182,7 +180,6 @@ static void stop(struct session *session)
         if (session->modules->pdata[i])
             modules_table[i].stop(session->modules->pdata[i]);
     g_ptr_array_unref(session->modules);
-    dispatch_destroy(services->dispatch);
     assembly_close(services, 1);
     settings_destroy(services->settings);
 }
