@@ -73,7 +73,7 @@ struct board_view board_look(nanoseconds now)
             continue;
         view.spans += other->spans;
         nanoseconds beat = other->beat, rest = other->rest;
-        if (beat < now - SHARED_SILENCE_NS || beat > now + PROCESS_PATIENCE)
+        if (beat < now - SHARED_SILENCE_NS || beat > now + PROCESS_TIMEOUT)
             continue;
         view.company = true;
         view.working |= other->working != 0;

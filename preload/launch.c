@@ -115,7 +115,7 @@ static nanoseconds too_deep(const struct lane *lane, nanoseconds now)
 static bool has_stalled(nanoseconds began, nanoseconds now)
 {
     const struct lanes_state *state = lanes_state();
-    return state->spans && now - GREATER(began, state->progress) > PROCESS_PATIENCE + 4 * state->queued;
+    return state->spans && now - GREATER(began, state->progress) > PROCESS_TIMEOUT + 4 * state->queued;
 }
 
 static enum span_type choose_type(struct kind *kind, enum windows_advice advice, bool alone, nanoseconds now)

@@ -12,7 +12,7 @@ typedef int64_t nanoseconds;
 #define MS INT64_C(1000000)
 
 /* The longest that a launch is held back, beyond what the work before it should take. */
-#define PROCESS_PATIENCE (2000 * MS)
+#define PROCESS_TIMEOUT (2000 * MS)
 
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))

@@ -19,7 +19,7 @@ static struct {
     struct lanes_state before;
 } window;
 static int windows_done;
-static nanoseconds next_at, credit = PROCESS_PATIENCE, credited_at;
+static nanoseconds next_at, credit = PROCESS_TIMEOUT, credited_at;
 static bool refusing;
 
 static bool is_full(nanoseconds now)
@@ -36,7 +36,7 @@ static void close_window(nanoseconds now)
     bool early = ++windows_done <= FIRST_WINDOWS;
     nanoseconds pause = early ? 0 : (lanes_state()->overhead - window.before.overhead) * OWN_SHARE;
     if (window.shared && !early) {
-        board_seat()->rest = now + LESSER(now - window.opened, PROCESS_PATIENCE / 2) * (SHARE - 1);
+        board_seat()->rest = now + LESSER(now - window.opened, PROCESS_TIMEOUT / 2) * (SHARE - 1);
         if (costs_steady()) /* leave the windows to those who need them */
             pause = GREATER(pause, STEADY_PAUSE);
     }
@@ -55,17 +55,17 @@ bool windows_tend(const struct board_view *view, nanoseconds now)
         !state->spans && now - GREATER(state->progress, window.opened) > (view->company ? 2 : 20) * MS;
     if (view->window && !window.granted)
         board_seat()->window = window.opened = 0;
-    else if ((!state->window_probes && is_full(now)) || left || now - window.opened > PROCESS_PATIENCE)
+    else if ((!state->window_probes && is_full(now)) || left || now - window.opened > PROCESS_TIMEOUT)
         close_window(now);
     return window.opened != 0;
 }
 
 static bool may_yield(nanoseconds now)
 {
-    credit = LESSER(credit + (now - credited_at) / YIELD_SHARE, PROCESS_PATIENCE);
+    credit = LESSER(credit + (now - credited_at) / YIELD_SHARE, PROCESS_TIMEOUT);
     credited_at = now;
     /* Once the credit is spent, it must grow enough to be of use. */
-    refusing = credit <= (refusing ? PROCESS_PATIENCE / 8 : 0);
+    refusing = credit <= (refusing ? PROCESS_TIMEOUT / 8 : 0);
     return !refusing;
 }
 

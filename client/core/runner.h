@@ -31,7 +31,7 @@ struct runner {
     /* Stops every task and child. It calls dispatch_wake() as they go. */
     void (*shut_down)(void *state);
     /* The seconds that its children may need for that, beyond RUNNER_STOP_TIMEOUT_S. It may be NULL. */
-    double (*patience)(void *state);
+    double (*stop_seconds)(void *state);
     bool (*has_children)(void *state);
 };
 

@@ -56,12 +56,12 @@ static void begin_stopping(struct daemon *daemon, double timeout_s)
 {
     if (daemon->exit_by > 0)
         return;
-    double patience_s = dispatch_patience(daemon->services->dispatch);
-    daemon->exit_by = clock_now() + patience_s + timeout_s;
+    double saving_s = dispatch_stop_seconds(daemon->services->dispatch);
+    daemon->exit_by = clock_now() + saving_s + timeout_s;
     sd_notify(0, "STOPPING=1");
-    if (patience_s > 0)
-        sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%.0f", (patience_s + timeout_s) * G_USEC_PER_SEC);
-    timer_set(daemon->loop_limit, patience_s + LOOP_TIMEOUT_S);
+    if (saving_s > 0)
+        sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%.0f", (saving_s + timeout_s) * G_USEC_PER_SEC);
+    timer_set(daemon->loop_limit, saving_s + LOOP_TIMEOUT_S);
     dispatch_shut_down(daemon->services->dispatch, on_children_gone, daemon);
 }
 

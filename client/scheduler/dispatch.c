@@ -409,12 +409,12 @@ struct shortage *dispatch_shortage(const struct dispatch *dispatch)
     return dispatch->shortage;
 }
 
-double dispatch_patience(const struct dispatch *dispatch)
+double dispatch_stop_seconds(const struct dispatch *dispatch)
 {
     double longest_s = 0;
     for (unsigned i = 0; runners_table[i]; i++)
-        if (runners_table[i]->patience)
-            longest_s = fmax(longest_s, runners_table[i]->patience(dispatch->states->pdata[i]));
+        if (runners_table[i]->stop_seconds)
+            longest_s = fmax(longest_s, runners_table[i]->stop_seconds(dispatch->states->pdata[i]));
     return longest_s;
 }
 

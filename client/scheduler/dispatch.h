@@ -66,4 +66,4 @@ void dispatch_shut_down(struct dispatch *dispatch, void (*stopped)(void *data), 
 bool dispatch_is_shutting_down(const struct dispatch *dispatch);
 
 /* The seconds that a shutdown may have to wait for projects' applications to save their work. */
-double dispatch_patience(const struct dispatch *dispatch);
+double dispatch_stop_seconds(const struct dispatch *dispatch);

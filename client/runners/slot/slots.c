@@ -398,7 +398,7 @@ static void shut_down(void *state)
         ask_to_stop(at->data, false);
 }
 
-static double patience(void *state)
+static double stop_seconds(void *state)
 {
     double longest_s = 0;
     g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
@@ -447,6 +447,6 @@ const struct runner slots_runner = {
     .run = run_task,
     .stop = stop,
     .shut_down = shut_down,
-    .patience = patience,
+    .stop_seconds = stop_seconds,
     .has_children = has_children,
 };
