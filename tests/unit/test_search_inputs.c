@@ -67,7 +67,10 @@ static bool print_row(void *text, const struct table_row *row, G_GNUC_UNUSED GEr
 /* The rows, or the error. */
 static char *read_table(const char *text)
 {
-    static const struct table_format format = {2, "two numbers", .row_limit = 2, ERROR_IO, print_row};
+    static const struct table_name names[TABLE_COLUMN_LIMIT] = {
+        {"freq|low"}, {"width|high"}, {"harm"}, {"grow"}, {"bary"}};
+    static const struct table_format format = {2,         "two numbers",  .row_limit = 2, ERROR_IO,
+                                               print_row, .names = names, .units = "Hz"};
     g_autoptr(GString) rows = g_string_new(NULL);
     g_autoptr(GError) error = NULL;
     return g_strdup(table_parse(text, strlen(text), "file", &format, rows, &error) ? rows->str
@@ -81,7 +84,11 @@ static void tables_read_alike_however_saved(G_GNUC_UNUSED void **state)
                                         "\xEF\xBB\xBF# birds\r\n\r\n  1.5\t2 # mains\r\n+3 4e1\r\n",
                                         "Birds\nlow,high\n1.5, 2\n,,\n3,40,\n",
                                         "\"low\";\"high\"\n\"1.5\";\"2\"\n3;40\n",
-                                        "1.5 2 7 8\n3 40 mains\n"};
+                                        "1.5 2 7 8\n3 40 mains\n",
+                                        "# Full width (Hz), frequency\n2 1.5\n40 3\n",
+                                        "# Centre frequency in Hz, full width in Hz\n1.5 2\n3 40\n",
+                                        "# Widths under 50 Hz, frequencies from the log\n1.5 2\n3 40\n",
+                                        "# Frequencies seen for >3 days, widths doubled\n1.5 2\n3 40\n"};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         g_autofree char *rows = read_table(texts[i]);
         assert_string_equal(rows, "(1.5 2)(3 40)");
@@ -98,6 +105,8 @@ static void doubtful_tables_are_refused(G_GNUC_UNUSED void **state)
                                            {"1x 2\n3 4\n", "line 1: column 1"},
                                            {"~1 2\n3 4\n", "line 1: column 1"},
                                            {"1,2\n#DIV/0!,4\n", "line 2: column 1"},
+                                           {"# Highly stable lines, frequencies in Hz\n1 2\n", "reword"},
+                                           {"# freq (kHz), width\n1 2\n", "units must be Hz"},
                                            {"inf 2\n", "not a number"},
                                            {"words\n", "no line with"},
                                            {"1 2\n1 2\n1 2\n", "limit of 2"}};

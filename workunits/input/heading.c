@@ -6,6 +6,8 @@
 #define GAPS " \t\f\v,;\""
 #define BRACKETS "\\([^)]*\\)|\\[[^]]*\\]"
 #define OTHER_UNITS "[^a-z](h|hrs?|hours?|minutes?|d|days?|ms|deg|degrees?|[km]hz)([^a-z]|$)|[([]min"
+#define FIGURE "(^|[^\\w.^/-])[0-9]"
+#define PHRASE "\\S{2}\\s+\\S{2,}\\s+\\S{2}"
 #define MATCHING (G_REGEX_CASELESS | G_REGEX_RAW)
 
 static char *copy_until(const char *line, const char *ends)
@@ -54,11 +56,15 @@ static unsigned count_cells(const char *row)
     return count;
 }
 
-/* Later columns are tried first, since "upper frequency" and "orbital period's phase" name those. */
-static unsigned column_named(const char *name, const struct table_format *format)
+static char *without_brackets(const char *name)
 {
     g_auto(GStrv) outside = g_regex_split_simple(BRACKETS, name, MATCHING, 0);
-    g_autofree char *bare = g_strstrip(g_strjoinv("", outside));
+    return g_strstrip(g_strjoinv("", outside));
+}
+
+/* Later columns are tried first, since "upper frequency" and "orbital period's phase" name those. */
+static unsigned column_named(const char *bare, const struct table_format *format)
+{
     for (unsigned column = TABLE_COLUMN_LIMIT; column-- > 0;)
         if (g_regex_match_simple(format->names[column].pattern, bare, MATCHING, 0))
             return column;
@@ -69,7 +75,8 @@ struct naming {
     unsigned count, known;
     unsigned places[TABLE_COLUMN_LIMIT];
     bool repeats, descends;
-    const char *other_unit; /* the name that has one */
+    bool has_figure, has_phrase; /* as prose has */
+    const char *other_unit;      /* the name that has one */
 };
 
 static struct naming match_names(char **names, const struct table_format *format)
@@ -78,9 +85,12 @@ static struct naming match_names(char **names, const struct table_format *format
     for (unsigned column = 0; column < TABLE_COLUMN_LIMIT; column++)
         naming.places[column] = HEADING_ABSENT;
     for (unsigned place = 0, last = 0; place < naming.count; place++) {
-        unsigned column = column_named(names[place], format);
+        g_autofree char *bare = without_brackets(names[place]);
+        unsigned column = column_named(bare, format);
         if (column == HEADING_ABSENT)
             continue;
+        naming.has_figure |= g_regex_match_simple(FIGURE, bare, MATCHING, 0);
+        naming.has_phrase |= g_regex_match_simple(PHRASE, bare, MATCHING, 0);
         naming.known++;
         if (naming.places[column] != HEADING_ABSENT) {
             naming.repeats = true;
@@ -127,6 +137,8 @@ bool heading_find_order(struct heading_order *order, const char *line, const cha
     g_auto(GStrv) names = split_names(line + marks);
     struct naming naming = match_names(names, format);
     /* Prose must change nothing, so a comment needs more names that are known than a header does. */
+    if (marks && naming.has_figure && naming.has_phrase)
+        return true;
     bool mostly_known = naming.known >= format->columns && 2 * naming.known > naming.count;
     bool lines_up = naming.count == count_cells(row) || naming.known == naming.count;
     if (!mostly_known && (marks || !lines_up || naming.count < format->columns))
@@ -136,6 +148,11 @@ bool heading_find_order(struct heading_order *order, const char *line, const cha
                          naming.other_unit, format->units);
     if (lines_up || naming.descends)
         *order = place_columns(&naming);
+    if (order->moved && marks && naming.has_phrase)
+        return error_set(error, format->bad_row,
+                         "this comment may give the columns another order; reword it, or if it is a header, "
+                         "remove its %c",
+                         *line);
     order->named = mostly_known;
     bool clear = lines_up && !naming.repeats;
     for (unsigned column = 0; column < format->columns; column++)
