@@ -260,6 +260,7 @@ static void report(struct keeper *keeper, double now)
     keeper->checkpointed = false;
     if (!keeper->finishing)
         check_limits(keeper, now);
+    keeper->gpu_s = NAN; /* the daemon answers each report, unless it is held up */
 }
 
 static void watch(struct keeper *keeper)

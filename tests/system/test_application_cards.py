@@ -1,5 +1,8 @@
 """Which card a project's application gets, on machines of mock cards."""
 
+import signal
+import time
+
 import pytest
 from applications import (
     SUCCESS,
@@ -159,6 +162,9 @@ def test_a_quiet_application_is_restarted_only_if_it_leaves_its_card_idle(pulsar
     assert "busy_0: its application has shown no progress" in pulsard.log()
     assert [row["task"] for row in pulsard.report()] == ["hung_0"]
 
+    pulsard.process.send_signal(signal.SIGSTOP)  # as under load, the keeper hears no new GPU time
+    time.sleep(8)
+    pulsard.process.send_signal(signal.SIGCONT)
     machine.set(nvml="hang")  # its GPU time now stands still, though it is as busy as before
     later_s = running(pulsard)[0]["elapsed_s"] + 8
     wait_for(lambda: all(task["elapsed_s"] > later_s for task in running(pulsard)))
