@@ -84,6 +84,29 @@ def test_a_web_sites_address_attaches_its_project_once(pulsard, project, key):
     assert len(pulsard.status()["projects"]) == 2
 
 
+def test_another_site_cannot_change_an_attached_projects_key(pulsard, project):
+    project.attach(pulsard)
+    with Project("Web site") as site:
+        config = tags(master_url=project.url, web_rpc_url_base=site.url)
+        site.misbehave("config", faults.reply(tags(project_config=config)))
+        site.misbehave("account", faults.reply(tags(am_get_info_reply=tags(success=True))))
+        refusal = pulsard.command("attach", site.url, "--key", "strangers", check=False)
+    assert f"already attached as {project.url}, with another key" in refusal.stderr
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.requests[-1].findtext("authenticator") == KEY
+
+
+def test_a_moved_projects_old_address_is_not_told_a_key_for_the_new(pulsard, project):
+    project.attach(pulsard)
+    with Project() as new:
+        project.misbehave("scheduler", faults.reply(tags(scheduler_reply=tags(userid=7, master_url=new.url))))
+        pulsard.run_until_idle(*ON_CPU)
+        new.misbehave("config", faults.reply(tags(project_config=tags(master_url=new.url))))
+        before = project.count("account")
+        assert f"again to {project.url}" in pulsard.command("attach", new.url, "--key", KEY).stdout
+        assert (project.count("account"), new.count("account")) == (before, 1)
+
+
 def test_servers_learn_how_much_of_the_time_the_host_is_on(pulsard, project, build):
     def fraction():
         return float(project.requests[-1].findtext("time_stats/on_frac"))

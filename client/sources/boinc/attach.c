@@ -51,12 +51,42 @@ static void conclude(void *data)
     g_free(attach->url);
 }
 
+/* The attached project that has, or has moved to, this address by either scheme; or NULL. */
+static const struct project *find_attached(const struct attach *attach, const char *url)
+{
+    const GPtrArray *rows = queue_projects(attach->services->queue);
+    for (unsigned i = 0; i < rows->len; i++) {
+        const struct project *row = rows->pdata[i];
+        if (strcmp(row->kind, boinc_source.kind) != 0)
+            continue;
+        g_autofree char *moved = url_canonical(values_get_text(row->source_data, "moved_url", ""), NULL);
+        if (url_same_site(row->url, url) || (moved && url_same_site(moved, url)))
+            return row;
+    }
+    return NULL;
+}
+
+/* Only a server says that two addresses are one project's, so its word must not change that project's key. */
+static void join_attached(struct attach *attach, const char *key, GError **error)
+{
+    g_autofree char *given = url_canonical(values_get_text(attach->request, "url", ""), NULL);
+    const struct project *row = find_attached(attach, attach->url);
+    if (!row || queue_find_project(attach->services->queue, given))
+        return;
+    if (g_str_equal(key, values_get_text(row->source_data, "key", "")))
+        values_replace(&attach->url, row->url);
+    else
+        error_set(error, ERROR_VALUE, "%s: already attached as %s, with another key", given, row->url);
+}
+
 /* Takes the error. */
 static void finish(struct attach *attach, const char *key, GError *error)
 {
     if (!error && !is_word(key))
         error_set(&error, ERROR_VALUE,
                   "--key: an account key is one word of letters, digits and underscores");
+    if (!error)
+        join_attached(attach, key, &error);
     g_auto(GStrv) builtin = values_to_strv(json_object_get(attach->request, "builtin"));
     attach->error = error;
     if (!error)
@@ -140,31 +170,14 @@ static char *account_page(const struct attach *attach)
     return g_strdup_printf("lookup_account.php?email_addr=%s&passwd_hash=%s", email, hash);
 }
 
-/* The attached project that has, or has moved to, this address by either scheme; or NULL. */
-static const struct project *find_attached(const struct attach *attach, const char *url)
-{
-    const GPtrArray *rows = queue_projects(attach->services->queue);
-    for (unsigned i = 0; i < rows->len; i++) {
-        const struct project *row = rows->pdata[i];
-        if (strcmp(row->kind, boinc_source.kind) != 0)
-            continue;
-        g_autofree char *moved = url_canonical(values_get_text(row->source_data, "moved_url", ""), NULL);
-        if (url_same_site(row->url, url) || (moved && url_same_site(moved, url)))
-            return row;
-    }
-    return NULL;
-}
-
 /* People give the address of a project's web site, which need not be the one that names its schedulers. */
 static void take_master_url(struct attach *attach, const struct xml *config)
 {
     if (queue_find_project(attach->services->queue, attach->url))
         return;
     g_autofree char *master = url_canonical(xml_string(config, "master_url", ""), NULL);
-    const struct project *row = find_attached(attach, master ? master : attach->url);
-    const char *url = row ? row->url : master;
-    if (url && url_is_as_secure(url, attach->url) && (row || !url_same_site(url, attach->url)))
-        values_replace(&attach->url, url);
+    if (master && url_is_as_secure(master, attach->url) && !url_same_site(master, attach->url))
+        values_replace(&attach->url, master);
 }
 
 static bool check_folder(const struct attach *attach, GError **error)
@@ -194,7 +207,8 @@ static void configured(const struct http_reply *reply, void *data)
     take_master_url(attach, config);
     const char *key = values_get_text(attach->request, "key", "");
     /* A weak key, which is a user's number, an underscore and a hash, is known to the scheduler alone. */
-    if (!check_folder(attach, &error) || (!has_email(attach) && strchr(key, '_'))) {
+    bool usable = find_attached(attach, attach->url) || check_folder(attach, &error);
+    if (!usable || (!has_email(attach) && strchr(key, '_'))) {
         finish(attach, key, error);
         return;
     }
