@@ -12,7 +12,7 @@ struct boinc_account {
     int hostid;
     int rpc_seqno; /* of the next request */
     char **schedulers;
-    char *moved_url; /* its address by HTTPS, if it has moved there since it was attached */
+    char *moved_url; /* its new address, if it has moved since it was attached */
     bool moving;     /* the page there has not been read yet */
     char *code_sign_key;
 
