@@ -1,6 +1,10 @@
 #include "preload/board.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,15 +13,39 @@
 
 static struct shared_board *board;
 static struct shared_seat *seat;
+/* In the same order in every process, with ours among them. */
+static const struct shared_board *boards[SHARED_BOARDS];
+static int board_count, own_board;
 
-/* The mapping keeps the file open, and so the lock, until the process ends or runs another program. */
+static bool map_boards(const char *folder, const char *own)
+{
+    for (own_board = -1; board_count < SHARED_BOARDS; board_count++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%d", folder, board_count);
+        bool ours = strcmp(path, own) == 0;
+        own_board = ours ? board_count : own_board;
+        boards[board_count] = ours ? board : process_map(path, sizeof *board, false, NULL);
+        if (!boards[board_count])
+            return false;
+    }
+    return own_board >= 0;
+}
+
+/* A mapping keeps its file open, and so the lock, until the process ends or runs another program. Other
+ * tasks can read a task's own board, and so could lock it. */
 static bool take_seat(void)
 {
+    const char *own = secure_getenv(SHARED_BOARD_VARIABLE), *folder = secure_getenv(SHARED_BOARDS_VARIABLE);
     int file;
-    board = process_map(SHARED_BOARD_VARIABLE, sizeof *board, &file);
-    if (!board)
+    boards[0] = board = process_map(own, sizeof *board, true, folder ? NULL : &file);
+    board_count = !folder;
+    if (!board || (folder && !map_boards(folder, own)))
         return false;
-    madvise(board, sizeof *board, MADV_DONTFORK);
+    size_t size = folder ? sizeof(struct shared_ledger) : sizeof *board;
+    void *locked = folder ? process_map(secure_getenv(SHARED_LEDGER_VARIABLE), size, true, &file) : board;
+    if (!locked)
+        return false;
+    madvise(locked, size, MADV_DONTFORK);
     for (int i = 0; i < SHARED_SEATS && !seat; i++)
         if (fcntl(file, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = i, .l_len = 1}) == 0)
             seat = &board->seats[i];
@@ -56,9 +84,27 @@ struct shared_seat *board_seat(void)
     return seat;
 }
 
-static bool comes_first(const struct shared_seat *other, nanoseconds theirs, nanoseconds ours)
+const struct shared_seat *board_next(int *place)
 {
-    return theirs && (!ours || theirs < ours || (theirs == ours && other < seat));
+    uint64_t key = process_row()->card_key;
+    while (*place < board_count * SHARED_SEATS) {
+        const struct shared_seat *other = &boards[*place / SHARED_SEATS]->seats[*place % SHARED_SEATS];
+        uint64_t theirs = other->card_key;
+        *place += theirs || board_count == 1 ? 1 : SHARED_SEATS - *place % SHARED_SEATS;
+        if (theirs == key && other != seat)
+            return other;
+    }
+    return NULL;
+}
+
+bool board_is_before(int place)
+{
+    return place <= own_board * SHARED_SEATS + (int)(seat - board->seats);
+}
+
+static bool comes_first(int place, nanoseconds theirs, nanoseconds ours)
+{
+    return theirs && (!ours || theirs < ours || (theirs == ours && board_is_before(place)));
 }
 
 struct board_view board_look(nanoseconds now)
@@ -67,18 +113,16 @@ struct board_view board_look(nanoseconds now)
     if (!process_active())
         return view;
     atomic_store_explicit(&seat->beat, now, memory_order_relaxed);
-    uint64_t key = process_row()->card_key;
-    for (const struct shared_seat *other = board->seats; other < board->seats + SHARED_SEATS; other++) {
-        if (other->card_key != key || other == seat)
-            continue;
+    int place = 0;
+    for (const struct shared_seat *other; (other = board_next(&place));) {
         view.spans += other->spans;
         nanoseconds beat = other->beat, rest = other->rest;
         if (beat < now - SHARED_SILENCE_NS || beat > now + PROCESS_TIMEOUT)
             continue;
         view.company = true;
         view.working |= other->working != 0;
-        view.window |= comes_first(other, other->window, seat->window);
-        view.asked_earlier |= comes_first(other, other->asked, seat->asked);
+        view.window |= comes_first(place, other->window, seat->window);
+        view.asked_earlier |= comes_first(place, other->asked, seat->asked);
         if (rest < now + LONGEST_REST)
             view.rest = GREATER(view.rest, rest);
     }

@@ -20,3 +20,8 @@ void board_leave(void);
 /* Only after board_join(). Looking also shows the others that we are alive. */
 struct shared_seat *board_seat(void);
 struct board_view board_look(nanoseconds now);
+
+/* Walks the other seats on our card, silent ones too, from a `place` of 0 until it returns NULL. They may be
+ * read-only. The second says whether the seat that left `place` so wins a tie against ours. */
+const struct shared_seat *board_next(int *place);
+bool board_is_before(int place);

@@ -19,14 +19,13 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool active, orphaned;
 static nanoseconds oversleep = 20 * US;
 
-void *process_map(const char *variable, uint64_t size, int *descriptor)
+void *process_map(const char *path, uint64_t size, bool writable, int *descriptor)
 {
-    const char *path = secure_getenv(variable);
-    int file = path ? open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
+    int file = path ? open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
     if (file < 0)
         return NULL;
     void *memory = lseek(file, 0, SEEK_END) == (off_t)size
-                       ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                       ? mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, file, 0)
                        : MAP_FAILED;
     if (memory != MAP_FAILED && descriptor)
         *descriptor = file;
@@ -52,7 +51,8 @@ struct shared_ledger *process_ledger(void)
     static atomic_bool tried;
     if (tried || atomic_exchange(&tried, true))
         return ledger;
-    struct shared_ledger *mapped = process_map(SHARED_LEDGER_VARIABLE, sizeof *mapped, NULL);
+    struct shared_ledger *mapped =
+        process_map(secure_getenv(SHARED_LEDGER_VARIABLE), sizeof *mapped, true, NULL);
     if (mapped && mapped->version == SHARED_VERSION && pthread_atfork(NULL, NULL, after_fork) == 0) {
         ledger = mapped;
         ledger->loaded++;

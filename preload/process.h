@@ -24,8 +24,8 @@ nanoseconds process_now(void);
 void process_lock(void);
 void process_unlock(void);
 
-/* Maps the file that an environment variable names, or returns NULL. With `descriptor`, it is left open. */
-void *process_map(const char *variable, uint64_t size, int *descriptor);
+/* Maps a file of just that size, or returns NULL. `path` may be NULL. With `descriptor`, it is left open. */
+void *process_map(const char *path, uint64_t size, bool writable, int *descriptor);
 
 /* Called without the lock when a process that is not active launches work. */
 void process_note_unmeasured(void);

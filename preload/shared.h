@@ -2,8 +2,9 @@
  *
  * A ledger belongs to one task. Its starter writes the orders, and each of the task's processes that uses a
  * card takes a row. A board is how processes on a card agree who may be timed; each writes only its own seat.
- * Neither has a word that two tasks write, so a starter that distrusts tasks can give each a board of its own
- * and copy the seats across. A reader must expect any bytes at all. */
+ * The daemon distrusts tasks, so it gives each a board of its own, and lets it only read those of the others.
+ * So nobody may write to another's seat, though a futex there may be woken. A reader must expect any bytes.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,6 +13,9 @@
 /* The environment names both files. */
 #define SHARED_LEDGER_VARIABLE "PULSARD_LEDGER"
 #define SHARED_BOARD_VARIABLE "PULSARD_BOARD"
+/* Where tasks have a board each, it also names the folder of them all, in which they are numbered from 0. */
+#define SHARED_BOARDS_VARIABLE "PULSARD_BOARDS"
+enum { SHARED_BOARDS = 64 };
 
 /* Raise it with any change to this file's structures. */
 #define SHARED_VERSION 1
@@ -80,12 +84,13 @@ struct shared_ledger {
     _Atomic int32_t sleep;     /* waits give the core back */
     _Atomic int32_t allow_cpu; /* a processor counts as a card */
 
-    _Atomic uint32_t loaded; /* programs that have had the library in them */
-    _Atomic uint32_t taken;  /* rows asked for, which may be more than there are */
-    struct shared_row rows[SHARED_ROWS];
+    _Atomic uint32_t loaded;             /* programs that have had the library in them */
+    _Atomic uint32_t taken;              /* rows asked for, which may be more than there are */
+    struct shared_row rows[SHARED_ROWS]; /* last, since the daemon copies only those that are taken */
 };
 
-/* Its holder has an open file description's lock on the byte of the same number. */
+/* Its holder has an open file description's lock on the byte of the same number: of the board, or of the
+ * ledger if the board is the task's own. The first free seat is taken, and keeps a card's key ever after. */
 struct shared_seat {
     _Alignas(128) _Atomic uint64_t card_key;
     _Atomic int32_t pid;

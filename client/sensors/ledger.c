@@ -55,16 +55,24 @@ static char *path_of(int file)
     return g_strdup_printf("/proc/%d/fd/%d", (int)getpid(), file);
 }
 
+char *ledger_find_library(GError **error)
+{
+    g_autofree char *built = file_beside_program("preload/preload.so");
+    g_autofree char *installed = file_beside_program("../lib/pulsard/preload.so");
+    if (access(built, R_OK) == 0)
+        return g_steal_pointer(&built);
+    if (access(installed, R_OK) == 0)
+        return g_steal_pointer(&installed);
+    error_system(error, "cannot read %s", installed);
+    return NULL;
+}
+
 static bool find_library(struct ledger *ledger, GError **error)
 {
-    static const char *const places[] = {"preload/preload.so", "../lib/pulsard/preload.so"};
-    for (size_t i = 0; i < G_N_ELEMENTS(places) && ledger->library_file < 0; i++) {
-        g_free(ledger->library);
-        ledger->library = file_beside_program(places[i]);
-        ledger->library_file = open(ledger->library, O_RDONLY | O_CLOEXEC);
-    }
-    if (ledger->library_file < 0)
-        return error_system(error, "cannot read %s", ledger->library);
+    ledger->library = ledger_find_library(error);
+    if (!ledger->library)
+        return false;
+    ledger->library_file = open(ledger->library, O_RDONLY | O_CLOEXEC);
     if (strpbrk(ledger->library, " :$")) { /* LD_PRELOAD has no way to quote these */
         g_free(ledger->library);
         ledger->library = path_of(ledger->library_file);
@@ -158,14 +166,20 @@ void ledger_destroy(struct ledger *ledger)
     g_free(ledger);
 }
 
-char **ledger_environment(const struct ledger *ledger, char **environment)
+char **ledger_add_library(char **environment, const char *library)
 {
     /* Last, since a sanitizer's runtime insists on coming first. */
     const char *others = g_environ_getenv(environment, "LD_PRELOAD");
-    g_autofree char *libraries = g_strjoin(":", others && *others ? others : ledger->library,
-                                           others && *others ? ledger->library : NULL, NULL);
+    g_autofree char *libraries =
+        others && *others ? g_strjoin(":", others, library, NULL) : g_strdup(library);
+    return g_environ_setenv(environment, "LD_PRELOAD", libraries, TRUE);
+}
+
+char **ledger_environment(const struct ledger *ledger, char **environment)
+{
     g_autofree char *path = path_of(ledger->ledger_file);
-    environment = g_environ_setenv(environment, "LD_PRELOAD", libraries, TRUE);
+    environment =
+        g_environ_unsetenv(ledger_add_library(environment, ledger->library), SHARED_BOARDS_VARIABLE);
     environment = g_environ_setenv(environment, SHARED_LEDGER_VARIABLE, path, TRUE);
     return g_environ_setenv(environment, SHARED_BOARD_VARIABLE, ledger->board_path, TRUE);
 }
@@ -199,15 +213,15 @@ void ledger_follow(struct ledger *ledger)
     }
 }
 
-static uint32_t count_rows(const struct ledger *ledger)
+static uint32_t count_rows(const struct shared_ledger *shared)
 {
-    uint32_t taken = ledger->shared->taken;
+    uint32_t taken = shared->taken;
     return MIN(taken, SHARED_ROWS);
 }
 
 bool ledger_owns(const struct ledger *ledger, pid_t pid)
 {
-    for (uint32_t i = count_rows(ledger); i-- > 0;)
+    for (uint32_t i = count_rows(ledger->shared); i-- > 0;)
         if (ledger->shared->rows[i].pid == pid)
             return true;
     return false;
@@ -239,49 +253,54 @@ static struct estimate estimate_row(const struct shared_row *row)
                                         seconds(figures->doubt) + unseen};
 }
 
-static const char *find_reason(const struct ledger *ledger)
+static const char *find_reason(const struct shared_ledger *shared)
 {
-    for (uint32_t i = 0; i < count_rows(ledger); i++) {
-        int32_t aside = ledger->shared->rows[i].aside;
+    for (uint32_t i = 0; i < count_rows(shared); i++) {
+        int32_t aside = shared->rows[i].aside;
         if (aside)
             return aside > 0 && aside < ASIDE_REASONS ? reasons[aside] : "it wrote over its figures";
     }
-    if (ledger->shared->taken > SHARED_ROWS)
+    if (shared->taken > SHARED_ROWS)
         return "too many of its processes used a card";
-    if (!ledger->shared->loaded)
+    if (!shared->loaded)
         return "the library could not be loaded into it";
-    return count_rows(ledger) ? NULL : "it was not seen to launch anything through CUDA or OpenCL";
+    return count_rows(shared) ? NULL : "it was not seen to launch anything through CUDA or OpenCL";
 }
 
-struct ledger_sum ledger_sum(const struct ledger *ledger, double elapsed_s)
+struct ledger_sum ledger_add_up(const struct shared_ledger *shared, double elapsed_s)
 {
-    struct ledger_sum sum = {.unknown = find_reason(ledger), .sharers = 1};
-    uint64_t key = 0;
+    struct ledger_sum sum = {.unknown = find_reason(shared), .sharers = 1};
     bool one_card = true;
     double launches = 0;
-    for (uint32_t i = 0; i < count_rows(ledger); i++) {
-        const struct shared_row *row = &ledger->shared->rows[i];
+    for (uint32_t i = 0; i < count_rows(shared); i++) {
+        const struct shared_row *row = &shared->rows[i];
         struct estimate part = estimate_row(row);
         sum.time.gpu_s += part.gpu_s;
         sum.time.error_s += part.error_s;
         launches += fmax((double)row->figures.launches, 0);
-        if (!key) {
-            key = row->card_key;
+        if (!sum.card_key) {
+            sum.card_key = row->card_key;
             sum.card = row->card;
         }
-        one_card &= row->card_key == key;
+        one_card &= row->card_key == sum.card_key;
     }
     sum.launches = (int64_t)fmin(launches, 1e18);
     sum.card.name[sizeof sum.card.name - 1] = sum.card.pci[sizeof sum.card.pci - 1] = '\0';
     sum.card.api[sizeof sum.card.api - 1] = '\0';
     /* A card cannot have given more time than has passed. */
-    double most = elapsed_s * (one_card ? 1 : count_rows(ledger));
+    double most = elapsed_s * (one_card ? 1 : count_rows(shared));
     sum.time.error_s = fmin(sum.time.error_s + fmax(sum.time.gpu_s - most, 0), most);
     sum.time.gpu_s = fmin(sum.time.gpu_s, most);
     if (sum.unknown)
         sum.time = (struct estimate){NAN, NAN};
-    int found = find_company(ledger, key);
-    if (key && found < SHARED_SEATS && ledger->looks) {
+    return sum;
+}
+
+struct ledger_sum ledger_sum(const struct ledger *ledger, double elapsed_s)
+{
+    struct ledger_sum sum = ledger_add_up(ledger->shared, elapsed_s);
+    int found = find_company(ledger, sum.card_key);
+    if (sum.card_key && found < SHARED_SEATS && ledger->looks) {
         sum.others_s = fmax(ledger->companies[found].busy_s, 0);
         sum.sharers += ledger->companies[found].seats / ledger->looks;
     }

@@ -32,6 +32,13 @@ struct ledger_sum {
     double others_s;         /* the GPU time of other tasks on its card meanwhile */
     double sharers;          /* the mean number of tasks there, itself included */
     struct shared_card card; /* its first; the texts are terminated, and empty if it used none */
+    uint64_t card_key;
 };
 
 struct ledger_sum ledger_sum(const struct ledger *ledger, double elapsed_s);
+
+/* The daemon keeps its tasks' files in another way, and shares these parts. The caller frees the path. */
+char *ledger_find_library(GError **error);
+char **ledger_add_library(char **environment, const char *library);
+/* All that a ledger says by itself, which is all but `others_s` and `sharers`. */
+struct ledger_sum ledger_add_up(const struct shared_ledger *shared, double elapsed_s);
