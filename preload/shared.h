@@ -18,9 +18,9 @@
 enum { SHARED_BOARDS = 64 };
 
 /* Raise it with any change to this file's structures. */
-#define SHARED_VERSION 1
+#define SHARED_VERSION 2
 
-enum { SHARED_ROWS = 65536, SHARED_SEATS = 64, SHARED_TEXT = 64 };
+enum { SHARED_ROWS = 65536, SHARED_SEATS = 64, SHARED_TEXT = 64, SHARED_KERNELS = 512, SHARED_NAME = 128 };
 
 /* A process whose seat has been silent for so long is stopped or dead, and nobody waits for it. */
 #define SHARED_SILENCE_NS 100000000
@@ -54,6 +54,8 @@ struct shared_figures {
     _Atomic int64_t doubt;     /* how much of the two has nothing sound behind it */
     _Atomic int64_t probes;    /* how many pairs of stamps `measured` is from */
     _Atomic int64_t queued;    /* counted, but not yet seen to end */
+    _Atomic int64_t active;    /* from its first launch to the end of its latest, unless it was stopped */
+    _Atomic int64_t held;      /* the part of that in which its orders kept it off the card */
     /* Each window tests the costs. These are sums over windows, in square seconds: of what the costs missed
      * by, of what they foretold, and of the estimated time since the window before. */
     _Atomic int64_t tests;
@@ -77,15 +79,27 @@ struct shared_row {
     struct shared_figures figures;
 };
 
+/* All of a task's launches of one name. The table is by hash, and a key of 0 is a free place. */
+struct shared_kernel {
+    _Atomic uint64_t key;
+    _Atomic int64_t time, launches;
+    char name[SHARED_NAME];
+};
+
 struct shared_ledger {
     uint32_t version;
     uint32_t task; /* tells this task's seats from others' */
     /* The orders, which may change at any time. */
-    _Atomic int32_t sleep;     /* waits give the core back */
-    _Atomic int32_t allow_cpu; /* a processor counts as a card */
+    _Atomic int32_t sleep;             /* waits give the core back */
+    _Atomic int32_t allow_cpu;         /* a processor counts as a card */
+    _Atomic int32_t turns;             /* it has work on the card only while no other that takes turns has */
+    _Atomic double weight;             /* its claim to GPU time; 0 is 1 */
+    _Atomic double lightest, heaviest; /* the others' weights are believed within these; 0 is no limit */
+    _Atomic double duty;               /* the greatest part of the time that the card works; 0 is 1 */
 
-    _Atomic uint32_t loaded;             /* programs that have had the library in them */
-    _Atomic uint32_t taken;              /* rows asked for, which may be more than there are */
+    _Atomic uint32_t loaded; /* programs that have had the library in them */
+    _Atomic uint32_t taken;  /* rows asked for, which may be more than there are */
+    struct shared_kernel kernels[SHARED_KERNELS];
     struct shared_row rows[SHARED_ROWS]; /* last, since the daemon copies only those that are taken */
 };
 
@@ -100,9 +114,13 @@ struct shared_seat {
     _Atomic int64_t asked;   /* since when it has been due for a window, or 0 */
     _Atomic int64_t window;  /* since when it has wanted the card for itself, or 0 */
     _Atomic int64_t rest;    /* its last window is paid for at this moment */
-    /* These go on counting from one holder to the next. */
+    /* These two go on counting from one holder to the next. */
     _Atomic uint64_t spans; /* groups of launches begun */
     _Atomic uint64_t busy;  /* GPU time */
+
+    _Atomic int64_t turn;  /* since when it has wanted or had a turn, or 0 */
+    _Atomic int64_t lapse; /* with no work on the card, it is not waited for beyond this moment */
+    _Atomic double weight;
 };
 
 struct shared_board {

@@ -166,6 +166,21 @@ void ledger_destroy(struct ledger *ledger)
     g_free(ledger);
 }
 
+void ledger_write_orders(struct shared_ledger *shared, const struct ledger_orders *orders)
+{
+    shared->sleep = orders->sleep;
+    shared->turns = orders->turns;
+    shared->lightest = orders->lightest;
+    shared->heaviest = orders->heaviest;
+    shared->weight = orders->weight;
+    shared->duty = orders->duty;
+}
+
+void ledger_order(struct ledger *ledger, const struct ledger_orders *orders)
+{
+    ledger_write_orders(ledger->shared, orders);
+}
+
 char **ledger_add_library(char **environment, const char *library)
 {
     /* Last, since a sanitizer's runtime insists on coming first. */
@@ -305,4 +320,35 @@ struct ledger_sum ledger_sum(const struct ledger *ledger, double elapsed_s)
         sum.sharers += ledger->companies[found].seats / ledger->looks;
     }
     return sum;
+}
+
+struct profile ledger_read_profile(const struct shared_ledger *shared, const struct ledger_sum *sum,
+                                   double elapsed_s)
+{
+    if (sum->unknown || elapsed_s <= 0)
+        return (struct profile){0};
+    struct profile profile = {.kernel_s = sum->time.gpu_s, .launches = (double)sum->launches};
+    double held_s = 0;
+    for (uint32_t i = 0; i < count_rows(shared); i++) {
+        profile.active_s += seconds(shared->rows[i].figures.active);
+        held_s += seconds(shared->rows[i].figures.held);
+    }
+    profile.active_s = fmax(fmin(profile.active_s, elapsed_s), profile.kernel_s);
+    double others_s = sum->others_s * profile.active_s / elapsed_s;
+    profile.gaps_s = fmax(profile.active_s - profile.kernel_s - fmax(others_s, held_s), 0);
+    for (int i = 0; i < SHARED_KERNELS; i++) {
+        const struct shared_kernel *kernel = &shared->kernels[i];
+        if (!kernel->key)
+            continue;
+        char name[SHARED_NAME + 1] = "";
+        memcpy(name, kernel->name, SHARED_NAME);
+        profile_add_kernel(&profile, name, fmin(seconds(kernel->time), profile.kernel_s),
+                           fmin((double)kernel->launches, profile.launches));
+    }
+    return profile;
+}
+
+struct profile ledger_profile(const struct ledger *ledger, const struct ledger_sum *sum, double elapsed_s)
+{
+    return ledger_read_profile(ledger->shared, sum, elapsed_s);
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "client/core/profile.h"
 #include "client/sensors/estimate.h"
 #include "preload/shared.h"
 
@@ -14,6 +15,18 @@ struct ledger;
 /* Fails if the library is missing. The board is this user's, unless the environment names another. */
 struct ledger *ledger_create(bool sleep, bool allow_cpu, GError **error);
 void ledger_destroy(struct ledger *ledger);
+
+/* They hold from the task's next launch on, but not once the library has stepped aside. */
+struct ledger_orders {
+    bool sleep;    /* waits give the core back */
+    bool turns;    /* tasks with this order have the card one at a time */
+    double weight; /* tasks whose weights are all equal run freely */
+    /* The range of the true weights on the card, so that no task gains by claiming another; 0 if unknown. */
+    double lightest, heaviest;
+    double duty; /* above 0 and up to 1, for the whole card: give each task on it the same */
+};
+
+void ledger_order(struct ledger *ledger, const struct ledger_orders *orders);
 
 /* Takes an environment, and returns it with the library added. */
 char **ledger_environment(const struct ledger *ledger, char **environment);
@@ -37,8 +50,15 @@ struct ledger_sum {
 
 struct ledger_sum ledger_sum(const struct ledger *ledger, double elapsed_s);
 
+struct profile ledger_profile(const struct ledger *ledger, const struct ledger_sum *sum, double elapsed_s);
+
 /* The daemon keeps its tasks' files in another way, and shares these parts. The caller frees the path. */
 char *ledger_find_library(GError **error);
 char **ledger_add_library(char **environment, const char *library);
 /* All that a ledger says by itself, which is all but `others_s` and `sharers`. */
 struct ledger_sum ledger_add_up(const struct shared_ledger *shared, double elapsed_s);
+/* It writes only the orders, which all stand before `loaded`. */
+void ledger_write_orders(struct shared_ledger *shared, const struct ledger_orders *orders);
+/* `sum` is from the same `elapsed_s`, and needs its `others_s`. All zeros if its time is unknown. */
+struct profile ledger_read_profile(const struct shared_ledger *shared, const struct ledger_sum *sum,
+                                   double elapsed_s);
