@@ -2,7 +2,7 @@
 
 import faults
 from daemon import wait_for
-from floor import WITNESS, differences, play
+from floor import WITNESS, always, differences, play
 from loopback import File, tags
 from mocks import Card
 
@@ -20,17 +20,6 @@ PREFERENCES = """<resource_share>100</resource_share>
 <kernel>large</kernel>
 </project_specific>
 </venue>"""
-
-
-def always(project, text):
-    """Adds the text to every reply."""
-
-    def add(handler, answer):
-        project.extra += text
-        project.misbehave("scheduler", add)
-        handler.send(answer())
-
-    project.misbehave("scheduler", add)
 
 
 def test_a_task_on_a_card(build, tmp_path):

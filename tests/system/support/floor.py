@@ -6,10 +6,14 @@
 A scenario is a function that stocks a `Side`'s projects. Each client gets projects of its own, and runs until
 every task has been reported. What was seen is then a table of facts, such as "request/host_info/p_ncpus",
 "init_data/a/gpu_type", "slot/a/in", "upload/a_0_copy" and "result/a_0/exit_status".
+
+A scenario may return a function, which is called once its client runs, to act as the volunteer or to wait for
+something. It may add facts of its own to `side.facts`. Both clients play at the same time.
 """
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -33,12 +37,15 @@ WITNESS = (
 
 @dataclass
 class Side:
-    """One client's part. `facts` is filled in at the end."""
+    """One client's part. `stock` is None on pulsard's side, and `facts` is completed at the end."""
 
     pulsard: Pulsard
     stack: ExitStack
+    stock: StockClient | None = None
     projects: list = field(default_factory=list)
     facts: dict = field(default_factory=dict)
+    env: dict = field(default_factory=dict)  # added to the client's environment
+    flags: tuple = ()  # pulsard's
     has_failures: bool = False  # a scenario in which tasks fail says so
 
     def project(self, name="Loopback", **version):
@@ -51,6 +58,42 @@ class Side:
 
     def is_done(self):
         return not any(project.unsent or project.in_progress for project in self.projects)
+
+    def folder(self, project):
+        path = self.stock.project_dir(project.url) if self.stock else project.folder(self.pulsard)
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def log(self):
+        return (self.stock or self.pulsard).log()
+
+    def update(self, project):
+        if self.stock:
+            self.stock.boinccmd("--project", project.url, "update")
+        else:
+            self.pulsard.command("project", project.url, "update")
+
+    def start(self):
+        if self.stock:
+            self.stock.env |= self.env
+            self.stock.start()
+        else:
+            self.pulsard.env |= self.env
+            self.pulsard.start(*self.flags)
+
+    def stop(self):
+        (self.stock or self.pulsard).stop()
+
+
+def always(project, text):
+    """Adds the text to every reply."""
+
+    def add(handler, answer):
+        project.extra += text
+        project.misbehave("scheduler", add)
+        handler.send(answer())
+
+    project.misbehave("scheduler", add)
 
 
 def flatten(element, path):
@@ -82,41 +125,53 @@ def seen_at(project):
     return {name: own.sub("PROJECT", fact) if isinstance(fact, str) else fact for name, fact in facts.items()}
 
 
-def hurry(stock, side):
+def hurry(side):
     """After each failed task the stock client keeps away from its project for minutes."""
-    if side.has_failures:
+    if side.stock and side.has_failures:
         for project in side.projects:
-            stock.boinccmd("--project", project.url, "update")
+            side.update(project)
         time.sleep(0.5)
 
 
-def play(scenario, build, folder, cards=()):
-    """Returns the stock client's side and pulsard's. The facts are those seen at the last project."""
+def perform(side, act):
+    side.start()
+    if act:
+        act()
+    wait_for(
+        lambda: side.is_done() or hurry(side), f"{'the stock client' if side.stock else 'pulsard'}'s reports"
+    )
+
+
+def play(scenario, build, folder, cards=(), settings="", options="", cuda=None):
+    """Returns the stock client's side and pulsard's. Where projects show one fact, the last project counts.
+
+    `settings` are pulsard's, `options` go into cc_config.xml, and `cuda` is as for a Machine.
+    """
     with ExitStack() as stack:
         pulsard = stack.enter_context(Pulsard(build, folder / "ours"))
         drivers = {}
+        if "report_at_once" not in settings:
+            settings = f"report_at_once = true\n{settings}"
         if cards:
-            machine = Machine(build, folder, list(cards), cuda=None)
-            on_machine(pulsard, spare_self_tests(machine), "report_at_once = true")
+            machine = Machine(build, folder, list(cards), cuda=cuda)
+            on_machine(pulsard, spare_self_tests(machine), settings)
             drivers = {name: value for name, value in machine.env.items() if name.startswith(DRIVERS)}
         else:
-            configure(pulsard, "report_at_once = true")
-        stock = stack.enter_context(StockClient(folder / "stock", env=drivers, hurried=True))
-        theirs, ours = Side(pulsard, stack), Side(pulsard, stack)
-        scenario(theirs)
-        scenario(ours)
+            configure(pulsard, settings)
+        stock = stack.enter_context(StockClient(folder / "stock", options, env=drivers, hurried=True))
+        theirs, ours = Side(pulsard, stack, stock), Side(pulsard, stack, flags=() if cards else ON_CPU)
+        acts = scenario(theirs), scenario(ours)
         for project in theirs.projects:
             stock.attach(project.url, KEY)
         for project in ours.projects:
             project.attach(pulsard, builtin=False)
-        stock.start()
-        pulsard.start(*(() if cards else ON_CPU))
-        wait_for(lambda: theirs.is_done() or hurry(stock, theirs), "the stock client's reports")
-        wait_for(ours.is_done, "pulsard's reports")
+        with ThreadPoolExecutor() as players:
+            list(players.map(perform, (theirs, ours), acts))
         stock.process.kill()  # it takes seconds to stop, and has no application left
         stock.process.wait()
     for side in theirs, ours:
-        side.facts = seen_at(side.projects[-1])
+        for project in side.projects:
+            side.facts |= seen_at(project)
     return theirs, ours
 
 
