@@ -4,6 +4,7 @@ client_libclient_a_SOURCES += client/boinc/app_files.c client/boinc/app_files.h
 client_libclient_a_SOURCES += client/boinc/backoff.c client/boinc/backoff.h
 client_libclient_a_SOURCES += client/boinc/bounds.h
 client_libclient_a_SOURCES += client/boinc/content.c client/boinc/content.h
+client_libclient_a_SOURCES += client/boinc/equivalents.c client/boinc/equivalents.h
 client_libclient_a_SOURCES += client/boinc/fields.c client/boinc/fields.h
 client_libclient_a_SOURCES += client/boinc/plan_class.c client/boinc/plan_class.h
 client_libclient_a_SOURCES += client/boinc/preferences.c client/boinc/preferences.h

@@ -1,30 +1,34 @@
-/* BOINC's computing preferences, the <global_preferences> element. Members have BOINC's names and units. */
+/* BOINC's computing preferences, the <global_preferences> element.
+ *
+ * A set of them is a JSON object of the numbers that are stated, under BOINC's names and in its units. A flag
+ * is 0 or 1. "day_prefs" and "net_day_prefs" hold a day's own hours as [start, end], under "0" for Sunday to
+ * "6". The caller owns the objects that these functions return. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include <jansson.h>
 
-/* One that is not `stated` is left out, and its reader then assumes its own default. */
-struct preference_flag {
-    bool stated, value;
-};
+#include "client/xml/reader.h"
 
-struct preference_real {
-    bool stated;
-    double value;
-};
+#define PREFERENCES_ELEMENT "global_preferences"
+#define PREFERENCES_OVERRIDE_FILE "global_prefs_override.xml"
 
-struct preferences {
-    struct preference_flag run_on_batteries, run_if_user_active, run_gpu_if_user_active;
-    struct preference_real idle_time_to_run;  /* minutes */
-    struct preference_real suspend_cpu_usage; /* percent; 0 is never */
-    struct preference_real work_buf_min_days, work_buf_additional_days;
-    struct preference_real disk_interval; /* seconds between checkpoints */
-    struct preference_real disk_max_used_gb, disk_max_used_pct, disk_min_free_gb;
-    struct preference_real ram_max_used_busy_pct, ram_max_used_idle_pct;
-};
+/* The set that a parsed element states. Unknown elements, venues and values that are no numbers are left out.
+ */
+json_t *preferences_read(const struct xml *element);
 
-/* States the two parts of the buffer. Work is asked for once half of it is gone. */
-void preferences_set_work_buffer(struct preferences *preferences, double hours);
+/* A set for each venue's name, and under "" the one for all other hosts. */
+json_t *preferences_read_venues(const struct xml *element);
 
-void preferences_write(GString *out, const struct preferences *preferences);
+/* An override's set, with its "host_venue" as a string if it names one. People write these, so a tag without
+ * a partner, or a value that is no number, is an error. `root` is a document's. */
+json_t *preferences_read_override(const struct xml *root, GError **error);
+
+/* The same of the file in `dir`; it waits for the disk. NULL with no error if there is no such file. */
+json_t *preferences_load_override(const char *dir, GError **error);
+
+/* `web` with `override` over it, and the stock client's values for those that pulsard follows and neither
+ * states. Either may be NULL. */
+json_t *preferences_combine(json_t *web, json_t *override);
+
+/* Also writes the members "source_project", "mod_time" and "host_venue", if the set has them. */
+void preferences_write(GString *out, const json_t *set);

@@ -111,6 +111,35 @@ static void print_watch(const json_t *watch)
                     values_get_text(watch, "address", ""), note ? ": " : "", note ? note : "");
 }
 
+static void print_preferences(const json_t *preferences)
+{
+    const json_t *values = json_object_get(preferences, "values");
+    if (values_get_text(preferences, "trouble", NULL))
+        output_line("Trouble: %s", values_get_text(preferences, "trouble", ""));
+    if (!values_get_text(preferences, "source", NULL) &&
+        !json_is_true(json_object_get(preferences, "override")))
+        return;
+    if (!json_is_true(json_object_get(preferences, "followed"))) {
+        output_line("Preferences: not followed, since follow_preferences is false");
+        return;
+    }
+    g_autoptr(GHashTable) shown = g_hash_table_new(g_str_hash, g_str_equal);
+    output_line("Preferences:");
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        const char *origin = values_get_text(json_array_get(values, i), "origin", "");
+        if (!g_hash_table_add(shown, (char *)origin))
+            continue;
+        output_line("  From %s:", origin);
+        for (size_t j = i; j < json_array_size(values); j++) {
+            const json_t *value = json_array_get(values, j);
+            if (g_str_equal(values_get_text(value, "origin", ""), origin))
+                output_line("    %s = %s", values_get_text(value, "name", ""),
+                            *values_get_text(value, "value", "") ? values_get_text(value, "value", "")
+                                                                 : "\"\"");
+        }
+    }
+}
+
 static size_t count_cards(const json_t *status)
 {
     const json_t *devices = json_object_get(status, "devices");
@@ -172,6 +201,7 @@ static void print_status(const json_t *status)
         output_line("No card has been found yet; see 'pulsard doctor'");
     }
     pause_print_status(status);
+    print_preferences(json_object_get(status, "preferences"));
     print_watch(json_object_get(status, "watch"));
     output_line("Projects:");
     for (size_t i = 0; i < json_array_size(projects); i++)

@@ -12,6 +12,7 @@ struct services {
     struct queue *queue;
     struct devices *devices;
     struct run_modes *run_modes;
+    struct web_preferences *web_preferences;
     struct auto_pause *auto_pause; /* NULL when offline */
     struct reload *reload;         /* NULL when offline */
     struct dispatch *dispatch;     /* NULL when offline */
@@ -25,7 +26,7 @@ struct services {
     const char *trace_path;        /* run --trace, or NULL */
     unsigned open_requests;        /* of the API, not yet answered */
     bool state_checked;            /* this process has read the whole database for damage already */
-    bool store_only;               /* offline, with neither `queue` nor `run_modes` */
+    bool store_only;               /* offline, with no `queue`, `run_modes` or `web_preferences` */
     bool until_idle;               /* run --until-idle */
     bool watch_only;               /* `pulsard watch`: no card is used, and no source is opened */
     bool offline; /* a command holds the state for a moment: nothing runs, and no source is opened */

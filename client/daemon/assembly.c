@@ -8,6 +8,7 @@
 #include "client/devices/devices.h"
 #include "client/policy/changes.h"
 #include "client/scheduler/run_mode.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "client/store/store.h"
 #include "common/error.h"
 
@@ -24,7 +25,7 @@ bool assembly_open(struct services *services, GError **error)
         return true;
     if (services->store)
         services->queue = queue_load(services->store, error);
-    if (services->queue && changes_load(services, error))
+    if (services->queue && changes_load(services, error) && web_preferences_load(services, error))
         services->run_modes = run_mode_load(services, error);
     if (!services->run_modes)
         assembly_close(services, 1);
@@ -34,6 +35,7 @@ bool assembly_open(struct services *services, GError **error)
 bool assembly_close(struct services *services, double timeout_s)
 {
     g_clear_pointer(&services->run_modes, run_mode_destroy);
+    g_clear_pointer(&services->web_preferences, web_preferences_destroy);
     g_clear_pointer(&services->devices, devices_destroy);
     if (services->store && !store_close(g_steal_pointer(&services->store), timeout_s))
         return false; /* its thread may still use the pool */

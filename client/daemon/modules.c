@@ -16,6 +16,7 @@
 #include "client/sensors/sensors.h"
 #include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/uptime.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "client/watch/watch.h"
 
 // clang-format off
@@ -46,5 +47,6 @@ void modules_route_status(struct api_request *request)
     for (const struct module *module = modules_table; module->start; module++)
         if (module->describe)
             module->describe(request->services, status);
+    web_preferences_describe(request->services, status);
     api_reply(request, status);
 }

@@ -11,6 +11,7 @@
 #include "client/policy/reload.h"
 #include "client/policy/requests.h"
 #include "client/sources/boinc/network.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "client/sources/local/local.h"
 #include "client/sources/local/spool.h"
 
@@ -38,6 +39,7 @@ const struct api_route api_routes[] = {
     {"POST", "/api/attach", attach_route, .offline = true},
     {"POST", "/api/project", control_route_project, .offline = true},
     {"POST", "/api/network", network_route, .offline = true},
+    {"POST", "/api/preferences", web_preferences_route, .offline = true},
     {"POST", "/api/task", control_route_task, .offline = true},
     {NULL},
 };

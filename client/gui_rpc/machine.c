@@ -16,7 +16,7 @@ struct survey {
     struct call *call;
     char *state_dir;
     GPtrArray *urls, *folders;
-    double limit, least_free;
+    double limit, most_percent, least_free;
     GString *out;
 };
 
@@ -54,7 +54,9 @@ static void survey_off_loop(void *data)
     xml_put_real(out, "d_total", total);
     xml_put_real(out, "d_free", available);
     xml_put_real(out, "d_boinc", bytes_under(survey->state_dir, "projects"));
-    xml_put_real(out, "d_allowed", CLAMP(used + available - survey->least_free, 0, survey->limit));
+    xml_put_real(out, "d_allowed",
+                 CLAMP(used + available - survey->least_free, 0,
+                       MIN(survey->limit, total * survey->most_percent / 100)));
     xml_close(out, "disk_usage_summary");
 }
 
@@ -77,6 +79,7 @@ void machine_get_disk_usage(struct call *call)
                             g_ptr_array_new_with_free_func(g_free),
                             g_ptr_array_new_with_free_func(g_free),
                             settings_real(services->settings, "disk_limit_gb", NULL) * GIB,
+                            settings_real(services->settings, "disk_limit_percent", NULL),
                             settings_real(services->settings, "disk_min_free_gb", NULL) * GIB,
                             g_string_new(NULL)};
     const GPtrArray *projects = queue_projects(services->queue);

@@ -8,7 +8,14 @@
 #include "common/clock.h"
 
 enum { MODE_ALWAYS = 1, MODE_AUTO, MODE_NEVER };
-enum { ON_BATTERY = 1, USER_ACTIVE = 2, USER_REQUEST = 4, TIME_OF_DAY = 8, OTHER_PROGRAM = 512 };
+enum {
+    ON_BATTERY = 1,
+    USER_ACTIVE = 2,
+    USER_REQUEST = 4,
+    TIME_OF_DAY = 8,
+    OTHER_PROGRAM = 512,
+    QUOTA = 2048
+};
 
 static void write_mode(GString *out, const char *prefix, int mode, double delay_s, int reason)
 {
@@ -28,11 +35,8 @@ static int suspend_reason(const json_t *devices)
     static const struct {
         const char *holder;
         int reason;
-    } causes[] = {{"paused", USER_REQUEST},
-                  {"user", USER_ACTIVE},
-                  {"battery", ON_BATTERY},
-                  {"hours", TIME_OF_DAY},
-                  {"neighbour", OTHER_PROGRAM}};
+    } causes[] = {{"paused", USER_REQUEST}, {"user", USER_ACTIVE},      {"battery", ON_BATTERY},
+                  {"hours", TIME_OF_DAY},   {"program", OTHER_PROGRAM}, {"neighbour", OTHER_PROGRAM}};
     for (size_t i = 0; i < G_N_ELEMENTS(causes); i++) {
         size_t able = 0, held = 0;
         for (size_t j = 0; j < json_array_size(devices); j++) {
@@ -46,6 +50,17 @@ static int suspend_reason(const json_t *devices)
             return causes[i].reason;
     }
     return 0;
+}
+
+static void write_network_mode(GString *out, const struct services *services)
+{
+    static const int reasons[] = {[NETWORK_ORDERED_OFF] = USER_REQUEST,
+                                  [NETWORK_OUTSIDE_HOURS] = TIME_OF_DAY,
+                                  [NETWORK_LIMIT_REACHED] = QUOTA};
+    enum network_cause cause = network_cause(services);
+    double left_s = cause == NETWORK_ORDERED_OFF ? network_off_s(services) : network_forced_s(services);
+    int mode = cause == NETWORK_ORDERED_OFF ? MODE_NEVER : left_s > 0 ? MODE_ALWAYS : MODE_AUTO;
+    write_mode(out, "network", mode, isfinite(left_s) ? left_s : 0, reasons[cause]);
 }
 
 void modes_get(struct call *call)
@@ -62,14 +77,12 @@ void modes_get(struct call *call)
         delay_s = fmax(values_get_real(order, "until") - clock_wall(), 0);
     }
     int reason = suspend_reason(json_object_get(call->status, "devices"));
-    double off_s = network_off_s(call->services);
 
     xml_open(call->out, "cc_status");
     xml_put_integer(call->out, "network_status", 0);
     write_mode(call->out, "task", mode, delay_s, reason);
     write_mode(call->out, "gpu", mode, delay_s, reason);
-    write_mode(call->out, "network", off_s > 0 ? MODE_NEVER : MODE_AUTO, isfinite(off_s) ? off_s : 0,
-               off_s > 0 ? USER_REQUEST : 0);
+    write_network_mode(call->out, call->services);
     xml_put_integer(call->out, "max_event_log_lines", 2000);
     xml_close(call->out, "cc_status");
     call_end(call);
@@ -108,5 +121,6 @@ void modes_set_network(struct call *call)
     if (!body)
         return;
     json_object_set_new(body, "on", json_boolean(mode != MODE_NEVER));
+    json_object_set_new(body, "force", json_boolean(mode == MODE_ALWAYS));
     call_post(call, "/api/network", body);
 }

@@ -12,11 +12,14 @@
 #include "common/error.h"
 
 enum { PIECE = 256 << 10, CRAWL_BYTES_PER_S = 64, CONNECT_S = 120 };
+enum direction { DOWN, UP, DIRECTIONS };
 
 struct http {
     struct event_base *base;
     struct multi *multi; /* NULL until the first call, since starting libcurl takes megabytes */
     struct pool *pool;
+    GSList *transfers[DIRECTIONS]; /* the calls that move a file */
+    double speeds[DIRECTIONS];
 };
 
 /* While the call is on the pool, the file's buffer, `position`, `sink`, `saving` and `disk_error` are the
@@ -56,8 +59,39 @@ static void call_free(struct http_call *call)
     g_free(call);
 }
 
+/* No share is so small that it would be taken for a stall. */
+static void share_speed(const struct http *http, enum direction way)
+{
+    unsigned count = g_slist_length(http->transfers[way]);
+    for (const GSList *item = http->transfers[way]; item; item = item->next) {
+        double share = http->speeds[way] > 0 ? fmax(http->speeds[way] / count, 4 * CRAWL_BYTES_PER_S) : 0;
+        curl_easy_setopt(((struct http_call *)item->data)->easy,
+                         way == DOWN ? CURLOPT_MAX_RECV_SPEED_LARGE : CURLOPT_MAX_SEND_SPEED_LARGE,
+                         (curl_off_t)share);
+    }
+}
+
+void http_limit_speeds(struct http *http, double down, double up)
+{
+    http->speeds[DOWN] = down;
+    http->speeds[UP] = up;
+    share_speed(http, DOWN);
+    share_speed(http, UP);
+}
+
+static void change_transfers(struct http_call *call, bool joins)
+{
+    if (!call->sink.path && !call->send_path)
+        return;
+    enum direction way = call->sink.path ? DOWN : UP;
+    GSList **list = &call->http->transfers[way];
+    *list = joins ? g_slist_prepend(*list, call) : g_slist_remove(*list, call);
+    share_speed(call->http, way);
+}
+
 static void let_go_of_curl(struct http_call *call)
 {
+    change_transfers(call, false);
     multi_remove(call->http->multi, call->easy);
     g_clear_pointer(&call->easy, curl_easy_cleanup);
     g_clear_pointer(&call->headers, curl_slist_free_all);
@@ -99,7 +133,9 @@ static char *judge(struct http_call *call)
 
 static void finish(struct http_call *call)
 {
-    curl_off_t retry_after = 0;
+    curl_off_t retry_after = 0, down = 0, up = 0;
+    curl_easy_getinfo(call->easy, CURLINFO_SIZE_DOWNLOAD_T, &down);
+    curl_easy_getinfo(call->easy, CURLINFO_SIZE_UPLOAD_T, &up);
     curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &retry_after);
     curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &call->reply.status);
     g_autofree char *problem = judge(call);
@@ -108,6 +144,7 @@ static void finish(struct http_call *call)
     const char *first = call->sink.path ? &call->sink.first : call->incoming->str;
     call->reply.is_page = call->is_html && strchr("<\r\n ", *first);
     call->reply.retry_after_s = (double)retry_after;
+    call->reply.traffic_bytes = (double)(down + up);
     let_go_of_curl(call);
     call->done(&call->reply, call->data);
     call_free(call);
@@ -413,6 +450,7 @@ struct http_call *http_start(struct http *http, const struct http_request *reque
     if (request->body)
         set_post(call);
     curl_easy_setopt(call->easy, CURLOPT_HTTPHEADER, call->headers);
+    change_transfers(call, true);
     multi_add(http->multi, call->easy);
     return call;
 }

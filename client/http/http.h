@@ -54,6 +54,7 @@ struct http_reply {
     bool has_length;     /* the server said how long it would be */
     double date;         /* the server's clock as Unix time, or 0 */
     double retry_after_s;
+    double traffic_bytes; /* of both bodies, as they travelled */
 };
 
 /* Called once, never from within http_start. The call is gone by then, and the reply goes afterwards. */
@@ -63,6 +64,10 @@ struct http *http_create(struct event_base *base, struct pool *pool);
 
 /* Its calls must have ended or been cancelled. Not from within a callback. */
 void http_destroy(struct http *http);
+
+/* Bytes a second, or 0 for no limit. The calls that save a file share the first, and those that send one the
+ * second, at once. */
+void http_limit_speeds(struct http *http, double down, double up);
 
 struct http_call *http_start(struct http *http, const struct http_request *request, http_done_fn *done,
                              void *data);

@@ -8,10 +8,12 @@
 #include "client/scheduler/run_mode.h"
 #include "client/sensors/sensors.h"
 #include "client/settings/hours.h"
+#include "client/settings/value.h"
 #include "common/clock.h"
 #include "common/log.h"
 
 #define LOOK_S 1.0
+#define PROGRAMS_S 3.0 /* reading every process's name costs more */
 
 /* One look at the desktop. While it is under way it belongs to the pool. */
 struct look {
@@ -20,6 +22,7 @@ struct look {
     double quiet_s;
     enum desktop_answer active, on_battery;
     const char *why_unknown;
+    char *programs, *running; /* those to look for, or NULL; and the one that was found */
 };
 
 struct auto_pause {
@@ -27,6 +30,8 @@ struct auto_pause {
     struct timer *timer;
     struct look seen;
     bool looking;
+    char *program; /* of pause_for_programs, that runs; or NULL */
+    double programs_due;
     GHashTable *crowded_at; /* struct device -> the clock_now() at which another program last used it */
 };
 
@@ -75,22 +80,35 @@ static bool is_set(const struct auto_pause *auto_pause, const char *name, const 
     return settings_bool(auto_pause->services->settings, name, &scope);
 }
 
+/* The owner may not know of a preference, so its source is named. */
+static void hold_for(const struct auto_pause *auto_pause, struct device *device, const char *holder,
+                     const char *setting, const char *reason)
+{
+    struct setting_scope scope = device_scope(device);
+    const struct setting_value *value = settings_value(auto_pause->services->settings, setting, &scope);
+    g_autofree char *sourced = reason && value && value->layer == LAYER_PREFERENCES
+                                   ? g_strdup_printf("%s, by %s", reason, value->origin)
+                                   : NULL;
+    hold(auto_pause, device, holder, sourced ? sourced : reason);
+}
+
 /* False if no setting asks for it to be looked at again. */
-static bool review_device(struct auto_pause *auto_pause, struct device *device, GDateTime *now)
+static bool review_device(struct auto_pause *auto_pause, struct device *device)
 {
     struct setting_scope scope = device_scope(device);
     const char *hours = settings_text(auto_pause->services->settings, "work_hours", &scope);
     g_autofree char *outside = g_strdup_printf("paused outside work_hours (%s)", hours);
-    bool within = hours_include(hours, g_date_time_get_day_of_week(now) - 1,
-                                60 * g_date_time_get_hour(now) + g_date_time_get_minute(now));
+    g_autofree char *running =
+        auto_pause->program ? g_strdup_printf("paused while %s runs", auto_pause->program) : NULL;
     bool for_user = is_set(auto_pause, "pause_when_active", device);
     bool for_power = is_set(auto_pause, "pause_on_battery", device);
     bool for_others = is_set(auto_pause, "pause_when_gpu_in_use", device);
-    hold(auto_pause, device, "hours", within ? NULL : outside);
-    hold(auto_pause, device, "user",
-         for_user && auto_pause->seen.active == DESKTOP_YES ? "paused while the user is active" : NULL);
-    hold(auto_pause, device, "battery",
-         for_power && auto_pause->seen.on_battery == DESKTOP_YES ? "paused while on battery" : NULL);
+    hold_for(auto_pause, device, "hours", "work_hours", hours_include_now(hours, 0) ? NULL : outside);
+    hold_for(auto_pause, device, "user", "pause_when_active",
+             for_user && auto_pause->seen.active == DESKTOP_YES ? "paused while the user is active" : NULL);
+    hold_for(auto_pause, device, "battery", "pause_on_battery",
+             for_power && auto_pause->seen.on_battery == DESKTOP_YES ? "paused while on battery" : NULL);
+    hold(auto_pause, device, "program", running);
     hold_for_neighbour(auto_pause, device, for_others);
     if (json_object_get(device->holds, "neighbour"))
         sensors_refresh(auto_pause->services->sensors);
@@ -100,10 +118,9 @@ static bool review_device(struct auto_pause *auto_pause, struct device *device, 
 static bool review(struct auto_pause *auto_pause)
 {
     const GPtrArray *devices = devices_all(auto_pause->services->devices);
-    g_autoptr(GDateTime) now = g_date_time_new_now_local();
     bool again = false;
     for (unsigned i = 0; i < devices->len; i++)
-        again |= review_device(auto_pause, devices->pdata[i], now);
+        again |= review_device(auto_pause, devices->pdata[i]);
     return again;
 }
 
@@ -114,11 +131,16 @@ static void look_off_loop(void *data)
         look->active = desktop_user_is_active(look->quiet_s, &look->why_unknown);
     if (look->at_power)
         look->on_battery = desktop_is_on_battery();
+    if (look->programs)
+        look->running = desktop_find_program(look->programs);
 }
 
 static void on_looked(void *data)
 {
     g_autofree struct look *look = data;
+    g_autofree char *programs = g_steal_pointer(&look->programs), *running = g_steal_pointer(&look->running);
+    if (programs && *settings_text(look->auto_pause->services->settings, "pause_for_programs", NULL))
+        values_replace(&look->auto_pause->program, running);
     look->auto_pause->seen = *look;
     look->auto_pause->looking = false;
     review(look->auto_pause);
@@ -139,11 +161,18 @@ static void on_tick(void *data)
     struct look look = {auto_pause, is_set_anywhere(auto_pause, "pause_when_active"),
                         is_set_anywhere(auto_pause, "pause_on_battery"),
                         settings_real(auto_pause->services->settings, "quiet_seconds", NULL)};
-    bool wanted = look.at_user || look.at_power;
+    const char *programs = settings_text(auto_pause->services->settings, "pause_for_programs", NULL);
+    bool wanted = look.at_user || look.at_power || *programs;
+    if (!*programs)
+        g_clear_pointer(&auto_pause->program, g_free);
     if (!wanted) {
         auto_pause->seen = look;
     } else if (!auto_pause->looking) {
         auto_pause->looking = true;
+        if (*programs && clock_now() >= auto_pause->programs_due) {
+            look.programs = g_strdup(programs);
+            auto_pause->programs_due = clock_now() + PROGRAMS_S;
+        }
         pool_run(auto_pause->services->pool, look_off_loop, on_looked, g_memdup2(&look, sizeof look));
     }
     if (review(auto_pause) || wanted)
@@ -173,6 +202,7 @@ void auto_pause_stop(void *module)
     devices_unobserve(auto_pause->services->devices, on_devices, auto_pause);
     timer_destroy(auto_pause->timer);
     g_hash_table_unref(auto_pause->crowded_at);
+    g_free(auto_pause->program);
     g_free(auto_pause);
 }
 

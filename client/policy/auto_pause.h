@@ -1,5 +1,5 @@
-/* Pauses cards while the user is active, on battery, outside set hours, or while another program uses them,
- * as far as the settings ask for it. */
+/* Pauses cards while the user is active, on battery, outside set hours, while a named program runs, or while
+ * another program uses them, as far as the settings ask for it. */
 #pragma once
 
 #include <glib.h>

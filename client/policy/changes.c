@@ -183,7 +183,7 @@ bool changes_set(struct services *services, const char *name, const char *text, 
 bool changes_take_file(struct services *services, GPtrArray *values, json_t *notes, GError **error)
 {
     g_autoptr(Settings) proposed = settings_copy(services->settings);
-    settings_put_file(proposed, values);
+    settings_put_layer(proposed, LAYER_FILE, values);
     if (!check(services, proposed, error))
         return false;
     const GPtrArray *all = settings_values(proposed);

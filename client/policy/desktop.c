@@ -120,3 +120,32 @@ enum desktop_answer desktop_is_on_battery(void)
     }
     return discharging ? DESKTOP_YES : DESKTOP_NO;
 }
+
+/* The kernel keeps 15 bytes of a name, so the command's first word counts too. Under Wine that has
+ * backslashes. */
+static const char *name_among(char **names, const char *pid)
+{
+    g_autofree char *name_path = g_build_filename("/proc", pid, "comm", NULL), *name = NULL;
+    g_autofree char *command_path = g_build_filename("/proc", pid, "cmdline", NULL), *command = NULL;
+    if (!g_file_get_contents(command_path, &command, NULL, NULL) || !*command ||
+        !g_file_get_contents(name_path, &name, NULL, NULL))
+        return NULL; /* it has ended, or is the kernel's */
+    g_autofree char *program = g_path_get_basename(g_strdelimit(command, "\\", '/'));
+    g_strchomp(name);
+    for (; *names; names++)
+        if (g_ascii_strcasecmp(*names, name) == 0 || g_ascii_strcasecmp(*names, program) == 0)
+            return *names;
+    return NULL;
+}
+
+char *desktop_find_program(const char *names)
+{
+    g_auto(GStrv) wanted = g_strsplit(names, ",", -1);
+    for (char **name = wanted; *name; name++)
+        g_strstrip(*name);
+    g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
+    const char *found = NULL;
+    for (const char *pid; processes && !found && (pid = g_dir_read_name(processes));)
+        found = g_ascii_isdigit(*pid) ? name_among(wanted, pid) : NULL;
+    return g_strdup(found);
+}

@@ -1,4 +1,5 @@
-/* Whether someone is at the machine, and what powers it. These calls wait, so they are not for the loop. */
+/* Whether someone is at the machine, what runs on it, and what powers it. These calls wait, so they are not
+ * for the loop. */
 #pragma once
 
 enum desktop_answer { DESKTOP_UNKNOWN, DESKTOP_NO, DESKTOP_YES };
@@ -8,3 +9,7 @@ enum desktop_answer { DESKTOP_UNKNOWN, DESKTOP_NO, DESKTOP_YES };
 enum desktop_answer desktop_user_is_active(double quiet_s, const char **why);
 
 enum desktop_answer desktop_is_on_battery(void);
+
+/* The first of a comma-separated list of programs that is found running, or NULL. Case does not count. The
+ * caller frees it. */
+char *desktop_find_program(const char *names);

@@ -6,8 +6,10 @@
 
 #include "client/base/pool.h"
 #include "client/base/values.h"
+#include "client/boinc/preferences.h"
 #include "client/devices/devices.h"
 #include "client/policy/changes.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "common/log.h"
 
 /* One reading, for all who had asked before it began. */
@@ -17,6 +19,9 @@ struct reading {
     char *path;
     GPtrArray *values;
     GError *error;
+    char *state_dir;
+    json_t *override;
+    GError *override_error;
 };
 
 struct reload {
@@ -30,6 +35,7 @@ struct reload {
 static void read_off_loop(void *data)
 {
     struct reading *reading = data;
+    reading->override = preferences_load_override(reading->state_dir, &reading->override_error);
     if (reading->path)
         reading->values = settings_file_read(reading->path, &reading->error);
     else
@@ -45,6 +51,9 @@ static void on_read(void *data)
     json_auto_t *notes = json_array();
     if (!reading->path)
         json_array_append_new(notes, json_string("the daemon was started without a configuration file"));
+    web_preferences_take_override(reload->services, reading->override, reading->override_error);
+    if (reading->override_error)
+        log_error("%s; the old override stays", reading->override_error->message);
     g_clear_pointer(&reload->refusal, g_free);
     if (reading->values && changes_take_file(reload->services, reading->values, notes, &reading->error)) {
         log_info("the settings were reloaded");
@@ -59,11 +68,16 @@ static void on_read(void *data)
         struct api_request *request = reading->askers->pdata[i];
         if (request && reload->refusal)
             api_refuse(request, API_BAD_REQUEST, "%s", reload->refusal);
+        else if (request && reading->override_error)
+            api_refuse(request, API_BAD_REQUEST, "%s; the old override stays",
+                       reading->override_error->message);
         else if (request)
             api_reply(request, json_pack("{sO}", "notes", notes));
     }
     g_ptr_array_unref(reading->askers);
     g_clear_error(&reading->error);
+    g_clear_error(&reading->override_error);
+    g_free(reading->state_dir);
     g_free(reading->path);
     reload->busy = false;
     begin(reload);
@@ -74,7 +88,8 @@ static void begin(struct reload *reload)
     if (reload->busy || !reload->askers->len)
         return;
     sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" G_GINT64_FORMAT, g_get_monotonic_time());
-    struct reading reading = {reload, reload->askers, g_strdup(settings_path(reload->services->settings))};
+    struct reading reading = {reload, reload->askers, g_strdup(settings_path(reload->services->settings)),
+                              .state_dir = g_strdup(reload->services->state_dir)};
     reload->askers = g_ptr_array_new();
     reload->busy = true;
     pool_run(reload->services->pool, read_off_loop, on_read, g_memdup2(&reading, sizeof reading));

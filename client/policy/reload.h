@@ -1,4 +1,5 @@
-/* Reads the configuration file again, on SIGHUP or on request, and tells systemd. */
+/* Reads the configuration file and the preferences' override again, on SIGHUP or on request, and tells
+ * systemd. */
 #pragma once
 
 #include "client/core/api.h"

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/clock.h"
 #include "common/error.h"
 
 #define DAY_MINUTES (24 * 60)
@@ -27,9 +28,11 @@ static int minute_of(const GMatchInfo *match, int group)
 
 static bool read_span(const char *text, struct span *span)
 {
-    g_autoptr(GRegex) pattern = g_regex_new("^\\s*(?:(" DAY_NAMES ")(?:-(" DAY_NAMES "))?\\s+)?" TIME_OF_DAY
-                                            "\\s*-\\s*" TIME_OF_DAY "\\s*$",
-                                            G_REGEX_RAW, 0, NULL);
+    static GRegex *pattern; /* compiling it costs far more than a match */
+    if (g_once_init_enter(&pattern))
+        g_once_init_leave(&pattern, g_regex_new("^\\s*(?:(" DAY_NAMES ")(?:-(" DAY_NAMES
+                                                "))?\\s+)?" TIME_OF_DAY "\\s*-\\s*" TIME_OF_DAY "\\s*$",
+                                                G_REGEX_RAW, 0, NULL));
     g_autofree char *lower = g_ascii_strdown(text, -1);
     g_autoptr(GMatchInfo) match = NULL;
     if (!g_regex_match(pattern, lower, 0, &match))
@@ -43,6 +46,8 @@ static bool read_span(const char *text, struct span *span)
 
 bool hours_check(const char *text, GError **error)
 {
+    if (g_str_equal(text, HOURS_NEVER))
+        return true;
     g_auto(GStrv) pieces = g_strsplit(text, ",", -1);
     struct span span;
     for (char **piece = pieces; *piece; piece++)
@@ -63,4 +68,11 @@ bool hours_include(const char *text, int day, int minute)
             return true;
     }
     return !*text;
+}
+
+bool hours_include_now(const char *text, double ahead_s)
+{
+    g_autoptr(GDateTime) then = g_date_time_new_from_unix_local((gint64)(clock_wall() + ahead_s));
+    return !then || hours_include(text, g_date_time_get_day_of_week(then) - 1,
+                                  60 * g_date_time_get_hour(then) + g_date_time_get_minute(then));
 }

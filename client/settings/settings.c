@@ -38,10 +38,10 @@ void settings_swap(struct settings *a, struct settings *b)
     *b = held;
 }
 
-void settings_put_file(struct settings *settings, GPtrArray *values)
+void settings_put_layer(struct settings *settings, enum setting_layer layer, GPtrArray *values)
 {
     for (unsigned i = settings->values->len; i-- > 0;)
-        if (((struct setting_value *)settings->values->pdata[i])->layer == LAYER_FILE)
+        if (((struct setting_value *)settings->values->pdata[i])->layer == layer)
             g_ptr_array_remove_index(settings->values, i);
     g_ptr_array_extend_and_steal(settings->values, values);
 }
@@ -51,7 +51,7 @@ bool settings_read(struct settings *settings, const char *path, GError **error)
     GPtrArray *values = settings_file_read(path, error);
     if (!values)
         return false;
-    settings_put_file(settings, values);
+    settings_put_layer(settings, LAYER_FILE, values);
     values_replace(&settings->path, path);
     return true;
 }
@@ -118,8 +118,8 @@ static bool wins(const struct setting_value *a, const struct setting_value *b)
     return !b->setting || (scope_a != scope_b ? scope_a > scope_b : a->layer >= b->layer);
 }
 
-const struct setting_value *settings_value(const struct settings *settings, const char *name,
-                                           const struct setting_scope *scope)
+static const struct setting_value *best_value(const struct settings *settings, const char *name,
+                                              const struct setting_scope *scope)
 {
     static const struct setting_scope everyone;
     static const struct setting_value none;
@@ -136,6 +136,15 @@ const struct setting_value *settings_value(const struct settings *settings, cons
             best_since_flags = value;
     }
     return flagged ? best_since_flags : (best->setting ? best : NULL);
+}
+
+const struct setting_value *settings_value(const struct settings *settings, const char *name,
+                                           const struct setting_scope *scope)
+{
+    const struct setting_value *value = best_value(settings, name, scope);
+    const struct setting_value *follow =
+        value && value->layer == LAYER_PREFERENCES ? best_value(settings, "follow_preferences", NULL) : NULL;
+    return follow && g_str_equal(follow->text, "false") ? NULL : value;
 }
 
 const char *settings_text(const struct settings *settings, const char *name,

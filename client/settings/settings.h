@@ -1,5 +1,5 @@
-/* The effective settings: defaults, the configuration file, `pulsard set` and flags. Each is a line of
- * table.c. */
+/* The effective settings: defaults, BOINC's preferences, the configuration file, `pulsard set` and flags.
+ * Each is a line of table.c. */
 #pragma once
 
 #include <glib.h>
@@ -65,6 +65,6 @@ double settings_real(const struct settings *settings, const char *name, const st
 int settings_int(const struct settings *settings, const char *name, const struct setting_scope *scope);
 bool settings_bool(const struct settings *settings, const char *name, const struct setting_scope *scope);
 
-/* "default", "FILE:LINE", "set", or an override's origin. */
+/* "default", "FILE:LINE", "set", an override's origin, or whose preferences it is from. */
 const char *settings_origin(const struct settings *settings, const char *name,
                             const struct setting_scope *scope);

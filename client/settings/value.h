@@ -5,6 +5,7 @@
 
 /* Where values come from. Of two for the same card, project and application, the later layer wins. */
 enum setting_layer {
+    LAYER_PREFERENCES = -1, /* BOINC's; they count only while follow_preferences is true */
     LAYER_FILE,
     LAYER_KEPT, /* by `pulsard set`, before this start */
     LAYER_FLAG,
@@ -50,5 +51,5 @@ void settings_put(struct settings *settings, struct setting_value *value);
 bool settings_remove(struct settings *settings, const struct setting *setting,
                      const struct setting_scope *scope);
 
-/* Takes the array from settings_file_read(), in place of all that came from a file. */
-void settings_put_file(struct settings *settings, GPtrArray *values);
+/* Takes an array of a layer's values, such as settings_file_read()'s, in place of all of that layer. */
+void settings_put_layer(struct settings *settings, enum setting_layer layer, GPtrArray *values);

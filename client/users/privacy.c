@@ -50,5 +50,6 @@ void privacy_filter(json_t *reply, uid_t user)
     const json_t *settings = json_object_get(reply, "settings");
     filter_settings(settings);
     /* A refusal quotes the file. */
+    hide(json_object_get(reply, "preferences"), "trouble", "the override has a fault; the log tells which");
     hide(reply, settings ? "trouble" : "settings_trouble", "the settings have a fault; the log tells which");
 }

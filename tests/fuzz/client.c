@@ -161,7 +161,7 @@ static void read_configuration(const struct part *part)
     if (!fuzz_check(values, &error, "pulsard.conf"))
         return;
     g_autoptr(Settings) settings = settings_create();
-    settings_put_file(settings, values);
+    settings_put_layer(settings, LAYER_FILE, values);
     struct setting_scope scopes[] = {{"a", NULL, "http://project.invalid/", "one"}, {"b", .app = "two"}};
     g_autoptr(GArray) cards = g_array_new(FALSE, FALSE, sizeof *scopes);
     g_array_append_vals(cards, (struct setting_scope[]){{"a"}, {"b"}}, part->size % 3);

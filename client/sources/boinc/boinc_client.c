@@ -10,6 +10,7 @@
 #include "client/sources/boinc/outcome.h"
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/steer.h"
+#include "client/sources/boinc/transfer.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -84,9 +85,24 @@ void boinc_client_wake(struct boinc_client *client)
     timer_set(client->timer, fmax(client->steered_at + pause_s - clock_now(), 0));
 }
 
+static void limit_speeds(struct boinc_client *client)
+{
+    const struct settings *settings = client->services->settings;
+    http_limit_speeds(client->http, 1024 * settings_real(settings, "download_kib_per_second", NULL),
+                      1024 * settings_real(settings, "upload_kib_per_second", NULL));
+}
+
+/* A change of the settings comes this way too. */
 static void on_devices(void *data)
 {
-    boinc_client_wake(data);
+    struct boinc_client *client = data;
+    limit_speeds(client);
+    for (unsigned i = 0; i < client->projects->len; i++) {
+        const struct boinc_project *project = client->projects->pdata[i];
+        lane_wake(project->downloads);
+        lane_wake(project->uploads);
+    }
+    boinc_client_wake(client);
 }
 
 static void on_task(struct task *task, enum task_event event, void *data)
@@ -107,6 +123,7 @@ void *boinc_client_start(struct services *services, GError **error G_GNUC_UNUSED
     client->projects = g_ptr_array_new();
     client->timer = timer_new(services->base, tick, client);
     client->warned = g_hash_table_new(NULL, NULL);
+    limit_speeds(client);
     host_describe(&client->host);
     queue_observe(services->queue, on_task, client);
     devices_observe(services->devices, on_devices, client);
@@ -145,6 +162,10 @@ void boinc_client_remove(struct boinc_client *client, struct boinc_project *proj
 double boinc_client_disk_room(const struct boinc_client *client, double available)
 {
     const struct settings *settings = client->services->settings;
-    return fmin(settings_real(settings, "disk_limit_gb", NULL) * GIB - client->file_bytes,
+    double limit = settings_real(settings, "disk_limit_gb", NULL) * GIB;
+    if (client->host.disk_total > 0)
+        limit =
+            fmin(limit, client->host.disk_total * settings_real(settings, "disk_limit_percent", NULL) / 100);
+    return fmin(limit - client->file_bytes,
                 available - settings_real(settings, "disk_min_free_gb", NULL) * GIB);
 }

@@ -187,7 +187,9 @@ static void looked_at_disk(struct transfer *transfer)
     else if (!file->urls[0] && !file->gzipped_urls[0])
         transfer_finish(transfer, BOINC_FILE_MISSING, "the project gave no address for it");
     else if (!files_reserve(transfer->project, file->name, room))
-        transfer_postpone(transfer, "there is no room for it within disk_limit_gb and disk_min_free_gb");
+        transfer_postpone(
+            transfer,
+            "there is no room for it within disk_limit_gb, disk_limit_percent and disk_min_free_gb");
     else
         request_file(download, room);
 }

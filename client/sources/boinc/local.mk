@@ -25,4 +25,4 @@ client_libclient_a_SOURCES += client/sources/boinc/transfer.c client/sources/boi
 client_libclient_a_SOURCES += client/sources/boinc/upload.c
 client_libclient_a_SOURCES += client/sources/boinc/uptime.c client/sources/boinc/uptime.h
 client_libclient_a_SOURCES += client/sources/boinc/versions.c client/sources/boinc/versions.h
-client_libclient_a_SOURCES += client/sources/boinc/web_preferences.h
+client_libclient_a_SOURCES += client/sources/boinc/web_preferences.c client/sources/boinc/web_preferences.h

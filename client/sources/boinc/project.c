@@ -17,6 +17,7 @@
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/outcome.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -88,6 +89,7 @@ void project_remove(struct services *services, struct project *row)
         app_files_remove_the_rest(dir);
         pool_remove_now(scratch_dir);
     }
+    web_preferences_leave(services, row->url);
     queue_remove_project(services->queue, row);
 }
 

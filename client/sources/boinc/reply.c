@@ -10,6 +10,7 @@
 #include "client/sources/boinc/outcome.h"
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/versions.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "common/error.h"
 #include "common/log.h"
 
@@ -138,6 +139,7 @@ void reply_apply(struct boinc_project *project, const struct xml *xml, int new_t
         project_renew_host_cpid(project);
     if (!boinc_account_read_key(project->account, xml, &error))
         log_warning("%s: %s", project->row->name, error->message);
+    web_preferences_take_project(project->services, project->row->url, xml, project_server_time(project));
 
     /* New work comes first, so that files which it shares with finished tasks stay. */
     take_work(project, xml, new_tasks);

@@ -13,6 +13,7 @@
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/uptime.h"
 #include "client/sources/boinc/versions.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "client/xml/writer.h"
 
 static const double GIB = 1 << 30;
@@ -113,16 +114,13 @@ static void write_limits(GString *out, const struct boinc_project *project)
 {
     const struct boinc_client *client = project->client;
     double room = fmax(boinc_client_disk_room(client, client->host.disk_free), 1);
-    struct preferences preferences = {
-        .disk_max_used_gb = {true, (client->file_bytes + room) / GIB},
-        .disk_max_used_pct = {true, 100},
-        .disk_min_free_gb = {true, project_setting(project, "disk_min_free_gb")},
-        .ram_max_used_busy_pct = {true, 90},
-        .ram_max_used_idle_pct = {true, 90},
-    };
-    preferences_set_work_buffer(&preferences, project_setting(project, "work_buffer_hours"));
+    json_auto_t *preferences = web_preferences_working(project->services);
+    /* The server sends no task that these rule out, so they say what holds here. */
+    json_object_update_new(preferences, json_pack("{sf si si si}", "disk_max_used_gb",
+                                                  (client->file_bytes + room) / GIB, "disk_max_used_pct", 100,
+                                                  "ram_max_used_busy_pct", 90, "ram_max_used_idle_pct", 90));
     xml_open(out, "working_global_preferences");
-    preferences_write(out, &preferences);
+    preferences_write(out, preferences);
     xml_close(out, "working_global_preferences");
     uptime_write(out, project->services);
     xml_open(out, "disk_usage");

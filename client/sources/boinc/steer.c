@@ -8,6 +8,7 @@
 #include "client/boinc/app_config.h"
 #include "client/boinc/bounds.h"
 #include "client/scheduler/dispatch.h"
+#include "client/settings/hours.h"
 #include "client/settings/settings.h"
 #include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/boinc_client.h"
@@ -27,7 +28,7 @@ enum {
     TOLERATED_BAD_TASKS = 20,
 };
 
-static const double REPORT_AGE_S = 3600, REPORT_DEADLINE_S = 86400;
+static const double REPORT_AGE_S = 3600, REPORT_DEADLINE_S = 86400, REPORT_BEFORE_CLOSING_S = 1800;
 static const double STEER_INTERVAL_S = 60, SLOW_CONTACT_S = 20, LONG_DELAY_S = 600;
 static const double CLOCK_TIMEOUT_S = 120;
 static const char SEEMS_LATE[] = "the ready tasks seem to be late, so their server is asked for the time";
@@ -87,9 +88,11 @@ static bool report_is_due(const struct boinc_project *project, const struct outl
                    app_config_reports_at_once(app_files_watch_config(project->app_files)) ||
                    settings_bool(project->services->settings, "report_at_once",
                                  &(struct setting_scope){.project = project->row->url});
+    const char *hours = settings_text(project->services->settings, "network_hours", NULL);
     return seen->to_report > 0 &&
-           (at_once || seen->unfinished == 0 || seen->to_report >= REPORT_BATCH ||
-            seen->report_age_s >= REPORT_AGE_S || seen->report_deadline_s < REPORT_DEADLINE_S);
+           (at_once || !hours_include_now(hours, REPORT_BEFORE_CLOSING_S) || seen->unfinished == 0 ||
+            seen->to_report >= REPORT_BATCH || seen->report_age_s >= REPORT_AGE_S ||
+            seen->report_deadline_s < REPORT_DEADLINE_S);
 }
 
 /* Whether there is a reason for contact other than a need for work. */
@@ -121,8 +124,8 @@ static const char *project_obstacle(const struct boinc_project *project, const s
         return "the project is suspended";
     if (project->account->no_new_work)
         return "no-new-work is set";
-    if (network_off_s(project->services) > 0)
-        return "network activity is suspended";
+    if (network_obstacle(project->services))
+        return network_obstacle(project->services);
     if (project->hold)
         return project->hold;
     if (project->needs_clock)
@@ -136,7 +139,7 @@ static const char *project_obstacle(const struct boinc_project *project, const s
     if (g_hash_table_size(project->tasks) >= BOINC_MAX_TASKS / 2)
         return "it has as many tasks as a project may queue";
     if (boinc_client_disk_room(project->client, project->client->host.disk_free) <= 0)
-        return "there is no room within disk_limit_gb and disk_min_free_gb";
+        return "there is no room within disk_limit_gb, disk_limit_percent and disk_min_free_gb";
     if (project->services->until_idle ? pace->bad_tasks >= TOLERATED_BAD_TASKS
                                       : clock_now() < pace->bad_tasks_until)
         return "its latest tasks failed, so it is left alone for a while";
@@ -238,7 +241,11 @@ static bool may_leave(const struct boinc_project *project, const struct outlook_
 static double act(struct boinc_project *project, const struct outlook_project *seen)
 {
     const struct pace *pace = &project->pace;
-    double wait_s = fmax(wait_for_server(project), network_off_s(project->services)), now = clock_now();
+    /* The user's request for contact overrides the settings, which could else never be changed at the site.
+     */
+    bool urged = pace->update && network_cause(project->services) != NETWORK_ORDERED_OFF;
+    double wait_s = fmax(wait_for_server(project), urged ? 0 : network_off_s(project->services));
+    double now = clock_now();
     bool wanted = has_business(project, seen);
     for (int i = 0; i < BOINC_RESOURCES; i++)
         wanted |= project->wishes[i].reason == FETCH_ASK;
@@ -289,8 +296,9 @@ double steer_projects(struct boinc_client *client)
             outlook.fetch[i].blocked[resource] = obstacle(project, &outlook.projects[i], resource) != NULL;
     }
     double buffer_s = 3600 * settings_real(client->services->settings, "work_buffer_hours", NULL);
-    fetch_decide(&outlook.forecast, &(struct fetch_policy){buffer_s / 2, buffer_s, outlook.weights},
-                 outlook.fetch, (int)client->projects->len);
+    double low_s = buffer_s * settings_real(client->services->settings, "work_refill_percent", NULL) / 100;
+    fetch_decide(&outlook.forecast, &(struct fetch_policy){low_s, buffer_s, outlook.weights}, outlook.fetch,
+                 (int)client->projects->len);
 
     double next_s = STEER_INTERVAL_S;
     for (unsigned i = 0; i < client->projects->len; i++) {

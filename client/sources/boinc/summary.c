@@ -6,6 +6,7 @@
 #include "client/devices/devices.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/sources/boinc/host.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "client/xml/writer.h"
 
 static void write_cards(GString *out, const struct services *services)
@@ -35,18 +36,6 @@ void summary_write_host(GString *out, const struct services *services, const str
 
 void summary_write_preferences(GString *out, const struct services *services)
 {
-    const struct settings *settings = services->settings;
-    bool while_active = !settings_bool(settings, "pause_when_active", NULL);
-    struct preferences preferences = {
-        .run_on_batteries = {true, !settings_bool(settings, "pause_on_battery", NULL)},
-        .run_if_user_active = {true, while_active},
-        .run_gpu_if_user_active = {true, while_active},
-        .idle_time_to_run = {true, settings_real(settings, "quiet_seconds", NULL) / 60},
-        .suspend_cpu_usage = {true, 0},
-        .disk_interval = {true, settings_real(settings, "checkpoint_seconds", NULL)},
-        .disk_max_used_gb = {true, settings_real(settings, "disk_limit_gb", NULL)},
-        .disk_min_free_gb = {true, settings_real(settings, "disk_min_free_gb", NULL)},
-    };
-    preferences_set_work_buffer(&preferences, settings_real(settings, "work_buffer_hours", NULL));
-    preferences_write(out, &preferences);
+    json_auto_t *working = web_preferences_working(services);
+    preferences_write(out, working);
 }

@@ -10,5 +10,5 @@ struct project;
 /* A <host_info> with the cards inside it. With a NULL project it has no id and no disk. */
 void summary_write_host(GString *out, const struct services *services, const struct project *row);
 
-/* A <global_preferences> with the settings that it has a member for. */
+/* The <global_preferences> that are in effect. */
 void summary_write_preferences(GString *out, const struct services *services);

@@ -35,7 +35,7 @@ static GQueue *place_of(struct transfer *transfer)
     return transfer->active ? &lane->active : transfer->retry_at > 0 ? &lane->resting : &lane->waiting;
 }
 
-static void wake(struct lane *lane)
+void lane_wake(struct lane *lane)
 {
     timer_set(lane->timer, 0);
 }
@@ -103,7 +103,7 @@ static void end_rest(void *data)
     struct transfer *transfer = data;
     timer_cancel(transfer->retry);
     move(transfer, false, 0);
-    wake(transfer->lane);
+    lane_wake(transfer->lane);
 }
 
 bool lane_retry(struct lane *lane, const char *name)
@@ -121,7 +121,7 @@ bool lane_retry(struct lane *lane, const char *name)
                 end_rest(transfer);
         }
     }
-    wake(lane);
+    lane_wake(lane);
     return found;
 }
 
@@ -179,7 +179,7 @@ void *transfer_create(struct lane *lane, size_t size, const struct boinc_file *f
         .data = data,
     };
     g_queue_push_tail_link(&lane->waiting, &transfer->link);
-    wake(lane);
+    lane_wake(lane);
     return transfer;
 }
 
@@ -201,7 +201,7 @@ static void leave_lane(struct transfer *transfer)
 {
     g_queue_unlink(place_of(transfer), &transfer->link);
     timer_destroy(transfer->retry);
-    wake(transfer->lane);
+    lane_wake(transfer->lane);
 }
 
 void transfer_cancel(struct transfer *transfer)
@@ -245,6 +245,7 @@ static void on_reply(const struct http_reply *reply, void *data)
 {
     struct transfer *transfer = data;
     transfer->call = NULL;
+    network_count(transfer->project->services, reply->traffic_bytes);
     transfer->answered(transfer, reply);
 }
 
@@ -292,7 +293,7 @@ void transfer_postpone(struct transfer *transfer, const char *problem)
     log_warning("%s: %s; trying again in %.0f s", lane->project->row->name, lane->problem, wait_s);
     note_outage(transfer, unit_s);
     rest(transfer, wait_s);
-    wake(lane);
+    lane_wake(lane);
     boinc_client_wake(lane->project->client);
 }
 

@@ -18,6 +18,9 @@ struct lane *lane_create(struct boinc_project *project);
 /* Its transfers must be gone. */
 void lane_destroy(struct lane *lane);
 
+/* Has it look again, soon, at whether the settings let more transfers start. */
+void lane_wake(struct lane *lane);
+
 /* Ends every wait, or that of the named file alone. False if there is no such transfer. */
 bool lane_retry(struct lane *lane, const char *name);
 
