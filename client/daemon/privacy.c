@@ -9,7 +9,7 @@
 #include "client/base/state_dir.h"
 #include "client/gui_rpc/gui_rpc.h"
 #include "client/keeper/contain.h"
-#include "client/keeper/filter.h"
+#include "client/keeper/tracer.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -124,7 +124,7 @@ void *privacy_start(struct services *services, GError **error G_GNUC_UNUSED)
                                 .stop = eventfd(0, EFD_CLOEXEC)};
     for (size_t i = 0; i < G_N_ELEMENTS(privacy->folders); i++)
         privacy->modes[i] = mode_of(privacy->folders[i]);
-    if (contain_abi() == 0 || filter_obstacle())
+    if (contain_abi() == 0 || tracer_obstacle())
         g_thread_unref(g_thread_new("privacy", guard, g_atomic_rc_box_acquire(privacy)));
     return privacy;
 }

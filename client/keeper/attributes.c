@@ -4,16 +4,11 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <limits.h>
-#include <linux/audit.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-#include "client/keeper/tree.h"
 
 /* How a call's first arguments name the file. */
 enum naming { PATH, LINK, DESCRIPTOR, FOLDER_AND_PATH };
@@ -61,78 +56,17 @@ static const struct call {
     {"utimensat_time64", FOLDER_AND_PATH, WIDE_NANOSECONDS, 3},
 };
 
-struct territory {
-    GPtrArray *writable, *hidden; /* real paths, each with a slash at its end */
-};
-
-struct caller {
-    pid_t thread;
-    bool narrow; /* a 32-bit program */
-    uint64_t arguments[6];
-};
-
-static GPtrArray *real_prefixes(char **paths)
-{
-    GPtrArray *prefixes = g_ptr_array_new_with_free_func(g_free);
-    for (; *paths; paths++) {
-        g_autofree char *real = realpath(*paths, NULL);
-        if (real)
-            g_ptr_array_add(prefixes, g_build_filename(real, "/", NULL));
-    }
-    return prefixes;
-}
-
-struct territory *territory_create(char **writable, char **hidden)
-{
-    struct territory *territory = g_new(struct territory, 1);
-    *territory = (struct territory){real_prefixes(writable), real_prefixes(hidden)};
-    return territory;
-}
-
-void territory_destroy(struct territory *territory)
-{
-    g_ptr_array_unref(territory->writable);
-    g_ptr_array_unref(territory->hidden);
-    g_free(territory);
-}
-
-static size_t longest_prefix(const GPtrArray *prefixes, const char *path)
-{
-    size_t longest = 0;
-    for (unsigned i = 0; i < prefixes->len; i++)
-        if (g_str_has_prefix(path, prefixes->pdata[i]))
-            longest = MAX(longest, strlen(prefixes->pdata[i]));
-    return longest;
-}
-
-/* `link` is in /proc/self/fd. A slot lies in a hidden folder, which may lie in a writable one, so the nearest
- * decides. What has no name, such as a pipe, is the application's own. Scripts touch
- * /dev/null in place of a log. */
-static bool is_within(const struct territory *territory, const char *link, enum change change)
+/* `link` names `target` in /proc/self/fd. What has no name, such as a pipe, is the application's own. Scripts
+ * touch /dev/null in place of a log. */
+static bool may_change(const struct territory *territory, int target, const char *link, enum change change)
 {
     g_autofree char *real = g_file_read_link(link, NULL);
     struct stat status;
-    if (!real || stat(link, &status) != 0)
+    if (!real || fstat(target, &status) != 0)
         return false;
-    g_autofree char *path = g_strconcat(real, "/", NULL);
     bool deleted = status.st_nlink == 0 && g_str_has_suffix(real, " (deleted)");
     return deleted || (change >= SECONDS && g_str_equal(real, "/dev/null")) || !g_path_is_absolute(real) ||
-           longest_prefix(territory->writable, path) > longest_prefix(territory->hidden, path);
-}
-
-/* The path by which we reach what the caller means by `path`. The caller frees it. */
-static char *translate(const struct caller *caller, int folder, const char *path)
-{
-    static const char *const OWN[][2] = {
-        {"/proc/self/", ""}, {"/proc/thread-self/", ""}, {"/dev/fd/", "fd/"}};
-    for (size_t i = 0; i < G_N_ELEMENTS(OWN); i++)
-        if (g_str_has_prefix(path, OWN[i][0]))
-            return g_strdup_printf("/proc/%d/%s%s", caller->thread, OWN[i][1], path + strlen(OWN[i][0]));
-    if (g_path_is_absolute(path))
-        return g_strdup(path);
-    const char *slash = *path ? "/" : "";
-    return folder == AT_FDCWD ? g_strdup_printf("/proc/%d/cwd%s%s", caller->thread, slash, path)
-                              : g_strdup_printf("/proc/%d/fd/%d%s%s", caller->thread, folder, slash, path);
+           territory_holds(territory, target);
 }
 
 /* Returns a descriptor, so that the file which is checked is the one which is changed; or minus the errno. */
@@ -147,14 +81,14 @@ static int open_target(const struct caller *caller, const struct call *call)
         if (folder < 0)
             return -EBADF;
     } else {
-        ssize_t count = tree_read_memory(caller->thread, address, path, sizeof path);
-        if (count <= 0 || !memchr(path, '\0', (size_t)count))
-            return count == sizeof path ? -ENAMETOOLONG : -EFAULT;
+        int failure = caller_read_text(caller, address, path, sizeof path);
+        if (failure)
+            return -failure;
         if (!*path && !(flags & AT_EMPTY_PATH))
             return -ENOENT;
     }
     bool follow = !*path || (call->naming != LINK && !(flags & AT_SYMLINK_NOFOLLOW));
-    g_autofree char *ours = translate(caller, folder, path);
+    g_autofree char *ours = caller_translate(caller, folder, path);
     int target = open(ours, O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW));
     if (target < 0)
         return *path ? -errno : -EBADF;
@@ -171,7 +105,7 @@ static int change_times(const struct caller *caller, enum change change, uint64_
     } words;
     bool narrow = caller->narrow && change != WIDE_NANOSECONDS;
     size_t each = change == SECONDS ? 1 : 2, size = 2 * each * (narrow ? sizeof(int32_t) : sizeof(int64_t));
-    if (tree_read_memory(caller->thread, address, &words, size) != (ssize_t)size)
+    if (caller_read(caller, address, &words, size) != (ssize_t)size)
         return EFAULT;
     struct timespec times[2] = {0};
     for (size_t i = 0; i < 2; i++) {
@@ -190,16 +124,16 @@ static int change_xattr(const struct caller *caller, enum change change, const u
                         const char *link)
 {
     char name[XATTR_NAME_MAX + 1];
-    ssize_t count = tree_read_memory(caller->thread, values[0], name, sizeof name);
-    if (count <= 0 || !memchr(name, '\0', (size_t)count))
-        return count == sizeof name ? ERANGE : EFAULT;
+    int failure = caller_read_text(caller, values[0], name, sizeof name);
+    if (failure)
+        return failure == ENAMETOOLONG ? ERANGE : failure;
     if (change == NO_XATTR)
         return removexattr(link, name) == 0 ? 0 : errno;
     size_t size = values[2];
     if (size > XATTR_SIZE_MAX)
         return E2BIG;
     g_autofree char *value = g_malloc(size);
-    if (size > 0 && tree_read_memory(caller->thread, values[1], value, size) != (ssize_t)size)
+    if (size > 0 && caller_read(caller, values[1], value, size) != (ssize_t)size)
         return EFAULT;
     return setxattr(link, name, value, size, (int)values[3]) == 0 ? 0 : errno;
 }
@@ -229,22 +163,25 @@ const char *attributes_call_name(size_t index)
     return index < G_N_ELEMENTS(CALLS) ? CALLS[index].name : NULL;
 }
 
-int attributes_change(const struct territory *territory, const char *name,
-                      const struct seccomp_notif *request)
+static int check_and_apply(const struct territory *territory, const struct caller *caller,
+                           const struct call *call)
 {
-    struct caller caller = {(pid_t)request->pid, !(request->data.arch & __AUDIT_ARCH_64BIT)};
-    for (size_t i = 0; i < G_N_ELEMENTS(caller.arguments); i++)
-        caller.arguments[i] = caller.narrow ? (uint32_t)request->data.args[i] : request->data.args[i];
+    int target = open_target(caller, call);
+    if (target < 0)
+        return -target;
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", target);
+    int failure = may_change(territory, target, link, call->change) ? apply(caller, call, link) : EPERM;
+    close(target);
+    return failure;
+}
+
+bool attributes_change(const struct territory *territory, const struct caller *caller, int *failure)
+{
     for (const struct call *call = CALLS; call < CALLS + G_N_ELEMENTS(CALLS); call++) {
-        if (g_strcmp0(name, call->name) != 0)
-            continue;
-        int target = open_target(&caller, call);
-        if (target < 0)
-            return -target;
-        g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", target);
-        int failure = is_within(territory, link, call->change) ? apply(&caller, call, link) : EPERM;
-        close(target);
-        return failure;
+        if (g_str_equal(caller->call, call->name)) {
+            *failure = check_and_apply(territory, caller, call);
+            return true;
+        }
     }
-    return ENOSYS;
+    return false;
 }

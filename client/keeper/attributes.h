@@ -2,17 +2,13 @@
  * write there. */
 #pragma once
 
-#include <linux/seccomp.h>
 #include <stddef.h>
 
-/* Where an application may write. The lists are as in struct containment. */
-struct territory;
-struct territory *territory_create(char **writable, char **hidden);
-void territory_destroy(struct territory *territory);
+#include "client/keeper/caller.h"
+#include "client/keeper/territory.h"
 
 /* The system calls that do so, on any architecture; NULL after the last. */
 const char *attributes_call_name(size_t index);
 
-/* Makes the call of that name. Returns 0, or its errno. */
-int attributes_change(const struct territory *territory, const char *name,
-                      const struct seccomp_notif *request);
+/* False if the call is none of those. Otherwise `*failure` is its errno, or 0. */
+bool attributes_change(const struct territory *territory, const struct caller *caller, int *failure);

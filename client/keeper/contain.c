@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <glob.h>
 #include <linux/capability.h>
 #include <linux/landlock.h>
@@ -51,9 +52,8 @@ static const struct {
     unsigned access;
 } SYSTEM[] = {
     {"/{usr,bin,sbin,lib,lib32,lib64,opt,nix/store,run/opengl-driver}", RUN},
-    {"/etc/{ld.so.*,alternatives,OpenCL,vulkan,amd,nvidia,drirc,fonts,python*,perl,java*}", READ},
-    {"/etc/{localtime,timezone,locale.alias,os-release,passwd,group,nsswitch.conf,mime.types}", READ},
-    {"/etc/{hosts,host.conf,resolv.conf,gai.conf,services,ssl/certs,ssl/openssl.cnf,pki/ca-trust}", READ},
+    /* Links that often lead out of /etc. */
+    {"/etc/{localtime,os-release,resolv.conf,hosts,OpenCL,vulkan,ssl/certs}", READ},
     {"/sys", READ},
     /* CUDA does not start unless it can name its threads there. Landlock by itself closes the memory,
      * environment and descriptors of every process outside the domain. */
@@ -61,13 +61,21 @@ static const struct {
     {"/dev/{null,zero,full,random,urandom}", USE},
     {"/dev/{nvidia*,dri,kfd,dxg,accel}", USE},
     {"/dev/{nvmap,nvhost-*,nvgpu,host1x-fence}", USE}, /* Jetson */
-    {"/{run/nvidia-persistenced/socket,tmp/nvidia-mps/control}", FS_SOCKET},
+    {"{/run/nvidia-persistenced/socket," CONTAIN_MPS_FOLDER "/control}", FS_SOCKET},
 };
+
+/* These may hold the daemon's settings or environment, and so a proxy's password, whatever their modes. */
+#define PRIVATE_IN_ETC "^/etc/(pulsard|default/pulsard|sysconfig/pulsard|environment|systemd$)"
 
 int contain_abi(void)
 {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     return (int)MAX(abi, 0);
+}
+
+bool contain_forbids_moves(void)
+{
+    return contain_abi() < ABI_REFER;
 }
 
 char *contain_describe(void)
@@ -139,6 +147,29 @@ static void allow(struct rules *rules, char *const *paths, unsigned access)
     }
 }
 
+/* Programs read their settings there, and some give up if they may not. They get what every user may read. */
+static void allow_public_settings(struct rules *rules)
+{
+    unsigned hidden_before = rules->hidden->len;
+    g_autoptr(GRegex) private = g_regex_new(PRIVATE_IN_ETC, G_REGEX_RAW, 0, NULL);
+    FTS *walk = fts_open((char *[]){"/etc", NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    if (!walk)
+        return;
+    for (FTSENT *entry; (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_DP || entry->fts_info == FTS_NS)
+            continue;
+        mode_t public = S_ISDIR(entry->fts_statp->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+        if ((entry->fts_statp->st_mode & public) == public &&
+            !g_regex_match(private, entry->fts_path, 0, NULL))
+            continue;
+        g_ptr_array_add(rules->hidden, strdup(entry->fts_path));
+        fts_set(walk, entry, FTS_SKIP);
+    }
+    fts_close(walk);
+    allow_around_hidden(rules, "/etc", RUN);
+    g_ptr_array_set_size(rules->hidden, (int)hidden_before); /* the owner may grant them */
+}
+
 static void add_rules(struct rules *rules, const struct containment *containment)
 {
     for (char **path = containment->hidden; *path; path++) {
@@ -152,6 +183,7 @@ static void add_rules(struct rules *rules, const struct containment *containment
             allow(rules, found.gl_pathv, SYSTEM[i].access);
         globfree(&found);
     }
+    allow_public_settings(rules);
     allow(rules, containment->readable, RUN);
     allow(rules, containment->writable, OWN);
 }
@@ -172,7 +204,7 @@ int contain_make_rules(const struct containment *containment, GError **error)
     return -1;
 }
 
-bool contain_enter(int rules, GError **error)
+bool contain_drop_privileges(GError **error)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -180,6 +212,13 @@ bool contain_enter(int rules, GError **error)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
         (geteuid() == 0 && syscall(SYS_capset, &header, none) != 0))
         return error_system(error, "cannot give up privileges");
+    return true;
+}
+
+bool contain_enter(int rules, GError **error)
+{
+    if (!contain_drop_privileges(error))
+        return false;
     return syscall(SYS_landlock_restrict_self, rules, 0) == 0 ||
            error_system(error, "cannot apply Landlock's rules");
 }

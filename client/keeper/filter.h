@@ -1,18 +1,15 @@
 /* A system-call filter for what Landlock does not cover: files' modes, owners and times, and the limits and
- * priorities of processes. Such calls wait for the keeper, which allows those that stay within the task.
- * It also brings the keeper the calls of scratch.h. */
+ * priorities of processes. It stops such calls for the tracer, and those of scratch.h too. */
 #pragma once
 
-#include <glib.h>
 #include <stdbool.h>
 
-/* Why this system cannot filter, or NULL if it can. */
-const char *filter_obstacle(void);
+#include "client/keeper/caller.h"
 
-/* Filters the calling thread and all that it starts. Returns the descriptor on which their calls arrive,
- * which no program inherits, or -1 with errno set. */
-int filter_enter(void);
+bool filter_is_possible(void);
 
-/* Answers the calls on a thread of its own, until this process exits. It takes the descriptor. The lists are
- * as in struct containment, and are copied. */
-void filter_serve(int listener, char **writable, char **hidden);
+/* Filters the calling thread and all that it starts. Sets errno if it fails. */
+bool filter_enter(void);
+
+/* For the tracer: whether the call would change a process that is not of that keeper's task. */
+bool filter_refuses(const struct caller *caller, pid_t keeper);

@@ -3,16 +3,13 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "client/base/values.h"
 #include "client/keeper/contain.h"
-#include "client/keeper/filter.h"
 #include "client/keeper/folder.h"
 #include "client/keeper/tree.h"
 #include "common/error.h"
@@ -29,15 +26,18 @@ static bool confine(struct launch *launch, GError **error)
     g_auto(GStrv) readable = values_to_strv(json_object_get(rules, "readable"));
     g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
     bool network = json_is_true(json_object_get(rules, "network"));
-    if (!filter_obstacle() && socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, launch->handover) != 0)
-        return error_system(error, "cannot make a pair of sockets");
-    launch->rules = contain_make_rules(&(struct containment){writable, readable, hidden, network}, error);
-    return launch->rules >= 0 && contain_enter(launch->rules, error);
+    struct containment containment = {writable, readable, hidden, network};
+    launch->rules = contain_make_rules(&containment, error);
+    /* The tracer is confined too, unless it must make the moves that Landlock forbids. */
+    bool traced = !tracer_obstacle(), outside = traced && contain_forbids_moves();
+    return launch->rules >= 0 && (!outside || tracer_start(&launch->tracer, &containment, error)) &&
+           contain_enter(launch->rules, error) &&
+           (!traced || outside || tracer_start(&launch->tracer, &containment, error));
 }
 
 bool launch_enter(struct launch *launch, const json_t *spec, GError **error)
 {
-    *launch = (struct launch){spec, -1, {-1, -1}};
+    *launch = (struct launch){spec, -1};
     const char *dir = values_get_text(spec, "dir", "");
     bool used_before = g_file_test(dir, G_FILE_TEST_EXISTS);
     if (!file_make_folder(dir, 0700) || chdir(dir) != 0)
@@ -50,46 +50,7 @@ bool launch_enter(struct launch *launch, const json_t *spec, GError **error)
     return confine(launch, error);
 }
 
-/* A message that holds one descriptor and no data. */
-struct parcel {
-    struct msghdr message;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-};
-
-static struct cmsghdr *prepare_parcel(struct parcel *parcel)
-{
-    *parcel = (struct parcel){{.msg_control = parcel->control, .msg_controllen = sizeof parcel->control}};
-    return (struct cmsghdr *)parcel->control;
-}
-
-static bool enter_filter(const struct launch *launch, GError **error)
-{
-    int listener = filter_enter();
-    struct parcel parcel;
-    struct cmsghdr *header = prepare_parcel(&parcel);
-    *header = (struct cmsghdr){CMSG_LEN(sizeof listener), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), &listener, sizeof listener);
-    return (listener >= 0 && sendmsg(launch->handover[1], &parcel.message, 0) == 0) ||
-           error_system(error, "cannot filter its system calls");
-}
-
-/* Nothing has come if the application could not be confined, and has exited. */
-static void serve_filter(const struct launch *launch)
-{
-    struct parcel parcel;
-    const struct cmsghdr *header = prepare_parcel(&parcel);
-    if (recvmsg(launch->handover[0], &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) != 0 ||
-        header->cmsg_type != SCM_RIGHTS)
-        return;
-    int listener;
-    memcpy(&listener, CMSG_DATA(header), sizeof listener);
-    const json_t *rules = json_object_get(launch->spec, "containment");
-    g_auto(GStrv) writable = values_to_strv(json_object_get(rules, "writable"));
-    g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
-    filter_serve(listener, writable, hidden);
-}
-
-/* Between fork and exec. A keeper has one thread until then, so anything may be called here. */
+/* Between fork and exec. A keeper has one thread, so anything may be called here. */
 static void become_application(void *data)
 {
     const struct launch *launch = data;
@@ -99,7 +60,7 @@ static void become_application(void *data)
     setpriority(PRIO_PROCESS, 0, values_get_int(launch->spec, "nice"));
     g_autoptr(GError) error = NULL;
     if ((launch->rules >= 0 && !contain_enter(launch->rules, &error)) ||
-        (launch->handover[1] >= 0 && !enter_filter(launch, &error))) {
+        (launch->tracer.pid && !tracer_enter(&launch->tracer, &error))) {
         fprintf(stderr, "%s\n", error->message);
         _exit(CANNOT_CONFINE);
     }
@@ -110,6 +71,10 @@ pid_t launch_application(struct launch *launch, GError **error)
 {
     g_auto(GStrv) argv = values_to_strv(json_object_get(launch->spec, "argv"));
     g_auto(GStrv) environment = values_to_strv(json_object_get(launch->spec, "environment"));
+#ifdef __SANITIZE_ADDRESS__
+    /* The applications of such a build would look for leaks by tracing themselves. */
+    environment = g_environ_setenv(environment, "ASAN_OPTIONS", "detect_leaks=0", FALSE);
+#endif
     int log = open(FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
     if (log < 0) {
         error_writing(error, "cannot write " FOLDER_LOG);
@@ -121,7 +86,5 @@ pid_t launch_application(struct launch *launch, GError **error)
                                 launch, &pid, -1, -1, log, error))
         pid = -1;
     close(log);
-    if (pid > 0 && launch->handover[0] >= 0)
-        serve_filter(launch);
     return pid;
 }

@@ -6,10 +6,12 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "client/keeper/tracer.h"
+
 struct launch {
     const json_t *spec;
     int rules; /* Landlock's, or -1 for none. They are made once, since a confined process cannot list /dev */
-    int handover[2]; /* the sockets over which the filter's listener comes back, or -1 for no filter */
+    struct tracer tracer;
 };
 
 /* Makes the slot the working folder, once the keeper before has gone with all its processes. This process is

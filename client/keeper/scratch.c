@@ -1,153 +1,213 @@
 #include "client/keeper/scratch.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "client/keeper/folder.h"
-#include "client/keeper/tree.h"
 
-#define TEMPORARY "/tmp"
-#define MEMORY "/dev/shm"
+static const struct place {
+    const char *real, *own;
+} PLACES[] = {{"/tmp", FOLDER_TEMPORARY}, {"/var/tmp", FOLDER_TEMPORARY}, {"/dev/shm", FOLDER_SCRATCH}};
 
-enum { PATH_BYTES = sizeof MEMORY + NAME_MAX + 1 };
-enum { PASSED_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_TMPFILE };
+/* Which arguments are paths. A socket's address is the second, and its size the third. */
+enum { FIRST = 1, SECOND = 2, THIRD = 4, FOURTH = 8, ADDRESS = 1 << CALLER_ARGUMENTS };
 
 static const struct call {
     const char *name;
-    enum { OPEN, LINK, UNLINK } action;
-    unsigned path_at, second_at; /* the second is the flags of an open, or the new name of a link */
+    unsigned paths;
 } CALLS[] = {
-    {"open", OPEN, 0, 1},   {"openat", OPEN, 1, 2}, {"link", LINK, 0, 1},
-    {"linkat", LINK, 1, 3}, {"unlink", UNLINK, 0},  {"unlinkat", UNLINK, 1},
+    {"openat", SECOND},
+    {"open", FIRST},
+    {"openat2", SECOND},
+    {"creat", FIRST},
+    {"newfstatat", SECOND},
+    {"fstatat64", SECOND},
+    {"statx", SECOND},
+    {"stat", FIRST},
+    {"stat64", FIRST},
+    {"lstat", FIRST},
+    {"lstat64", FIRST},
+    {"statfs", FIRST},
+    {"statfs64", FIRST},
+    {"access", FIRST},
+    {"faccessat", SECOND},
+    {"faccessat2", SECOND},
+    {"readlink", FIRST},
+    {"readlinkat", SECOND},
+    {"chdir", FIRST},
+    {"execve", FIRST},
+    {"execveat", SECOND},
+    {"mkdir", FIRST},
+    {"mkdirat", SECOND},
+    {"mknod", FIRST},
+    {"mknodat", SECOND},
+    {"rmdir", FIRST},
+    {"unlink", FIRST},
+    {"unlinkat", SECOND},
+    {"truncate", FIRST},
+    {"truncate64", FIRST},
+    {"rename", FIRST | SECOND},
+    {"renameat", SECOND | FOURTH},
+    {"renameat2", SECOND | FOURTH},
+    {"link", FIRST | SECOND},
+    {"linkat", SECOND | FOURTH},
+    {"symlink", FIRST | SECOND},
+    {"symlinkat", FIRST | THIRD},
+    {"chmod", FIRST},
+    {"fchmodat", SECOND},
+    {"chown", FIRST},
+    {"chown32", FIRST},
+    {"lchown", FIRST},
+    {"lchown32", FIRST},
+    {"fchownat", SECOND},
+    {"utime", FIRST},
+    {"utimes", FIRST},
+    {"futimesat", SECOND},
+    {"utimensat", SECOND},
+    {"utimensat_time64", SECOND},
+    {"getxattr", FIRST},
+    {"lgetxattr", FIRST},
+    {"listxattr", FIRST},
+    {"llistxattr", FIRST},
+    {"setxattr", FIRST},
+    {"lsetxattr", FIRST},
+    {"removexattr", FIRST},
+    {"lremovexattr", FIRST},
+    {"inotify_add_watch", SECOND},
+    {"bind", ADDRESS},
+    {"connect", ADDRESS},
 };
 
 struct scratch {
-    int folder; /* held open, so that no link that the application plants can lead elsewhere */
-    bool has_temporary, has_memory; /* the real ones */
+    char *slot;
+    GPtrArray *readable, *writable; /* as given and as real paths, each with a slash at its end */
 };
 
-/* A filter cannot read paths, but few other opens have the flags that the C library gives these. */
-int scratch_add_rules(scmp_filter_ctx rules)
+const char *scratch_call_name(size_t index)
 {
-    static const scmp_datum_t FLAGS[][2] = {
-        {O_EXCL, O_EXCL}, {O_TMPFILE, O_TMPFILE}, {O_NOFOLLOW | O_DIRECTORY | O_PATH, O_NOFOLLOW}};
-    int failure = 0;
-    for (const struct call *call = CALLS; call < CALLS + G_N_ELEMENTS(CALLS); call++) {
-        int number = seccomp_syscall_resolve_name(call->name);
-        if (call->action != OPEN)
-            failure |= seccomp_rule_add(rules, SCMP_ACT_NOTIFY, number, 0);
-        for (size_t i = 0; call->action == OPEN && i < G_N_ELEMENTS(FLAGS); i++)
-            failure |=
-                seccomp_rule_add(rules, SCMP_ACT_NOTIFY, number, 1,
-                                 SCMP_CMP(call->second_at, SCMP_CMP_MASKED_EQ, FLAGS[i][0], FLAGS[i][1]));
-    }
-    return failure;
+    return index < G_N_ELEMENTS(CALLS) ? CALLS[index].name : NULL;
 }
 
-static bool is_granted(char **writable, const char *folder)
+/* What follows the folder in the path, which is empty or starts with a slash; NULL if it lies elsewhere. */
+static const char *beneath(const char *path, const char *folder)
 {
-    bool granted = false;
-    for (; *writable; writable++) {
-        g_autofree char *real = realpath(*writable, NULL);
-        g_autofree char *prefix = real ? g_build_filename(real, "/", NULL) : NULL;
-        granted |= prefix && g_str_has_prefix(folder, prefix);
-    }
-    return granted;
+    const char *rest = g_str_has_prefix(path, folder) ? path + strlen(folder) : NULL;
+    return rest && (!*rest || *rest == '/') ? rest : NULL;
 }
 
-struct scratch *scratch_create(char **writable)
+/* The entry of the real folder through which `rest` leads, or NULL for the folder itself. */
+static char *first_entry(const struct place *place, const char *rest)
 {
-    struct scratch scratch = {open(FOLDER_SCRATCH, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
-                              is_granted(writable, TEMPORARY "/"), is_granted(writable, MEMORY "/")};
+    rest += strspn(rest, "/");
+    g_autofree char *name = g_strndup(rest, strcspn(rest, "/"));
+    return *name && !g_str_equal(name, ".") ? g_build_filename(place->real, name, NULL) : NULL;
+}
+
+/* Programs such as mkdir -p go to a granted path one folder at a time, and so through the task's own /tmp. */
+static void leave_signpost(const char *granted)
+{
+    for (const struct place *place = PLACES; place < PLACES + G_N_ELEMENTS(PLACES); place++) {
+        const char *rest = beneath(granted, place->real);
+        g_autofree char *entry = rest ? first_entry(place, rest) : NULL;
+        int own =
+            entry && access(entry, F_OK) == 0 ? open(place->own, O_PATH | O_DIRECTORY | O_NOFOLLOW) : -1;
+        if (own < 0)
+            continue;
+        G_GNUC_UNUSED int made = symlinkat(entry, own, strrchr(entry, '/') + 1); /* unless it is there */
+        close(own);
+    }
+}
+
+static void add_grants(GPtrArray *grants, char *const *paths)
+{
+    for (; *paths; paths++) {
+        g_autofree char *real = realpath(*paths, NULL);
+        const char *forms[] = {*paths, real};
+        for (size_t i = 0; real && i < G_N_ELEMENTS(forms); i++) {
+            g_ptr_array_add(grants, g_build_filename(forms[i], "/", NULL));
+            leave_signpost(forms[i]);
+        }
+    }
+}
+
+struct scratch *scratch_create(const struct containment *containment)
+{
+    struct scratch scratch = {realpath(".", NULL), g_ptr_array_new(), g_ptr_array_new()};
+    add_grants(scratch.readable, (char *[]){CONTAIN_MPS_FOLDER, NULL});
+    add_grants(scratch.readable, containment->readable);
+    add_grants(scratch.writable, containment->writable);
     return g_memdup2(&scratch, sizeof scratch);
 }
 
-void scratch_destroy(struct scratch *scratch)
+/* Whether a grant covers the path or, if `or_within` is set, anything in it. */
+static bool is_granted(const GPtrArray *grants, const char *path, bool or_within)
 {
-    if (scratch->folder >= 0)
-        close(scratch->folder);
-    g_free(scratch);
+    g_autofree char *prefix = g_strconcat(path, "/", NULL);
+    for (unsigned i = 0; i < grants->len; i++)
+        if (g_str_has_prefix(prefix, grants->pdata[i]) ||
+            (or_within && g_str_has_prefix(grants->pdata[i], prefix)))
+            return true;
+    return false;
 }
 
-static uint64_t argument(const struct seccomp_notif *request, unsigned index)
+/* NULL if the path stays as it is. */
+static char *own_path(const struct scratch *scratch, const char *path)
 {
-    uint64_t value = request->data.args[index];
-    return request->data.arch & __AUDIT_ARCH_64BIT ? value : (uint32_t)value;
+    for (const struct place *place = PLACES; place < PLACES + G_N_ELEMENTS(PLACES); place++) {
+        const char *rest = beneath(path, place->real);
+        if (!rest || !scratch->slot || is_granted(scratch->writable, place->real, false))
+            continue;
+        g_autofree char *entry = first_entry(place, rest);
+        bool stays =
+            entry &&
+            (is_granted(scratch->writable, entry, true) || is_granted(scratch->readable, entry, true)) &&
+            access(entry, F_OK) == 0;
+        return stays ? NULL : g_strconcat(scratch->slot, "/", place->own, rest, NULL);
+    }
+    return NULL;
 }
 
-/* Empty if it is too long to be one of ours. */
-static void read_path(const struct seccomp_notif *request, unsigned index, char path[PATH_BYTES])
+static void redirect_path(const struct scratch *scratch, struct caller *caller, size_t index)
 {
-    ssize_t count = tree_read_memory((pid_t)request->pid, argument(request, index), path, PATH_BYTES);
-    if (count <= 0 || !memchr(path, '\0', (size_t)count))
-        path[0] = '\0';
+    char path[PATH_MAX];
+    if (caller_read_text(caller, caller->arguments[index], path, sizeof path) != 0)
+        return;
+    g_autofree char *own = own_path(scratch, path);
+    uint64_t address = own ? caller_push(caller, own, strlen(own) + 1) : 0;
+    if (address)
+        caller->arguments[index] = address;
 }
 
-/* NULL unless the path names a file right in /dev/shm. */
-static const char *memory_name(const struct scratch *scratch, const char *path)
+static void redirect_address(const struct scratch *scratch, struct caller *caller)
 {
-    const char *name = !scratch->has_memory && g_str_has_prefix(path, MEMORY "/") ? path + sizeof MEMORY : "";
-    return *name && !strchr(name, '/') && !g_str_equal(name, ".") && !g_str_equal(name, "..") ? name : NULL;
+    struct sockaddr_un name = {0};
+    size_t size = MIN((socklen_t)caller->arguments[2], sizeof name - 1);
+    if (caller_read(caller, caller->arguments[1], &name, size) != (ssize_t)size || name.sun_family != AF_UNIX)
+        return;
+    g_autofree char *own = own_path(scratch, name.sun_path);
+    bool fits = own && g_strlcpy(name.sun_path, own, sizeof name.sun_path) < sizeof name.sun_path;
+    uint64_t address = fits ? caller_push(caller, &name, sizeof name) : 0;
+    if (!address)
+        return;
+    caller->arguments[1] = address;
+    caller->arguments[2] = sizeof name;
 }
 
-/* Returns the descriptor's number in the caller, or minus the errno. */
-static int open_for(const struct scratch *scratch, int listener, const struct seccomp_notif *request,
-                    const char *name, unsigned flags_at)
-{
-    int flags = (int)argument(request, flags_at);
-    int file = openat(scratch->folder, name, (flags & PASSED_FLAGS) | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
-                      (mode_t)argument(request, flags_at + 1) & 0777);
-    if (file < 0)
-        return -errno;
-    struct seccomp_notif_addfd gift = {request->id, .srcfd = (unsigned)file,
-                                       .newfd_flags = flags & O_CLOEXEC};
-    int number = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
-    number = number < 0 ? -errno : number;
-    close(file);
-    return number;
-}
-
-/* Returns the call's result, or minus the errno. -ENOENT leaves the call to the kernel. */
-static int make_call(const struct scratch *scratch, int listener, const struct call *call,
-                     const struct seccomp_notif *request)
-{
-    char path[PATH_BYTES], second[PATH_BYTES];
-    read_path(request, call->path_at, path);
-    const char *name = memory_name(scratch, path);
-    if (call->action == OPEN && (argument(request, call->second_at) & O_TMPFILE) == O_TMPFILE)
-        name = !scratch->has_temporary && g_str_equal(path, TEMPORARY) ? "." : NULL;
-    if (!name || scratch->folder < 0)
-        return -ENOENT;
-    if (call->action == OPEN)
-        return open_for(scratch, listener, request, name, call->second_at);
-    if (call->action == UNLINK)
-        return unlinkat(scratch->folder, name, 0) == 0 ? 0 : -errno;
-    read_path(request, call->second_at, second);
-    const char *new_name = memory_name(scratch, second);
-    if (!new_name)
-        return -ENOENT;
-    return linkat(scratch->folder, name, scratch->folder, new_name, 0) == 0 ? 0 : -errno;
-}
-
-/* The caller may change a path after we have read it, but Landlock still judges what the kernel goes on with.
- */
-bool scratch_answer(const struct scratch *scratch, int listener, const char *name,
-                    const struct seccomp_notif *request, struct seccomp_notif_resp *response)
+void scratch_redirect(const struct scratch *scratch, struct caller *caller)
 {
     for (const struct call *call = CALLS; call < CALLS + G_N_ELEMENTS(CALLS); call++) {
-        if (g_strcmp0(name, call->name) != 0)
+        if (!g_str_equal(caller->call, call->name))
             continue;
-        int result = make_call(scratch, listener, call, request);
-        if (result == -ENOENT)
-            *response = (struct seccomp_notif_resp){request->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-        else
-            *response = (struct seccomp_notif_resp){request->id, MAX(result, 0), MIN(result, 0)};
-        return true;
+        if (call->paths == ADDRESS)
+            redirect_address(scratch, caller);
+        for (size_t i = 0; i < CALLER_ARGUMENTS; i++)
+            if (call->paths & 1U << i)
+                redirect_path(scratch, caller, i);
+        return;
     }
-    return false;
 }

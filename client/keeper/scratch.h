@@ -1,18 +1,18 @@
-/* The C library puts tmpfile()'s files in /tmp, and semaphores and shared memory in /dev/shm, whatever TMPDIR
- * says. Both are closed to a confined application, so its calls for them are made in a folder of its slot. */
+/* Gives a task a /tmp, a /var/tmp and a /dev/shm of its own: where a call names a file in one of them, the
+ * path is replaced by one in the slot. Landlock still judges the path that the kernel gets. */
 #pragma once
 
-#include <seccomp.h>
-#include <stdbool.h>
+#include <stddef.h>
 
-/* Has the calls that may be such wait for the keeper. Returns 0 unless it fails. */
-int scratch_add_rules(scmp_filter_ctx rules);
+#include "client/keeper/caller.h"
+#include "client/keeper/contain.h"
 
-/* For the slot that is the working folder. What lies within `writable` is left to the application. */
-struct scratch;
-struct scratch *scratch_create(char **writable);
-void scratch_destroy(struct scratch *scratch);
+/* The system calls that take paths, on any architecture; NULL after the last. */
+const char *scratch_call_name(size_t index);
 
-/* False if the call of that name is none of those. */
-bool scratch_answer(const struct scratch *scratch, int listener, const char *name,
-                    const struct seccomp_notif *request, struct seccomp_notif_resp *response);
+/* For the slot that is the working folder, once it is staged. What the containment grants within the real
+ * folders stays where it is. It lasts as long as the process. */
+struct scratch *scratch_create(const struct containment *containment);
+
+/* Changes the arguments in `caller`, but not yet the thread's registers. */
+void scratch_redirect(const struct scratch *scratch, struct caller *caller);

@@ -90,23 +90,12 @@ struct tree_usage tree_measure(void)
     return usage;
 }
 
-bool tree_holds(pid_t pid)
+bool tree_holds(pid_t keeper, pid_t pid)
 {
     for (struct process process = {pid}; read_process(&process); process = (struct process){process.parent})
-        if (process.parent == getpid())
+        if (process.parent == keeper)
             return true;
     return false;
-}
-
-ssize_t tree_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
-    int memory = open(path, O_RDONLY | O_CLOEXEC);
-    if (memory < 0)
-        return -1;
-    ssize_t count = pread(memory, bytes, size, (off_t)address);
-    close(memory);
-    return count;
 }
 
 void tree_kill(void)

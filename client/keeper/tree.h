@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 /* Every application's environment holds its slot's path under this name. */
@@ -15,11 +14,8 @@ struct tree_usage {
 
 struct tree_usage tree_measure(void);
 
-/* Whether a process or a thread is among them. */
-bool tree_holds(pid_t pid);
-
-/* Reads the memory of one of them. Returns how many bytes there were before the end of the mapping, or -1. */
-ssize_t tree_read_memory(pid_t pid, uint64_t address, void *bytes, size_t size);
+/* Whether a process or a thread descends from that keeper. */
+bool tree_holds(pid_t keeper, pid_t pid);
 
 /* Kills them all, and returns when the last has been reaped. */
 void tree_kill(void);

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from application_kills import cut_power, kill_applications, on_disk, outputs_of
-from applications import SUCCESS, open_gate, processes, running, said, serve, wait_for_checkpoint
+from applications import SUCCESS, configure, open_gate, processes, running, said, serve, wait_for_checkpoint
 from daemon import ON_CPU, is_alive, parent_of, wait_for
 from disk import Disk
 from loopback import File
@@ -75,6 +75,7 @@ def test_a_slot_that_a_kill_has_spoilt_is_emptied_once(pulsard, project):
 
 
 def test_processes_left_by_a_killed_keeper_end_though_their_task_does_not_run(pulsard, project):
+    configure(pulsard, "containment = off")  # traced processes would die with their keeper
     serve(pulsard, project, "wrapper_app")
     project.add_job("a", "app", "'touch started; sleep 600'")
     pulsard.start(*ON_CPU)

@@ -68,7 +68,9 @@ def test_each_task_has_a_private_temporary_folder(pulsard, project):
     serve(pulsard, project)
     for name in "ab":
         project.add_job(
-            name, "app", "--shell 'echo temporary $(mktemp) $(ls $TMPDIR | wc -l); chmod 500 $TMPDIR'"
+            name,
+            "app",
+            "--shell 'echo temporary $(mktemp) $(find $TMPDIR -type f | wc -l); chmod 500 $TMPDIR'",
         )
     pulsard.run_until_idle(*ON_CPU, "--tasks-per-gpu", "2")
     (first, first_count), (second, second_count) = (

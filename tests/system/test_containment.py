@@ -8,6 +8,7 @@ import socket
 import stat
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from applications import SUCCESS, configure, open_gate, said, serve, wait_for_checkpoint
@@ -153,6 +154,119 @@ def test_the_c_librarys_temporary_files_and_shared_memory_are_the_tasks_own(puls
     assert attempt(pulsard, project, read | {"run": "true"}) == {"run"}
 
 
+def test_ordinary_programs_work_in_a_tmp_of_the_tasks_own(pulsard, project):
+    configure(pulsard, "report_at_once = true")
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    with tempfile.NamedTemporaryFile(dir="/tmp") as others:
+        own = f"{others.name}.d"
+        needed = {
+            "write": f"mkdir -p {own}/a/b && echo x > {own}/a/f && test $(cat {own}/a/f) = x",
+            "list": f"ls /tmp | grep -x {os.path.basename(own)}",
+            "run": f"cp /bin/true {own}/t && chmod 700 {own}/t && {own}/t",
+            "move": python(f"os.rename('{own}/a/f', 'f'); os.link('f', '{own}/a/b/g')"),
+            "link": f"ln -s {own}/a/b/g l && test $(cat l) = x",
+            "pipe": f"mkfifo {own}/p && {{ echo y > {own}/p & test $(cat {own}/p) = y; }}",
+            "unpack": f"tar cf /var/tmp/t -C {own} a && tar xf /var/tmp/t -C /dev/shm && ls /dev/shm/a/b",
+            "git": f"cd {own} && git init && git add a && git -c user.name=a -c user.email=a commit -m a",
+            "same-name": f"! test -e {others.name} && echo x > {others.name}",
+            "stepwise": "mkdir -p $TMPDIR/c/d && test -d $TMPDIR/c/d && realpath -e $TMPDIR/c/d",
+            "public-settings": "cat /etc/shells",
+        }
+        forbidden = {"private-settings": "cat /etc/shadow", "way-round": f"ls /usr/..{os.path.dirname(own)}"}
+        assert attempt(pulsard, project, needed | forbidden) == set(needed)
+        assert not os.path.exists(own) and others.read() == b""
+    assert attempt(pulsard, project, {"see": f"ls {own}", "run": "true"}) == {"run"}
+
+
+def compile_c(source, program, *flags):
+    subprocess.run(["cc", *flags, "-xc", "-", "-o", program], input=source, text=True, check=True)
+    return program
+
+
+# Its handler does not ask for calls to be restarted.
+UNDER_A_TIMER = """
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <unistd.h>
+static volatile sig_atomic_t ticks;
+static void tick(int number) { ticks++; }
+int main(int count, char **words)
+{
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = *words[1] == 'i' ? SIG_IGN : tick}, NULL);
+    long every = *words[1] == 'i' ? 0 : 1000;
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, every}, {0, 20000}}, NULL);
+    if (*words[1] == 'i')
+        return epoll_wait(epoll_create(1), &(struct epoll_event){0}, 1, 100);
+    if (*words[1] == 'p')
+        return pause() != -1;
+    while (ticks < 500)
+        if (close(open("f", O_CREAT | O_EXCL | O_WRONLY, 0600)) || chmod("f", 0700) || link("f", "g") ||
+            unlink("f") || unlink("g") || setpriority(PRIO_PROCESS, getpid(), getpriority(PRIO_PROCESS, 0)))
+            return perror("a call"), 1;
+}
+"""
+
+
+def test_signals_do_to_a_confined_program_what_they_do_to_any(pulsard, project, tmp_path):
+    program = compile_c(UNDER_A_TIMER, tmp_path / "program", "-static")
+    configure(pulsard, f'report_at_once = true\napp_read_paths = "{program}"')
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    stopped = "grep -qi 'State:.t' /proc/$!/status"
+    commands = {
+        "use-files": f"{program} files",
+        "be-woken": f"{program} pause",
+        "be-stopped": f"sleep 99 & kill -STOP $!; until {stopped}; do :; done; sleep 0.1; {stopped} && "
+        "kill -CONT $! && kill $!; wait $!; test $? = 143",
+    }
+    if platform.machine() == "x86_64":
+        commands["sleep-on"] = f"{program} ignore"
+    assert attempt(pulsard, project, commands) == set(commands)
+
+
+# Told this version, pulsard makes rules under which any kernel refuses moves between folders.
+LANDLOCK_1 = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+long syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
+    return number == 444 && (int)c == 1 ? 1 : real(number, a, b, c, d, e, f);
+}
+"""
+
+
+def test_on_landlock_1_files_move_between_the_tasks_own_folders(pulsard, project, tmp_path):
+    (diary := tmp_path / "diary").touch()
+    pulsard.env["LD_PRELOAD"] = str(compile_c(LANDLOCK_1, tmp_path / "old.so", "-shared", "-fPIC"))
+    configure(pulsard, f'report_at_once = true\napp_write_paths = "{tmp_path}"')
+    serve(pulsard, project)
+    assert "Landlock 1 " in pulsard.command("doctor", check=False).stdout
+    pulsard.start(*ON_CPU)
+    folder = project.folder(pulsard)
+    needed = {
+        "rename": "mkdir a b && touch a/f && " + python("os.rename('a/f', 'b/f'); os.rename('b/', 'a/b/')"),
+        "link": f"ln a/b/f g && ln g {folder}/g",
+        "publish": python(f"os.rename('a', '/tmp/a'); os.rename('/tmp/a/b/f', '{folder}/f')"),
+        "missing": python("os.rename('none', '/tmp/none')") + " 2>&1 | grep FileNotFound",
+    }
+    forbidden = {
+        "take": python("os.rename('../../token', 'token')"),
+        "take-by-link": "ln -s ../../token s && ln -L s token",
+        "plant": python("os.rename('g', '../../planted')"),
+        "plant-by-link": "ln -s ../.. up && ln g up/planted",
+        "take-state": python(f"os.rename('{pulsard.state}', '{tmp_path}/moved')"),
+        "take-neighbour": python(f"os.rename('{diary}', 'diary')"),
+    }
+    assert attempt(pulsard, project, needed | forbidden) == set(needed)
+
+
 def test_a_denial_is_logged_with_the_settings_that_lift_it(pulsard, project, tmp_path):
     (tmp_path / "table").touch()
     serve(pulsard, project, "wrapper_app")
@@ -287,9 +401,8 @@ void _start(void)
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for x86")
 def test_a_32_bit_program_is_held_to_the_same(pulsard, project, tmp_path):
     (tmp_path / "f").touch(0o600)
-    program = tmp_path / "program"
-    flags = ["-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector", "-xc", "-"]
-    subprocess.run(["cc", *flags, "-o", program], input=PROGRAM_OF_32_BITS, text=True, check=True)
+    flags = ["-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector"]
+    program = compile_c(PROGRAM_OF_32_BITS, tmp_path / "program", *flags)
     configure(pulsard, f'report_at_once = true\napp_read_paths = "{program}"')
     serve(pulsard, project)
     pulsard.start(*ON_CPU)
@@ -342,10 +455,11 @@ def test_a_kernel_without_landlock_is_named_and_tasks_still_run(pulsard, project
     assert project.outcomes() == {"a_0": SUCCESS}
 
 
-def test_without_a_filter_the_modes_are_put_back(pulsard, project):
+@pytest.mark.parametrize("call", [b"seccomp", b"ptrace"])
+def test_without_a_filter_the_modes_are_put_back(pulsard, project, call):
     configure(pulsard, "report_at_once = true")
     serve(pulsard, project)
-    take_away(pulsard, ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"seccomp"))
+    take_away(pulsard, ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(call))
     assert "can change the modes" in pulsard.command("doctor", check=False).stdout
     pulsard.start(*ON_CPU)
     assert attempt(pulsard, project, {"open": "chmod 755 ../.. && chmod 644 ../../state.db"}) == {"open"}

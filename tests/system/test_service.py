@@ -39,7 +39,9 @@ def test_the_unit_leaves_room_for_late_drivers_and_for_landlock(unit_file):
     assert not keys & (harmful | {"ProcSubset"})
     assert f"ExecStartPre=-+{PACKAGING}/nvidia-nodes" in text
     allowed = " ".join(re.findall(r"^SystemCallFilter=([^~].*)", text, re.M)).split()
-    assert {"landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self"} <= set(allowed)
+    assert {"landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self", "ptrace"} <= set(
+        allowed
+    )
 
 
 def test_the_watchdog_is_fed_and_the_log_suits_the_journal(pulsard):

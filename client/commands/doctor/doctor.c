@@ -12,7 +12,7 @@
 #include "client/daemon/privacy.h"
 #include "client/devices/probe.h"
 #include "client/keeper/contain.h"
-#include "client/keeper/filter.h"
+#include "client/keeper/tracer.h"
 
 #define GIB ((double)(1 << 30))
 #define LOW_DISK_GIB 1.0
@@ -135,7 +135,7 @@ static void check_landlock(struct exam *exam)
 
 static void check_modes(struct exam *exam)
 {
-    const char *obstacle = filter_obstacle();
+    const char *obstacle = tracer_obstacle();
     if (obstacle)
         doctor_find(
             exam, FINDING_WARNING, "filter", "kernel",

@@ -10,8 +10,8 @@
 #include "client/devices/devices.h"
 #include "client/keeper/app_exit.h"
 #include "client/keeper/contain.h"
-#include "client/keeper/filter.h"
 #include "client/keeper/keeper.h"
+#include "client/keeper/tracer.h"
 #include "client/keeper/tree.h"
 #include "client/runners/slot/blame.h"
 #include "client/runners/slot/launch_spec.h"
@@ -352,7 +352,7 @@ static void run_task(void *state, struct task *task)
         g_autofree char *warning = contain_describe();
         log_warning("%s", warning);
     }
-    const char *obstacle = slots->warned ? NULL : filter_obstacle();
+    const char *obstacle = slots->warned ? NULL : tracer_obstacle();
     if (obstacle)
         log_warning("%s, so projects' applications can change the modes of files; pulsard puts its own back",
                     obstacle);
