@@ -40,6 +40,10 @@ tests_unit_test_arecibo_SOURCES = tests/unit/test_arecibo.c backends/cpu/median.
 tests_unit_test_arecibo_CPPFLAGS = $(AM_CPPFLAGS) $(FFTW_CFLAGS) -DDEFAULT_TEST_DATA='"$(abs_srcdir)/../shared/data"'
 tests_unit_test_arecibo_LDADD = $(FFTW_LIBS) $(LDADD)
 tests_unit_test_boinc_recorded_CPPFLAGS = $(AM_CPPFLAGS) -DDEFAULT_TEST_DATA='"$(abs_srcdir)/../shared/data"'
+tests_unit_test_boinc_week_SOURCES = tests/unit/test_boinc_week.c tests/fuzz/wrap.h
+tests_unit_test_boinc_week_LDFLAGS = $(AM_LDFLAGS) $(WEEK_STAND_INS:%=-Wl,--wrap=%)
+WEEK_STAND_INS = devices_all dispatch_places dispatch_memory project_server_time app_files_watch_is_known \
+	app_files_watch_config
 tests_unit_test_filter_bank_SOURCES = tests/unit/test_filter_bank.c backends/gpu/request.c backends/gpu/shape.c \
 	backends/gpu/tables.c
 tests_unit_test_gpu_SOURCES = tests/unit/test_gpu.c backends/orbit_prepare.c

@@ -36,14 +36,14 @@ def test_a_task_that_the_card_can_hold_starts(pulsard, project, build, sizes):
     assert project.outcomes() == {"a_0": SUCCESS}
 
 
-def test_no_more_is_fetched_while_another_program_has_the_memory(pulsard, project, build):
+def test_one_task_at_a_time_is_asked_for_while_another_program_has_the_memory(pulsard, project, build):
     drm = start(pulsard, project, build, offered=8192, total=8192, used=7168, needed=2048)
     wait_for(lambda: any("memory" in (task["waiting"] or "") for task in pulsard.status()["tasks"]))
     asked = len(project.requests)
     pulsard.command("project", project.url, "update")
     wait_for(lambda: len(project.requests) > asked, "a request")
     assert float(project.requests[-1].findtext("coprocs/coproc_ati/available_ram")) == 1024 * MIB
-    assert not any(demand(project.requests[-1], "ATI"))
+    assert demand(project.requests[-1], "ATI") == [1, 1]
     drm.sense("device/mem_info_vram_used", 0)
     wait_for(lambda: project.reported, "the task to end")
     assert project.outcomes() == {"a_0": SUCCESS}

@@ -67,7 +67,9 @@ static struct fetch_wish find_need(const struct forecast *forecast, const struct
         const struct forecast_card *card = &forecast->cards[i];
         if (card->resource != resource || card->places == 0 || !project->cards[i])
             continue;
-        need.seconds += fmax(policy->high_s - card->busy_s, 0);
+        /* A request cannot name a card, so a whole buffer for a picky one might all go to the others. */
+        double most_s = project->picky && project->picky[i] ? 1 : INFINITY;
+        need.seconds += CLAMP(policy->high_s - card->busy_s, 0, most_s);
         need.free_places += MAX(card->places - card->tasks, 0);
         need.delay_s = fmin(need.delay_s, card->busy_s);
     }

@@ -29,6 +29,7 @@ struct fetch_project {
     int cap;           /* the tightest cap on running tasks among its applications, or 0 */
     double wait_s;     /* until its server may be contacted */
     bool blocked[BOINC_RESOURCES];
+    const bool *picky; /* NULL, or for each card: it cannot run some of the project's waiting tasks */
 
     double priority; /* out: -1 when it has had just its share, and higher when it has had less */
     struct fetch_wish wishes[BOINC_RESOURCES];

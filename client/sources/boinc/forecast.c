@@ -55,6 +55,7 @@ static void play(struct forecast *forecast, struct forecast_task *task)
     bool overdue = !task->started && task->deadline_s <= 0;
     task->verdict = overdue ? FORECAST_HOPELESS : FORECAST_SAFE;
     task->remaining_s = index < 0 ? NAN : cost_on(forecast, task, index);
+    task->start_s = index < 0 ? INFINITY : forecast->cards[index].busy_s;
     if (overdue || index < 0)
         return;
 

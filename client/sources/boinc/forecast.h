@@ -39,6 +39,7 @@ struct forecast_task {
     bool started;
     void *owner; /* the caller's */
 
+    double start_s;     /* out: until it starts; INFINITY if no card will take it */
     double remaining_s; /* out: on the card that it is likely to get; NAN if there is none */
     enum forecast_verdict verdict;
 };

@@ -1,7 +1,6 @@
 #include "client/sources/boinc/outlook.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
@@ -12,14 +11,14 @@
 #include "client/sources/boinc/versions.h"
 #include "common/clock.h"
 
+enum { MOST_SPARE_TASKS = 8 };
+
 struct builder {
     struct outlook *outlook;
     GPtrArray *devices;
     GArray *kinds, *tasks;
     GHashTable *kind_index; /* of the project in hand */
     int project;
-    bool *useful;                    /* for each card: some task of the project can run there */
-    bool has_tasks[BOINC_RESOURCES]; /* that wait, and are tied to no model */
 };
 
 static void *own(struct outlook *outlook, size_t count, size_t size)
@@ -43,7 +42,6 @@ static struct forecast_kind make_kind(struct builder *builder, const struct boin
     const struct forecast_card *cards = builder->outlook->forecast.cards;
     double *ratio = own(builder->outlook, builder->devices->len, sizeof *ratio);
     struct forecast_kind kind = {builder->project, versions_cap(boinc_task->project, task->app), ratio, true};
-    bool placed = false;
     for (unsigned i = 0; i < builder->devices->len; i++) {
         const struct device *device = builder->devices->pdata[i];
         if (cards[i].places == 0 || versions_unsuitable(boinc_task, device) ||
@@ -53,17 +51,22 @@ static struct forecast_kind make_kind(struct builder *builder, const struct boin
             estimate_ratio(boinc_task->project->account->speeds, task->app, task->app_version, device->name);
         kind.measured &= !isnan(known);
         ratio[i] = parked ? 0 : isnan(known) ? 1 : known;
-        placed = builder->useful[i] = true;
     }
-    builder->outlook->projects[builder->project].stranded[boinc_task->job->resource] |=
-        !placed && !versions_tied(boinc_task);
     return kind;
 }
 
 /* A parked task takes no card for the present, though its deadline still passes. */
-static int find_kind(struct builder *builder, const struct boinc_task *boinc_task, bool parked)
+static bool is_parked(const struct boinc_task *boinc_task)
 {
     const struct task *task = boinc_task->task;
+    return task->suspended || boinc_task->project->row->suspended ||
+           (task->phase == TASK_FETCHING && lane_problem(boinc_task->project->downloads));
+}
+
+static int find_kind(struct builder *builder, const struct boinc_task *boinc_task)
+{
+    const struct task *task = boinc_task->task;
+    bool parked = is_parked(boinc_task);
     GString *traits = g_string_new(NULL);
     g_string_printf(traits, "%s\n%s\n%d\n%s", task->app, task->app_version, parked,
                     versions_tied(boinc_task) ? task->device_name : "");
@@ -84,9 +87,7 @@ static void add_unfinished(struct builder *builder, struct boinc_task *boinc_tas
 {
     const struct task *task = boinc_task->task;
     const struct boinc_project *project = boinc_task->project;
-    bool parked = task->suspended || project->row->suspended ||
-                  (task->phase == TASK_FETCHING && lane_problem(project->downloads));
-    struct forecast_task entry = {.kind = find_kind(builder, boinc_task, parked),
+    struct forecast_task entry = {.kind = find_kind(builder, boinc_task),
                                   .card = -1,
                                   .deadline_s = deadline_s,
                                   .started = task->started > 0,
@@ -101,7 +102,6 @@ static void add_unfinished(struct builder *builder, struct boinc_task *boinc_tas
         entry.card = (int)card;
         builder->outlook->fetch[builder->project].usage += used_s * builder->outlook->weights[card];
     }
-    builder->has_tasks[boinc_task->job->resource] |= entry.card < 0 && !versions_tied(boinc_task);
     entry.amount = entry.card >= 0 ? remaining_s : remaining_s / ratio;
     g_array_append_val(builder->tasks, entry);
 }
@@ -143,34 +143,58 @@ static void add_project(struct builder *builder, const struct boinc_project *pro
     struct outlook_project *seen = &outlook->projects[builder->project];
     double now = project_server_time(project);
     seen->cards = own(outlook, builder->devices->len, sizeof(bool));
+    seen->picky = own(outlook, builder->devices->len, sizeof(bool));
     seen->report_deadline_s = INFINITY;
     outlook->fetch[builder->project] = (struct fetch_project){
         .share = project_share(project),
         .usage = fetch_decay(project->account->usage, now - project->account->usage_time),
         .cards = seen->cards,
+        .picky = seen->picky,
         .cap = tightest_cap(project),
     };
-    builder->useful = own(outlook, builder->devices->len, sizeof(bool));
-    memset(builder->has_tasks, 0, sizeof builder->has_tasks);
     g_hash_table_remove_all(builder->kind_index);
     GHashTableIter walk;
     g_hash_table_iter_init(&walk, project->tasks);
     for (void *boinc_task; g_hash_table_iter_next(&walk, NULL, &boinc_task);)
         add_task(builder, boinc_task, now);
 
-    /* A card that none of the project's waiting tasks suits would stay hungry however many more were fetched.
-     */
     for (unsigned i = 0; i < builder->devices->len; i++) {
         const struct device *device = builder->devices->pdata[i];
         enum boinc_resource resource = outlook->forecast.cards[i].resource;
         bool known_to_boinc = resource != BOINC_CPU || device->is_cpu || project->account->builtin[0];
-        bool suited = builder->useful[i] || !builder->has_tasks[resource] || seen->stranded[resource];
         bool sound = !project->account->builtin[0] || device_backend(device);
-        seen->cards[i] = known_to_boinc && suited && sound && !versions_exclusion(project, NULL, device);
+        seen->cards[i] = known_to_boinc && sound && !versions_exclusion(project, NULL, device);
     }
 }
 
-void outlook_build(struct outlook *outlook, const struct boinc_client *client)
+/* A card that cannot run some of a project's tasks goes on asking, since the next may suit it. That ends
+ * while the ones that it cannot run are piling up beyond the buffer, or are pressed for time. */
+static void limit_misfits(struct outlook *outlook, unsigned project_count, double buffer_s)
+{
+    const struct forecast *forecast = &outlook->forecast;
+    g_autofree int *spare = g_new0(int, (size_t)project_count *(size_t)forecast->card_count + 1);
+    for (int i = 0; i < forecast->task_count; i++) {
+        const struct forecast_task *entry = &forecast->tasks[i];
+        const struct forecast_kind *kind = &forecast->kinds[entry->kind];
+        const struct boinc_task *boinc_task = entry->owner;
+        struct outlook_project *seen = &outlook->projects[kind->project];
+        enum boinc_resource resource = boinc_task->job->resource;
+        if (entry->card >= 0 || versions_tied(boinc_task) || is_parked(boinc_task))
+            continue;
+        for (int card = 0; card < forecast->card_count; card++) {
+            if (!seen->cards[card] || kind->ratio[card] > 0 || forecast->cards[card].resource != resource ||
+                forecast->cards[card].places == 0)
+                continue;
+            int *count = &spare[kind->project * forecast->card_count + card];
+            *count += entry->start_s > buffer_s;
+            seen->picky[card] = true;
+            seen->cards[card] = *count < MOST_SPARE_TASKS && entry->verdict == FORECAST_SAFE;
+            seen->unsuited[resource] |= !seen->cards[card];
+        }
+    }
+}
+
+void outlook_build(struct outlook *outlook, const struct boinc_client *client, double buffer_s)
 {
     GPtrArray *devices = (GPtrArray *)devices_all(client->services->devices);
     *outlook = (struct outlook){.owned = g_ptr_array_new_with_free_func(g_free)};
@@ -198,6 +222,7 @@ void outlook_build(struct outlook *outlook, const struct boinc_client *client)
     g_ptr_array_add(outlook->owned, forecast->kinds = (void *)g_array_free(builder.kinds, false));
     g_ptr_array_add(outlook->owned, forecast->tasks = (void *)g_array_free(builder.tasks, false));
     forecast_run(forecast);
+    limit_misfits(outlook, client->projects->len, buffer_s);
 }
 
 void outlook_clear(struct outlook *outlook)

@@ -7,8 +7,9 @@
 
 /* What the queue shows of one project. */
 struct outlook_project {
-    bool *cards;
-    bool stranded[BOINC_RESOURCES]; /* it has tasks that no usable card can run */
+    bool *cards, *picky;
+    bool unsuited[BOINC_RESOURCES]; /* a card is closed to it, since too many of its tasks do not suit that
+                                       card */
     bool has_suspended;
     int unfinished, uploading, to_report;
     int undelivered;          /* those of the uploading whose outcome is not yet durable */
@@ -25,6 +26,6 @@ struct outlook {
     GPtrArray *owned;
 };
 
-/* The forecast has been run. */
-void outlook_build(struct outlook *outlook, const struct boinc_client *client);
+/* The forecast has been run. `buffer_s` is how much work a card should have queued. */
+void outlook_build(struct outlook *outlook, const struct boinc_client *client, double buffer_s);
 void outlook_clear(struct outlook *outlook);

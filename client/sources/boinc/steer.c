@@ -31,6 +31,7 @@ enum {
 static const double REPORT_AGE_S = 3600, REPORT_DEADLINE_S = 86400, REPORT_BEFORE_CLOSING_S = 1800;
 static const double STEER_INTERVAL_S = 60, SLOW_CONTACT_S = 20, LONG_DELAY_S = 600;
 static const double CLOCK_TIMEOUT_S = 120;
+static const char UNSUITED[] = "a device cannot run its waiting tasks, and more of them would only pile up";
 static const char SEEMS_LATE[] = "the ready tasks seem to be late, so their server is asked for the time";
 
 /* A machine may boot with its clock far out, so no task is given back on that clock's word. One that seems
@@ -170,8 +171,6 @@ static const char *resource_obstacle(const struct boinc_project *project, const 
     } else if (project->account->unwanted & 1 << resource) {
         return "the account's preferences at the project rule it out";
     }
-    if (seen->stranded[resource])
-        return "some of its tasks suit no usable device";
     /* A contact that is made anyway may as well ask. */
     if (clock_now() < project->pace.dry_until[resource] && !has_business(project, seen))
         return "the project had no work when last asked";
@@ -197,9 +196,11 @@ static char *explain(const struct boinc_project *project, const struct outlook_p
                                                    : "waiting out the delay that the server asked for");
     case FETCH_TOP_UP:
     case FETCH_FULL:
-        return g_strdup("the work buffer is full enough");
+        return g_strdup(seen->unsuited[resource] ? UNSUITED : "the work buffer is full enough");
     case FETCH_NO_DEVICE:
-        return g_strdup("every device of this kind is paused, unusable or closed to the project");
+        return g_strdup(seen->unsuited[resource]
+                            ? UNSUITED
+                            : "every device of this kind is paused, unusable or closed to the project");
     case FETCH_BLOCKED:
         return g_strdup(obstacle(project, seen, resource));
     case FETCH_CAPPED:
@@ -284,8 +285,9 @@ double steer_projects(struct boinc_client *client)
 {
     for (unsigned i = 0; i < client->projects->len; i++)
         versions_update_builtin(client->projects->pdata[i]);
+    double buffer_s = 3600 * settings_real(client->services->settings, "work_buffer_hours", NULL);
     struct outlook outlook;
-    outlook_build(&outlook, client);
+    outlook_build(&outlook, client, buffer_s);
     follow_verdicts(client, &outlook.forecast);
 
     for (unsigned i = 0; i < client->projects->len; i++) {
@@ -295,7 +297,6 @@ double steer_projects(struct boinc_client *client)
         for (enum boinc_resource resource = 0; resource < BOINC_RESOURCES; resource++)
             outlook.fetch[i].blocked[resource] = obstacle(project, &outlook.projects[i], resource) != NULL;
     }
-    double buffer_s = 3600 * settings_real(client->services->settings, "work_buffer_hours", NULL);
     double low_s = buffer_s * settings_real(client->services->settings, "work_refill_percent", NULL) / 100;
     fetch_decide(&outlook.forecast, &(struct fetch_policy){low_s, buffer_s, outlook.weights}, outlook.fetch,
                  (int)client->projects->len);
