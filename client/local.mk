@@ -24,6 +24,7 @@ include client/sensors/local.mk
 include client/scheduler/local.mk
 include client/sources/local.mk
 include client/sources/boinc/local.mk
+include client/sources/boinc/manager/local.mk
 include client/sources/local/local.mk
 include client/runners/slot/local.mk
 include client/runners/worker/local.mk

@@ -5,3 +5,6 @@
 double backoff_after_contact(int failures, double unit_s, double luck);
 double backoff_after_no_work(int failures, double unit_s, double luck);
 double backoff_after_transfer(int failures, double unit_s, double luck);
+
+/* Here `failures` are those before this one. */
+double backoff_for_manager(int failures, double unit_s, double luck);

@@ -1,15 +1,13 @@
 /* The command `attach`. */
 #include <stdio.h>
-#include <unistd.h>
 
 #include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
+#include "client/commands/secret.h"
 #include "client/sources/boinc/attach.h"
 #include "common/error.h"
 #include "common/log.h"
-
-#define SECRET_LIMIT 1024
 
 static const struct flag flags[] = {
     {"key", "KEY", "The account key; - reads it from standard input"},
@@ -19,22 +17,6 @@ static const struct flag flags[] = {
     {NULL},
 };
 
-/* The first line of standard input, which a terminal does not show as it is typed. */
-static char *read_secret(const char *flag, const char *what, GError **error)
-{
-    char line[SECRET_LIMIT + 3] = "";
-    g_autofree char *prompt = g_strdup_printf("The account's %s: ", what);
-    const char *typed = isatty(STDIN_FILENO) ? getpass(prompt) : fgets(line, sizeof line, stdin);
-    if (typed && g_str_has_prefix(typed, "\xef\xbb\xbf"))
-        typed += 3;
-    size_t length = typed ? strcspn(typed, "\r\n") : 0;
-    if (length > 0 && length <= SECRET_LIMIT)
-        return g_strndup(typed, length);
-    error_set(error, ERROR_VALUE, "%s: standard input does not start with a %s of at most %d bytes", flag,
-              what, SECRET_LIMIT);
-    return NULL;
-}
-
 static json_t *read_credentials(const struct invocation *invocation, GError **error)
 {
     const char *key = command_flag(invocation, "key"), *email = command_flag(invocation, "email");
@@ -43,10 +25,10 @@ static json_t *read_credentials(const struct invocation *invocation, GError **er
         return NULL;
     }
     if (key) {
-        g_autofree char *text = g_str_equal(key, "-") ? read_secret("--key", "key", error) : g_strdup(key);
+        g_autofree char *text = g_str_equal(key, "-") ? secret_read("--key", "key", error) : g_strdup(key);
         return text ? json_pack("{so}", "key", values_text(g_strstrip(text))) : NULL;
     }
-    g_autofree char *password = read_secret("--email", "password", error);
+    g_autofree char *password = secret_read("--email", "password", error);
     g_autofree char *hash = password ? attach_password_hash(email, password) : NULL;
     return hash ? json_pack("{so ss}", "email", values_text(email), "password_hash", hash) : NULL;
 }

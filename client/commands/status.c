@@ -3,6 +3,7 @@
 #include "client/commands/account.h"
 #include "client/commands/call.h"
 #include "client/commands/follow.h"
+#include "client/commands/manager.h"
 #include "client/commands/output.h"
 #include "client/commands/pause.h"
 
@@ -203,6 +204,7 @@ static void print_status(const json_t *status)
     pause_print_status(status);
     print_preferences(json_object_get(status, "preferences"));
     print_watch(json_object_get(status, "watch"));
+    manager_print(status);
     output_line("Projects:");
     for (size_t i = 0; i < json_array_size(projects); i++)
         print_project(json_array_get(projects, i));

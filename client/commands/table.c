@@ -7,6 +7,7 @@ extern const struct command time_command;
 extern const struct command submit_command;
 extern const struct command collect_command;
 extern const struct command attach_command;
+extern const struct command manager_command;
 extern const struct command import_command;
 extern const struct command project_command;
 extern const struct command task_command;
@@ -30,6 +31,7 @@ const struct command *const commands_table[] = {
     &submit_command,
     &collect_command,
     &attach_command,
+    &manager_command,
     &import_command,
     &project_command,
     &task_command,

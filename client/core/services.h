@@ -21,6 +21,7 @@ struct services {
     struct watch *watch;           /* likewise */
     struct monitor *monitor;       /* NULL when offline */
     struct boinc_client *boinc;    /* likewise */
+    struct manager *manager;       /* likewise */
     const char *http_address;      /* where the dashboard is being served, or NULL */
     const char *state_dir;         /* absolute */
     const char *trace_path;        /* run --trace, or NULL */

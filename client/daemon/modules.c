@@ -15,6 +15,7 @@
 #include "client/scheduler/usage.h"
 #include "client/sensors/sensors.h"
 #include "client/sources/boinc/boinc_client.h"
+#include "client/sources/boinc/manager/manager.h"
 #include "client/sources/boinc/uptime.h"
 #include "client/sources/boinc/web_preferences.h"
 #include "client/watch/watch.h"
@@ -35,6 +36,7 @@ const struct module modules_table[] = {
     {uptime_start, uptime_stop},
     {boinc_client_start, boinc_client_stop},
     {sources_start, sources_stop},
+    {manager_start, manager_stop, manager_describe},
     {server_start, server_stop},
     {notify_start, notify_stop},
     {NULL},

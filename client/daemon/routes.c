@@ -10,6 +10,7 @@
 #include "client/monitor/timeline.h"
 #include "client/policy/reload.h"
 #include "client/policy/requests.h"
+#include "client/sources/boinc/manager/manager.h"
 #include "client/sources/boinc/network.h"
 #include "client/sources/boinc/web_preferences.h"
 #include "client/sources/local/local.h"
@@ -37,6 +38,7 @@ const struct api_route api_routes[] = {
     {"POST", "/api/spool/get", spool_route_get, .offline = true},
     {"POST", "/api/spool/drop", spool_route_drop, .offline = true},
     {"POST", "/api/attach", attach_route, .offline = true},
+    {"POST", "/api/manager", manager_route, .offline = true},
     {"POST", "/api/project", control_route_project, .offline = true},
     {"POST", "/api/network", network_route, .offline = true},
     {"POST", "/api/preferences", web_preferences_route, .offline = true},

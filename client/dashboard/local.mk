@@ -2,7 +2,7 @@ client_libclient_a_SOURCES += client/dashboard/pages.c client/dashboard/pages.h
 
 DASHBOARD_JS = client/dashboard/page/api.js client/dashboard/page/cards.js client/dashboard/page/compare.js \
 	client/dashboard/page/dom.js client/dashboard/page/format.js client/dashboard/page/main.js \
-	client/dashboard/page/projects.js client/dashboard/page/tasks.js
+	client/dashboard/page/manager.js client/dashboard/page/projects.js client/dashboard/page/tasks.js
 DASHBOARD_FILES = $(DASHBOARD_JS) client/dashboard/page/icon.svg client/dashboard/page/index.html \
 	client/dashboard/page/style.css
 EXTRA_DIST += $(DASHBOARD_FILES) client/dashboard/page/.eslintrc.json

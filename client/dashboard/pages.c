@@ -27,6 +27,7 @@ EMBED(page_format, FOLDER "format.js");
 EMBED(page_cards, FOLDER "cards.js");
 EMBED(page_tasks, FOLDER "tasks.js");
 EMBED(page_projects, FOLDER "projects.js");
+EMBED(page_manager, FOLDER "manager.js");
 EMBED(page_compare, FOLDER "compare.js");
 
 static const struct page {
@@ -42,6 +43,7 @@ static const struct page {
     {"/cards.js", SCRIPT, page_cards},
     {"/tasks.js", SCRIPT, page_tasks},
     {"/projects.js", SCRIPT, page_projects},
+    {"/manager.js", SCRIPT, page_manager},
     {"/compare.js", SCRIPT, page_compare},
 };
 

@@ -21,6 +21,10 @@ struct gui_rpc {
     struct http *http; /* NULL until it is needed */
     int attach_error;  /* of the latest project_attach */
     double started;    /* Unix time */
+    struct {
+        int open, error; /* how many have not ended, and how the latest did */
+        char problem[256];
+    } managing; /* the calls of acct_mgr_rpc */
 };
 
 /* A question to a project's web site, whose answer the tool polls for. */
@@ -95,6 +99,11 @@ void joining_poll_lookup(struct call *call);
 void joining_attach(struct call *call);
 void joining_poll_attach(struct call *call);
 void joining_forget(struct inquiry *inquiry);
+
+/* managing.c */
+void managing_start(struct call *call);
+void managing_poll(struct call *call);
+void managing_get_info(struct call *call);
 
 /* messages.c: the latest lines of the log, from now on. */
 struct messages *messages_create(void);

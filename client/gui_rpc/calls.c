@@ -104,14 +104,17 @@ static void refuse_settings(struct call *call)
 }
 
 /* What the tools ask for by themselves, and pulsard does not have. */
-enum { MANAGER, INITIAL_PROJECT, PROJECT_LIST, NEWER_VERSION, OLD_RESULTS, TRAFFIC, CC_CONFIG, PROXY };
+enum { INITIAL_PROJECT, PROJECT_LIST, NEWER_VERSION, OLD_RESULTS, TRAFFIC, CC_CONFIG, PROXY };
 
 static void give_nothing(struct call *call)
 {
-    static const char *const elements[] = {"acct_mgr_info", "get_project_init_status",
-                                           "projects",      "newer_version",
-                                           "old_results",   "daily_xfers",
-                                           "cc_config",     "proxy_info"};
+    static const char *const elements[] = {"get_project_init_status",
+                                           "projects",
+                                           "newer_version",
+                                           "old_results",
+                                           "daily_xfers",
+                                           "cc_config",
+                                           "proxy_info"};
     xml_open(call->out, elements[call->variant]);
     xml_close(call->out, elements[call->variant]);
     call_end(call);
@@ -149,6 +152,9 @@ static const struct call_kind kinds[] = {
     {"lookup_account_poll", joining_poll_lookup},
     {"project_attach", joining_attach, CALL_WRITES},
     {"project_attach_poll", joining_poll_attach},
+    {"acct_mgr_rpc", managing_start, CALL_WRITES},
+    {"acct_mgr_rpc_poll", managing_poll},
+    {"acct_mgr_info", managing_get_info, LOOK},
 
     {"project_update", act_on_project, CALL_WRITES, PROJECT_UPDATE},
     {"project_suspend", act_on_project, CALL_WRITES, PROJECT_SUSPEND},
@@ -169,7 +175,6 @@ static const struct call_kind kinds[] = {
     {"read_global_prefs_override", reload},
     {"quit", quit},
 
-    {"acct_mgr_info", give_nothing, CALL_OPEN, MANAGER},
     {"get_project_init_status", give_nothing, 0, INITIAL_PROJECT},
     {"get_all_projects_list", give_nothing, CALL_OPEN, PROJECT_LIST},
     {"get_newer_version", give_nothing, CALL_OPEN, NEWER_VERSION},

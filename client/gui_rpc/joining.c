@@ -87,7 +87,7 @@ static void on_configuration(const struct http_reply *reply, void *data)
     copy_texts(out, configuration,
                (const char *const[]){"name", "master_url", "web_rpc_url_base", "min_passwd_length",
                                      "terms_of_use", NULL});
-    static const char *const flags[] = {"uses_username", "sched_stopped", "web_stopped"};
+    static const char *const flags[] = {"uses_username", "account_manager", "sched_stopped", "web_stopped"};
     for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
         xml_put_flag(out, flags[i], xml_flag(configuration, flags[i]));
     xml_put_flag(out, "client_account_creation_disabled", true); /* there is no create_account here */

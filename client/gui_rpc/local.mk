@@ -3,6 +3,7 @@ client_libclient_a_SOURCES += client/gui_rpc/calls.c
 client_libclient_a_SOURCES += client/gui_rpc/gui_rpc.h
 client_libclient_a_SOURCES += client/gui_rpc/joining.c
 client_libclient_a_SOURCES += client/gui_rpc/machine.c
+client_libclient_a_SOURCES += client/gui_rpc/managing.c
 client_libclient_a_SOURCES += client/gui_rpc/messages.c
 client_libclient_a_SOURCES += client/gui_rpc/modes.c
 client_libclient_a_SOURCES += client/gui_rpc/results.c

@@ -37,7 +37,10 @@ static void write_project(GString *out, const json_t *project)
     xml_put_real(out, "duration_correction_factor", 1);
     xml_put_flag(out, "suspended_via_gui", json_is_true(json_object_get(project, "suspended")));
     xml_put_flag(out, "dont_request_more_work", json_is_true(json_object_get(project, "no_new_work")));
-    xml_put_flag(out, "detach_when_done", json_is_true(json_object_get(project, "detaching")));
+    xml_put_flag(out, "detach_when_done",
+                 json_is_true(json_object_get(project, "detaching")) ||
+                     json_is_true(json_object_get(project, "leaving")));
+    xml_put_flag(out, "attached_via_acct_mgr", json_is_true(json_object_get(project, "managed")));
     xml_close(out, "project");
 }
 

@@ -22,7 +22,7 @@
 /* Changes whenever the accounts' copy is due. */
 #define ESSENCE                                                                                              \
     "SELECT url, json_extract(data, '$.key', '$.hostid', '$.builtin', '$.code_sign_key', '$.suspended',"     \
-    " '$.no_new_work', '$.detaching'), " SEQNO_CEILING " FROM projects"                                      \
+    " '$.no_new_work', '$.detaching', '$.managed', '$.leaving'), " SEQNO_CEILING " FROM projects"            \
     " UNION ALL SELECT name, data, 0 FROM choices UNION ALL SELECT '', '', " ID_CEILING " ORDER BY 1"
 
 enum { DATABASE, MIRROR, ACCOUNTS, COPIES };

@@ -4,12 +4,12 @@
 const drawn = new WeakMap(); // an element -> its latest description
 
 // `name` is "tag.class.class". Among the properties, `key` identifies an element among its siblings, `style`
-// is an object, and `click` and `change` are handlers. Children may be nested arrays, with gaps.
+// is an object, and `click`, `change` and `submit` are handlers. Children may be nested arrays, with gaps.
 export function h(name, properties, ...children) {
   const [tag, ...classes] = name.split(".");
-  const {key, style = {}, click, change, ...attributes} = properties || {};
+  const {key, style = {}, click, change, submit, ...attributes} = properties || {};
   attributes.class = [...classes, attributes.class].filter(Boolean).join(" ") || false;
-  return {tag, key, style, click, change, attributes, children};
+  return {tag, key, style, click, change, submit, attributes, children};
 }
 
 function create(view) {
@@ -17,6 +17,12 @@ function create(view) {
   const element = document.createElement(view.tag);
   for (const type of ["click", "change"]) {
     if (view[type]) element.addEventListener(type, () => drawn.get(element)[type](element.value));
+  }
+  if (view.submit) {
+    element.addEventListener("submit", (event) => {
+      event.preventDefault();
+      drawn.get(element).submit(element);
+    });
   }
   return element;
 }

@@ -26,6 +26,7 @@ const page = {
   comparesAll: false,
   theme: localStorage.getItem("theme") || "auto",
   unlocked: false,
+  managing: false, // a request to the account manager is under way
   silence: null, // why the daemon cannot be heard
   refusal: null, // why the latest change failed
 

@@ -2,12 +2,13 @@
 
 import {facts, foreign, h, heading, pill, share} from "./dom.js";
 import {count, duration, figure, moment, sentence, size} from "./format.js";
+import {manager} from "./manager.js";
 
 const MESSAGES_SHOWN = 3;
 const TRANSFERS_SHOWN = 6;
 
 function state(project) {
-  if (project.detaching) return pill("warn", "detaching");
+  if (project.detaching || project.leaving) return pill("warn", "detaching");
   if (project.suspended) return pill("warn", "suspended");
   if (project.problem) return pill("bad", "in trouble");
   if (project.at_risk > 0) return pill("warn", `${count(project.at_risk, "task")} at risk`);
@@ -60,6 +61,7 @@ function panel(page, project) {
     facts([
       ["Tasks", counts.map(([phase, number]) => `${figure(number)} ${phase}`).join(", ") || "none"],
       ["Account", account && foreign(account)],
+      ["Controlled", project.managed && "by the account manager"],
       ["Your credit", credit(project.user_credit, project.user_recent_credit)],
       ["This host's", credit(project.host_credit, project.host_recent_credit)],
       ["Share", figure(project.resource_share)],
@@ -78,6 +80,6 @@ export function projects(page) {
   const [local, ...remote] = page.status.projects;
   return [
     heading("projects", "Projects"),
-    h("div.grid", {}, [...remote, local].map((project) => panel(page, project))),
+    h("div.grid", {}, [...remote, local].map((project) => panel(page, project)), manager(page)),
   ];
 }

@@ -7,6 +7,7 @@
 #include "client/boinc/bounds.h"
 #include "client/boinc/url.h"
 #include "client/sources/boinc/boinc.h"
+#include "client/sources/boinc/managed.h"
 #include "common/error.h"
 
 enum {
@@ -51,12 +52,16 @@ static void conclude(void *data)
     g_free(attach->url);
 }
 
-/* The attached project that has, or has moved to, this address by either scheme; or NULL. */
-static const struct project *find_attached(const struct attach *attach, const char *url)
+bool attach_is_key(const char *text)
 {
-    const GPtrArray *rows = queue_projects(attach->services->queue);
+    return is_word(text);
+}
+
+struct project *attach_find(const struct queue *queue, const char *url)
+{
+    const GPtrArray *rows = queue_projects(queue);
     for (unsigned i = 0; i < rows->len; i++) {
-        const struct project *row = rows->pdata[i];
+        struct project *row = rows->pdata[i];
         if (strcmp(row->kind, boinc_source.kind) != 0)
             continue;
         g_autofree char *moved = url_canonical(values_get_text(row->source_data, "moved_url", ""), NULL);
@@ -70,13 +75,29 @@ static const struct project *find_attached(const struct attach *attach, const ch
 static void join_attached(struct attach *attach, const char *key, GError **error)
 {
     g_autofree char *given = url_canonical(values_get_text(attach->request, "url", ""), NULL);
-    const struct project *row = find_attached(attach, attach->url);
+    const struct project *row = attach_find(attach->services->queue, attach->url);
     if (!row || queue_find_project(attach->services->queue, given))
         return;
     if (g_str_equal(key, values_get_text(row->source_data, "key", "")))
         values_replace(&attach->url, row->url);
     else
         error_set(error, ERROR_VALUE, "%s: already attached as %s, with another key", given, row->url);
+}
+
+/* A project that the owner attaches again is no longer the account manager's. */
+static void add_standing(const struct attach *attach)
+{
+    static const char *const FLAGS[] = {"suspended", "no_new_work"};
+    if (queue_find_project(attach->services->queue, attach->url)) {
+        json_object_update_new(attach->members, json_pack("{sn sn}", MANAGED, MANAGED_LEAVING));
+        return;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(FLAGS); i++) {
+        if (json_is_true(json_object_get(attach->request, FLAGS[i])))
+            json_object_set_new(attach->members, FLAGS[i], json_true());
+    }
+    if (json_is_true(json_object_get(attach->request, "managed")))
+        json_object_set_new(attach->members, MANAGED, json_pack("{sb}", "attached", true));
 }
 
 /* Takes the error. */
@@ -92,6 +113,8 @@ static void finish(struct attach *attach, const char *key, GError *error)
     if (!error)
         attach->members = json_pack("{ss so sb sb}", "key", key, "builtin", values_from_strv(builtin),
                                     "detaching", false, "key_confirmed", attach->confirmed);
+    if (!error)
+        add_standing(attach);
     if (attach->http)
         pool_post(attach->services->pool, conclude,
                   attach); /* the client cannot go within its own callback */
@@ -207,7 +230,7 @@ static void configured(const struct http_reply *reply, void *data)
     take_master_url(attach, config);
     const char *key = values_get_text(attach->request, "key", "");
     /* A weak key, which is a user's number, an underscore and a hash, is known to the scheduler alone. */
-    bool usable = find_attached(attach, attach->url) || check_folder(attach, &error);
+    bool usable = attach_find(attach->services->queue, attach->url) || check_folder(attach, &error);
     if (!usable || (!has_email(attach) && strchr(key, '_'))) {
         finish(attach, key, error);
         return;

@@ -12,6 +12,7 @@ client_libclient_a_SOURCES += client/sources/boinc/forecast.c client/sources/boi
 client_libclient_a_SOURCES += client/sources/boinc/host.c client/sources/boinc/host.h
 client_libclient_a_SOURCES += client/sources/boinc/internal.h
 client_libclient_a_SOURCES += client/sources/boinc/jobs.c client/sources/boinc/jobs.h
+client_libclient_a_SOURCES += client/sources/boinc/managed.c client/sources/boinc/managed.h
 client_libclient_a_SOURCES += client/sources/boinc/network.c client/sources/boinc/network.h
 client_libclient_a_SOURCES += client/sources/boinc/outcome.c client/sources/boinc/outcome.h
 client_libclient_a_SOURCES += client/sources/boinc/outlook.c client/sources/boinc/outlook.h

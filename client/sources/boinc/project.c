@@ -15,6 +15,7 @@
 #include "client/sources/boinc/contact.h"
 #include "client/sources/boinc/files.h"
 #include "client/sources/boinc/jobs.h"
+#include "client/sources/boinc/managed.h"
 #include "client/sources/boinc/outcome.h"
 #include "client/sources/boinc/transfer.h"
 #include "client/sources/boinc/web_preferences.h"
@@ -39,7 +40,7 @@ void project_set_server_time(struct boinc_project *project, double time)
     project->clock_offset = clock_wall() + project->account->skew_s - clock_boot();
 }
 
-static char *make_host_cpid(void)
+char *project_make_host_cpid(void)
 {
     g_autofree char *random = g_uuid_string_random();
     return g_compute_checksum_for_string(G_CHECKSUM_MD5, random, -1);
@@ -47,7 +48,7 @@ static char *make_host_cpid(void)
 
 void project_renew_host_cpid(struct boinc_project *project)
 {
-    g_autofree char *fresh = make_host_cpid();
+    g_autofree char *fresh = project_make_host_cpid();
     log_info(
         "%s: it takes this for a new computer, as after a copy of the state; the cross-project id is now %s",
         project->row->name, fresh);
@@ -61,7 +62,7 @@ void project_renew_host_cpid(struct boinc_project *project)
 /* One id for this installation, whatever the project, and never a stock client's. */
 static void choose_host_cpid(struct boinc_project *project)
 {
-    g_autofree char *fresh = make_host_cpid();
+    g_autofree char *fresh = project_make_host_cpid();
     const struct boinc_project *first = project->client->projects->pdata[0];
     fields_set_text(&project->account->host_cpid, first == project ? fresh : first->account->host_cpid);
 }
@@ -200,7 +201,7 @@ double project_setting(const struct boinc_project *project, const char *name)
 double project_share(const struct boinc_project *project)
 {
     double share = project_setting(project, "resource_share");
-    return share >= 0 ? share : project->account->resource_share;
+    return share >= 0 ? share : managed_share(project->row, project->account->resource_share);
 }
 
 double project_retry_unit(const struct boinc_project *project)

@@ -17,6 +17,9 @@ struct boinc_project *project_of(const struct project *row);
 struct boinc_project *project_keep(struct boinc_project *project);
 bool project_release(struct boinc_project *project);
 
+/* A random cross-project id for a host. The caller frees it. */
+char *project_make_host_cpid(void);
+
 /* Gives all projects a new one. A server that replaces a host's id has seen two computers use it, and would
  * merge them again if they kept one cross-project id. */
 void project_renew_host_cpid(struct boinc_project *project);

@@ -10,6 +10,7 @@
 #include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/sources/boinc/files.h"
+#include "client/sources/boinc/managed.h"
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/uptime.h"
 #include "client/sources/boinc/versions.h"
@@ -323,6 +324,7 @@ GString *request_scheduler(const struct boinc_project *project)
     if (*account->code_sign_key)
         xml_put_lines(out, "code_sign_key", account->code_sign_key);
     write_user_id(out, project);
+    managed_write_keywords(out, project->services);
     write_limits(out, project);
     host_write(out, &project->client->host, account->host_cpid);
     write_demands(out, project);

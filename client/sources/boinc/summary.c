@@ -26,12 +26,24 @@ static void write_cards(GString *out, const struct services *services)
     xml_close(out, "coprocs");
 }
 
-void summary_write_host(GString *out, const struct services *services, const struct project *row)
+static void insert_cards(GString *out, const struct services *services)
 {
-    boinc_write_host_info(out, row);
     g_string_truncate(out, out->len - strlen("</host_info>\n"));
     write_cards(out, services);
     xml_close(out, "host_info");
+}
+
+void summary_write_host(GString *out, const struct services *services, const struct project *row)
+{
+    boinc_write_host_info(out, row);
+    insert_cards(out, services);
+}
+
+void summary_write_host_as(GString *out, const struct services *services, const struct host *host,
+                           const char *host_cpid)
+{
+    host_write(out, host, host_cpid);
+    insert_cards(out, services);
 }
 
 void summary_write_preferences(GString *out, const struct services *services)
