@@ -7,6 +7,9 @@
 #define APP_FILES_APP_INFO "app_info.xml"
 #define APP_FILES_APP_CONFIG "app_config.xml"
 
+/* The stock client's list of projects, of which the state folder may have a copy. */
+#define APP_FILES_PROJECT_LIST "all_projects_list.xml"
+
 enum { APP_FILES_MAX_BYTES = 1 << 20 };
 
 /* An array of struct boinc_version that frees them. Every file that they name must be in the folder. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "client/base/values.h"
 #include "client/boinc/app_files.h"
@@ -123,6 +124,9 @@ json_t *preferences_read_override(const struct xml *root, GError **error)
 json_t *preferences_load_override(const char *dir, GError **error)
 {
     g_autofree char *path = g_build_filename(dir, PREFERENCES_OVERRIDE_FILE, NULL);
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0)
+        return NULL;
     g_autoptr(XmlDocument) root = app_files_read_xml(path, PREFERENCES_ELEMENT, BOINC_MAX_TEXT_BYTES, error);
     json_t *set = root ? preferences_read_override(root, error) : NULL;
     if (root && !set)

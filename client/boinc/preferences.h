@@ -23,7 +23,7 @@ json_t *preferences_read_venues(const struct xml *element);
  * a partner, or a value that is no number, is an error. `root` is a document's. */
 json_t *preferences_read_override(const struct xml *root, GError **error);
 
-/* The same of the file in `dir`; it waits for the disk. NULL with no error if there is no such file. */
+/* The same of the file in `dir`; it waits for the disk. NULL with no error if it is missing or empty. */
 json_t *preferences_load_override(const char *dir, GError **error);
 
 /* `web` with `override` over it, and the stock client's values for those that pulsard follows and neither

@@ -8,6 +8,7 @@
 #include "client/boinc/app_files.h"
 #include "client/boinc/signature.h"
 #include "client/boinc/url.h"
+#include "client/commands/import/habits.h"
 #include "client/commands/import/stock.h"
 #include "client/commands/spool/receipts.h"
 #include "client/keeper/app_exit.h"
@@ -135,13 +136,16 @@ static void read_receipt(const struct part *part)
 
 void fuzz_folders(const GArray *parts)
 {
-    fuzz_write_files(parts, (const char *[]){"account_a.xml", "account_b.xml", "cc_config.xml",
-                                             PROJECT "/" APP_FILES_APP_INFO, PROJECT "/" APP_FILES_APP_CONFIG,
-                                             PROJECT "/program", ".pulsard.json", FOLDER_FINISHED,
-                                             FOLDER_LATER, NULL});
+    fuzz_write_files(
+        parts, (const char *[]){"account_a.xml", "account_b.xml", "cc_config.xml", "global_prefs.xml",
+                                "global_prefs_override.xml", "client_state.xml", APP_FILES_PROJECT_LIST,
+                                PROJECT "/" APP_FILES_APP_INFO, PROJECT "/" APP_FILES_APP_CONFIG,
+                                PROJECT "/program", ".pulsard.json", FOLDER_FINISHED, FOLDER_LATER, NULL});
     GError *error = NULL;
     g_autoptr(Stock) stock = stock_read(fuzz_folder(), &error);
     fuzz_check(stock, &error, fuzz_folder());
+    g_autoptr(Habits) habits = habits_read(fuzz_folder(), &error);
+    fuzz_check(habits, &error, fuzz_folder());
     read_volunteers();
     if (fuzz_find(parts, "status"))
         read_status(fuzz_find(parts, "status"));

@@ -1,4 +1,4 @@
-/* pulsard import: takes over a stock client's accounts, GPU exclusions and volunteer's files. */
+/* pulsard import: takes over a stock client's accounts, preferences, GPU exclusions and volunteer's files. */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -6,6 +6,7 @@
 #include "client/base/values.h"
 #include "client/boinc/url.h"
 #include "client/commands/call.h"
+#include "client/commands/import/habits.h"
 #include "client/commands/import/stock.h"
 #include "client/commands/output.h"
 #include "client/runners/slot/init_data.h"
@@ -162,12 +163,14 @@ static bool take_account(const struct import *import, const struct stock_account
 static bool run_import(const struct invocation *invocation, GError **error)
 {
     g_autoptr(Stock) stock = stock_read(invocation->operands[0], error);
-    if (!stock || !state_dir_prepare(invocation->state_dir, error))
+    g_autoptr(Habits) habits = stock ? habits_read(invocation->operands[0], error) : NULL;
+    if (!habits || !state_dir_prepare(invocation->state_dir, error))
         return false;
     g_autoptr(GPtrArray) gpus = g_ptr_array_new_with_free_func((GDestroyNotify)device_destroy);
     struct import import = {invocation, stock, gpus};
     json_auto_t *status = call_api(invocation, "GET", "/api/status", NULL, error);
-    if (!status || (stock->exclusions->len && !find_gpus(&import, error)))
+    if (!status || (stock->exclusions->len && !find_gpus(&import, error)) ||
+        !habits_take(habits, invocation, json_is_true(json_object_get(status, "running")), error))
         return false;
     for (unsigned i = 0; i < stock->accounts->len; i++) {
         const struct stock_account *account = stock->accounts->pdata[i];
@@ -183,5 +186,5 @@ static bool run_import(const struct invocation *invocation, GError **error)
 }
 
 const struct command import_command = {
-    "import",   "DIR",     "Take accounts, GPU exclusions and app_*.xml from a stock client's data folder",
+    "import",   "DIR",     "Take accounts, preferences and app_*.xml from a stock client's data folder",
     .least = 1, .most = 1, .run = run_import};

@@ -72,6 +72,9 @@ json_t *boinc_transfers(const struct project *row, size_t limit);
 /* Ends the wait of the named transfer, or of all. False if there is none. */
 bool boinc_retry_transfer(struct project *row, const char *name);
 
+/* Gives the named transfer up, which fails the tasks that need it. False if there is none. */
+bool boinc_abort_transfer(struct project *row, const char *name);
+
 /* The kind of processor that BOINC takes a device for. A card of an unknown vendor counts as BOINC_CPU. */
 enum boinc_resource boinc_device_resource(const struct device *device);
 

@@ -145,6 +145,7 @@ void outcome_retire(struct boinc_task *boinc_task)
     cancel_uploads(boinc_task);
     for (unsigned i = 0; i < boinc_task->files->len; i++)
         files_release(project, boinc_task->files->pdata[i]);
+    task->exit_code = boinc_task->job->exit_status; /* as it was reported, for the observers */
     g_hash_table_steal(project->tasks, task);
     queue_retire(project->services->queue, task);
     jobs_forget(boinc_task);

@@ -321,6 +321,13 @@ bool boinc_retry_transfer(struct project *row, const char *name)
     return (project && lane_retry(project->uploads, name)) || found;
 }
 
+bool boinc_abort_transfer(struct project *row, const char *name)
+{
+    struct boinc_project *project = project_of(row);
+    return project && (lane_abort(project->downloads, name, BOINC_DOWNLOAD_FAILED) ||
+                       lane_abort(project->uploads, name, BOINC_UPLOAD_FAILED));
+}
+
 void boinc_write_host_info(GString *out, const struct project *row)
 {
     const struct boinc_project *project = row ? project_of(row) : NULL;

@@ -215,6 +215,26 @@ void transfer_cancel(struct transfer *transfer)
         transfer_free(transfer);
 }
 
+bool lane_abort(struct lane *lane, const char *name, int code)
+{
+    const GQueue *queues[] = {&lane->active, &lane->waiting, &lane->resting};
+    for (size_t i = 0; i < G_N_ELEMENTS(queues); i++) {
+        for (const GList *link = queues[i]->head; link; link = link->next) {
+            struct transfer *transfer = link->data;
+            if (strcmp(name, transfer->file->name) != 0)
+                continue;
+            transfer_done_fn *done = transfer->done;
+            void *data = transfer->data;
+            struct boinc_file *file = boinc_file_copy(transfer->file);
+            transfer_cancel(transfer);
+            done(file, code, "the user aborted the transfer", data);
+            boinc_file_free(file);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void on_pool(void *data)
 {
     struct transfer *transfer = data;

@@ -24,6 +24,9 @@ void lane_wake(struct lane *lane);
 /* Ends every wait, or that of the named file alone. False if there is no such transfer. */
 bool lane_retry(struct lane *lane, const char *name);
 
+/* Ends the named transfer as a failure with this code. False if there is none. */
+bool lane_abort(struct lane *lane, const char *name, int code);
+
 /* Appends {name, direction, bytes, done_bytes, active, failures, retry_s, problem} for at most `limit`. */
 void lane_describe(const struct lane *lane, const char *direction, json_t *array, size_t limit);
 
