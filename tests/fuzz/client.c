@@ -136,6 +136,8 @@ static void read_receipt(const struct part *part)
 
 void fuzz_folders(const GArray *parts)
 {
+    fuzz_write_files(parts,
+                     (const char *[]){"client_state.xml", "acct_mgr_url.xml", "acct_mgr_login.xml", NULL});
     fuzz_write_files(
         parts, (const char *[]){"account_a.xml", "account_b.xml", "cc_config.xml", "global_prefs.xml",
                                 "global_prefs_override.xml", "client_state.xml", APP_FILES_PROJECT_LIST,
@@ -143,7 +145,10 @@ void fuzz_folders(const GArray *parts)
                                 PROJECT "/program", ".pulsard.json", FOLDER_FINISHED, FOLDER_LATER, NULL});
     GError *error = NULL;
     g_autoptr(Stock) stock = stock_read(fuzz_folder(), &error);
-    fuzz_check(stock, &error, fuzz_folder());
+    if (fuzz_check(stock, &error, fuzz_folder())) {
+        json_decref(standing_project(stock->standing, "http://project.invalid/"));
+        g_strfreev(standing_leftovers(stock->standing));
+    }
     g_autoptr(Habits) habits = habits_read(fuzz_folder(), &error);
     fuzz_check(habits, &error, fuzz_folder());
     read_volunteers();

@@ -19,6 +19,7 @@ struct import {
     const struct invocation *invocation;
     const struct stock *stock;
     GPtrArray *gpus; /* of struct device; only asked for if there are exclusions */
+    bool managed;    /* the stock client's account manager is, or will be, ours */
 };
 
 /* Whether two URLs name one project, by http or https. */
@@ -153,11 +154,45 @@ static bool take_account(const struct import *import, const struct stock_account
     output_line("%s", account->url);
     if (!take_files(import, account, error) || !take_exclusions(import, account->url, error))
         return false;
-    json_t *body = json_pack("{ss ss s[]}", "url", account->url, "key", account->key, "builtin");
-    json_auto_t *reply = call_api(import->invocation, "POST", "/api/attach", body, error);
+    json_auto_t *body = standing_project(import->stock->standing, account->url);
+    json_object_update_new(body,
+                           json_pack("{ss ss s[]}", "url", account->url, "key", account->key, "builtin"));
+    if (!import->managed)
+        json_object_del(body, "managed");
+    json_auto_t *reply = call_api(import->invocation, "POST", "/api/attach", json_incref(body), error);
+    if (!reply)
+        return false;
+    output_line("  attached%s",
+                json_is_true(json_object_get(body, "managed")) ? ", under the account manager" : "");
+    if (json_is_true(json_object_get(body, "suspended")))
+        output_line("  suspended, as it was there; 'pulsard project %s resume' ends that", account->url);
+    if (json_is_true(json_object_get(body, "no_new_work")))
+        output_line("  no new work, as it was there; 'pulsard project %s allow-work' ends that",
+                    account->url);
+    return true;
+}
+
+/* It comes after the projects, or a running daemon's first sync would attach those without their files. */
+static bool take_manager(const struct import *import, json_t *theirs, const char *ours, GError **error)
+{
+    const char *url = values_get_text(theirs, "url", "");
+    if (ours) {
+        output_line("The account manager %s is not taken over, since this host has joined %s already.", url,
+                    ours);
+        return true;
+    }
+    json_auto_t *reply = call_api(import->invocation, "POST", "/api/manager", json_incref(theirs), error);
     if (reply)
-        output_line("  attached");
+        output_line("Joined the account manager %s", url);
     return reply != NULL;
+}
+
+static void print_leftovers(const struct stock *stock)
+{
+    g_auto(GStrv) leftovers = standing_leftovers(stock->standing);
+    output_line("Left behind with the stock client:");
+    for (char **line = leftovers; *line; line++)
+        output_line("  %s", *line);
 }
 
 static bool run_import(const struct invocation *invocation, GError **error)
@@ -172,6 +207,9 @@ static bool run_import(const struct invocation *invocation, GError **error)
     if (!status || (stock->exclusions->len && !find_gpus(&import, error)) ||
         !habits_take(habits, invocation, json_is_true(json_object_get(status, "running")), error))
         return false;
+    json_auto_t *manager = standing_manager(stock->standing);
+    const char *joined = values_get_text(json_object_get(status, "manager"), "url", NULL);
+    import.managed = manager && (!joined || url_same_site(joined, values_get_text(manager, "url", "")));
     for (unsigned i = 0; i < stock->accounts->len; i++) {
         const struct stock_account *account = stock->accounts->pdata[i];
         if (is_attached(status, account->url))
@@ -179,6 +217,9 @@ static bool run_import(const struct invocation *invocation, GError **error)
         else if (!take_account(&import, account, error))
             return false;
     }
+    if (manager && !take_manager(&import, manager, joined, error))
+        return false;
+    print_leftovers(stock);
     if (stock->uses_gpus)
         output_line("The stock client still uses the GPUs. To hand them over, put <no_gpus>1</no_gpus> among "
                     "the <options> of its cc_config.xml and restart it.");

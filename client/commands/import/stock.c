@@ -30,6 +30,7 @@ void stock_free(struct stock *stock)
 {
     g_ptr_array_unref(stock->accounts);
     g_ptr_array_unref(stock->exclusions);
+    g_clear_pointer(&stock->standing, standing_free);
     g_free(stock);
 }
 
@@ -158,7 +159,11 @@ struct stock *stock_read(const char *dir, GError **error)
     for (const char *name; (name = g_dir_read_name(folder));)
         if (g_pattern_match_simple("account_*.xml", name) && !read_account(stock, dir, name, error))
             return NULL;
-    if (stock->accounts->len == 0) {
+    stock->standing = standing_read(dir, error);
+    if (!stock->standing)
+        return NULL;
+    json_auto_t *manager = standing_manager(stock->standing);
+    if (stock->accounts->len == 0 && !manager) {
         error_set(error, ERROR_FORMAT, "%s: no account_*.xml is there; is it the stock client's data folder?",
                   dir);
         return NULL;

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "client/boinc/records.h"
+#include "client/commands/import/standing.h"
 
 struct stock_account {
     char *url, *key;
@@ -20,6 +21,7 @@ struct stock_exclusion {
 
 struct stock {
     GPtrArray *accounts, *exclusions;
+    struct standing *standing;
     bool uses_gpus;
 };
 
