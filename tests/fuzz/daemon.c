@@ -126,6 +126,8 @@ static void play(struct session *session, const struct part *part)
         request_by_http(session, part);
     else if (g_str_equal(label, "scheduler"))
         answer_as_scheduler(session, part);
+    else if (g_str_equal(label, "manager"))
+        world_answer(WORLD_MANAGER, part);
     else if (g_str_equal(label, "page"))
         world_answer(WORLD_PAGE, part);
     else if (g_str_equal(label, "download"))
@@ -200,6 +202,19 @@ static void run(const GArray *parts, bool attached, bool with_tool)
 void fuzz_project(const GArray *parts)
 {
     run(parts, true, false);
+}
+
+void fuzz_manager(const GArray *parts)
+{
+    struct session session = {.tool = -1};
+    start(&session, parts);
+    log_in(&session);
+    request(&session, "POST", "/api/attach", "{\"url\": \"" PROJECT_URL "\", \"key\": \"key\"}");
+    request(&session, "POST", "/api/manager",
+            "{\"action\": \"join\", \"url\": \"manager.invalid\", \"name\": \"a\", \"password\": \"b\"}");
+    FUZZ_EACH (part, parts)
+        play(&session, part);
+    stop(&session);
 }
 
 void fuzz_rpc(const GArray *parts)

@@ -42,5 +42,6 @@ void fuzz_folders(const GArray *parts);
 void fuzz_settings(const GArray *parts);
 void fuzz_kernel(const GArray *parts);
 void fuzz_project(const GArray *parts);
+void fuzz_manager(const GArray *parts);
 void fuzz_rpc(const GArray *parts);
 void fuzz_api(const GArray *parts);

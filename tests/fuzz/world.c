@@ -166,6 +166,8 @@ STAND_IN(struct http_call *, http_start,
     enum world_request kind = request->save_path ? WORLD_DOWNLOAD : WORLD_PAGE;
     if (request->body)
         kind = strstr(request->body->str, "<scheduler_request>") ? WORLD_SCHEDULER : WORLD_UPLOAD;
+    if (request->body && strstr(request->body->str, "<acct_mgr_request>"))
+        kind = WORLD_MANAGER;
     if (request->save_path || request->send_path)
         check_inside(request->save_path ? request->save_path : request->send_path);
     struct http_call call = {kind, g_strdup(request->save_path), done, data};

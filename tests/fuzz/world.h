@@ -5,7 +5,7 @@
 #include "client/core/services.h"
 #include "tests/fuzz/fuzz.h"
 
-enum world_request { WORLD_PAGE, WORLD_SCHEDULER, WORLD_DOWNLOAD, WORLD_UPLOAD };
+enum world_request { WORLD_PAGE, WORLD_SCHEDULER, WORLD_DOWNLOAD, WORLD_UPLOAD, WORLD_MANAGER };
 
 /* `listing` is what each probe of the devices prints. */
 void world_open(const char *listing);
