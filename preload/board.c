@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/stock.h"
+
 /* No honest window takes longer to pay for. */
 #define LONGEST_REST (100000 * MS)
 
@@ -35,7 +37,8 @@ static bool map_boards(const char *folder, const char *own)
  * tasks can read a task's own board, and so could lock it. */
 static bool take_seat(void)
 {
-    const char *own = secure_getenv(SHARED_BOARD_VARIABLE), *folder = secure_getenv(SHARED_BOARDS_VARIABLE);
+    const char *own = stock_board() ? stock_board() : secure_getenv(SHARED_BOARD_VARIABLE);
+    const char *folder = secure_getenv(SHARED_BOARDS_VARIABLE);
     int file;
     boards[0] = board = process_map(own, sizeof *board, true, folder ? NULL : &file);
     board_count = !folder;
@@ -76,7 +79,7 @@ bool board_join(const struct shared_card *card)
 void board_leave(void)
 {
     if (seat)
-        seat->beat = seat->working = seat->asked = seat->window = 0;
+        seat->beat = seat->working = seat->asked = seat->window = seat->turn = seat->lapse = 0;
 }
 
 struct shared_seat *board_seat(void)
@@ -97,14 +100,20 @@ const struct shared_seat *board_next(int *place)
     return NULL;
 }
 
-bool board_is_before(int place)
+static bool is_before(int place)
 {
     return place <= own_board * SHARED_SEATS + (int)(seat - board->seats);
 }
 
-static bool comes_first(int place, nanoseconds theirs, nanoseconds ours)
+bool board_comes_first(int place, nanoseconds theirs, nanoseconds ours)
 {
-    return theirs && (!ours || theirs < ours || (theirs == ours && board_is_before(place)));
+    return theirs && (!ours || theirs < ours || (theirs == ours && is_before(place)));
+}
+
+bool board_is_alive(const struct shared_seat *other, nanoseconds now)
+{
+    nanoseconds beat = other->beat;
+    return beat >= now - SHARED_SILENCE_NS && beat <= now + PROCESS_TIMEOUT;
 }
 
 struct board_view board_look(nanoseconds now)
@@ -116,13 +125,13 @@ struct board_view board_look(nanoseconds now)
     int place = 0;
     for (const struct shared_seat *other; (other = board_next(&place));) {
         view.spans += other->spans;
-        nanoseconds beat = other->beat, rest = other->rest;
-        if (beat < now - SHARED_SILENCE_NS || beat > now + PROCESS_TIMEOUT)
+        if (!board_is_alive(other, now))
             continue;
+        nanoseconds rest = other->rest;
         view.company = true;
         view.working |= other->working != 0;
-        view.window |= comes_first(place, other->window, seat->window);
-        view.asked_earlier |= comes_first(place, other->asked, seat->asked);
+        view.window |= board_comes_first(place, other->window, seat->window);
+        view.asked_earlier |= board_comes_first(place, other->asked, seat->asked);
         if (rest < now + LONGEST_REST)
             view.rest = GREATER(view.rest, rest);
     }

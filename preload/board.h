@@ -22,6 +22,10 @@ struct shared_seat *board_seat(void);
 struct board_view board_look(nanoseconds now);
 
 /* Walks the other seats on our card, silent ones too, from a `place` of 0 until it returns NULL. They may be
- * read-only. The second says whether the seat that left `place` so wins a tie against ours. */
+ * read-only. */
 const struct shared_seat *board_next(int *place);
-bool board_is_before(int place);
+
+/* Whether the moment of the seat that left `place` so is before ours. A moment of 0 is none, and comes last.
+ */
+bool board_comes_first(int place, nanoseconds theirs, nanoseconds ours);
+bool board_is_alive(const struct shared_seat *other, nanoseconds now);

@@ -1,6 +1,7 @@
 #include "preload/costs.h"
 
 #include "preload/board.h"
+#include "preload/profile.h"
 
 enum { KINDS = 8192, TRIES = 16, RECENT = 16 };
 
@@ -41,6 +42,12 @@ struct kind *costs_kind(uint64_t code, uint64_t size)
             return kind;
     }
     return &overflow;
+}
+
+void costs_name(struct kind *kind, const char *name)
+{
+    if (!kind->kernel)
+        kind->kernel = profile_kernel(kind == &overflow ? PROFILE_OTHERS : name);
 }
 
 void costs_guess(struct kind *kind, nanoseconds took)
@@ -100,8 +107,15 @@ void costs_learn(struct kind *const *kinds, int count, nanoseconds took, nanosec
     }
 }
 
-void costs_charge(nanoseconds measured)
+void costs_charge(struct kind *const *kinds, int count, nanoseconds measured)
 {
+    double price = 0;
+    for (int i = 0; i < count; i++)
+        price += kinds[i]->cost;
+    for (int i = 0; i < count; i++) {
+        kinds[i]->launches++;
+        kinds[i]->time += (double)measured * (price > 0 ? kinds[i]->cost / price : 1.0 / count);
+    }
     totals.measured += (double)measured;
     totals.probes++;
 }
@@ -114,6 +128,11 @@ void costs_doubt(nanoseconds doubt)
 static bool is_sound(const struct kind *kind)
 {
     return kind->weight > 0 && kind != &overflow;
+}
+
+static double owed_time(const struct kind *kind)
+{
+    return (double)kind->owed * kind->cost * overlap;
 }
 
 static double square_seconds(double time)
@@ -135,7 +154,9 @@ void costs_settle(bool overlapping)
     double stretch = 0;
     for (int i = 0; i < used_count; i++)
         if (is_sound(used[i])) {
-            stretch += (double)used[i]->owed * used[i]->cost * overlap;
+            stretch += owed_time(used[i]);
+            used[i]->time += owed_time(used[i]);
+            used[i]->launches += used[i]->owed;
             used[i]->owed = 0;
         }
     totals.estimated += stretch;
@@ -148,11 +169,24 @@ bool costs_steady(void)
     return steady;
 }
 
+static void publish_kind(struct kind *kind)
+{
+    int64_t launches = kind->launches + kind->owed, time = (int64_t)(kind->time + owed_time(kind));
+    if (!kind->kernel || (launches == kind->told_launches && time == kind->told_time))
+        return;
+    kind->kernel->launches += launches - kind->told_launches;
+    kind->kernel->time += time - kind->told_time;
+    kind->told_launches = launches;
+    kind->told_time = time;
+}
+
 void costs_publish(int64_t launches, nanoseconds queued, bool overlapping)
 {
     double sound = 0, guessed = 0;
-    for (int i = 0; i < used_count; i++)
-        *(is_sound(used[i]) ? &sound : &guessed) += (double)used[i]->owed * used[i]->cost * overlap;
+    for (int i = 0; i < used_count; i++) {
+        *(is_sound(used[i]) ? &sound : &guessed) += owed_time(used[i]);
+        publish_kind(used[i]);
+    }
     struct shared_figures *figures = &process_row()->figures;
     figures->launches = launches;
     figures->measured = (int64_t)totals.measured;

@@ -42,6 +42,8 @@ static struct {
 #define X(name, parameters) int(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
     DRIVER_CALLS(X)
 #undef X
+    /* Drivers before CUDA 12.3 lack these. */
+    int (*cuFuncGetName)(const char **, void *), (*cuKernelGetName)(const char **, void *);
 } driver;
 
 static const char plug_text[] =
@@ -137,6 +139,8 @@ static bool load_driver(const struct call *call)
         return true;
     process_unlock();
     void *library = hooks_library_of(call->real);
+    *(void **)&driver.cuFuncGetName = hooks_symbol(library, "cuFuncGetName");
+    *(void **)&driver.cuKernelGetName = hooks_symbol(library, "cuKernelGetName");
     bool whole = true;
 #define X(name, parameters) whole &= (*(void **)&driver.name = hooks_symbol(library, #name)) != NULL;
     DRIVER_CALLS(X)
@@ -198,7 +202,18 @@ static void switch_to(uintptr_t key)
     last_key = key;
 }
 
-static uintptr_t submit(const struct call *call, void *stream, uint64_t code, uint64_t size)
+/* A launch takes either of two kinds of handle, and each call refuses the other's. `function` is NULL for
+ * graphs, fills and copies. */
+static void name_kind(struct kind *kind, const struct call *call, void *function)
+{
+    const char *name = NULL;
+    if (function && driver.cuFuncGetName && driver.cuKernelGetName &&
+        driver.cuFuncGetName(&name, function) != 0 && driver.cuKernelGetName(&name, function) != 0)
+        name = NULL;
+    costs_name(kind, name && *name ? name : call->hook->name);
+}
+
+static uintptr_t submit(const struct call *call, void *stream, void *function, uint64_t code, uint64_t size)
 {
     void *context = NULL;
     if (!load_driver(call) || (lanes_frozen() && is_capturing(stream)))
@@ -216,14 +231,19 @@ static uintptr_t submit(const struct call *call, void *stream, uint64_t code, ui
     if (!lane)
         return hooks_forward(call);
     lane->private = (uintptr_t)stream == PER_THREAD_STREAM;
-    return launch_run(call, lane, costs_kind(code, size), (struct prerequisites){0});
+    struct kind *kind = costs_kind(code, size);
+    uintptr_t result = launch_run(call, lane, kind, (struct prerequisites){0});
+    /* Only now is the handle known to be good. */
+    if (!kind->kernel && (int)result == 0 && process_active() && !lanes_frozen())
+        name_kind(kind, call, function);
+    return result;
 }
 
 static uintptr_t submit_kernel(const struct call *call, void *stream, uintptr_t function,
                                const unsigned *grid, const unsigned *block)
 {
     uint64_t code = process_hash(function, (uint64_t)block[0] * block[1] * block[2]);
-    return submit(call, stream, code, (uint64_t)grid[0] * grid[1] * grid[2]);
+    return submit(call, stream, (void *)function, code, (uint64_t)grid[0] * grid[1] * grid[2]);
 }
 
 static uintptr_t on_kernel(const struct call *call)
@@ -245,17 +265,17 @@ static uintptr_t on_configured_kernel(const struct call *call)
 
 static uintptr_t on_graph(const struct call *call)
 {
-    return submit(call, stream_argument(call), call->words[0], 1);
+    return submit(call, stream_argument(call), NULL, call->words[0], 1);
 }
 
 static uintptr_t on_fill(const struct call *call)
 {
-    return submit(call, stream_argument(call), (uintptr_t)call->hook, call->words[call->hook->size]);
+    return submit(call, stream_argument(call), NULL, (uintptr_t)call->hook, call->words[call->hook->size]);
 }
 
 static uintptr_t on_fill_2d(const struct call *call)
 {
-    return submit(call, stream_argument(call), (uintptr_t)call->hook, call->words[3] * call->words[4]);
+    return submit(call, stream_argument(call), NULL, (uintptr_t)call->hook, call->words[3] * call->words[4]);
 }
 
 /* Something that is not GPU time joins a stream, so it must not be inside a probe. */

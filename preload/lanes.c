@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "preload/board.h"
+#include "preload/profile.h"
 
 enum { LANES = 128, COVERED = 64 };
 
@@ -19,7 +20,8 @@ static int lane_count, frozen;
 static struct lanes_state state;
 static nanoseconds plug_length = 200 * US, frozen_at;
 static int burst = LANES_BURST;
-static bool counted_blind;
+static bool counted_blind, worked; /* the second, when the figures were last published */
+static int64_t published_launches;
 
 struct lane *lanes_at(int index)
 {
@@ -230,7 +232,7 @@ static void read_probe(struct lane *lane, const struct span *span, nanoseconds n
     else if (span->count == 1)
         costs_guess(span->kinds[0], took);
     if (sound)
-        costs_charge(fresh);
+        costs_charge(span->kinds, span->count, fresh);
     else
         owe(span);
 }
@@ -241,8 +243,10 @@ static void retire(struct lane *lane, const struct span *span)
     lane->queued -= span->work;
     state.queued -= span->work;
     state.window_probes -= span->type == SPAN_WINDOW;
-    if (--state.spans == 0)
-        board_seat()->working = false;
+    if (--state.spans > 0)
+        return;
+    atomic_store_explicit(&board_seat()->lapse, process_now() + SHARED_GRACE_NS, memory_order_relaxed);
+    board_seat()->working = false;
 }
 
 static void harvest_lane(struct lane *lane, nanoseconds now)
@@ -344,5 +348,8 @@ void lanes_publish(void)
     for (const struct lane *lane = lanes; lane < lanes + lane_count; lane++)
         if (lane->head < lane->tail && lane->ring[lane->head % LANES_RING].type != SPAN_FREE)
             unseen = GREATER(unseen, now - lane->ring[lane->head % LANES_RING].opened);
+    profile_publish(worked || state.spans || state.launches != published_launches, now);
+    worked = state.spans;
+    published_launches = state.launches;
     costs_publish(state.launches, unseen, lanes_overlapping(now));
 }

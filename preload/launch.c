@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "preload/glibc.h"
+#include "preload/pace.h"
 #include "preload/windows.h"
 
 GLIBC_BIND(pthread_create);
@@ -18,7 +19,7 @@ GLIBC_BIND(pthread_sigmask);
 enum { LOOKS = 3 };
 
 static void (*visitor)(bool entering);
-static bool company;
+static bool company; /* or an order to keep a pace, for which a lane must be as shallow */
 static nanoseconds deep_at;
 
 static void visit(bool entering)
@@ -31,16 +32,18 @@ static void visit(bool entering)
 static nanoseconds keep_up(nanoseconds now)
 {
     struct board_view view = board_look(now);
+    /* Others that are held back for us must learn soon that our work has ended. */
+    nanoseconds step = pace_in_force() ? MS : 4 * MS;
     if (lanes_state()->spans) {
         visit(true);
-        lanes_cut_older(view.window ? now : now - 4 * MS);
+        lanes_cut_older(view.window ? now : now - step);
         lanes_harvest();
         visit(false);
     }
     bool ours = windows_tend(&view, now);
     if (view.company && (ours || (view.window && lanes_state()->spans)))
         return 2 * POLL;
-    return view.company && lanes_state()->spans ? 4 * MS : SHARED_PERIOD_NS;
+    return view.company && lanes_state()->spans ? step : SHARED_PERIOD_NS;
 }
 
 static void *monitor(void *unused)
@@ -51,6 +54,7 @@ static void *monitor(void *unused)
         nanoseconds now = process_now(), rest = keep_up(now);
         if (now - published >= SHARED_PERIOD_NS) {
             lanes_publish();
+            pace_tend(now);
             published = now;
         }
         process_sleep(rest);
@@ -62,6 +66,7 @@ static void *monitor(void *unused)
 static void read_last(void)
 {
     keep_up(process_now());
+    pace_tend(process_now());
     lanes_publish();
 }
 
@@ -81,6 +86,7 @@ bool launch_start(const struct shared_card *card, void (*visit_context)(bool ent
     if (started)
         return true;
     started = true;
+    pace_tend(process_now());
     /* The program's signals must not land on our thread. */
     sigset_t all, before;
     sigfillset(&all);
@@ -129,22 +135,48 @@ static enum span_type choose_type(struct kind *kind, enum windows_advice advice,
     return alone && kind->cost > MS && !lanes_overlapping(now) ? SPAN_LONG : SPAN_FREE;
 }
 
+/* No other thread may take the lane for another queue meanwhile. */
+static void sleep_in(struct lane *lane, nanoseconds delay)
+{
+    lane->waiting++;
+    process_sleep(delay);
+    lane->waiting--;
+}
+
+/* Sleeps if the orders hold the lane back. A window of ours is not broken off, but paid for afterwards. */
+static bool keep_pace(struct lane *lane, nanoseconds now)
+{
+    struct board_view view = board_look(now);
+    nanoseconds delay = windows_tend(&view, now) ? 0 : pace_delay(now);
+    if (!delay)
+        return false;
+    lanes_cut_older(now);
+    sleep_in(lane, delay);
+    return true;
+}
+
 /* Returns when the launch may go ahead. The lane then has an open span, unless none can be had. */
 static void open_span(struct lane *lane, struct kind *kind, struct prerequisites after)
 {
-    for (nanoseconds began = process_now(), now = began;
+    for (nanoseconds began = process_now(), now = began, held = 0;
          process_active() && !lanes_frozen() && !lane->open;) {
         if (lanes_state()->spans > 1 || lanes_state()->window_probes || now > began)
             lanes_harvest();
+        if (pace_in_force() && process_active() && keep_pace(lane, now)) {
+            nanoseconds then = now;
+            now = process_now();
+            held += now - then;
+            continue;
+        }
         /* Said before looking, so that either we see a window or its owner sees us. */
         board_seat()->working = true;
         struct board_view view = board_look(now);
-        company = view.company;
+        company = view.company || pace_in_force();
         enum windows_advice advice = windows_advise(&view, now);
         nanoseconds delay = advice == WINDOWS_YIELD   ? POLL
                             : advice == WINDOWS_DRAIN ? POLL / 4
                                                       : too_deep(lane, now);
-        if (delay && has_stalled(began, now))
+        if (delay && has_stalled(began + held, now))
             process_step_aside(ASIDE_STALLED);
         if (!process_active())
             return;
@@ -156,10 +188,7 @@ static void open_span(struct lane *lane, struct kind *kind, struct prerequisites
         board_seat()->working = lanes_state()->spans > 0;
         if (advice == WINDOWS_YIELD || advice == WINDOWS_DRAIN)
             lanes_cut_older(now);
-        /* No other thread may take the lane for another queue meanwhile. */
-        lane->waiting++;
-        process_sleep(delay);
-        lane->waiting--;
+        sleep_in(lane, delay);
         nanoseconds then = now;
         now = process_now();
         if (advice == WINDOWS_YIELD)

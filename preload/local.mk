@@ -3,7 +3,8 @@
 module_PROGRAMS += preload/preload.so
 preload_preload_so_SOURCES = preload/board.c preload/board.h preload/costs.c preload/costs.h preload/cuda.c \
 	preload/glibc.h preload/hooks.c preload/hooks.h preload/lanes.c preload/lanes.h preload/launch.c \
-	preload/launch.h preload/opencl.c preload/process.c preload/process.h preload/shared.h preload/waits.c \
+	preload/launch.h preload/opencl.c preload/pace.c preload/pace.h preload/process.c preload/process.h \
+	preload/profile.c preload/profile.h preload/shared.h preload/stock.c preload/stock.h preload/waits.c \
 	preload/waits.h preload/windows.c preload/windows.h
 preload_preload_so_LDFLAGS = -shared -Wl,--no-undefined,-z,nodelete,--no-as-needed
 preload_preload_so_LDADD = -l:libdl.so.2 -l:libpthread.so.0

@@ -25,7 +25,7 @@ enum {
     PROFILING_END = 0x1283,
 };
 enum { TYPE_CPU = 2, OUT_OF_ORDER = 1, PROFILING = 2, ON_DEVICE = 4 };
-enum { QUEUES = 256, KERNELS = 1024, PROPERTIES = 32, TRIAL_STEPS = 20000 };
+enum { QUEUES = 256, KERNELS = 1024, PROPERTIES = 32, NAME_BYTES = 1024, TRIAL_STEPS = 20000 };
 
 #define QUERY (void *, uint32_t, size_t, void *, size_t *)
 #define DRIVER_CALLS(X)                                                                                      \
@@ -240,7 +240,16 @@ static void note_event(const struct call *call, const struct lane *lane)
         waits_note_event(*event, lane);
 }
 
-static uintptr_t submit(const struct call *call, uint64_t code, uint64_t size)
+/* `kernel` is NULL for fills and copies. */
+static void name_kind(struct kind *kind, const struct call *call, void *kernel)
+{
+    char name[NAME_BYTES] = "";
+    if (kernel)
+        driver.clGetKernelInfo(kernel, KERNEL_NAME, sizeof name - 1, name, NULL);
+    costs_name(kind, *name ? name : call->hook->name);
+}
+
+static uintptr_t submit(const struct call *call, void *kernel, uint64_t code, uint64_t size)
 {
     struct queue *queue = find_queue((void *)call->words[0]);
     if (!queue && call->words[0])
@@ -255,6 +264,8 @@ static uintptr_t submit(const struct call *call, uint64_t code, uint64_t size)
     if (queue_count > 1 && (uint32_t)list[0] && list[1])
         after = (struct prerequisites){(uint32_t)list[0], (void *const *)list[1]};
     struct kind *kind = costs_kind(code, size);
+    if (!kind->kernel)
+        name_kind(kind, call, kernel);
     bool compiles = on_processor && !kind->looks; /* such drivers do that in the queue, at a first launch */
     uintptr_t result = launch_run(call, lane, kind, after);
     if (compiles && lane->head < lane->tail)
@@ -273,7 +284,7 @@ static uint64_t code_of(uintptr_t handle)
 {
     struct kernel *kernel = kernel_at(handle);
     if (kernel->handle != (void *)handle) {
-        char name[1024] = "";
+        char name[NAME_BYTES] = "";
         uintptr_t program = 0;
         driver.clGetKernelInfo((void *)handle, KERNEL_NAME, sizeof name - 1, name, NULL);
         driver.clGetKernelInfo((void *)handle, KERNEL_PROGRAM, sizeof program, &program, NULL);
@@ -295,23 +306,25 @@ static uintptr_t on_kernel(const struct call *call)
     uint32_t dimensions = (uint32_t)call->words[2];
     if (dimensions > 3 || !load_driver(call))
         return hooks_forward(call);
-    return submit(call, process_hash(code_of(call->words[1]), product(call->words[5], dimensions)),
+    return submit(call, (void *)call->words[1],
+                  process_hash(code_of(call->words[1]), product(call->words[5], dimensions)),
                   product(call->words[4], dimensions));
 }
 
 static uintptr_t on_task(const struct call *call)
 {
-    return load_driver(call) ? submit(call, code_of(call->words[1]), 1) : hooks_forward(call);
+    return load_driver(call) ? submit(call, (void *)call->words[1], code_of(call->words[1]), 1)
+                             : hooks_forward(call);
 }
 
 static uintptr_t on_bytes(const struct call *call)
 {
-    return submit(call, (uintptr_t)call->hook, call->words[call->hook->size]);
+    return submit(call, NULL, (uintptr_t)call->hook, call->words[call->hook->size]);
 }
 
 static uintptr_t on_region(const struct call *call)
 {
-    return submit(call, (uintptr_t)call->hook, product(call->words[call->hook->size], 3));
+    return submit(call, NULL, (uintptr_t)call->hook, product(call->words[call->hook->size], 3));
 }
 
 /* Something that is not GPU time joins a queue, so it must not be inside a probe. */

@@ -1,5 +1,6 @@
 #include "preload/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -10,13 +11,15 @@
 
 #include "preload/board.h"
 #include "preload/glibc.h"
+#include "preload/stock.h"
 
 GLIBC_BIND(pthread_mutex_timedlock);
+GLIBC_BIND(pthread_once);
 
 static struct shared_ledger *ledger;
 static struct shared_row *row;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool active, orphaned;
+static atomic_bool tried, active, orphaned;
 static nanoseconds oversleep = 20 * US;
 
 void *process_map(const char *path, uint64_t size, bool writable, int *descriptor)
@@ -45,25 +48,33 @@ static void after_fork(void)
     mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-/* Other libraries' constructors may look up a driver's functions before ours has run. */
-struct shared_ledger *process_ledger(void)
+static void attach(void)
 {
-    static atomic_bool tried;
-    if (tried || atomic_exchange(&tried, true))
-        return ledger;
-    struct shared_ledger *mapped =
-        process_map(secure_getenv(SHARED_LEDGER_VARIABLE), sizeof *mapped, true, NULL);
+    int saved = errno;
+    const char *path = secure_getenv(SHARED_LEDGER_VARIABLE);
+    struct shared_ledger *mapped = path ? process_map(path, sizeof *mapped, true, NULL) : stock_ledger();
     if (mapped && mapped->version == SHARED_VERSION && pthread_atfork(NULL, NULL, after_fork) == 0) {
         ledger = mapped;
         ledger->loaded++;
         active = true;
     }
+    tried = true;
+    errno = saved;
+}
+
+/* Other libraries' constructors may look up a driver's functions before ours has run. */
+struct shared_ledger *process_ledger(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!tried)
+        pthread_once(&once, attach);
     return ledger;
 }
 
-__attribute__((constructor)) static void attach(void)
+__attribute__((constructor)) static void load(void)
 {
-    process_ledger();
+    if (secure_getenv(SHARED_LEDGER_VARIABLE))
+        process_ledger();
 }
 
 bool process_active(void)

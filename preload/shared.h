@@ -17,6 +17,13 @@
 #define SHARED_BOARDS_VARIABLE "PULSARD_BOARDS"
 enum { SHARED_BOARDS = 64 };
 
+/* The stock client's tasks keep both in the folder that the first names; the others are orders, if they are
+ * 1. A ledger there is named after the process that the client started, and its slot. */
+#define SHARED_STOCK_VARIABLE "PULSARD_STOCK"
+#define SHARED_SPIN_VARIABLE "PULSARD_STOCK_SPIN"
+#define SHARED_CPU_VARIABLE "PULSARD_STOCK_CPU"
+#define SHARED_STOCK_LEDGER "task-%d-slot-%d"
+
 /* Raise it with any change to this file's structures. */
 #define SHARED_VERSION 2
 
@@ -24,6 +31,9 @@ enum { SHARED_ROWS = 65536, SHARED_SEATS = 64, SHARED_TEXT = 64, SHARED_KERNELS 
 
 /* A process whose seat has been silent for so long is stopped or dead, and nobody waits for it. */
 #define SHARED_SILENCE_NS 100000000
+
+/* A process whose work has ended is waited for this long, in case it launches more. */
+#define SHARED_GRACE_NS 500000
 
 /* A row is brought up to date this often. */
 #define SHARED_PERIOD_NS 20000000
@@ -56,6 +66,7 @@ struct shared_figures {
     _Atomic int64_t queued;    /* counted, but not yet seen to end */
     _Atomic int64_t active;    /* from its first launch to the end of its latest, unless it was stopped */
     _Atomic int64_t held;      /* the part of that in which its orders kept it off the card */
+    _Atomic int64_t others;    /* the GPU time that other processes had meanwhile */
     /* Each window tests the costs. These are sums over windows, in square seconds: of what the costs missed
      * by, of what they foretold, and of the estimated time since the window before. */
     _Atomic int64_t tests;

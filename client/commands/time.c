@@ -23,8 +23,13 @@
 /* As the shell's. */
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL = 128 };
 
+enum { KERNELS_SHOWN = 5 };
+
 static const struct flag flags[] = {
     {"sync", "block|spin", "Sleep while the card works, or leave the program's waits as they are", "sync"},
+    {"weight", "W", "Its claim to GPU time, against other measured programs'", "weight"},
+    {"duty-limit", "PERCENT", "The most of its time that the card works", "duty_limit"},
+    {"turns", NULL, "Take turns on the card with other programs that do"},
     {"allow-cpu", NULL, "Count the processor as a card, if the program uses it through OpenCL", "allow_cpu"},
     {"times", "FILE", "Also write the record, as JSON"},
     {NULL},
@@ -42,6 +47,7 @@ struct run {
     int status;
     struct rusage usage;
     struct onlooker_result result;
+    struct profile profile;
 };
 
 static volatile sig_atomic_t running; /* the command's process, or 0 */
@@ -114,13 +120,27 @@ static int measure(struct run *run, struct event_base *base, struct ledger *ledg
             event_base_loop(base, EVLOOP_ONCE);
         run->result = onlooker_finish(onlooker, run->elapsed_s);
         run->result.times.cpu_s = seconds_of(run->usage.ru_utime) + seconds_of(run->usage.ru_stime);
+        if (g_str_equal(run->result.times.gpu_method, "probes"))
+            run->profile = ledger_profile(ledger, &run->result.sum, run->elapsed_s);
     }
     event_free(ended);
     return failure;
 }
 
-static void print_times(const struct onlooker_result *result)
+static void append_profile(GString *text, const struct profile *profile)
 {
+    g_string_append_printf(text, "gaps     %8.3f s%s\nlaunches %8.0f (%.0f a second)\n", profile->gaps_s,
+                           profile_is_launch_bound(profile) ? " (the card waits for its launches)" : "",
+                           profile->launches, profile_launch_rate(profile));
+    for (const struct profile_kernel *each = profile->kernels;
+         each < profile->kernels + KERNELS_SHOWN && *each->name; each++)
+        g_string_append_printf(text, "kernel   %8.3f s %3.0f %% %9.0f  %s\n", each->gpu_s,
+                               100 * each->gpu_s / profile->kernel_s, each->launches, each->name);
+}
+
+static void print_times(const struct run *run)
+{
+    const struct onlooker_result *result = &run->result;
     const struct times *times = &result->times;
     g_autoptr(GString) text = g_string_new(NULL);
     if (isfinite(times->gpu_s))
@@ -129,6 +149,8 @@ static void print_times(const struct onlooker_result *result)
     else
         g_string_assign(text, "gpu       unknown\nwaiting   unknown\n");
     g_string_append_printf(text, "elapsed  %8.3f s\ncpu      %8.3f s\n", times->elapsed_s, times->cpu_s);
+    if (run->profile.launches > 0)
+        append_profile(text, &run->profile);
     if (result->note)
         g_string_append_printf(text, "note      %s\n", result->note);
     fputs(text->str, stderr);
@@ -156,10 +178,8 @@ static json_t *make_record(const struct run *run)
     task->ended = run->started + run->elapsed_s;
     json_t *record = task_record(task);
     task_destroy(task);
-    json_object_update_new(record,
-                           json_pack("{sf so sn sn}", "sharers", result->sum.sharers, "launches",
-                                     result->sum.unknown ? json_null() : json_integer(result->sum.launches),
-                                     "project_url", "id"));
+    json_object_update_new(record, json_pack("{sf so sn sn}", "sharers", result->sum.sharers, "profile",
+                                             profile_to_json(&run->profile), "project_url", "id"));
     if (result->note)
         json_object_set_new(record, isnan(result->times.gpu_s) ? "gpu_unknown" : "gpu_note",
                             json_string(result->note));
@@ -196,6 +216,13 @@ G_GNUC_NORETURN static void end_like(int status)
     exit(EXIT_SIGNAL + WTERMSIG(status));
 }
 
+/* The configuration's weights and limits are for the daemon's tasks, so only flags count here. */
+static double figure_of(const struct invocation *invocation, const char *flag, const char *setting,
+                        double otherwise)
+{
+    return command_flag(invocation, flag) ? settings_real(invocation->settings, setting, NULL) : otherwise;
+}
+
 static bool time_program(const struct invocation *invocation, GError **error)
 {
     const char *named = command_flag(invocation, "times");
@@ -206,8 +233,14 @@ static bool time_program(const struct invocation *invocation, GError **error)
     struct event_base *base = event_base_new();
     if (!base)
         return error_system(error, "cannot make an event loop");
-    struct ledger *ledger = ledger_create(g_str_equal(run.sync, "block"),
-                                          settings_bool(invocation->settings, "allow_cpu", NULL), error);
+    struct ledger_orders orders = {.sleep = g_str_equal(run.sync, "block"),
+                                   .turns = command_flag(invocation, "turns") != NULL,
+                                   .weight = figure_of(invocation, "weight", "weight", 1),
+                                   .duty = figure_of(invocation, "duty-limit", "duty_limit", 100) / 100};
+    struct ledger *ledger =
+        ledger_create(orders.sleep, settings_bool(invocation->settings, "allow_cpu", NULL), error);
+    if (ledger)
+        ledger_order(ledger, &orders);
     int failure = ledger ? measure(&run, base, ledger) : 0;
     event_base_free(base);
     if (!ledger)
@@ -217,7 +250,7 @@ static bool time_program(const struct invocation *invocation, GError **error)
         log_error("cannot run %s: %s", run.words[0], g_strerror(failure));
         exit(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
     }
-    print_times(&run.result);
+    print_times(&run);
     bool written = !path || write_record(&run, path, error);
     if (run.status == 0)
         return written;

@@ -328,13 +328,13 @@ struct profile ledger_read_profile(const struct shared_ledger *shared, const str
     if (sum->unknown || elapsed_s <= 0)
         return (struct profile){0};
     struct profile profile = {.kernel_s = sum->time.gpu_s, .launches = (double)sum->launches};
-    double held_s = 0;
+    double held_s = 0, others_s = 0;
     for (uint32_t i = 0; i < count_rows(shared); i++) {
         profile.active_s += seconds(shared->rows[i].figures.active);
         held_s += seconds(shared->rows[i].figures.held);
+        others_s += seconds(shared->rows[i].figures.others);
     }
     profile.active_s = fmax(fmin(profile.active_s, elapsed_s), profile.kernel_s);
-    double others_s = sum->others_s * profile.active_s / elapsed_s;
     profile.gaps_s = fmax(profile.active_s - profile.kernel_s - fmax(others_s, held_s), 0);
     for (int i = 0; i < SHARED_KERNELS; i++) {
         const struct shared_kernel *kernel = &shared->kernels[i];

@@ -59,6 +59,6 @@ char **ledger_add_library(char **environment, const char *library);
 struct ledger_sum ledger_add_up(const struct shared_ledger *shared, double elapsed_s);
 /* It writes only the orders, which all stand before `loaded`. */
 void ledger_write_orders(struct shared_ledger *shared, const struct ledger_orders *orders);
-/* `sum` is from the same `elapsed_s`, and needs its `others_s`. All zeros if its time is unknown. */
+/* `sum` is from the same `elapsed_s`. All zeros if its time is unknown. */
 struct profile ledger_read_profile(const struct shared_ledger *shared, const struct ledger_sum *sum,
                                    double elapsed_s);

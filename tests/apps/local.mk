@@ -24,3 +24,8 @@ tests_apps_kernels_app_LDADD = $(OPENCL_LIBS)
 tests_apps_kernels_dlopen_app_SOURCES = tests/apps/kernels_app.c
 tests_apps_kernels_dlopen_app_CPPFLAGS = $(AM_CPPFLAGS) -DBY_DLOPEN
 tests_apps_kernels_dlopen_app_LDADD = -ldl
+
+# Another, for the mock card that keeps time.
+check_PROGRAMS += tests/apps/timed_app
+tests_apps_timed_app_SOURCES = tests/apps/timed_app.c
+tests_apps_timed_app_LDADD = -ldl

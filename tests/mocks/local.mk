@@ -24,6 +24,12 @@ tests_mocks_cufft_so_LDFLAGS = $(MOCK_LINKING)
 tests_mocks_cufft_so_LDADD = $(FFTW_LIBS) $(COMMON_LIBS)
 endif
 
+# A CUDA driver that only keeps time, for the library in preload/.
+check_PROGRAMS += tests/mocks/timed_card.so
+tests_mocks_timed_card_so_SOURCES = tests/mocks/timed_card.c tests/mocks/timed_card.h
+tests_mocks_timed_card_so_LDFLAGS = $(MOCK_LINKING)
+tests_mocks_timed_card_so_LDADD =
+
 # A disk that fails, for tests/system/support/disk.py.
 noinst_PROGRAMS += tests/mocks/disk.so
 tests_mocks_disk_so_SOURCES = tests/mocks/disk.c

@@ -7,6 +7,7 @@ import pytest
 from daemon import Pulsard
 from loopback import Project
 from sharing import Host
+from timer import Timer
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -36,6 +37,13 @@ def pulsard(build, tmp_path):
     """The daemon and its commands, on a fresh state folder."""
     with Pulsard(build, tmp_path) as instance:
         yield instance
+
+
+@pytest.fixture
+def timer(build, tmp_path):
+    made = Timer(build, tmp_path)
+    yield made
+    made.close()
 
 
 @pytest.fixture

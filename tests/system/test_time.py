@@ -1,76 +1,14 @@
 """`pulsard time` and the library that it loads, on PoCL."""
 
-import json
 import os
 import re
 import shutil
 import signal
-import struct
 import subprocess
 import sys
 import time
 
 import pytest
-
-SEATS, SEAT_BYTES = 64, 128
-
-
-class Timer:
-    def __init__(self, build, folder):
-        self.program, self.folder, self.count = build / "pulsard", folder, 0
-        self.linked, self.opened = (build / f"tests/apps/kernels{kind}_app" for kind in ("", "_dlopen"))
-        self.board = folder / "board"
-        self.env = os.environ | {"PULSARD_BOARD": str(self.board)}
-        self.processes = []
-
-    def start(self, *command, flags=("--allow-cpu",)):
-        self.count += 1
-        record = self.folder / f"times-{self.count}.json"
-        words = [
-            self.program,
-            "--state-dir",
-            self.folder / "state",
-            "time",
-            "--times",
-            record,
-            *flags,
-            *command,
-        ]
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = subprocess.Popen(
-            list(map(str, words)), env=self.env, text=True, start_new_session=True, **pipes
-        )
-        process.path = record
-        self.processes.append(process)
-        return process
-
-    def finish(self, process, given=""):
-        process.out, process.err = process.communicate(given, timeout=300)
-        process.record = json.loads(process.path.read_text()) if process.path.exists() else None
-        return process
-
-    def run(self, *command, **options):
-        return self.finish(self.start(*command, **options))
-
-    def seated(self):
-        """The process in the board's first seat, once it has launched something."""
-        deadline = time.monotonic() + 120
-        while time.monotonic() < deadline:
-            seat = self.board.read_bytes()[:SEAT_BYTES] if self.board.exists() else b""
-            if seat and struct.unpack_from("Q", seat, 56)[0]:
-                return struct.unpack_from("i", seat, 8)[0]
-            time.sleep(0.01)
-        pytest.fail("nothing was launched")
-
-
-@pytest.fixture
-def timer(build, tmp_path):
-    made = Timer(build, tmp_path)
-    yield made
-    for process in made.processes:
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.communicate()
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +21,11 @@ def assert_measured(run, checksum):
     """On a busy processor PoCL's stamps come late, so only a figure that is too low is certainly wrong."""
     value, launches, kernels_s = run.out.split()
     record = run.record
-    assert (value, record["launches"], record["gpu_method"]) == (checksum, int(launches), "probes")
+    assert (value, record["gpu_method"]) == (checksum, "probes")
+    assert [(each["name"], each["launches"]) for each in record["profile"]["kernels"]] == [
+        ("churn", int(launches))
+    ]
+    assert record["profile"]["kernels"][0]["gpu_s"] == pytest.approx(record["gpu_s"], rel=0.01)
     assert 0 < record["gpu_s"] < record["elapsed_s"]
     assert record["gpu_s"] + record["gpu_error_s"] > float(kernels_s) / 2
 
@@ -98,19 +40,27 @@ def test_a_program_that_opens_opencl_itself_is_measured(timer, checksum, sync):
     run = timer.run(timer.opened, "plain", 20, flags=("--allow-cpu", "--sync", sync))
     assert_measured(run, checksum)
     assert (run.record["sync"], run.record["backend"], run.record["state"]) == (sync, "opencl", "done")
-    assert re.fullmatch(r"gpu .* s \+- .* \(probes\)\nwaiting .* s\nelapsed .* s\ncpu .* s\n", run.err)
+    assert re.fullmatch(
+        r"gpu .* s \+- .* \(probes\)\nwaiting .* s\nelapsed .* s\ncpu .* s\n"
+        r"gaps .* s\nlaunches +80 .* a second\)\nkernel .* s +100 % +80 +churn\n",
+        run.err,
+    )
 
 
 def test_pauses_are_not_gpu_time(timer):
     record = timer.run(timer.linked, "pausing", 20).record
     assert record["gpu_s"] - record["gpu_error_s"] < record["elapsed_s"] - 20 * 0.03
+    assert record["profile"]["gaps_s"] + record["gpu_error_s"] > 15 * 0.03
 
 
 def test_child_processes_count_even_without_inherited_descriptors(timer):
     script = (
         "import subprocess, sys\nfor app in sys.argv[1:]: subprocess.run([app, 'plain', '3'], close_fds=True)"
     )
-    assert timer.run(sys.executable, "-c", script, timer.linked, timer.opened).record["launches"] == 24
+    assert (
+        timer.run(sys.executable, "-c", script, timer.linked, timer.opened).record["profile"]["launches"]
+        == 24
+    )
 
 
 def test_programs_that_run_together_see_each_other(timer):
@@ -131,15 +81,12 @@ def test_a_stopped_or_killed_program_holds_up_no_other(timer, checksum, blow):
 
 def test_a_neighbour_that_never_closes_its_window_starves_nobody(timer, checksum):
     timer.run(timer.linked, "plain", 1)
-    key = timer.board.read_bytes()[:8]
+    liar = timer.all_seats()[-1]
+    liar.card_key, liar.working, liar.asked, liar.window = timer.seats()[0].card_key, 1, 1, 1
 
     def insist():
-        beat = (
-            time.monotonic_ns() + 1_900_000_000
-        )  # as far ahead as is believed, in case this test is held up
-        with timer.board.open("r+b") as board:
-            board.seek((SEATS - 1) * SEAT_BYTES)
-            board.write(key + struct.pack("iIqqqq", 1, 1, beat, 1, 1, 1))
+        """As far ahead as is believed, in case this test is held up."""
+        liar.beat = time.monotonic_ns() + 1_900_000_000
 
     insist()
     process = timer.start(timer.linked, "plain", 20)
@@ -175,7 +122,7 @@ def test_a_killed_program_keeps_its_figures(timer):
 
 
 def test_a_program_that_writes_over_its_ledger_gets_no_figure(timer):
-    run = timer.run("sh", "-c", "yes | head -c 4096 1<>$PULSARD_LEDGER; true >$PULSARD_LEDGER")
+    run = timer.run("sh", "-c", "yes | head -c 1000000 1<>$PULSARD_LEDGER; true >$PULSARD_LEDGER")
     assert run.record["gpu_s"] is None
     assert "wrote over" in run.record["gpu_unknown"]
 

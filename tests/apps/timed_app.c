@@ -1,0 +1,100 @@
+/* A CUDA program for tests/mocks/timed_card.c, which finds the driver's calls as cudart does:
+ *
+ *     timed_app DRIVER kernels|graph|contexts ROUNDS PAUSE_US NAME=US...
+ *
+ * In each round it launches the named kernels, waits for them, and pauses. Every other kernel is a library's.
+ */
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/mocks/timed_card.h"
+
+enum { MOST = 64, FIRST_KERNEL = 5 };
+
+static struct {
+#define X(name, symbol) __typeof__(symbol) *name; /* NOLINT(bugprone-macro-parentheses) */
+    TIMED_CARD_CALLS(X)
+#undef X
+} driver;
+
+static struct {
+    void *function;
+    int64_t length;
+} kernels[MOST];
+static int count;
+
+static void must(int status)
+{
+    if (status != 0) {
+        printf("error %d\n", status);
+        exit(1);
+    }
+}
+
+static void load_driver(const char *path)
+{
+    __typeof__(cuGetProcAddress_v2) *find;
+    *(void **)&find = dlsym(dlopen(path, RTLD_NOW), "cuGetProcAddress_v2");
+    int status;
+#define X(name, symbol) must(find(#name, (void **)&driver.name, 13000, 0, &status));
+    TIMED_CARD_CALLS(X)
+#undef X
+}
+
+static void load_kernels(char **words)
+{
+    for (count = 0; words[count] && count < MOST; count++) {
+        char *name = words[count], *length = strrchr(name, '=');
+        *length = '\0';
+        kernels[count].length = 1000 * strtol(length + 1, NULL, 10);
+        must((count % 2 ? driver.cuLibraryGetKernel : driver.cuModuleGetFunction)(&kernels[count].function,
+                                                                                  name, name));
+    }
+}
+
+static void launch_kernels(void)
+{
+    for (int i = 0; i < count; i++)
+        must(driver.cuLaunchKernel(kernels[i].function, 1, 1, 1, 1, 1, 1, 0, NULL,
+                                   (void *[]){&kernels[i].length}, NULL));
+}
+
+static void *capture_kernels(void)
+{
+    void *graph;
+    must(driver.cuStreamBeginCapture(NULL, 0));
+    launch_kernels();
+    usleep(50000); /* long enough for any other thread to spoil it */
+    must(driver.cuStreamEndCapture(NULL, &graph));
+    return graph;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc <= FIRST_KERNEL)
+        return 2;
+    load_driver(argv[1]);
+    void *context, *graph = NULL;
+    must(driver.cuCtxCreate(&context, 0, 0));
+    load_kernels(argv + FIRST_KERNEL);
+    long rounds = strtol(argv[3], NULL, 10), pause = strtol(argv[4], NULL, 10);
+    for (long round = 0; round < rounds; round++) {
+        if (graph)
+            must(driver.cuGraphLaunch(graph, NULL));
+        else
+            launch_kernels();
+        if (!graph && strcmp(argv[2], "graph") == 0)
+            graph = capture_kernels();
+        must(driver.cuStreamSynchronize(NULL));
+        if (round == rounds / 2 && strcmp(argv[2], "contexts") == 0)
+            must(driver.cuCtxDestroy(context) || driver.cuCtxCreate(&context, 0, 0));
+        if (pause)
+            usleep((useconds_t)pause);
+    }
+    must(driver.cuCtxDestroy(context));
+    return 0;
+}
