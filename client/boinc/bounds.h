@@ -19,4 +19,11 @@ enum {
     BOINC_MAX_DELAY_S = 7 * 24 * 3600, /* that a server may impose */
 };
 
+/* These hold for trickles in each direction. */
+enum {
+    BOINC_MAX_TRICKLE_BYTES = 256 << 10,       /* all that BOINC's server stores of one */
+    BOINC_MAX_TRICKLES = 4096,                 /* waiting, of a project */
+    BOINC_MAX_WAITING_TRICKLE_BYTES = 4 << 20, /* likewise */
+};
+
 #define BOINC_MAX_FILE_BYTES 1e12

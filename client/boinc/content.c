@@ -185,6 +185,11 @@ char *content_scratch_owner(const char *scratch_name)
     return g_strdelimit(g_strndup(scratch_name, suffix ? (size_t)(suffix - scratch_name) : 0), "\\", '/');
 }
 
+char *content_early_path(const char *dir, const char *name)
+{
+    return g_strdup_printf("%s/.%s.early", dir, name);
+}
+
 bool content_make_parent(const char *path, GError **error)
 {
     g_autofree char *folder = g_path_get_dirname(path);

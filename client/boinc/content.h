@@ -31,6 +31,10 @@ char *content_scratch_path(const char *scratch_dir, const char *name, const char
 /* The name from which such a file's own was made. The caller frees it. */
 char *content_scratch_owner(const char *scratch_name);
 
+/* Where an output is kept once its application has asked for its upload. No server can name such a file. The
+ * caller frees it. */
+char *content_early_path(const char *dir, const char *name);
+
 bool content_examine(const char *path, struct content *content, GError **error);
 
 /* 0 if it is the file described, else the boinc_code that says why not. A signature is checked against `key`.

@@ -10,4 +10,5 @@ client_libclient_a_SOURCES += client/boinc/plan_class.c client/boinc/plan_class.
 client_libclient_a_SOURCES += client/boinc/preferences.c client/boinc/preferences.h
 client_libclient_a_SOURCES += client/boinc/records.c client/boinc/records.h
 client_libclient_a_SOURCES += client/boinc/signature.c client/boinc/signature.h
+client_libclient_a_SOURCES += client/boinc/trickle.c client/boinc/trickle.h
 client_libclient_a_SOURCES += client/boinc/url.c client/boinc/url.h

@@ -25,8 +25,7 @@
 /* Files' times are coarser than the clock. */
 #define TIME_SLACK_S 2
 
-/* Never waits for a pipe that has been put in a file's place. */
-static int open_plain(const char *path, int flags, struct stat *status)
+int folder_open_plain(const char *path, int flags, struct stat *status)
 {
     int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | flags);
     if (descriptor < 0 || (fstat(descriptor, status) == 0 && S_ISREG(status->st_mode)))
@@ -39,7 +38,7 @@ static int open_plain(const char *path, int flags, struct stat *status)
 char *folder_read_end(const char *name, double from, size_t limit)
 {
     struct stat status;
-    int descriptor = open_plain(name, O_NOFOLLOW, &status);
+    int descriptor = folder_open_plain(name, O_NOFOLLOW, &status);
     if (descriptor < 0)
         return NULL;
     g_autofree char *bytes = g_malloc(limit);
@@ -117,7 +116,7 @@ static bool pour(int source, const char *from, int target, const char *to, GErro
 static bool copy(const char *from, const char *to, GError **error)
 {
     struct stat status;
-    int source = open_plain(from, 0, &status);
+    int source = folder_open_plain(from, 0, &status);
     if (source < 0)
         return error_system(error, "cannot read %s", from);
     unlink(to);
@@ -210,7 +209,8 @@ bool folder_renew(const json_t *spec, struct folder_memo *memo, GError **error)
         pool_remove_now(outputs->pdata[i]);
     g_autoptr(GDir) slot = g_dir_open(".", 0, NULL);
     for (const char *name; slot && (name = g_dir_read_name(slot));)
-        if (!g_str_equal(name, MEMO))
+        if (!g_str_equal(name, MEMO) && !g_str_has_prefix(name, FOLDER_POST) &&
+            !g_str_has_prefix(name, FOLDER_TRICKLE "down_"))
             pool_remove_now(name);
     memo->spoilt = false;
     return sync_project_dir(spec, error) && sync_path(".", error);
@@ -278,24 +278,29 @@ bool folder_sync(const json_t *spec, double *since, GError **error)
     return synced;
 }
 
+bool folder_is_older(const char *path, struct timespec time)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return false;
+    struct timespec written = status.st_ctim;
+    return written.tv_sec != time.tv_sec ? written.tv_sec < time.tv_sec : written.tv_nsec < time.tv_nsec;
+}
+
 bool folder_has_output_before(const json_t *spec, struct timespec time)
 {
     const json_t *files = json_object_get(spec, "files");
     for (size_t i = 0; i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i);
         g_autofree char *path = in_project(spec, file);
-        struct stat status;
-        if (!has(file, "output") ||
-            lstat(has(file, "copy") ? values_get_text(file, "open_name", "") : path, &status) != 0)
-            continue;
-        struct timespec written = status.st_ctim;
-        if (written.tv_sec != time.tv_sec ? written.tv_sec < time.tv_sec : written.tv_nsec < time.tv_nsec)
+        if (has(file, "output") &&
+            folder_is_older(has(file, "copy") ? values_get_text(file, "open_name", "") : path, time))
             return true;
     }
     return false;
 }
 
-static bool collect_file(const json_t *spec, const json_t *file, GError **error)
+bool folder_collect_file(const json_t *spec, const json_t *file, GError **error)
 {
     const char *open_name = values_get_text(file, "open_name", "");
     g_autofree char *path = in_project(spec, file);
@@ -313,7 +318,8 @@ bool folder_collect(const json_t *spec, GError **error)
 {
     const json_t *files = json_object_get(spec, "files");
     for (size_t i = 0; i < json_array_size(files); i++)
-        if (has(json_array_get(files, i), "output") && !collect_file(spec, json_array_get(files, i), error))
+        if (has(json_array_get(files, i), "output") &&
+            !folder_collect_file(spec, json_array_get(files, i), error))
             return false;
     return sync_project_dir(spec, error);
 }

@@ -6,13 +6,16 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #define FOLDER_LOG "stderr.txt"
 #define FOLDER_FINISHED "boinc_finish_called"
 #define FOLDER_LATER "boinc_temporary_exit"
 #define FOLDER_MAILBOX "boinc_mmap_file"
-#define FOLDER_SCRATCH ".shm" /* see scratch.h */
+#define FOLDER_POST ".pulsard.post." /* starts the names of the files of post.h */
+#define FOLDER_TRICKLE "trickle_"    /* and of those that the library knows */
+#define FOLDER_SCRATCH ".shm"        /* see scratch.h */
 #define FOLDER_TEMPORARY ".tmp"
 
 /* What one keeper of a slot leaves for the next. */
@@ -34,7 +37,8 @@ bool folder_write_memo(const struct folder_memo *memo, GError **error);
  * systems give none. */
 bool folder_has_room(GError **error);
 
-/* Removes all that the application has written. The memo becomes that of a new slot. */
+/* Removes all that the application has written, but for trickles and what it has handed over. The memo
+ * becomes that of a new slot. */
 bool folder_renew(const json_t *spec, struct folder_memo *memo, GError **error);
 
 /* Makes links, copies and init_data.xml, and clears the traces of the last exit. */
@@ -47,9 +51,15 @@ bool folder_sync(const json_t *spec, double *since, GError **error);
 /* Whether an output was last written before that time, which is by CLOCK_REALTIME_COARSE as files' are. */
 bool folder_has_output_before(const json_t *spec, struct timespec time);
 
+/* The same for one file. False if it is missing. */
+bool folder_is_older(const char *path, struct timespec time);
+
 /* After folder_sync(), puts the outputs in the project's folder, durably. One that is missing is left to the
  * source. It may be repeated. */
 bool folder_collect(const json_t *spec, GError **error);
+
+/* The same for one of the spec's files, but its name is not yet durable. */
+bool folder_collect_file(const json_t *spec, const json_t *file, GError **error);
 
 /* Of the slot and the outputs. */
 struct folder_usage {
@@ -58,6 +68,9 @@ struct folder_usage {
 };
 
 struct folder_usage folder_measure(const json_t *spec);
+
+/* Opens a plain file for reading, or gives -1. It never waits for a pipe that has been put in its place. */
+int folder_open_plain(const char *path, int flags, struct stat *status);
 
 /* At most the last `limit` bytes of a file that lie past `from`, as UTF-8; NULL if it is no plain file. */
 char *folder_read_end(const char *name, double from, size_t limit);

@@ -15,6 +15,7 @@
 /* A channel is a byte that is set while it is full, and then a text. */
 enum { CHANNEL_BYTES = 1024, CHANNELS = 8 };
 enum { CONTROL = 0, HEARTBEAT = 4 * CHANNEL_BYTES, STATUS = 5 * CHANNEL_BYTES };
+enum { NOTICE_UP = 6 * CHANNEL_BYTES, NOTICE_DOWN = 7 * CHANNEL_BYTES };
 
 struct mailbox {
     int descriptor;
@@ -54,6 +55,25 @@ static bool post(const struct mailbox *mailbox, off_t channel, const char *text)
            pwrite(mailbox->descriptor, "\1", 1, channel) == 1;
 }
 
+static char *take(const struct mailbox *mailbox, off_t channel)
+{
+    char text[CHANNEL_BYTES] = "";
+    if (!is_full(mailbox, channel) || pread(mailbox->descriptor, text, sizeof text - 1, channel + 1) < 0 ||
+        pwrite(mailbox->descriptor, "", 1, channel) != 1)
+        return NULL;
+    return g_strdup(text);
+}
+
+char *mailbox_take_notice(struct mailbox *mailbox)
+{
+    return take(mailbox, NOTICE_UP);
+}
+
+bool mailbox_give_notice(struct mailbox *mailbox, const char *text)
+{
+    return post(mailbox, NOTICE_DOWN, text);
+}
+
 bool mailbox_command(struct mailbox *mailbox, const char *text)
 {
     return post(mailbox, CONTROL, text);
@@ -68,9 +88,8 @@ void mailbox_heartbeat(struct mailbox *mailbox, double resident_bytes, double mo
 
 bool mailbox_read_status(struct mailbox *mailbox, struct mailbox_status *status)
 {
-    char text[CHANNEL_BYTES] = "";
-    if (!is_full(mailbox, STATUS) || pread(mailbox->descriptor, text, sizeof text - 1, STATUS + 1) < 0 ||
-        pwrite(mailbox->descriptor, "", 1, STATUS) != 1)
+    g_autofree char *text = take(mailbox, STATUS);
+    if (!text)
         return false;
     g_autofree char *wrapped = g_strconcat("<status>", text, "</status>", NULL);
     g_autoptr(XmlDocument) message = xml_parse(wrapped, strlen(wrapped), "status", NULL);

@@ -21,5 +21,10 @@ bool mailbox_command(struct mailbox *mailbox, const char *text);
 
 void mailbox_heartbeat(struct mailbox *mailbox, double resident_bytes, double most_bytes);
 
+/* Notices of trickles and uploads, from the application and to it. The first gives NULL if there is none, and
+ * the caller frees it. The second is false while the one before has not been taken. */
+char *mailbox_take_notice(struct mailbox *mailbox);
+bool mailbox_give_notice(struct mailbox *mailbox, const char *text);
+
 /* False if nothing new has come. */
 bool mailbox_read_status(struct mailbox *mailbox, struct mailbox_status *status);

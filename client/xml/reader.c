@@ -40,7 +40,8 @@ struct parser {
 };
 
 static const char *const UNESCAPED[] = {
-    "command_line", "cmdline", "message", "stderr_out", "project_preferences", "global_preferences", NULL};
+    "command_line",       "cmdline",      "message", "stderr_out", "project_preferences",
+    "global_preferences", "trickle_down", NULL};
 
 static bool starts_with(const char *at, const char *end, const char *prefix)
 {

@@ -1,9 +1,9 @@
 /* Reads BOINC's XML, which is not well-formed, into a tree.
  *
  * A "&" or "<" that starts nothing known is text, and so is a tag without a partner. Elements in which BOINC
- * puts unescaped text (command_line, cmdline, message, stderr_out and the two preference blocks) have no
- * children: they run to their end tag whatever they hold. The root must be closed, so a document that was
- * cut short is an error.
+ * puts unescaped text (command_line, cmdline, message, stderr_out, trickle_down and the two preference
+ * blocks) have no children: they run to their end tag whatever they hold. The root must be closed, so a
+ * document that was cut short is an error.
  *
  * Strings belong to the document. Every function takes NULL for an element and then finds nothing. */
 #pragma once

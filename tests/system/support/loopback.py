@@ -4,7 +4,8 @@
     project.add_version("app", [File(...)])            a signed application, and then project.add_job(...)
     project.misbehave("scheduler", faults.cut())       see faults.py; or "download", or any of ROUTES
 
-Afterwards `requests` has the parsed scheduler requests, `reported` the results, and `uploads` the files.
+Afterwards `requests` has the parsed scheduler requests, `reported` the results, `uploads` the files, and
+`trickles` what applications have sent.
 """
 
 import gzip
@@ -27,6 +28,10 @@ EMAIL, PASSWORD = "ada@example.org", " open sesame"
 PLATFORM = "x86_64-pc-linux-gnu"
 COPROCS = {"NVIDIA": "coproc_cuda", "ATI": "coproc_ati", "intel_gpu": "coproc_intel_gpu"}
 SEARCH_FLAGS = "-i in.bin4 -o out -t bank -l zap -c status.cpt -W -P 3 -f 400 -A 0.5"
+TRICKLE = re.compile(
+    rb"<msg_from_host>\s*<result_name>(.*?)</result_name>\s*<time>\d+</time>\n(.*?) *</msg_from_host>",
+    re.DOTALL,
+)
 
 
 def md5(data):
@@ -80,6 +85,13 @@ class Job:
     deadline_s: float = 7 * 86400
     fpops: float = 1e10
     bounds: dict = field(default_factory=dict)
+
+
+@dataclass
+class Trickle:
+    task: str
+    text: bytes
+    request: int  # its place in `requests`
 
 
 @dataclass
@@ -144,6 +156,8 @@ class Project:
         self.versions, self.unsent, self.in_progress = [], [], {}
         self.downloads, self.uploads, self.reported = {}, {}, {}
         self.requests, self.calls, self.hosts, self.too_soon, self.crashes = [], [], [], 0, []
+        self.trickles, self.takes_trickles = [], True
+        self.answer_trickle = lambda trickle: ""  # added to the reply
         self.faults = {}
         self.last_contact = float("-inf")
         self.lock, self.closing = threading.RLock(), threading.Event()
@@ -285,7 +299,7 @@ class Project:
         return tags(data_server_reply=tags(status=int(len(self.uploads[name]) != int(fields["nbytes"]))))
 
     def answer_scheduler(self, handler):
-        request = ElementTree.fromstring(handler.body)  # what pulsard writes is well-formed
+        request = ElementTree.fromstring(TRICKLE.sub(b"", handler.body))  # all else is well-formed
         self.requests.append(request)
         head = tags(scheduler_version=803, dont_use_dcf=True, master_url=self.url, project_name=self.name)
         if request.findtext("authenticator") != KEY:
@@ -304,6 +318,7 @@ class Project:
             tags(project_preferences=f"\n{self.preferences}\n", hostid=self.identify(request)),
             tags(code_sign_key=None if request.findtext("code_sign_key") else self.key.public()),
             self.take_reports(request),
+            self.take_trickles(handler.body),
             message("Not sending work. Last request too recent.") if too_soon else self.give_work(request),
             self.extra,
             tags(rss_feeds=tags(rss_feed=tags(url=f"{self.url}notices.php?userid=7&auth=7_0"))),
@@ -325,6 +340,12 @@ class Project:
             self.in_progress.pop(result.findtext("name"), None)
             self.reported.setdefault(result.findtext("name"), result)
         return "".join(tags(result_ack=tags(name=name.text)) for name in request.findall("result/name"))
+
+    def take_trickles(self, body):
+        found = TRICKLE.findall(body) if self.takes_trickles else []
+        taken = [Trickle(task.decode(), text, len(self.requests) - 1) for task, text in found]
+        self.trickles += taken
+        return tags(message_ack=bool(taken)) + "".join(map(self.answer_trickle, taken))
 
     def offers(self, request):
         if request.findtext("platform_name") != "anonymous":
