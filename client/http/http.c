@@ -388,6 +388,10 @@ static void set_route(CURL *easy, const struct http_request *request)
     const char *proxy = proxy_for(route, secure);
     if (proxy && *proxy)
         curl_easy_setopt(easy, CURLOPT_PROXY, proxy);
+    if (proxy && proxy != route->proxy) { /* the stock client's names; a login in the URL goes first */
+        curl_easy_setopt(easy, CURLOPT_PROXYUSERNAME, g_getenv("HTTP_USER_NAME"));
+        curl_easy_setopt(easy, CURLOPT_PROXYPASSWORD, g_getenv("HTTP_USER_PASSWD"));
+    }
     curl_easy_setopt(easy, CURLOPT_PROXYAUTH, CURLAUTH_ANY);
     if (route->ca_file && *route->ca_file)
         trust_only(easy, route->ca_file);

@@ -4,8 +4,22 @@ A fault gets the request's handler, and `answer`, which serves the request and r
 """
 
 import gzip
+import re
 
-from loopback import Reply
+from loopback import Handler, Reply, md5
+
+
+class DigestProxy(Handler):
+    """Serves only requests that prove the password "secret" of the user "ada"."""
+
+    def do_POST(self):
+        given = dict(re.findall(r'(\w+)="([^"]*)"', self.headers.get("Proxy-Authorization", "")))
+        request = md5(f"{self.command}:{given.get('uri')}".encode())
+        if given.get("response") == md5(f"{md5(b'ada:site:secret')}:once:{request}".encode()):
+            super().do_POST()
+        else:
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send(Reply(b"who?", 407, {"Proxy-Authenticate": 'Digest realm="site", nonce="once"'}))
 
 
 def reply(body, status=200, **headers):
