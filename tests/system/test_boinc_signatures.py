@@ -3,7 +3,7 @@
 import pytest
 from applications import configure
 from daemon import ON_CPU, wait_for
-from loopback import File, tags
+from loopback import File, message, tags
 from signing import Key
 from test_volunteer_files import APP_INFO, put
 
@@ -92,6 +92,32 @@ def test_a_new_key_leaves_the_files_that_the_old_one_signed(pulsard, project):
         "after_0": (5, 0),
         "stale_0": (1, -186),
     }
+
+
+def test_a_signature_may_come_before_its_key(pulsard, project):
+    """The key comes while the program is on its way, and the task starts only after a restart."""
+    project.attach(pulsard, builtin=False)
+    pulsard.run_until_idle(*ON_CPU)
+    project.add_version("own", [File("new", PROGRAM, info={"file_signature": OUTSIDER.sign(PROGRAM)})])
+    add_task(project, "early")
+
+    def after_the_key(handler, answer):
+        pulsard.command("pause")
+        voucher = project.key.sign(OUTSIDER.public().strip().encode())
+        project.extra = tags(code_sign_key=OUTSIDER.public(), code_sign_key_signature=voucher)
+        project.extra += message("A new key")
+        pulsard.command("project", project.url, "update")
+        wait_for(lambda: "A new key" in pulsard.log(), "the key")
+        handler.send(answer())
+
+    project.misbehave("download", after_the_key)
+    pulsard.start(*ON_CPU)
+    wait_for((project.folder(pulsard) / "new").exists, "the program")
+    pulsard.stop()
+    downloads = project.count("download")
+    pulsard.command("resume")
+    pulsard.run_until_idle(*ON_CPU)
+    assert (project.outcomes(), project.count("download")) == ({"early_0": (5, 0)}, downloads)
 
 
 def test_an_input_cannot_take_a_programs_name_in_the_slot(pulsard, project):

@@ -216,13 +216,46 @@ void files_release(struct boinc_project *project, const char *name)
         remove_if_unheld(entry);
 }
 
-static void downloaded(const struct boinc_file *file G_GNUC_UNUSED, int code, const char *problem, void *data)
+/* Returns whether the file is among them. */
+static bool copy_key(const GPtrArray *files, const struct boinc_file *from)
+{
+    bool found = false;
+    for (unsigned i = 0; i < files->len; i++) {
+        struct boinc_file *file = files->pdata[i];
+        if (strcmp(file->name, from->name) == 0) {
+            fields_set_text(&file->signing_key, from->signing_key);
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* A signature may come before its key. Returns whether the project has sent another since. */
+static bool take_newer_key(struct file_entry *entry, const struct boinc_file *tried)
+{
+    struct boinc_account *account = entry->project->account;
+    if (strcmp(tried->signing_key, account->code_sign_key) == 0)
+        return false;
+    fields_set_text(&entry->file->signing_key, account->code_sign_key);
+    for (unsigned i = 0; i < account->versions->len; i++)
+        copy_key(((struct boinc_version *)account->versions->pdata[i])->files, entry->file);
+    project_save(entry->project);
+    GHashTableIter walk;
+    g_hash_table_iter_init(&walk, entry->project->tasks);
+    for (struct boinc_task *each; g_hash_table_iter_next(&walk, NULL, (void **)&each);) {
+        if (copy_key(each->job->inputs, entry->file))
+            jobs_save(each);
+    }
+    return true;
+}
+
+static void downloaded(const struct boinc_file *file, int code, const char *problem, void *data)
 {
     struct file_entry *entry = data;
     entry->download = NULL;
     entry->present = code == 0;
-    if (code == BOINC_WRONG_SIGNATURE) /* the signature may have come before its key */
-        fields_set_text(&entry->file->signing_key, entry->project->account->code_sign_key);
+    if (code == BOINC_WRONG_SIGNATURE && take_newer_key(entry, file))
+        code = 0; /* those who wait ask for it again */
     reserve(entry, entry->present ? entry->file->nbytes : 0);
     if (entry->present)
         stick(entry);
