@@ -4,6 +4,7 @@ import math
 import os
 import pty
 import subprocess
+import time
 
 import faults
 import pytest
@@ -119,6 +120,27 @@ def test_servers_learn_how_much_of_the_time_the_host_is_on(pulsard, project, bui
     sleeper.sleep()
     pulsard.run_until_idle(*ON_CPU)
     assert fraction() == pytest.approx(math.exp(-0.7), abs=0.001)
+
+
+def test_servers_learn_how_much_of_the_time_the_host_is_paused(pulsard, project):
+    def fractions():
+        before = len(project.requests)
+        pulsard.command("project", project.url, "update")
+        request = wait_for(lambda: project.requests[before:], "a request")[0]
+        return [float(request.findtext(f"time_stats/{name}_frac")) for name in ("active", "gpu_active")]
+
+    def falls_in_a_pause():
+        pulsard.command("pause")
+        time.sleep(0.5)
+        pulsard.command("resume")
+        return max(fractions()) < 1
+
+    project.attach(pulsard)
+    pulsard.start(*ON_CPU)
+    assert fractions() == [1, 1]
+    began = time.monotonic()
+    wait_for(falls_in_a_pause, "a pause to count")
+    assert min(fractions()) >= math.exp((began - time.monotonic()) / (10 * 86400)) - 1e-6
 
 
 def test_a_key_that_cannot_be_checked_is_taken_on_trust(pulsard, project):

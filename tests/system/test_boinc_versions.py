@@ -5,8 +5,8 @@ from pathlib import Path
 import faults
 from applications import SUCCESS, configure, on_machine, program, said, serve, spare_self_tests
 from daemon import ON_CPU, wait_for
-from loopback import File, tags
-from mocks import Card, Machine
+from loopback import PLATFORM, File, tags
+from mocks import Card, Machine, Sleeper
 
 
 def test_a_plan_class_named_ocl_cuda_needs_only_opencl(pulsard, project, build, tmp_path):
@@ -19,13 +19,19 @@ def test_a_plan_class_named_ocl_cuda_needs_only_opencl(pulsard, project, build, 
 
 def test_two_platforms_may_have_a_version_of_one_number(pulsard, project):
     configure(pulsard)
-    other = project.add_version("app", [File("narrow", program(pulsard))], number=100)
-    other.extra = {"platform": "i686-pc-linux-gnu", "cmdline": "--narrow"}
-    project.extra = project.describe_version(project.versions.pop())
-    serve(pulsard, project, number=100, extra={"cmdline": "--wide"})
-    project.add_job("a", "app")
-    pulsard.run_until_idle(*ON_CPU)
-    assert said(project, "a", "args") == ["--wide"]
+    narrow = {"platform": "i686-pc-linux-gnu", "cmdline": "--narrow"}
+    project.add_version("app", [File("narrow", program(pulsard))], number=100, extra=narrow)
+    serve(pulsard, project, number=100, extra={"platform": PLATFORM, "cmdline": "--wide"})
+    describe = project.describe_job
+    project.describe_job = lambda job, version: describe(job, version).replace(
+        PLATFORM, version.extra["platform"]
+    )
+    for name in "narrow", "wide", "narrow-again":
+        project.add_job(name, "app")
+        pulsard.run_until_idle(*ON_CPU)
+        assert said(project, name, "args") == [project.versions[0].extra["cmdline"]]
+        project.versions.reverse()
+    assert project.reported["narrow_0"].findtext("platform") == narrow["platform"]
     assert "other files" not in pulsard.log()
     offered = project.requests[0].findtext("alt_platform/name") == "i686-pc-linux-gnu"
     assert offered == Path("/lib/ld-linux.so.2").exists()
@@ -72,3 +78,16 @@ def test_a_result_may_ask_to_be_reported_at_once(pulsard, project):
     project.misbehave("scheduler", urgent)
     pulsard.start(*ON_CPU)
     assert wait_for(project.outcomes, "the report") == {"a_0": SUCCESS}
+
+
+def test_a_project_without_an_application_is_asked_again_the_next_day(pulsard, project, build):
+    sleeper = Sleeper(build, pulsard)
+    serve(pulsard, project)
+    project.extra = tags(no_rsc_apps="CPU")
+    pulsard.run_until_idle(*ON_CPU)
+    project.add_job("a", "app")
+    assert pulsard.run_until_idle(*ON_CPU) == []
+    sleeper.hours = 24
+    sleeper.sleep()
+    pulsard.run_until_idle(*ON_CPU)
+    assert project.outcomes() == {"a_0": SUCCESS}

@@ -30,7 +30,7 @@ enum {
 
 static const double REPORT_AGE_S = 3600, REPORT_DEADLINE_S = 86400, REPORT_BEFORE_CLOSING_S = 1800;
 static const double STEER_INTERVAL_S = 60, SLOW_CONTACT_S = 20, LONG_DELAY_S = 600;
-static const double CLOCK_TIMEOUT_S = 120;
+static const double CLOCK_TIMEOUT_S = 120, REFUSAL_LIFE_S = 86400;
 static const char UNSUITED[] = "a device cannot run its waiting tasks, and more of them would only pile up";
 static const char SEEMS_LATE[] = "the ready tasks seem to be late, so their server is asked for the time";
 
@@ -163,10 +163,12 @@ static bool has_version_for(const struct boinc_project *project, enum boinc_reso
 static const char *resource_obstacle(const struct boinc_project *project, const struct outlook_project *seen,
                                      enum boinc_resource resource)
 {
+    /* With only cards to feed, nothing else might ever bring the news of a new application. */
+    bool recent = project_server_time(project) < project->account->last_contact + REFUSAL_LIFE_S;
     if (versions_anonymous(project)) {
         if (!has_version_for(project, resource))
             return "neither --builtin nor app_info.xml has an application for it";
-    } else if (project->account->no_apps & 1 << resource) {
+    } else if (recent && project->account->no_apps & 1 << resource) {
         return "the project has no application for it";
     } else if (project->account->unwanted & 1 << resource) {
         return "the account's preferences at the project rule it out";
