@@ -45,6 +45,7 @@ static const struct field VERSION_TABLE[] = {
     FIELD_THEIRS(boinc_version, plan_class, TEXT),
     FIELD_THEIRS(boinc_version, api_version, TEXT),
     FIELD_THEIRS(boinc_version, cmdline, TEXT),
+    FIELD_THEIRS(boinc_version, file_prefix, TEXT),
     FIELD_OURS(boinc_version, resource, INT),
     FIELD_OURS(boinc_version, gpu_usage, REAL),
     FIELD_THEIRS(boinc_version, gpu_ram, REAL),
@@ -112,6 +113,8 @@ struct boinc_file *boinc_file_from_xml(const struct xml *reference, const struct
     fields_read_xml(&boinc_file_fields, file, info);
     fields_read_xml(&boinc_file_fields, file, reference);
     fields_set_text(&file->name, xml_string(reference, "file_name", ""));
+    if (g_str_has_prefix(file->open_name, "./"))
+        fields_set_text(&file->open_name, file->open_name + 2);
     if (!*file->open_name)
         fields_set_text(&file->open_name, file->name);
     read_urls(&file->urls, info, (const char *[]){"url", "download_url", "upload_url", NULL});
@@ -225,6 +228,8 @@ static bool check_version(const struct boinc_version *version, const char *type,
         return error_set(error, ERROR_VALUE, "the processor type \"%.40s\" is unknown", type);
     if (version->gpu_usage <= 0)
         return error_set(error, ERROR_VALUE, "its count of GPUs is not above 0");
+    if (*version->file_prefix && !is_allowed_name(version->file_prefix, MOST_PARTS))
+        return error_set(error, ERROR_VALUE, "the prefix \"%.100s\" is not allowed", version->file_prefix);
     if (version->files->len > BOINC_MAX_FILES)
         return error_set(error, ERROR_VALUE, "it has more than %d files", BOINC_MAX_FILES);
     for (unsigned i = 0; i < version->files->len; i++) {

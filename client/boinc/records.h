@@ -42,6 +42,7 @@ struct boinc_version {
     char *app_name, *user_friendly_name;
     int version_num;
     char *platform, *plan_class, *api_version, *cmdline;
+    char *file_prefix; /* a folder of the slot that holds copies of a task's inputs and outputs, or "" */
     enum boinc_resource resource;
     double gpu_usage; /* of one card, for each task; 1 on the processor */
     double gpu_ram;   /* bytes, or 0 */

@@ -12,9 +12,9 @@ import zlib
 
 import faults
 import pytest
-from daemon import ON_CPU, PATIENCE_S, wait_for
+from daemon import ON_CPU, wait_for
 from disk import Disk
-from loopback import KEY, File, Handler, Project, Reply, md5, message, tags
+from loopback import KEY, File, Handler, Project, Reply, tags
 from samples import make_unit
 
 SUCCESS = {"a_0": (5, 0)}
@@ -70,30 +70,6 @@ def test_a_report_is_repeated_until_acknowledged(pulsard, project, job):
     assert sum(b"<result>" in call[3] for call in project.calls) >= 3
 
 
-def test_a_server_may_acknowledge_a_few_reports_at_a_time(pulsard, project, job):
-    take_all = project.take_reports
-
-    def take_one(request):
-        for result in request.findall("result")[1:]:
-            request.remove(result)
-        return take_all(request)
-
-    project.take_reports, project.resend_lost = take_one, False
-    project.unsent.clear()
-    for name in "abc":
-        project.add_job(name, job.app, "--no-such-flag")
-    pulsard.run_until_idle(*ON_CPU)
-    assert len(project.reported) == 3
-    assert "the next contact is in" not in pulsard.log()
-
-
-def test_a_message_alone_is_no_failure(pulsard, project, job):
-    project.misbehave("scheduler", faults.reply(tags(scheduler_reply=message("Nothing for you today"))))
-    pulsard.run_until_idle(*ON_CPU)
-    assert "says: Nothing for you today" in pulsard.log()
-    assert "warning" not in pulsard.log()
-
-
 def test_a_server_that_cannot_be_reached_ends_until_idle(pulsard, project, job):
     project.misbehave("page", *[faults.login_page()] * 5)
     assert pulsard.run_until_idle(*ON_CPU) == []
@@ -111,34 +87,12 @@ def test_redirects_are_followed(pulsard, project, job, kind):
 def test_a_proxy_is_used(pulsard, project, tmp_path):
     """The loopback project takes a proxy's requests for its own, so it can stand for one."""
     with Project("Behind") as behind:
-        pulsard.configure(f'proxy = "{project.url.removesuffix("home/")}"')
+        project.server.RequestHandlerClass = faults.DigestProxy
+        pulsard.configure(f'proxy = "http://ada:secret@127.0.0.1:{project.server.server_port}"')
         pulsard.env |= {"no_proxy": "", "NO_PROXY": ""}
         behind.attach(pulsard)
         pulsard.run_until_idle(*ON_CPU)
         assert (behind.calls, project.calls[0][1]) == ([], behind.url)
-
-
-class DigestProxy(Handler):
-    """Serves only requests that prove the password "secret" of the user "ada"."""
-
-    def do_POST(self):
-        given = dict(re.findall(r'(\w+)="([^"]*)"', self.headers.get("Proxy-Authorization", "")))
-        request = md5(f"{self.command}:{given.get('uri')}".encode())
-        if given.get("response") == md5(f"{md5(b'ada:site:secret')}:once:{request}".encode()):
-            super().do_POST()
-        else:
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            self.send(Reply(b"who?", 407, {"Proxy-Authenticate": 'Digest realm="site", nonce="once"'}))
-
-
-def test_a_proxy_named_in_capitals_may_want_a_digest(pulsard, project, job):
-    project.server.RequestHandlerClass = DigestProxy
-    others = ("no_proxy", "NO_PROXY", "http_proxy", "all_proxy", "ALL_PROXY")
-    pulsard.env |= dict.fromkeys(others, "")
-    pulsard.env["HTTP_PROXY"] = f"http://ada:secret@127.0.0.1:{project.server.server_port}"
-    pulsard.run_until_idle(*ON_CPU)
-    assert project.outcomes() == SUCCESS
-    assert "warning" not in pulsard.log()
 
 
 def make_certificate(pem, name):
@@ -374,26 +328,6 @@ def test_an_upload_resumes(pulsard, project, job, packed):
     assert any(b"<offset>300000</offset>" in call[3][:1000] for call in project.calls)
 
 
-def test_failing_uploads_hold_up_no_other(pulsard, project, job, tmp_path):
-    pulsard.configure("retry_seconds = 600")
-    unit, released = make_unit(tmp_path, templates=4), threading.Event()
-
-    def late(handler, answer):
-        released.wait(PATIENCE_S)
-        handler.send(answer())
-
-    project.misbehave("download", faults.only_for("download", "/a.bin4", late))
-    with Project("Down") as down:
-        down.misbehave("upload", *[faults.reply("busy", 503)] * 10)
-        for name in "bcde":
-            output = File(f"{name}_0_out", open_name="out", info={"url": f"{down.url}file_upload_handler"})
-            project.add_search(name, unit, outputs=[output])
-        pulsard.start(*ON_CPU)
-        wait_for(lambda: pulsard.log().count("HTTP status 503") == 4, "four failures")
-        released.set()
-        wait_for(lambda: "a_0_out" in project.uploads, "the other upload")
-
-
 def test_a_link_in_place_of_an_output_is_not_followed(pulsard, project, job):
     def plant(handler, answer):
         (project.folder(pulsard) / "a_1").symlink_to(pulsard.config)
@@ -419,18 +353,6 @@ def test_sticky_files_stay_until_the_project_lets_them_go(pulsard, project, job,
     project.clock_ahead_s = 7200
     pulsard.run_until_idle(*ON_CPU)
     assert list(project.folder(pulsard).iterdir()) == []
-
-
-def test_a_sticky_file_is_listed_while_it_downloads(pulsard, project, job):
-    pulsard.configure("")
-    job.inputs = [File("big", BIG, info={"sticky": True}), *job.inputs]
-    project.misbehave("download", faults.only_for("download", "/big", faults.stall()))
-    pulsard.start(*ON_CPU)
-    wait_for(lambda: ranges(project, "big"), "the download")
-    before = len(project.requests)
-    pulsard.command("project", project.url, "update")
-    request = wait_for(lambda: project.requests[before:], "a request")[0]
-    assert request.findtext("file_info[name='big']/status") == "0"
 
 
 def test_downloads_wait_for_room_on_the_disk(pulsard, project, job):

@@ -149,13 +149,16 @@ static json_t *make_containment(const struct services *services, const struct ta
                      "network", g_str_equal(mode, "network"));
 }
 
-static void add_files(json_t *list, const GPtrArray *files, bool output, bool changeable)
+/* With a prefix, they are copied to and from that folder of the slot. */
+static void add_files(json_t *list, const GPtrArray *files, const char *prefix, bool output, bool changeable)
 {
     for (unsigned i = 0; i < files->len; i++) {
         const struct boinc_file *file = files->pdata[i];
-        json_array_append_new(list, json_pack("{so so sb sb sb}", "name", values_text(file->name),
-                                              "open_name", values_text(file->open_name), "copy",
-                                              file->copy_file, "output", output, "changeable", changeable));
+        g_autofree char *open_name = g_build_filename(prefix, file->open_name, NULL);
+        json_array_append_new(list,
+                              json_pack("{so so sb sb sb}", "name", values_text(file->name), "open_name",
+                                        values_text(open_name), "copy", file->copy_file || *prefix, "output",
+                                        output, "changeable", changeable));
     }
 }
 
@@ -178,10 +181,10 @@ json_t *launch_spec_make(const struct services *services, const struct task *tas
     const struct boinc_version *version = boinc_task_version(task);
     const struct boinc_job *job = boinc_task_job(task);
     json_t *files = json_array();
-    add_files(files, job->inputs, false, false);
-    add_files(files, job->outputs, true, false);
+    add_files(files, job->inputs, version->file_prefix, false, false);
+    add_files(files, job->outputs, version->file_prefix, true, false);
     /* Last, so that no input can take a program's name in the slot. */
-    add_files(files, version->files, false, version->origin == BOINC_FROM_VOLUNTEER);
+    add_files(files, version->files, "", false, version->origin == BOINC_FROM_VOLUNTEER);
     g_auto(GStrv) environment = make_environment(services, task);
     g_autofree char *init_data = init_data_make(services, task);
     return json_pack(

@@ -241,7 +241,8 @@ static void write_result(GString *out, const struct boinc_task *boinc_task)
         xml_put_real(out, "nbytes", file->nbytes);
         xml_put_real(out, "max_nbytes", file->max_nbytes);
         xml_put(out, "md5_cksum", file->md5_cksum);
-        xml_put(out, "upload_url", file->urls[0]);
+        for (char **url = file->urls; *url; url++)
+            xml_put(out, "upload_url", *url);
         xml_close(out, "file_info");
     }
     xml_close(out, "result");

@@ -53,7 +53,7 @@ static struct xml *read_reply(struct upload *upload, const struct http_reply *re
     g_autofree char *problem =
         answer ? g_strdup_printf("the server says: %.200s", xml_string(answer, "message", "nothing"))
                : g_strdup("the reply is not a whole one from an upload handler");
-    if (status < 0 && may_refuse)
+    if (status < 0 && may_refuse && !upload->base.file->urls[upload->address + 1])
         transfer_finish(&upload->base, BOINC_UPLOAD_FAILED, problem);
     else
         address_failed(upload, problem);

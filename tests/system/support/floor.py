@@ -24,7 +24,7 @@ from daemon import ON_CPU, Pulsard, wait_for
 from intended import INTENDED, REVIEWED_RELEASE
 from loopback import KEY, File, Project
 from mocks import Machine
-from stock_client import StockClient, folder_name
+from stock_client import StockClient
 
 DRIVERS = ("PULSARD_MOCK", "OCL_", "POCL_", "LD_LIBRARY_PATH", "XDG_CACHE_HOME")
 
@@ -121,7 +121,7 @@ def seen_at(project):
             facts |= seen_by_application(name.removesuffix("_0_out"), data.decode())
         else:
             facts[f"upload/{name}"] = "a log" if name.endswith("_0_out") else data
-    own = re.compile("|".join(map(re.escape, (project.url, folder_name(project.url)))))
+    own = re.compile(r"(http://)?127\.0\.0\.1[:_]\d+[/_]home/?")
     return {name: own.sub("PROJECT", fact) if isinstance(fact, str) else fact for name, fact in facts.items()}
 
 

@@ -42,7 +42,7 @@ INTENDED = {
     "The keeper sets priorities, and throttles every application alike": (
         "init_data/*priority* request/app_versions/*/dont_throttle"
     ),
-    "A server knows these already": "request/app_versions/*/api_version */n_usable_coprocs",
+    "A server knows these already": "request/app_versions/*/api_version */file_prefix */n_usable_coprocs",
     "Only AMD's CAL, which current drivers lack, gives these": (
         "*/CALVersion */*RemoteRAM */doublePrecision */engineClock */memoryClock */maxResource*"
         " */numberOfSIMD */*_alignment */coproc_ati/target */wavefrontSize"

@@ -1,0 +1,74 @@
+"""pulsard finishes all the work that the stock client finishes. See support/floor.py."""
+
+from applications import SUCCESS, program
+from daemon import wait_for
+from floor import WITNESS, differences, play
+from loopback import File, tags
+from signing import Key
+
+AMD = "Advanced Micro Devices, Inc."
+ON_CARD = {"gpu": "ATI", "plan_class": "opencl_ati", "extra": {"avg_ncpus": 0.1}}
+FINISH = "echo 0 > boinc_finish_called"
+
+
+def script(project, app, text, **version):
+    """Offers a shell script as an application. `$home` is the project's folder."""
+    text = f'#!/bin/sh\nhome=$(dirname "$0")\n{text}\n'
+    project.add_version(app, [File(app, text.encode())], **version)
+
+
+def test_a_restart_and_a_new_signing_key_cost_no_work(build, tmp_path):
+    """The application takes its time to save when told to quit, and succeeds only from what it saved."""
+    saver = f"""[ -e saved ] && {{ {FINISH}; exit; }}
+        [ -e $home/begun ] && exit 1
+        touch $home/begun
+        until grep -q quit boinc_mmap_file; do sleep 0.1; done
+        sleep 2; touch saved"""
+
+    def scenario(side):
+        project = side.project()
+        script(project, "saver", saver)
+        project.add_job("saves", "saver", outputs=[], fpops=1e15, deadline_s=1e8)
+
+        def act():
+            wait_for((side.folder(project) / "begun").exists, "the application")
+            key = Key(2).public()
+            voucher = project.key.sign(key.strip().encode())
+            project.extra = tags(code_sign_key=key, code_sign_key_signature=voucher)
+            side.update(project)
+            wait_for(lambda: not project.extra, "the new key")
+            side.update(project)
+            wait_for(lambda: project.requests[-1].findtext("code_sign_key").split() == key.split(), "its use")
+            before = len(project.requests)
+            side.stop()
+            side.facts["requests while it stops"] = len(project.requests) - before
+            side.start()
+
+        return act
+
+    stock, ours = play(scenario, build, tmp_path)
+    assert differences(stock, ours) == {}
+    assert ours.projects[0].outcomes() == {"saves_0": SUCCESS}
+    assert ours.facts["requests while it stops"] == 0
+
+
+def test_files_reach_the_slot_however_they_are_named(build, tmp_path):
+    def scenario(side):
+        project = side.project()
+        table = File("table", b"one")
+        project.add_version(
+            "prefixed", [File("other", program(side.pulsard)), table], extra={"file_prefix": "shared"}
+        )
+        project.add_job(
+            "prefix",
+            "prefixed",
+            "--shell 'cat shared/in > shared/made'",
+            [File("input", b"two", "in")],
+            [File("made", open_name="made")],
+        )
+        project.add_job("dot", "app", WITNESS, [File("dotted", b"three", "./in")])
+
+    stock, ours = play(scenario, build, tmp_path)
+    assert differences(stock, ours) == {}
+    assert ours.facts["upload/made"] == b"two"
+    assert set(ours.projects[0].outcomes().values()) == {SUCCESS}
