@@ -32,6 +32,7 @@ static const struct field FILE_TABLE[] = {
     FIELD_OURS(boinc_file, signing_key, TEXT),
     FIELD_OURS(boinc_file, sticky_until, REAL),
     FIELD_OURS(boinc_file, uploaded, FLAG),
+    FIELD_OURS(boinc_file, early, FLAG),
     {NULL},
 };
 const struct fields boinc_file_fields = {sizeof(struct boinc_file), boinc_file_free, FILE_TABLE};
@@ -77,6 +78,8 @@ static const struct field JOB_TABLE[] = {
     FIELD_OURS(boinc_job, exit_status, INT),
     FIELD_OURS(boinc_job, message, TEXT),
     FIELD_OURS(boinc_job, stderr_txt, TEXT),
+    FIELD_OURS(boinc_job, trickles_up, INT),
+    FIELD_OURS(boinc_job, trickles_down, INT),
     {NULL},
 };
 static const struct fields JOB_FIELDS = {sizeof(struct boinc_job), boinc_job_free, JOB_TABLE};

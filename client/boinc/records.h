@@ -29,6 +29,7 @@ struct boinc_file {
     char *signing_key;   /* the project's key when file_signature first came; see files_hold() */
     double sticky_until; /* Unix time, or 0 for as long as the server wishes */
     bool uploaded;       /* an output that the server has; nbytes and md5_cksum describe what it got */
+    bool early;          /* an output that its application has handed over; see content_early_path() */
 };
 
 enum boinc_origin {
@@ -98,6 +99,8 @@ struct boinc_job {
     int exit_status;
     char *message;    /* what went wrong in a transfer */
     char *stderr_txt; /* the end of the application's log */
+
+    int trickles_up, trickles_down; /* the latest serial numbers */
 };
 
 /* Joins a file_ref with its file_info, which may be NULL. Names are not yet checked. */

@@ -58,6 +58,11 @@ void boinc_task_fetch_again(struct task *task);
  * status is task->exit_code. */
 void boinc_task_set_log(struct task *task, const char *text);
 
+/* A keeper's `post`, which the caller owns, and its events about that; see client/keeper/keeper.h. Other
+ * events are ignored. */
+json_t *boinc_task_post(const struct task *task);
+void boinc_task_take_post(struct task *task, const json_t *message);
+
 /* Takes the versions of app_info.xml, an array of struct boinc_version that frees its elements, or NULL if
  * there is no such file. With them, the project is asked as an anonymous platform. */
 void boinc_set_volunteer_versions(struct project *row, GPtrArray *versions);

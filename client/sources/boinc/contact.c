@@ -12,6 +12,7 @@
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/reply.h"
 #include "client/sources/boinc/request.h"
+#include "client/sources/boinc/trickles.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -22,7 +23,8 @@ struct contact {
     double started;
     struct http_call *call;
     unsigned scheduler;
-    int reports; /* in the request */
+    int reports;     /* in the request */
+    size_t trickles; /* likewise */
     GString *request;
     enum fetch_reason asked[BOINC_RESOURCES];
 };
@@ -177,6 +179,7 @@ static void take_reply(struct boinc_project *project, const struct xml *reply)
         account->next_rpc = next_s > 0 ? account->last_contact + next_s : 0;
         follow_move(project, reply);
         reply_apply(project, reply, new_tasks);
+        trickles_take_reply(project, reply, project->contact->trickles);
     }
     note_work(project, new_tasks, problem != NULL);
     /* A server may take only so many at a time. */
@@ -230,6 +233,7 @@ static void prepare(struct boinc_project *project)
     contact->reports = MIN(reports, MAX_REPORTS);
     for (int i = 0; i < BOINC_RESOURCES; i++)
         contact->asked[i] = project->wishes[i].reason;
+    contact->trickles = trickles_count(project);
     contact->request = request_scheduler(project);
 
     /* A number that went back after a crash would make the server take us for a copy. The delay is stored for

@@ -75,6 +75,9 @@ static void remove_paths(void *data)
     if (content_find(removal->dir, removal->name, false, &place, NULL))
         unlink(place.path);
     content_leave(&place);
+    g_autofree char *early = content_early_path(removal->dir, removal->name);
+    if (!strchr(removal->name, '/'))
+        unlink(early);
     g_free(removal->dir);
     g_free(removal->name);
     for (size_t i = 0; i < G_N_ELEMENTS(removal->scratch); i++) {

@@ -30,7 +30,8 @@ struct boinc_task {
     GPtrArray *uploads; /* of its outputs, by index; NULL where none is under way */
     enum { STAGING_NOT_YET, STAGING_NOW, STAGING_FAILED } staging; /* of its folder, while it is fetching */
     double staged_at;
-    GSList *failed_on; /* the devices on which its application has failed */
+    GSList *failed_on;          /* the devices on which its application has failed */
+    int stored_up, stored_down; /* the job's numbers of trickles, as far as they are durable */
     bool aborting;
     bool seems_late;    /* by a clock that the server has yet to confirm */
     bool delivered;     /* its outcome is durable */
@@ -48,7 +49,8 @@ struct pace {
     int bad_tasks;       /* failed tasks in a row */
     int fresh_bad_tasks; /* those of them since the latest contact began */
     double bad_tasks_until;
-    bool update; /* the user asked for contact */
+    double trickles_until; /* the scheduler has passed over those that wait */
+    bool update;           /* the user asked for contact */
 };
 
 struct boinc_project {

@@ -10,6 +10,7 @@
 #include "client/scheduler/dispatch.h"
 #include "client/sources/boinc/builtin.h"
 #include "client/sources/boinc/files.h"
+#include "client/sources/boinc/outcome.h"
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
 #include "client/sources/boinc/versions.h"
@@ -36,7 +37,9 @@ static struct boinc_task *enter(struct boinc_project *project, struct task *task
                                       .task = task,
                                       .job = job,
                                       .files = g_ptr_array_new(),
-                                      .uploads = g_ptr_array_new()};
+                                      .uploads = g_ptr_array_new(),
+                                      .stored_up = job->trickles_up,
+                                      .stored_down = job->trickles_down};
     g_hash_table_insert(project->tasks, task, boinc_task);
     return boinc_task;
 }
@@ -221,6 +224,7 @@ void jobs_restore(struct boinc_project *project, struct task *task)
         jobs_advance(boinc_task);
     else if (!task->outcome)
         fail(boinc_task, BOINC_STATE_DOWNLOADING, BOINC_DOWNLOAD_FAILED, error->message);
+    outcome_upload_early(boinc_task, NULL);
 }
 
 static void bind_version(struct boinc_job *job, const struct boinc_version *version)

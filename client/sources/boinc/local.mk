@@ -23,6 +23,7 @@ client_libclient_a_SOURCES += client/sources/boinc/source.c
 client_libclient_a_SOURCES += client/sources/boinc/steer.c client/sources/boinc/steer.h
 client_libclient_a_SOURCES += client/sources/boinc/summary.c client/sources/boinc/summary.h
 client_libclient_a_SOURCES += client/sources/boinc/transfer.c client/sources/boinc/transfer.h
+client_libclient_a_SOURCES += client/sources/boinc/trickles.c client/sources/boinc/trickles.h
 client_libclient_a_SOURCES += client/sources/boinc/upload.c
 client_libclient_a_SOURCES += client/sources/boinc/uptime.c client/sources/boinc/uptime.h
 client_libclient_a_SOURCES += client/sources/boinc/versions.c client/sources/boinc/versions.h

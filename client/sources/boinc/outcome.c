@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/boinc/backoff.h"
+#include "client/boinc/content.h"
 #include "client/boinc/fields.h"
 #include "client/devices/devices.h"
 #include "client/sources/boinc/boinc_client.h"
@@ -12,6 +13,8 @@
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/trickles.h"
+#include "client/store/store.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -27,6 +30,7 @@ void outcome_note(struct boinc_task *boinc_task)
     struct boinc_account *account = project->account;
     const struct task *task = boinc_task->task;
     struct pace *pace = &project->pace;
+    trickles_drop_down(boinc_task);
     if (task->outcome == TASK_DONE) {
         pace->bad_tasks = pace->fresh_bad_tasks = 0;
         pace->bad_tasks_until = 0;
@@ -73,7 +77,43 @@ static void report_if_all_sent(struct boinc_task *boinc_task)
         if (boinc_task->uploads->pdata[i])
             return;
     }
-    await_report(boinc_task, BOINC_STATE_UPLOADED, 0);
+    if (boinc_task->task->outcome == TASK_DONE)
+        await_report(boinc_task, BOINC_STATE_UPLOADED, 0);
+    else
+        await_report(boinc_task, BOINC_STATE_COMPUTE_ERROR, boinc_task->task->exit_code);
+}
+
+struct sent_file {
+    struct pool *pool;
+    char *path;
+};
+
+static void remove_sent(void *data)
+{
+    g_autofree struct sent_file *sent = data;
+    pool_remove(sent->pool, sent->path);
+    g_free(sent->path);
+}
+
+/* An application uploads early to spare the disk. */
+static void remove_when_noted(const struct boinc_project *project, const struct boinc_file *file)
+{
+    struct sent_file sent = {project->services->pool, content_early_path(project->dir, file->name)};
+    store_then(project->services->store, remove_sent, g_memdup2(&sent, sizeof sent));
+}
+
+/* The result can no longer be whole, so a task that is unfinished is ended too. */
+static void give_up(struct boinc_task *boinc_task, enum boinc_state state, int status)
+{
+    if (boinc_task->delivered) {
+        await_report(boinc_task, state, status);
+        return;
+    }
+    cancel_uploads(boinc_task);
+    boinc_task->job->state = state;
+    boinc_task->job->exit_status = BOINC_UPLOAD_FAILED;
+    jobs_save(boinc_task);
+    jobs_abort(boinc_task, BOINC_UPLOAD_FAILED, boinc_task->job->message);
 }
 
 static void uploaded(const struct boinc_file *sent, int code, const char *problem, void *data)
@@ -89,28 +129,48 @@ static void uploaded(const struct boinc_file *sent, int code, const char *proble
         file->nbytes = sent->nbytes;
         fields_set_text(&file->md5_cksum, sent->md5_cksum);
         jobs_save(boinc_task);
+        if (file->early)
+            remove_when_noted(boinc_task->project, file);
     } else if (code != BOINC_FILE_MISSING || !file->optional) {
         g_autofree char *message =
             g_strdup_printf("cannot upload %s: %s (error %d)", file->name, problem, code);
         log_warning("%s: %s", boinc_task->task->name, message);
         fields_set_text(&boinc_task->job->message, message);
         bool refused = code == BOINC_UPLOAD_FAILED;
-        await_report(boinc_task, refused ? BOINC_STATE_UPLOAD_FAILED : BOINC_STATE_COMPUTE_ERROR,
-                     refused ? code : 0);
+        give_up(boinc_task, refused ? BOINC_STATE_UPLOAD_FAILED : BOINC_STATE_COMPUTE_ERROR,
+                refused ? code : 0);
         return;
     }
-    report_if_all_sent(boinc_task);
+    if (boinc_task->delivered)
+        report_if_all_sent(boinc_task);
 }
 
+/* Of a task that has not succeeded, only what its application has handed over is wanted. */
 static void upload_outputs(struct boinc_task *boinc_task)
 {
     for (unsigned i = 0; i < boinc_task->job->outputs->len; i++) {
         const struct boinc_file *file = boinc_task->job->outputs->pdata[i];
-        g_ptr_array_add(boinc_task->uploads,
-                        file->uploaded ? NULL
-                                       : upload_start(boinc_task->project, file, uploaded, boinc_task));
+        if (file->uploaded || (!file->early && boinc_task->task->outcome != TASK_DONE))
+            continue;
+        g_ptr_array_set_size(boinc_task->uploads, (int)boinc_task->job->outputs->len);
+        if (!boinc_task->uploads->pdata[i])
+            boinc_task->uploads->pdata[i] = upload_start(boinc_task->project, file, uploaded, boinc_task);
     }
-    report_if_all_sent(boinc_task);
+    if (boinc_task->delivered)
+        report_if_all_sent(boinc_task);
+}
+
+void outcome_upload_early(struct boinc_task *boinc_task, const char *name)
+{
+    for (unsigned i = 0; name && i < boinc_task->job->outputs->len; i++) {
+        struct boinc_file *file = boinc_task->job->outputs->pdata[i];
+        if (!file->early && strcmp(file->name, name) == 0) {
+            file->early = true;
+            jobs_save(boinc_task);
+        }
+    }
+    if (!boinc_task->task->outcome && boinc_task->job->state == BOINC_STATE_NEW)
+        upload_outputs(boinc_task);
 }
 
 void outcome_deliver(struct boinc_task *boinc_task)
@@ -123,10 +183,8 @@ void outcome_deliver(struct boinc_task *boinc_task)
     pool_remove(boinc_task->project->services->pool, task->dir);
     if (job->state != BOINC_STATE_NEW)
         await_report(boinc_task, job->state, job->exit_status);
-    else if (task->outcome == TASK_DONE)
+    else if (task->outcome != TASK_ABORTED)
         upload_outputs(boinc_task);
-    else if (task->outcome == TASK_FAILED)
-        await_report(boinc_task, BOINC_STATE_COMPUTE_ERROR, task->exit_code);
     else
         await_report(boinc_task, BOINC_STATE_ABORTED,
                      job->exit_status ? job->exit_status : BOINC_ABORTED_BY_USER);

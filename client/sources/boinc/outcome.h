@@ -6,6 +6,10 @@
 /* Learns from a task that has its outcome. */
 void outcome_note(struct boinc_task *boinc_task);
 
+/* Uploads the outputs that the application of an unfinished task has handed over, among them now the one of
+ * that name, unless it is NULL. */
+void outcome_upload_early(struct boinc_task *boinc_task, const char *name);
+
 /* Uploads, and then waits to be reported. */
 void outcome_deliver(struct boinc_task *boinc_task);
 void outcome_retire(struct boinc_task *boinc_task);

@@ -12,6 +12,7 @@
 #include "client/sources/boinc/files.h"
 #include "client/sources/boinc/managed.h"
 #include "client/sources/boinc/project.h"
+#include "client/sources/boinc/trickles.h"
 #include "client/sources/boinc/uptime.h"
 #include "client/sources/boinc/versions.h"
 #include "client/sources/boinc/web_preferences.h"
@@ -330,6 +331,7 @@ GString *request_scheduler(const struct boinc_project *project)
     host_write(out, &project->client->host, account->host_cpid);
     write_demands(out, project);
     write_sticky_files(out, project);
+    trickles_write(out, project);
     write_tasks(out, project);
     xml_close(out, "scheduler_request");
     return out;

@@ -18,6 +18,7 @@
 #include "client/sources/boinc/outlook.h"
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
+#include "client/sources/boinc/trickles.h"
 #include "client/sources/boinc/versions.h"
 #include "common/clock.h"
 
@@ -107,7 +108,7 @@ static bool has_business(const struct boinc_project *project, const struct outlo
     if (project->row->suspended)
         return project->services->until_idle && seen->to_report > 0;
     bool first = account->last_contact == 0 && !project->services->until_idle;
-    return first || project->needs_clock || report_is_due(project, seen) ||
+    return first || project->needs_clock || report_is_due(project, seen) || trickles_are_due(project) ||
            (account->next_rpc > 0 && project_server_time(project) >= account->next_rpc);
 }
 

@@ -142,5 +142,11 @@ static void begin(struct transfer *transfer)
 struct transfer *upload_start(struct boinc_project *project, const struct boinc_file *file,
                               transfer_done_fn *done, void *data)
 {
-    return transfer_create(project->uploads, sizeof(struct upload), file, begin, done, data);
+    struct transfer *transfer =
+        transfer_create(project->uploads, sizeof(struct upload), file, begin, done, data);
+    if (file->early) {
+        g_free(transfer->path);
+        transfer->path = content_early_path(project->dir, file->name);
+    }
+    return transfer;
 }
