@@ -18,21 +18,13 @@ enum { NEIGHBOURS = 64 };
 #define SAVINGS (25 * MS)  /* how much of its duty a card can save up */
 #define TURN (20 * MS)     /* of work, unless nobody waits */
 #define PATIENCE (20 * MS) /* a process that waits for a turn keeps its place if it looks this often */
-#define LEAP (1000 * MS)   /* an honest count of GPU time never falls by more */
-
-/* A count of GPU time falls a little when costs are learnt, so only what passes its highest mark is new. */
-static double take_new(uint64_t *mark, uint64_t count)
-{
-    int64_t step = (int64_t)(count - *mark);
-    if (step > 0 || step < -LEAP)
-        *mark = count;
-    return (double)GREATER(step, 0);
-}
+#define LEAP (1000 * MS)   /* the most that one step in another's GPU time counts */
 
 static struct neighbour {
     const struct shared_seat *seat;
     int place;
     uint64_t busy;
+    double fallen; /* how far that count is below its peak */
     double weight;
     double lead, stride; /* ours over it, and its greatest recent step; in the lighter one's GPU time */
     nanoseconds seen, moved;
@@ -50,8 +42,8 @@ static bool in_force;
 /* GPU time that the duty limit still allows: to us, and to the whole card. */
 static double own_credit, card_credit, share = 1;
 
-/* Time for which we will still wait for others. */
-static double patience = (double)PROCESS_TIMEOUT;
+/* The part of the time in which we never wait for others, and the time for which we still will. */
+static double kept, patience = (double)PROCESS_TIMEOUT;
 static bool impatient;
 
 static nanoseconds turn_began;
@@ -69,6 +61,22 @@ static double positive(double value, double otherwise)
 static double within(double value, double least, double most)
 {
     return GREATER(LESSER(value, most), least);
+}
+
+/* A count of GPU time also falls, when a guess at a cost is corrected. */
+static double take_step(uint64_t *last, uint64_t count)
+{
+    int64_t step = (int64_t)(count - *last);
+    *last = count;
+    return (double)step;
+}
+
+/* No task may earn the card more duty by counting backwards. */
+static double beyond_peak(struct neighbour *other, double step)
+{
+    double fresh = GREATER(step - other->fallen, 0);
+    other->fallen = within(other->fallen - step, 0, LEAP);
+    return fresh;
 }
 
 static void read_orders(void)
@@ -99,7 +107,7 @@ static void compare(struct neighbour *other, double ours, double theirs, double 
     double lighter = LESSER(orders.weight, other->weight);
     double step = lighter * (ours / orders.weight - theirs / other->weight);
     other->stride = GREATER(other->stride - passed / 16, GREATER(step, -step));
-    double most = (double)MEMORY + 2 * other->stride;
+    double most = (double)MEMORY + 2 * LESSER(other->stride, LEAP);
     other->lead = other->weight == orders.weight ? 0 : within(other->lead + step, -most, most);
 }
 
@@ -115,19 +123,22 @@ static double meet_neighbours(double ours, double passed, nanoseconds now)
         struct neighbour *other = board_is_alive(seat, now) ? find_neighbour(seat, place, now) : NULL;
         if (!other)
             continue;
-        double theirs = take_new(&other->busy, seat->busy);
+        double theirs = within(take_step(&other->busy, seat->busy), -LEAP, LEAP);
         other->weight = within(positive(seat->weight, orders.weight), lightest, heaviest);
         other->seen = now;
         other->moved = theirs > 0 ? now : other->moved;
         compare(other, ours, theirs, passed);
         in_force |= other->weight != orders.weight;
         weights += other->weight;
-        others += theirs;
+        others += beyond_peak(other, theirs);
     }
     for (int i = neighbour_count; i-- > 0;)
         if (neighbours[i].seen != now)
             neighbours[i] = neighbours[--neighbour_count];
     share = GREATER(orders.weight / weights, LEAST_SHARE);
+    /* A greater weight must not leave a process with less than an even part, whatever the others can use. */
+    double even = 1.0 / (neighbour_count + 1);
+    kept = orders.weight > 1.01 * weights * even ? GREATER(share / 2, even) : share / 2;
     return others;
 }
 
@@ -147,8 +158,8 @@ static void count_duty(double ours, double others, double passed)
 /* Waiting without a break, it lasts for PROCESS_TIMEOUT. Once spent, it must grow enough to be of use. */
 static void count_patience(double passed)
 {
-    double most = (double)PROCESS_TIMEOUT * share / 2;
-    patience = within(patience + passed * (1 - share / 2), 0, most);
+    double most = (double)PROCESS_TIMEOUT * kept;
+    patience = within(patience + passed * (1 - kept), 0, most);
     impatient = patience <= (impatient ? most / 2 : 0);
 }
 
@@ -170,14 +181,14 @@ void pace_tend(nanoseconds now)
         own_busy = board_seat()->busy;
         tended = now;
     }
-    double passed = (double)(now - tended), ours = take_new(&own_busy, board_seat()->busy);
+    double passed = (double)(now - tended), ours = take_step(&own_busy, board_seat()->busy);
     tended = now;
     read_orders();
     in_force = orders.duty < 1 || orders.turns;
     double others = meet_neighbours(ours, passed, now);
     count_duty(ours, others, passed);
     count_patience(passed);
-    profile_count_others((nanoseconds)LESSER(others, (double)PROCESS_TIMEOUT * 64));
+    profile_count_others((nanoseconds)others);
 }
 
 bool pace_in_force(void)

@@ -1,6 +1,9 @@
 /* Stands in for the search in `bench-watch --parts waits --search`: the same kernels however often it waits,
  * which the real search cannot offer, since small batches cost it more GPU time.
  *
+ * For bench-time, `waiter --kernels N [--blocks B] [--turn-seconds S]` launches N kernels of B blocks, and
+ * waits after every S seconds of them.
+ *
  * Build: nvcc -arch=native -o waiter tools/waiter.cu */
 #include <algorithm>
 #include <chrono>
@@ -20,11 +23,14 @@ __global__ void work(float *out)
 
 int main(int argc, char **argv)
 {
-    std::map<std::string, std::string> flags = {{"--turn-seconds", "0.02"}};
+    std::map<std::string, std::string> flags = {{"--turn-seconds", "0.02"}, {"--blocks", "4096"}};
     for (int i = 1; i + 1 < argc; i++)
         flags[argv[i]] = argv[i + 1];
     std::ifstream bank(flags["-t"]);
     long kernels = std::count(std::istreambuf_iterator<char>(bank), {}, '\n') / 4 + 1;
+    if (flags.count("--kernels"))
+        kernels = atol(flags["--kernels"].c_str());
+    int blocks = atoi(flags["--blocks"].c_str());
 
     float *out, kernel_ms = 1e9;
     cudaEvent_t begun, ended;
@@ -34,7 +40,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < 20; i++) { /* the shortest was not stretched by another process */
         float taken_ms;
         cudaEventRecord(begun);
-        work<<<4096, 256>>>(out);
+        work<<<blocks, 256>>>(out);
         cudaEventRecord(ended);
         cudaEventSynchronize(ended);
         cudaEventElapsedTime(&taken_ms, begun, ended);
@@ -44,7 +50,7 @@ int main(int argc, char **argv)
     long in_turn = std::max(1L, (long)(1e3 * atof(flags["--turn-seconds"].c_str()) / kernel_ms));
     auto start = std::chrono::steady_clock::now();
     for (long i = 1; i <= kernels; i++) {
-        work<<<4096, 256>>>(out);
+        work<<<blocks, 256>>>(out);
         if (i % in_turn == 0 || i == kernels)
             cudaDeviceSynchronize();
     }

@@ -3,9 +3,12 @@
 A busy machine can only make a program late. So these tests compare amounts of work, and wait for them.
 """
 
+import json
 import os
 import signal
 import struct
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -176,3 +179,13 @@ def test_turns_begin_and_end_while_tasks_run(card):
 def test_bad_orders_are_refused(timer, flags):
     run = timer.run("echo", "ran", flags=flags)
     assert (run.returncode != 0, run.out, flags[0] in run.err) == (True, "", True)
+
+
+def test_the_benchmark_runs_on_the_mock_card(timer, card, build):
+    command = f"{build}/tests/apps/timed_app {build}/tests/mocks/timed_card.so kernels 80 0 a=10000"
+    bench, report = Path(__file__).resolve().parents[2] / "tools/bench-time", timer.folder / "report"
+    flags = ["--build", build, "--json", report, "--parts", "alone,mix,duty", "--seconds", "0.5"]
+    subprocess.run([sys.executable, bench, *flags, command], env=timer.env, check=True)
+    rows = json.loads(report.read_text())
+    assert (rows["alone"][0]["gpu_s"], rows["mix"][0]["within_bound"]) == (pytest.approx(0.8, rel=0.03), True)
+    assert rows["duty"][0]["card_%"] < 70
