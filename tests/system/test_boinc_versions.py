@@ -1,4 +1,4 @@
-"""What a server may ask for: platforms, plan classes, subfolders, early reports and withdrawals."""
+"""What a server may ask for: platforms, plan classes, subfolders and withdrawals."""
 
 from pathlib import Path
 
@@ -64,20 +64,6 @@ def test_an_input_in_a_subfolder_stays_in_the_projects_folder(pulsard, project, 
     assert project.outcomes() == {"kept_0": SUCCESS} | {f"{name}_0": (1, -186) for name in bad}
     assert (outside / "table").read_text() == "mine"
     assert [path.name for path in (project.folder(pulsard) / "set").iterdir()] == ["kept"]
-
-
-def test_a_result_may_ask_to_be_reported_at_once(pulsard, project):
-    def urgent(handler, answer):
-        whole = answer()
-        whole.body = whole.body.replace(b"<name>a_0</name>", b"<name>a_0</name><report_immediately/>")
-        handler.send(whole)
-
-    serve(pulsard, project)
-    project.add_job("a", "app")
-    project.add_job("b", "app", "--gate 0", fpops=1e16, deadline_s=1e8)  # it keeps the buffer full
-    project.misbehave("scheduler", urgent)
-    pulsard.start(*ON_CPU)
-    assert wait_for(project.outcomes, "the report") == {"a_0": SUCCESS}
 
 
 def test_a_project_without_an_application_is_asked_again_the_next_day(pulsard, project, build):

@@ -7,6 +7,7 @@ from applications import SUCCESS
 from daemon import PATIENCE_S, wait_for
 from floor import differences, play
 from loopback import File, Project, message, tags
+from stock_client import folder_name
 
 
 def test_a_sparing_server_behind_a_proxy_that_wants_a_digest(build, tmp_path):
@@ -81,3 +82,49 @@ def test_a_dead_upload_server_holds_up_nothing_else(build, tmp_path):
     assert differences(stock, ours) == {}
     assert ours.facts["status of the sticky input"] == "0"
     assert ours.projects[0].outcomes() == {f"{name}_0": SUCCESS for name in "abcde"}
+
+
+def test_a_server_that_limits_the_tasks_in_progress_is_asked_again_when_one_is_done(build, tmp_path):
+    """Then a long task fills the buffer, so that a result goes early only because it asks to."""
+
+    def scenario(side):
+        project = side.project()
+        give, describe, refusals = project.give_work, project.describe_job, []
+
+        def give_within_limit(request):
+            project.per_reply = (3 if project.reported else 2) - len(project.in_progress)
+            refusals.extend([request] * (project.per_reply == 0))
+            return give(request)
+
+        project.give_work = give_within_limit
+        project.describe_job = lambda job, version: describe(job, version).replace(
+            "<name>urgent_0</name>", "<name>urgent_0</name><report_immediately/>"
+        )
+        go = f"../../projects/{folder_name(project.url)}/go"
+        project.add_job("stays", "app", "--gate 0")
+        project.add_job(
+            "first",
+            "app",
+            f"--shell 'until [ -e {go} ]; do sleep 0.1; done'",
+        )
+        project.add_job("urgent", "app")
+        project.add_job("long", "app", "--gate 0", fpops=1e16, deadline_s=1e9)
+
+        def act():
+            wait_for(lambda: refusals, "a request in vain")
+            (side.folder(project) / "go").touch()
+            wait_for(lambda: "urgent_0" in project.reported, "the urgent report")
+            (side.folder(project) / "gate").touch()
+            side.has_failures = True  # or the stock client would keep the last results for a while
+
+        return act
+
+    stock, ours = play(
+        scenario,
+        build,
+        tmp_path,
+        settings="report_at_once = false\ntasks_per_gpu = 2",
+        options=tags(report_results_immediately=0, ncpus=3),
+    )
+    assert differences(stock, ours) == {}
+    assert list(ours.projects[0].outcomes().values()) == [SUCCESS] * 4

@@ -77,6 +77,10 @@ static void report_if_all_sent(struct boinc_task *boinc_task)
         if (boinc_task->uploads->pdata[i])
             return;
     }
+    /* The server may have had no work only because it limits the tasks that a host holds. */
+    struct pace *pace = &boinc_task->project->pace;
+    pace->dry[boinc_task->job->resource] = 0;
+    pace->dry_until[boinc_task->job->resource] = 0;
     if (boinc_task->task->outcome == TASK_DONE)
         await_report(boinc_task, BOINC_STATE_UPLOADED, 0);
     else
