@@ -1,10 +1,16 @@
 """The stock client is the floor: servers and applications see the same of pulsard. See support/floor.py."""
 
+import re
+
 import faults
+from applications import program
 from daemon import wait_for
 from floor import WITNESS, always, differences, play
-from loopback import File, tags
+from loopback import File, demand, tags
 from mocks import Card
+from test_volunteer_files import APP_INFO
+
+RED = Card("Red", "Advanced Micro Devices, Inc.", cuda=False)
 
 PREFERENCES = """<resource_share>100</resource_share>
 <project_specific>
@@ -23,7 +29,11 @@ PREFERENCES = """<resource_share>100</resource_share>
 
 
 def test_a_task_on_a_card(build, tmp_path):
+    """Another project's preferences rule out that kind of card."""
+
     def scenario(side):
+        other = side.project("Other")
+        other.preferences = tags(resource_share=100, no_rsc="ATI")
         project = side.project(gpu="ATI", plan_class="opencl_ati", gpu_usage=0.5)
         project.preferences = PREFERENCES
         always(project, tags(host_venue="work", teamid=3))
@@ -33,10 +43,17 @@ def test_a_task_on_a_card(build, tmp_path):
         ]
         project.add_job("a", "app", WITNESS, inputs, fpops=1e12)
 
-    red = Card("Red", "Advanced Micro Devices, Inc.", cuda=False)
-    stock, ours = play(scenario, build, tmp_path, [red])
+        def act():
+            wait_for(side.is_done, "the report")
+            wait_for(lambda: side.update(other) or len(other.requests) > 1, "two requests")
+            side.facts["asked of the other"] = any(demand(other.requests[-1], "ATI"))
+
+        return act
+
+    stock, ours = play(scenario, build, tmp_path, [RED])
     assert differences(stock, ours) == {}
     assert ours.facts["result/a_0/state"] == 5
+    assert not ours.facts["asked of the other"]
     assert ours.facts["init_data/a/project_preferences/kernel"] == "large"
     assert ours.facts["init_data/a/host_info/coprocs/coproc_ati/count"] == 1
     assert ours.facts["init_data/a/global_preferences/disk_interval"] > 0
@@ -93,3 +110,27 @@ def test_every_project_is_told_the_id_of_the_users_oldest_account(build, tmp_pat
     stock, ours = play(scenario, build, tmp_path)
     assert differences(stock, ours) == {}
     assert ours.facts["request/cross_project_id"] == "Old" * 4
+
+
+def test_a_volunteers_own_program(build, tmp_path):
+    """Its app_config.xml also names an application that does not exist."""
+    coproc = "<coproc><type>ATI</type><count>1</count></coproc>\n<cmdline>"
+    halves = tags(gpu_versions=tags(gpu_usage=0.5, cpu_usage=0.25))
+
+    def scenario(side):
+        project = side.project()
+        project.add_job("a", "app", WITNESS)
+        if not side.stock:
+            project.attach(side.pulsard, builtin=False)
+        folder = side.folder(project)
+        (folder / "mine").write_bytes(program(side.pulsard))
+        (folder / "mine").chmod(0o755)
+        (folder / "app_info.xml").write_text(APP_INFO.format(number=101).replace("<cmdline>", coproc))
+        apps = "".join(tags(app=tags(name=name) + halves) for name in ("app", "misspelt"))
+        (folder / "app_config.xml").write_text(tags(app_config=apps))
+
+    stock, ours = play(scenario, build, tmp_path, [RED])
+    assert differences(stock, ours) == {}
+    assert ours.facts["init_data/a/gpu_usage"] == 0.5
+    assert ours.facts["request/app_versions/app_version/flops"] == 1e10, "the speed by which limits are read"
+    assert all(re.search("'misspelt'.*'app'", side.log()) for side in (stock, ours))

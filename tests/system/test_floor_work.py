@@ -4,6 +4,8 @@ from applications import SUCCESS, program
 from daemon import wait_for
 from floor import WITNESS, differences, play
 from loopback import File, tags
+from mocks import Card
+from scripted import stand_in
 from signing import Key
 
 AMD = "Advanced Micro Devices, Inc."
@@ -72,3 +74,27 @@ def test_files_reach_the_slot_however_they_are_named(build, tmp_path):
     assert differences(stock, ours) == {}
     assert ours.facts["upload/made"] == b"two"
     assert set(ours.projects[0].outcomes().values()) == {SUCCESS}
+
+
+def test_a_lesser_card_ruins_no_task(build, tmp_path):
+    """The version runs only on the first card. The stock client leaves the other one unused.
+
+    A failure has the card tested, which takes long on a mock, so pulsard's cards are scripted ones.
+    """
+
+    def scenario(side):
+        project = side.project()
+        check = "grep -q '<gpu_device_num>0<' init_data.xml || exit 1"
+        script(project, "choosy", f"{check}; sleep 0.2; {FINISH}", **ON_CARD | {"gpu": "NVIDIA"})
+        for name in "abcd":
+            project.add_job(name, "choosy", outputs=[])
+        if not side.stock:
+            side.pulsard.program = stand_in(build, tmp_path, "scripted_faults") / "pulsard"
+            side.env = {"FAULTS": str(tmp_path), "CARD_COUNT": "2"}
+            (tmp_path / "mixed").touch()
+
+    cards = [Card("Small", cuda=False, memory_bytes=2 << 30), Card("Big", cuda=False, units=8)]
+    stock, ours = play(scenario, build, tmp_path, cards, "tasks_per_gpu = 1")
+    assert [name for name in differences(stock, ours) if "/coprocs/" not in name] == []
+    assert list(ours.projects[0].outcomes().values()) == [SUCCESS] * 4
+    assert "will be started again" in ours.log()

@@ -19,9 +19,6 @@
 #include "common/file.h"
 #include "common/log.h"
 
-/* For a volunteer's version that states no speed. */
-static const double MODEST_FLOPS = 1e10;
-
 struct staging {
     struct boinc_project *project;
     int64_t task;
@@ -229,7 +226,7 @@ void jobs_restore(struct boinc_project *project, struct task *task)
 
 static void bind_version(struct boinc_job *job, const struct boinc_version *version)
 {
-    double flops = version->flops > 0 ? version->flops : MODEST_FLOPS;
+    double flops = versions_flops(version);
     job->origin = version->origin;
     job->resource = version->resource;
     job->guess_s = CLAMP(job->rsc_fpops_est / flops * version->gpu_usage, 1, 1e9);

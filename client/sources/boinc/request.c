@@ -3,10 +3,12 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/boinc/app_config.h"
 #include "client/boinc/bounds.h"
 #include "client/boinc/preferences.h"
 #include "client/devices/devices.h"
 #include "client/scheduler/dispatch.h"
+#include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/estimate.h"
 #include "client/sources/boinc/files.h"
@@ -158,15 +160,16 @@ static void write_sticky_files(GString *out, const struct boinc_project *project
     }
 }
 
-static void write_version(GString *out, const struct boinc_version *version)
+static void write_version(GString *out, const struct boinc_version *version, const struct xml *config)
 {
+    struct app_choices chosen =
+        app_config_choices(version->origin == BOINC_BUILT_IN ? NULL : config, version);
     xml_open(out, "app_version");
     xml_put(out, "app_name", version->app_name);
     xml_put_integer(out, "version_num", version->version_num);
     xml_put(out, "platform", *version->platform ? version->platform : BOINC_PLATFORM);
-    xml_put_real(out, "avg_ncpus", version->avg_ncpus);
-    if (version->flops > 0)
-        xml_put_real(out, "flops", version->flops);
+    xml_put_real(out, "avg_ncpus", chosen.cpu_usage > 0 ? chosen.cpu_usage : version->avg_ncpus);
+    xml_put_real(out, "flops", versions_flops(version));
     if (*version->plan_class)
         xml_put(out, "plan_class", version->plan_class);
     if (version->resource != BOINC_CPU) {
@@ -174,7 +177,7 @@ static void write_version(GString *out, const struct boinc_version *version)
         /* The one spelling that old and new servers both know. */
         xml_put(out, "type",
                 version->resource == BOINC_NVIDIA ? "CUDA" : boinc_resource_name(version->resource));
-        xml_put_real(out, "count", version->gpu_usage);
+        xml_put_real(out, "count", chosen.gpu_usage > 0 ? chosen.gpu_usage : version->gpu_usage);
         xml_close(out, "coproc");
     }
     xml_close(out, "app_version");
@@ -275,7 +278,7 @@ static void write_tasks(GString *out, const struct boinc_project *project)
     }
     xml_open(out, "app_versions");
     for (unsigned i = 0; i < versions->len; i++)
-        write_version(out, versions->pdata[i]);
+        write_version(out, versions->pdata[i], app_files_watch_config(project->app_files));
     xml_close(out, "app_versions");
     xml_open(out, "other_results");
     g_string_append(out, others->str);

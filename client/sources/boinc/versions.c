@@ -22,6 +22,14 @@ enum { BUILTIN_VERSION_NUM = 100 };
 /* The search is bound by memory, so it reaches only a small part of a card's peak. */
 static const double BUILTIN_CARD_EFFICIENCY = 0.05;
 
+/* For a volunteer's version that states no speed. */
+static const double MODEST_FLOPS = 1e10;
+
+double versions_flops(const struct boinc_version *version)
+{
+    return version->flops > 0 ? version->flops : MODEST_FLOPS;
+}
+
 bool versions_anonymous(const struct boinc_project *project)
 {
     return project->account->builtin[0] || project->volunteer_versions;

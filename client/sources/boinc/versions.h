@@ -3,6 +3,10 @@
 
 #include "client/sources/boinc/internal.h"
 
+/* The speed by which its tasks' estimates and limits are read. A server scales those to the speed it is told.
+ */
+double versions_flops(const struct boinc_version *version);
+
 bool versions_anonymous(const struct boinc_project *project);
 
 /* Those that a request lists; the caller frees the array. */

@@ -30,7 +30,7 @@ INTENDED = {
         "*/resource_share_fraction request/*rrs_fraction"
     ),
     "pulsard runs no benchmark, and servers correct their estimates from tasks' times": (
-        "*/p_fpops */p_iops */p_membw */p_calculated request/net_stats/* */peak_flops"
+        "*/p_fpops */p_iops */p_membw */p_calculated request/net_stats/* */peak_flops */app_version/flops"
     ),
     "Old servers lose a long list of features, so only those that plan classes test are sent": "*/p_features",
     "The system is named as it names itself, and only processors that pulsard may use are counted": (
@@ -42,6 +42,8 @@ INTENDED = {
     "The keeper sets priorities, and throttles every application alike": (
         "init_data/*priority* request/app_versions/*/dont_throttle"
     ),
+    "Old servers know NVIDIA's cards only as CUDA, and new ones know both names": "*/app_version/coproc/type",
+    "A server has no use for a version's arguments": "request/app_versions/*/cmdline",
     "A server knows these already": "request/app_versions/*/api_version */file_prefix */n_usable_coprocs",
     "Only AMD's CAL, which current drivers lack, gives these": (
         "*/CALVersion */*RemoteRAM */doublePrecision */engineClock */memoryClock */maxResource*"
