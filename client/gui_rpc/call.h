@@ -18,6 +18,7 @@ struct gui_rpc {
     struct evconnlistener *listener;
     GQueue connections; /* oldest first */
     struct messages *messages;
+    GQueue history;    /* see history.c */
     struct http *http; /* NULL until it is needed */
     int attach_error;  /* of the latest project_attach */
     double started;    /* Unix time */
@@ -86,6 +87,19 @@ void results_write(GString *out, const struct services *services, const struct p
 /* machine.c */
 void machine_get_disk_usage(struct call *call);
 
+/* documents.c */
+void documents_get_preferences(struct call *call);
+void documents_get_override(struct call *call);
+void documents_set_override(struct call *call);
+void documents_get_app_config(struct call *call);
+void documents_set_app_config(struct call *call);
+void documents_get_project_list(struct call *call);
+
+/* history.c: the tasks that leave the queue, from now on. */
+void history_start(struct gui_rpc *rpc);
+void history_stop(struct gui_rpc *rpc);
+void history_get(struct call *call);
+
 /* modes.c */
 void modes_get(struct call *call);
 void modes_set_run(struct call *call);
@@ -95,7 +109,8 @@ void modes_set_network(struct call *call);
 void joining_get_configuration(struct call *call);
 void joining_poll_configuration(struct call *call);
 void joining_look_up(struct call *call);
-void joining_poll_lookup(struct call *call);
+void joining_create_account(struct call *call);
+void joining_poll_lookup(struct call *call); /* also for a new account */
 void joining_attach(struct call *call);
 void joining_poll_attach(struct call *call);
 void joining_forget(struct inquiry *inquiry);

@@ -3,6 +3,7 @@
 #include "client/gui_rpc/call.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/sources/boinc/summary.h"
+#include "common/log.h"
 
 static void exchange_versions(struct call *call)
 {
@@ -62,10 +63,14 @@ static void act_on_task(struct call *call)
     call_succeed(call);
 }
 
-static void retry_transfer(struct call *call)
+enum { TRANSFER_RETRY, TRANSFER_ABORT };
+
+static void act_on_transfer(struct call *call)
 {
     struct project *project = named_project(call);
-    if (project && boinc_retry_transfer(project, xml_string(call->arguments, "filename", "")))
+    const char *name = xml_string(call->arguments, "filename", "");
+    if (project &&
+        (call->variant == TRANSFER_ABORT ? boinc_abort_transfer : boinc_retry_transfer)(project, name))
         call_succeed(call);
     else if (project)
         call_fail(call, "No such transfer waiting");
@@ -98,31 +103,27 @@ static void ignore(struct call *call)
     call_end(call);
 }
 
+static void skip_benchmarks(struct call *call)
+{
+    log_info("no benchmark is run, since pulsard takes speeds from the cards and from finished tasks");
+    ignore(call);
+}
+
 static void refuse_settings(struct call *call)
 {
     call_fail(call, "pulsard takes its settings from pulsard.conf and from 'pulsard set'");
 }
 
 /* What the tools ask for by themselves, and pulsard does not have. */
-enum { INITIAL_PROJECT, PROJECT_LIST, NEWER_VERSION, OLD_RESULTS, TRAFFIC, CC_CONFIG, PROXY };
+enum { INITIAL_PROJECT, NEWER_VERSION, TRAFFIC, CC_CONFIG, PROXY };
 
 static void give_nothing(struct call *call)
 {
-    static const char *const elements[] = {"get_project_init_status",
-                                           "projects",
-                                           "newer_version",
-                                           "old_results",
-                                           "daily_xfers",
-                                           "cc_config",
-                                           "proxy_info"};
+    static const char *const elements[] = {"get_project_init_status", "newer_version", "daily_xfers",
+                                           "cc_config", "proxy_info"};
     xml_open(call->out, elements[call->variant]);
     xml_close(call->out, elements[call->variant]);
     call_end(call);
-}
-
-static void get_no_file(struct call *call)
-{
-    call_fail(call, "no such file");
 }
 
 #define LOOK (CALL_OPEN | CALL_STATUS)
@@ -143,13 +144,18 @@ static const struct call_kind kinds[] = {
     {"get_notices", messages_get_notices},
     {"get_notices_public", messages_get_notices, CALL_OPEN},
     {"get_global_prefs_working", get_preferences},
-    {"get_global_prefs_file", get_no_file},
-    {"get_global_prefs_override", get_no_file},
+    {"get_global_prefs_file", documents_get_preferences},
+    {"get_global_prefs_override", documents_get_override},
+    {"get_app_config", documents_get_app_config},
+    {"get_all_projects_list", documents_get_project_list, CALL_OPEN},
+    {"get_old_results", history_get, CALL_OPEN},
 
     {"get_project_config", joining_get_configuration},
     {"get_project_config_poll", joining_poll_configuration},
     {"lookup_account", joining_look_up},
     {"lookup_account_poll", joining_poll_lookup},
+    {"create_account", joining_create_account},
+    {"create_account_poll", joining_poll_lookup},
     {"project_attach", joining_attach, CALL_WRITES},
     {"project_attach_poll", joining_poll_attach},
     {"acct_mgr_rpc", managing_start, CALL_WRITES},
@@ -166,25 +172,26 @@ static const struct call_kind kinds[] = {
     {"suspend_result", act_on_task, CALL_WRITES, TASK_SUSPEND},
     {"resume_result", act_on_task, CALL_WRITES, TASK_RESUME},
     {"abort_result", act_on_task, CALL_WRITES, TASK_CANCEL},
-    {"retry_file_transfer", retry_transfer, CALL_WRITES},
+    {"retry_file_transfer", act_on_transfer, CALL_WRITES, TRANSFER_RETRY},
+    {"abort_file_transfer", act_on_transfer, CALL_WRITES, TRANSFER_ABORT},
     {"network_available", retry_transfers, CALL_WRITES},
     {"set_run_mode", modes_set_run},
     {"set_gpu_mode", modes_set_run},
     {"set_network_mode", modes_set_network},
+    {"set_global_prefs_override", documents_set_override},
+    {"set_app_config", documents_set_app_config},
+    {"run_benchmarks", skip_benchmarks},
     {"read_cc_config", reload},
     {"read_global_prefs_override", reload},
     {"quit", quit},
 
     {"get_project_init_status", give_nothing, 0, INITIAL_PROJECT},
-    {"get_all_projects_list", give_nothing, CALL_OPEN, PROJECT_LIST},
     {"get_newer_version", give_nothing, CALL_OPEN, NEWER_VERSION},
-    {"get_old_results", give_nothing, CALL_OPEN, OLD_RESULTS},
     {"get_daily_xfer_history", give_nothing, CALL_OPEN, TRAFFIC},
     {"get_cc_config", give_nothing, 0, CC_CONFIG},
     {"get_proxy_settings", give_nothing, 0, PROXY},
     {"set_language", ignore},
     {"set_cc_config", refuse_settings},
-    {"set_global_prefs_override", refuse_settings},
     {"set_proxy_settings", refuse_settings},
 };
 

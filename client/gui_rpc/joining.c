@@ -1,4 +1,5 @@
-/* Joining a project from a tool, which asks for its configuration, looks up the account key, and attaches. */
+/* Joining a project from a tool, which asks for its configuration, looks up or makes the account, and
+ * attaches. */
 #include "client/api/control.h"
 #include "client/base/values.h"
 #include "client/boinc/bounds.h"
@@ -87,10 +88,12 @@ static void on_configuration(const struct http_reply *reply, void *data)
     copy_texts(out, configuration,
                (const char *const[]){"name", "master_url", "web_rpc_url_base", "min_passwd_length",
                                      "terms_of_use", NULL});
-    static const char *const flags[] = {"uses_username", "account_manager", "sched_stopped", "web_stopped"};
+    static const char *const flags[] = {
+        "uses_username",       "account_manager",           "sched_stopped",
+        "web_stopped",         "account_creation_disabled", "client_account_creation_disabled",
+        "terms_of_use_is_html"};
     for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
         xml_put_flag(out, flags[i], xml_flag(configuration, flags[i]));
-    xml_put_flag(out, "client_account_creation_disabled", true); /* there is no create_account here */
     xml_open(out, "platforms");
     XML_EACH (platform, xml_child(configuration, "platforms"), "platform") {
         xml_open(out, "platform");
@@ -123,12 +126,33 @@ static void on_account(const struct http_reply *reply, void *data)
     xml_close(inquiry->answer, "account_out");
 }
 
+/* A page's name and a query with the call's arguments of these names. */
+static GString *page_with(const char *name, const struct call *call, const char *const *arguments)
+{
+    GString *page = g_string_new(name);
+    for (const char *const *each = arguments; *each; each++) {
+        g_string_append_printf(page, "%c%s=", each == arguments ? '?' : '&', *each);
+        g_string_append_uri_escaped(page, xml_string(call->arguments, *each, ""), NULL, false);
+    }
+    return page;
+}
+
 void joining_look_up(struct call *call)
 {
-    g_autofree char *email = g_uri_escape_string(xml_string(call->arguments, "email_addr", ""), NULL, false);
-    g_autofree char *hash = g_uri_escape_string(xml_string(call->arguments, "passwd_hash", ""), NULL, false);
-    g_autofree char *page = g_strdup_printf("lookup_account.php?email_addr=%s&passwd_hash=%s", email, hash);
-    inquire(call, &call->lookup, page, on_account);
+    g_autoptr(GString) page =
+        page_with("lookup_account.php", call, (const char *const[]){"email_addr", "passwd_hash", NULL});
+    inquire(call, &call->lookup, page->str, on_account);
+}
+
+void joining_create_account(struct call *call)
+{
+    bool has_team = *xml_string(call->arguments, "team_name", "");
+    g_autoptr(GString) page = page_with(
+        "create_account.php", call,
+        (const char *const[]){"email_addr", "passwd_hash", "user_name", has_team ? "team_name" : NULL, NULL});
+    if (xml_flag(call->arguments, "consented_to_terms"))
+        g_string_append(page, "&consent_flag=1&source=" PACKAGE_NAME);
+    inquire(call, &call->lookup, page->str, on_account);
 }
 
 void joining_poll_lookup(struct call *call)

@@ -1,6 +1,8 @@
 client_libclient_a_SOURCES += client/gui_rpc/call.h
 client_libclient_a_SOURCES += client/gui_rpc/calls.c
+client_libclient_a_SOURCES += client/gui_rpc/documents.c
 client_libclient_a_SOURCES += client/gui_rpc/gui_rpc.h
+client_libclient_a_SOURCES += client/gui_rpc/history.c
 client_libclient_a_SOURCES += client/gui_rpc/joining.c
 client_libclient_a_SOURCES += client/gui_rpc/machine.c
 client_libclient_a_SOURCES += client/gui_rpc/managing.c

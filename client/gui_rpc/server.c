@@ -338,6 +338,7 @@ void *gui_rpc_start(struct services *services, GError **error)
         return rpc;
     }
     rpc->messages = messages_create();
+    history_start(rpc);
     log_info("serving GUI RPC on %s", text);
     return rpc;
 }
@@ -347,6 +348,7 @@ void gui_rpc_stop(void *module)
     struct gui_rpc *rpc = module;
     while (rpc->connections.head)
         free_connection(rpc->connections.head->data);
+    history_stop(rpc);
     g_clear_pointer(&rpc->listener, evconnlistener_free);
     g_clear_pointer(&rpc->messages, messages_destroy);
     g_clear_pointer(&rpc->http, http_destroy);
