@@ -94,6 +94,10 @@ static void write_request(GString *out, const struct exchange *exchange)
     if (*membership->opaque)
         g_string_append_printf(out, "<opaque>\n%s\n</opaque>\n", membership->opaque);
     uptime_write(out, exchange->services);
+    xml_open(out, "net_stats"); /* we measure neither, but Science United fails without them */
+    xml_put_real(out, "bwup", 0);
+    xml_put_real(out, "bwdown", 0);
+    xml_close(out, "net_stats");
     xml_close(out, "acct_mgr_request");
 }
 
