@@ -14,6 +14,7 @@
 #include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/contact.h"
 #include "client/sources/boinc/jobs.h"
+#include "client/sources/boinc/managed.h"
 #include "client/sources/boinc/network.h"
 #include "client/sources/boinc/outlook.h"
 #include "client/sources/boinc/project.h"
@@ -107,7 +108,7 @@ static bool has_business(const struct boinc_project *project, const struct outlo
         return true;
     if (project->row->suspended)
         return project->services->until_idle && seen->to_report > 0;
-    bool first = account->last_contact == 0 && !project->services->until_idle;
+    bool first = account->last_contact == 0 && !account->no_new_work && !project->services->until_idle;
     return first || project->needs_clock || report_is_due(project, seen) || trickles_are_due(project) ||
            (account->next_rpc > 0 && project_server_time(project) >= account->next_rpc);
 }
@@ -174,6 +175,8 @@ static const char *resource_obstacle(const struct boinc_project *project, const 
     } else if (project->account->unwanted & 1 << resource) {
         return "the account's preferences at the project rule it out";
     }
+    if (managed_unwanted(project->row) & 1 << resource)
+        return "the account manager rules it out";
     /* A contact that is made anyway may as well ask. */
     if (clock_now() < project->pace.dry_until[resource] && !has_business(project, seen))
         return "the project had no work when last asked";
