@@ -1,4 +1,4 @@
-/* The doctor's check that each attached project can be reached. */
+/* The doctor's check that each attached project can be reached, and that the account manager is heard. */
 #include <event2/event.h>
 
 #include "client/base/values.h"
@@ -29,6 +29,16 @@ static void on_reply(const struct http_reply *reply, void *data)
     event_base_loopbreak(visit->exam->services.base);
 }
 
+static void check_manager(struct exam *exam)
+{
+    const json_t *manager = json_object_get(exam->status, "manager");
+    const char *problem = values_get_text(manager, "problem", NULL);
+    if (problem)
+        doctor_find(exam, FINDING_PROBLEM, "manager", values_get_text(manager, "url", ""),
+                    "Try 'pulsard manager sync'. If you have changed the password there, join it again.",
+                    "the latest sync failed: %s", problem);
+}
+
 /* Only the public front page is asked for, so no key is sent and no scheduler is troubled. */
 void doctor_check_projects(struct exam *exam)
 {
@@ -45,4 +55,5 @@ void doctor_check_projects(struct exam *exam)
         event_base_dispatch(exam->services.base);
     }
     http_destroy(http);
+    check_manager(exam);
 }
