@@ -11,16 +11,13 @@
 
 #define WAITING_TASKS_SHOWN 20
 #define REPORT_PAGE 500
+#define TASKS_PAGE 2000
 
 static json_t *describe_devices(const struct services *services)
 {
-    json_t *described = json_array();
     if (services->sensors)
         sensors_refresh(services->sensors); /* for the next look */
-    const GPtrArray *devices = devices_all(services->devices);
-    for (unsigned i = 0; i < devices->len; i++)
-        json_array_append_new(described, device_to_json(devices->pdata[i]));
-    return json_pack("{so so}", "devices", described, "problems",
+    return json_pack("{so so}", "devices", devices_to_json(services->devices), "problems",
                      json_deep_copy(devices_problems(services->devices)));
 }
 
@@ -39,8 +36,9 @@ static json_t *describe_projects(const struct queue *queue)
     for (unsigned i = 0; i < projects->len; i++) {
         const struct project *project = projects->pdata[i];
         json_t *object =
-            json_pack("{so so sb so}", "name", values_text(project->name), "url", values_text(project->url),
-                      "suspended", project->suspended, "counts", count_tasks(queue, project));
+            json_pack("{so so sb so si}", "name", values_text(project->name), "url",
+                      values_text(project->url), "suspended", project->suspended, "counts",
+                      count_tasks(queue, project), "suspended_tasks", queue_count_suspended(queue, project));
         if (project->source && project->source->describe)
             project->source->describe(project->source_state, object);
         json_array_append_new(described, object);
@@ -89,6 +87,21 @@ void views_route_devices(struct api_request *request)
     }
     devices_observe(devices, on_first_probe, request);
     devices_probe(devices);
+}
+
+void views_route_tasks(struct api_request *request)
+{
+    int64_t after = 0, count = TASKS_PAGE;
+    if (!api_number(request, "after", 0, G_MAXINT64, &after) ||
+        !api_number(request, "count", 1, TASKS_PAGE, &count))
+        return;
+    g_autoptr(GPtrArray) all = queue_tasks(request->services->queue, NULL);
+    json_t *tasks = json_array();
+    unsigned next = 0;
+    for (; next < all->len && (int64_t)json_array_size(tasks) < count; next++)
+        if (((const struct task *)all->pdata[next])->id > after)
+            json_array_append_new(tasks, task_record(all->pdata[next]));
+    api_reply(request, json_pack("{so sb}", "tasks", tasks, "more", next < all->len));
 }
 
 static void on_records(json_t *rows, const GError *error, void *data)

@@ -7,5 +7,6 @@
 json_t *views_status(const struct services *services);
 
 void views_route_devices(struct api_request *request);
+void views_route_tasks(struct api_request *request);
 void views_route_report(struct api_request *request);
 void views_route_outcomes(struct api_request *request);

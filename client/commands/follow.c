@@ -172,7 +172,7 @@ static void draw_task(struct frame *frame, const json_t *task)
                                values_get_real(best, "significance"));
     else if (values_get_text(task, "error", NULL))
         g_string_append_printf(text, ": %s", values_get_text(task, "error", ""));
-    add_line(frame, " %c %-9s %3.0f%% %s", letter_of(task), values_get_text(task, "state", ""),
+    add_line(frame, " %c %-9s %3.0f%% %s", letter_of(task), output_task_state(task),
              100 * values_get_real(task, "fraction"), text->str);
 }
 

@@ -61,6 +61,12 @@ static char *format_cell(const struct column *column, const json_t *row)
     return g_strdup_printf("%.*f", column->style == COLUMN_FIGURE ? 2 : 0, json_number_value(value));
 }
 
+const char *output_task_state(const json_t *task)
+{
+    return json_is_true(json_object_get(task, "suspended")) ? "suspended"
+                                                            : values_get_text(task, "state", "");
+}
+
 int output_width(gunichar character)
 {
     return g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);

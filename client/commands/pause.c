@@ -9,14 +9,14 @@
 #define POLL_S 0.2
 
 static const struct flag pause_flags[] = {
-    {"gpu", "CARD", "Only the card with this id or PCI address"},
+    {"gpu", "CARD", "Only the card with this number, id or PCI address"},
     {"for", "TIME", "Resume after this long, as in 90s, 45m, 1h30m or 2d"},
     {"wait", NULL, "Return when the tasks have left the cards"},
     {NULL},
 };
 
 static const struct flag resume_flags[] = {
-    {"gpu", "CARD", "Only the card with this id or PCI address"},
+    {"gpu", "CARD", "Only the card with this number, id or PCI address"},
     {"force", NULL, "Run even while the settings would pause, as on battery"},
     {"for", "TIME", "Force it only for this long"},
     {NULL},

@@ -2,9 +2,12 @@
 #include "client/base/values.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
+#include "client/commands/selection.h"
 #include "common/error.h"
 
 static const struct flag flags[] = {
+    SELECTION_FLAGS,
+    {"days", "N", "Only tasks that ended in the last N days"},
     {"json", NULL, "Print an array with an object for each task"},
     {"csv", NULL, "Print comma-separated values"},
     {NULL},
@@ -30,12 +33,27 @@ static const struct column columns[] = {
     {NULL},
 };
 
+struct visitor {
+    struct selection selection;
+    void (*visit)(json_t *record, void *data);
+    void *data;
+};
+
+static void visit_if_selected(json_t *record, void *data)
+{
+    const struct visitor *visitor = data;
+    if (selection_holds(&visitor->selection, record))
+        visitor->visit(record, visitor->data);
+}
+
 /* Records come a page at a time and are not kept: parsed, each takes over 4 KB. */
 static bool visit_all(const struct invocation *invocation, void (*visit)(json_t *record, void *data),
                       void *data, GError **error)
 {
     struct call_range range = CALL_ALL_RECORDS;
-    return call_records(invocation, &range, visit, data, error);
+    struct visitor visitor = {.visit = visit, .data = data};
+    return selection_read(&visitor.selection, invocation, "done|failed|aborted", error) &&
+           call_records(invocation, &range, visit_if_selected, &visitor, error);
 }
 
 static json_t *join_neighbours(const json_t *neighbours)
@@ -118,7 +136,7 @@ static bool print_table(const struct invocation *invocation, GError **error)
     if (sheet.table)
         output_table_end(sheet.table);
     else if (whole)
-        output_line("No task has ended yet.");
+        output_line(selection_is_asked(invocation) ? "No ended task matches." : "No task has ended yet.");
     output_notes_end(sheet.notes);
     for (unsigned i = 0; i < errors->len; i++)
         output_line("%s", (const char *)errors->pdata[i]);

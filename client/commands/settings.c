@@ -11,7 +11,7 @@ static const struct flag config_flags[] = {
 };
 
 static const struct flag set_flags[] = {
-    {"gpu", "CARD", "Only for the card with this id or PCI address"},
+    {"gpu", "CARD", "Only for the card with this number, id or PCI address"},
     {"project", "URL", "Only for this project; submitted files belong to 'local'"},
     {"app", "NAME", "Only for this application"},
     {"unset", NULL, "Take back a value that was set, and give no VALUE"},

@@ -48,7 +48,10 @@ static void print_device(const json_t *device)
     bool usable = json_is_true(json_object_get(device, "usable"));
     const char *id = values_get_text(device, "id", ""), *pci = values_get_text(device, "pci", id);
     g_autofree char *names = g_str_equal(id, pci) ? g_strdup(id) : g_strconcat(id, ", ", pci, NULL);
-    output_line("%s (%s), %.1f GiB: %s%s%s", values_get_text(device, "name", ""), names,
+    g_autofree char *number = json_is_integer(json_object_get(device, "number"))
+                                  ? g_strdup_printf("GPU %d, ", values_get_int(device, "number"))
+                                  : g_strdup("");
+    output_line("%s (%s%s), %.1f GiB: %s%s%s", values_get_text(device, "name", ""), number, names,
                 values_get_real(device, "memory_bytes") / (1 << 30),
                 usable ? values_get_text(device, "backend", "") : "not used",
                 idle ? (usable ? ", idle: " : ": ") : "", idle ? idle : "");
@@ -93,7 +96,10 @@ static void print_devices(const json_t *reply)
 static void print_project(json_t *project)
 {
     g_autoptr(GString) counts = g_string_new(NULL);
-    json_t *phases = json_object_get(project, "counts");
+    json_auto_t *phases = json_deep_copy(json_object_get(project, "counts"));
+    int suspended = values_get_int(project, "suspended_tasks");
+    json_object_set_new(phases, "ready", json_integer(values_get_int(phases, "ready") - suspended));
+    json_object_set_new(phases, "suspended", json_integer(suspended));
     for (void *at = json_object_iter(phases); at; at = json_object_iter_next(phases, at))
         if (json_integer_value(json_object_iter_value(at)))
             g_string_append_printf(counts, "%s%lld %s", counts->len ? ", " : "",
@@ -179,6 +185,9 @@ static void print_tasks(const json_t *status)
         {NULL},
     };
     json_auto_t *tasks = json_deep_copy(json_object_get(status, "tasks"));
+    for (size_t i = 0; i < json_array_size(tasks); i++)
+        json_object_set_new(json_array_get(tasks, i), "state",
+                            json_string(output_task_state(json_array_get(tasks, i))));
     if (count_cards(status) > 1)
         add_addresses(tasks, json_object_get(status, "devices"));
     if (json_array_size(tasks))

@@ -18,6 +18,8 @@ extern const struct command set_command;
 extern const struct command config_command;
 extern const struct command reload_command;
 extern const struct command status_command;
+extern const struct command tasks_command;
+extern const struct command stderr_command;
 extern const struct command dashboard_command;
 extern const struct command devices_command;
 extern const struct command report_command;
@@ -42,6 +44,8 @@ const struct command *const commands_table[] = {
     &config_command,
     &reload_command,
     &status_command,
+    &tasks_command,
+    &stderr_command,
     &dashboard_command,
     &devices_command,
     &report_command,

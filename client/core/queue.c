@@ -474,11 +474,13 @@ GPtrArray *queue_tasks(const struct queue *queue, const struct project *project)
     return tasks;
 }
 
-unsigned queue_count_suspended(const struct queue *queue)
+unsigned queue_count_suspended(const struct queue *queue, const struct project *project)
 {
     unsigned count = 0;
     for (unsigned i = 0; i < queue->projects->len; i++) {
         const struct account *account = account_of(queue->projects->pdata[i]);
+        if (project && project != &account->project)
+            continue;
         if (account->project.suspended) {
             count += account->counts[TASK_READY];
             continue;

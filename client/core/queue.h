@@ -64,8 +64,9 @@ struct task *queue_find_output(const struct queue *queue, const char *output);
 /* How many live tasks are in a phase, in constant time. A NULL project means all. */
 unsigned queue_count(const struct queue *queue, const struct project *project, enum task_phase phase);
 
-/* How many ready tasks are suspended, or of a project that is. It visits no task. */
-unsigned queue_count_suspended(const struct queue *queue);
+/* How many ready tasks are suspended, or of a project that is. A NULL project means all. It visits no task.
+ */
+unsigned queue_count_suspended(const struct queue *queue, const struct project *project);
 
 /* A project's live tasks, or all, oldest first. The caller frees the array. It visits every task. */
 GPtrArray *queue_tasks(const struct queue *queue, const struct project *project);

@@ -100,7 +100,7 @@ static void check_idle(void *data)
     for (int phase = 0; phase < TASK_PHASES; phase++)
         live += queue_count(services->queue, NULL, phase);
     if (live == ready)
-        live = ready -= queue_count_suspended(services->queue);
+        live = ready -= queue_count_suspended(services->queue, NULL);
     bool stranded = live == ready && devices_known(services->devices) && !has_working_device(services);
     if (live && stranded) {
         error_set(daemon->error, ERROR_DEVICE,

@@ -7,6 +7,7 @@
 #include "client/daemon/modules.h"
 #include "client/dashboard/pages.h"
 #include "client/monitor/candidates.h"
+#include "client/monitor/stderr.h"
 #include "client/monitor/timeline.h"
 #include "client/policy/reload.h"
 #include "client/policy/requests.h"
@@ -19,10 +20,12 @@
 const struct api_route api_routes[] = {
     {"GET", "/api/status", modules_route_status, .offline = true},
     {"GET", "/api/devices", views_route_devices, .offline = true},
+    {"GET", "/api/tasks", views_route_tasks, .offline = true},
     {"GET", "/api/report", views_route_report, .offline = true, .store_only = true},
     {"GET", "/api/outcomes", views_route_outcomes, .offline = true, .store_only = true},
     {"GET", "/api/recent", candidates_route_recent, .offline = true},
     {"GET", "/api/candidates", candidates_route, .offline = true},
+    {"GET", "/api/stderr", stderr_route, .offline = true, .store_only = true},
     {"GET", "/api/timeline", timeline_route},
     {"GET", "/api/dashboard", pages_route_address},
     {"GET", "/api/config", policy_route_config, .offline = true},

@@ -8,6 +8,7 @@
 #include "client/core/services.h"
 #include "client/devices/health.h"
 #include "client/devices/probe.h"
+#include "client/settings/value.h"
 #include "common/log.h"
 
 /* A probe starts every driver, which takes about a second of processor time and wakes sleeping cards. So
@@ -212,6 +213,28 @@ struct device *devices_find(const struct devices *devices, const char *id)
             return device;
     }
     return NULL;
+}
+
+json_t *devices_to_json(const struct devices *devices)
+{
+    json_t *described = json_array();
+    for (unsigned i = 0, cards = 0; i < devices->all->len; i++) {
+        const struct device *device = devices->all->pdata[i];
+        json_t *object = device_to_json(device);
+        json_object_set_new(object, "number", device->is_cpu ? json_null() : json_integer(cards++));
+        json_array_append_new(described, object);
+    }
+    return described;
+}
+
+bool devices_is_named(const json_t *device, const char *name)
+{
+    const json_t *number = json_object_get(device, "number");
+    gint64 given;
+    if (g_ascii_string_to_signed(name, 10, 0, G_MAXINT, &given, NULL))
+        return json_is_integer(number) && json_integer_value(number) == given;
+    return setting_names(name, values_get_text(device, "id", NULL)) ||
+           setting_names(name, values_get_text(device, "pci", NULL));
 }
 
 unsigned devices_usable(const struct devices *devices)

@@ -20,6 +20,12 @@ bool devices_known(const struct devices *devices);
 const GPtrArray *devices_all(const struct devices *devices);
 struct device *devices_find(const struct devices *devices, const char *id);
 
+/* Each as device_to_json() has it, in the same order. A card also has its `number`, counted from 0. */
+json_t *devices_to_json(const struct devices *devices);
+
+/* Whether a user's word is the number, id or PCI address of one that is so described. */
+bool devices_is_named(const json_t *device, const char *name);
+
 /* How many devices could run a task just now. */
 unsigned devices_usable(const struct devices *devices);
 

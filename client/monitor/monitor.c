@@ -1,6 +1,7 @@
 #include "client/monitor/monitor.h"
 
 #include "client/monitor/candidates.h"
+#include "client/monitor/stderr.h"
 #include "client/monitor/timeline.h"
 #include "client/monitor/totals.h"
 
@@ -9,6 +10,8 @@ void monitor_note(struct task *task, enum task_event event, void *monitor)
     struct monitor *self = monitor;
     totals_note(self->totals, task, event);
     timeline_note(self->timeline, task);
+    if (event == TASK_EVENT_ENDING)
+        stderr_keep(self->services, task);
     if (event == TASK_EVENT_ENDING && task->outcome == TASK_DONE)
         candidates_collect(self->services, task);
 }

@@ -43,12 +43,10 @@ static bool is_ripe(struct api_request *request, handler_fn *handle, bool names_
 
 static const struct device *find_card(const struct services *services, const char *name)
 {
-    const GPtrArray *devices = devices_all(services->devices);
-    for (unsigned i = 0; name && i < devices->len; i++) {
-        const struct device *device = devices->pdata[i];
-        if (setting_names(name, device->id) || setting_names(name, device->pci))
-            return device;
-    }
+    json_auto_t *described = devices_to_json(services->devices);
+    for (size_t i = 0; name && i < json_array_size(described); i++)
+        if (devices_is_named(json_array_get(described, i), name))
+            return devices_all(services->devices)->pdata[i];
     return NULL;
 }
 
@@ -118,8 +116,8 @@ static void set_run_mode(struct api_request *request, enum run_mode mode, handle
     const json_t *span = json_object_get(request->body, "seconds");
     double seconds = json_number_value(span);
     if (gpu && !device) {
-        api_refuse(request, API_BAD_REQUEST, "no card has the id or PCI address '%s'; see 'pulsard devices'",
-                   gpu);
+        api_refuse(request, API_BAD_REQUEST,
+                   "no card has the number, id or PCI address '%s'; see 'pulsard devices'", gpu);
     } else if (span && !json_is_null(span) && (seconds <= 0 || seconds > RUN_MODE_LONGEST_S)) {
         api_refuse(request, API_BAD_REQUEST, "the time must be a number of seconds above 0, up to a year");
     } else if (seconds > 0 && mode == RUN_MODE_AUTO) {

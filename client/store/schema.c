@@ -19,7 +19,9 @@ static const char *const migrations[] = {
     "CREATE TABLE choices (name TEXT PRIMARY KEY, data TEXT NOT NULL);"
     "CREATE TABLE watched (key TEXT PRIMARY KEY, data TEXT NOT NULL);",
 
-    "CREATE TABLE outcomes (task INTEGER PRIMARY KEY, done INTEGER NOT NULL);",
+    "CREATE TABLE outcomes (task INTEGER PRIMARY KEY, done INTEGER NOT NULL);"
+    "CREATE TABLE stderr (serial INTEGER PRIMARY KEY, task INTEGER NOT NULL UNIQUE, name TEXT NOT NULL,"
+    " done INTEGER NOT NULL, text TEXT NOT NULL);",
 };
 
 #define SCHEMA_VERSION ((int)G_N_ELEMENTS(migrations))

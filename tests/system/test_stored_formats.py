@@ -45,6 +45,7 @@ def test_outcomes_of_version_2(pulsard):
     (pulsard.state / "state.db").write_bytes(gzip.decompress((STORED / "state-2.db.gz").read_bytes()))
     pulsard.start(*ON_CPU)
     assert json.loads(ask(pulsard, "/api/outcomes")) == {"open": 1, "done": 1, "failed": 1}
+    assert pulsard.command("stderr", "sample_0").stdout == "out of memory\n"
     assert pulsard.stop() == 0
 
 

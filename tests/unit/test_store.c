@@ -120,7 +120,7 @@ static void tasks_that_may_not_start_stay_out_of_view_and_hide_none(void **state
     assert_int_equal(front->len, 3);
     assert_true(g_ptr_array_find(front, last, NULL));
     assert_true(g_ptr_array_find(front, queue_find(services->queue, CROWD - 1), NULL)); /* the first due */
-    assert_int_equal(queue_count_suspended(services->queue), CROWD / 2);
+    assert_int_equal(queue_count_suspended(services->queue, NULL), CROWD / 2);
 
     for (int id = 1; id <= CROWD; id++) {
         queue_suspend(services->queue, queue_find(services->queue, id), false);

@@ -7,11 +7,11 @@ import {backendName, count, duration, figure, known, moment, percent, sentence, 
 const WINDOWS = [[60, "minute"], [300, "5 minutes"], [1800, "30 minutes"], [7200, "2 hours"], [86400, "day"]];
 const PLACES = ["auto", "1", "2", "3", "4", "5", "6", "8", "12", "16"];
 
-// Cards of one model are told apart by their place in the list.
+// Cards of one model are told apart by their numbers, which commands take too.
 export function cardLabel(devices, id) {
-  const index = devices.findIndex((device) => device.id === id);
-  if (index < 0) return "";
-  return devices[index].is_cpu ? "CPU" : `GPU ${index}`;
+  const found = devices.find((device) => device.id === id);
+  if (!found) return "";
+  return found.is_cpu ? "CPU" : `GPU ${found.number}`;
 }
 
 function backendReason(device) {

@@ -18,6 +18,9 @@ const page = {
   recent: [],
   comparison: {},
   opened: new Map(), // the id of each task whose details show -> its candidates, or null
+  stderr: new Map(), // the same id -> what its application wrote, or null if none is kept
+  queue: [], // the oldest tasks on this host, once more are asked for than the status has
+  queueCount: 0,
   windowSeconds: 300,
   pauseSeconds: 0,
   recentCount: 8,
@@ -38,6 +41,7 @@ const page = {
 
   toggle(id) {
     if (!page.opened.delete(id)) page.opened.set(id, null);
+    page.stderr.delete(id);
     page.set({});
   },
 
@@ -104,6 +108,17 @@ async function readCandidates() {
   }
 }
 
+async function readStderr() {
+  const wanted = page.recent.filter(({id}) => page.opened.has(id) && !page.stderr.has(id));
+  for (const {id} of wanted) page.stderr.set(id, (await get("stderr", {id})).text);
+}
+
+async function readQueue() {
+  if (page.queueCount === 0) return;
+  const {tasks: queue} = await get("tasks", {count: page.queueCount});
+  Object.assign(page, {queue});
+}
+
 async function readComparison() {
   if (performance.now() < page.comparedAt + COMPARE_MS) return;
   page.comparedAt = performance.now();
@@ -120,7 +135,7 @@ async function readAll() {
   ]);
   Object.assign(page, {status, timeline, recent, silence: null});
   draw();
-  await Promise.all([readCandidates(), readComparison()]);
+  await Promise.all([readCandidates(), readStderr(), readQueue(), readComparison()]);
 }
 
 const polling = {timer: 0, busy: false, again: false};

@@ -6,6 +6,7 @@ import {backendName, count, duration, figure, known, moment, percent, sentence, 
   from "./format.js";
 
 const WAITING_SHOWN = 3;
+const QUEUE_STEPS = [100, 500, 2000];
 const TONES = {running: "good", finishing: "good", failed: "bad", aborted: "warn", done: "done"};
 const CANDIDATE_COLUMNS = [
   ["Frequency, Hz", "frequency_hz", 4],
@@ -45,6 +46,14 @@ function candidateTable(page, task) {
       h("tbody", {}, found.map(line))));
 }
 
+function stderr(page, task) {
+  const text = page.stderr.get(task.id);
+  return text && [
+    h("p.note", {}, "What its application wrote to stderr:"),
+    h("div.scroll.stderr", {"tabindex": 0, "role": "group", "aria-label": "stderr"}, h("pre", {}, text)),
+  ];
+}
+
 function details(page, task) {
   const text = (value) => value && foreign(value);
   const neighbours = (task.shared_with || []).map((other) => `${other.app} ${other.app_version || ""}`);
@@ -64,6 +73,7 @@ function details(page, task) {
       ["Ended", moment(task.ended, page.timeline.now)],
       ["Result", text(task.output)],
     ]),
+    stderr(page, task),
     candidateTable(page, task));
 }
 
@@ -94,15 +104,20 @@ export function tasks(page) {
   const ended = new Set(page.recent.map((task) => task.id));
   const live = page.status.tasks.filter((task) => !ended.has(task.id));
   const isQueued = (task) => task.state === "ready" || task.state === "prepared";
-  const queued = live.filter(isQueued).filter((task, i) => i < WAITING_SHOWN || page.opened.has(task.id));
   const started = live.filter((task) => !isQueued(task));
+  const shown = new Set([...ended, ...started.map((task) => task.id)]);
+  const queued = page.queue.length > 0
+    ? page.queue.filter((task) => !shown.has(task.id) && (isQueued(task) || task.state === "fetching"))
+    : live.filter(isQueued).filter((task, i) => i < WAITING_SHOWN || page.opened.has(task.id));
   const longest = Math.max(...[...started, ...queued, ...page.recent].map((task) => task.elapsed_s || 0));
   const group = (title, members) => members.length > 0 && h("div.group", {key: title.split(" ")[0]},
     h("h3", {}, title), h("ul", {}, members.map((task) => row(page, task, longest))));
   const waiting = counts.ready + counts.prepared + counts.fetching;
+  const queueCount = QUEUE_STEPS.find((step) => step > page.queueCount);
+  const next = page.queue.length > 0 ? "Oldest" : "Next";
   const groups = [
     group("On the cards", started),
-    group(waiting > queued.length ? `Next of ${figure(waiting)} waiting` : "Next", queued),
+    group(waiting > queued.length ? `${next} of ${figure(waiting)} waiting` : "Waiting", queued),
     group("Lately ended", page.recent),
   ].filter(Boolean);
   return [
@@ -111,6 +126,8 @@ export function tasks(page) {
     groups.length > 0 ? h("div.panel.list", {}, groups) : h("p.panel.empty", {}, "No task yet. ",
       h("code", {}, "pulsard attach"), " joins a project, and ", h("code", {}, "pulsard submit"),
       " searches your own files."),
+    waiting > queued.length && queueCount &&
+      h("button.more", {key: "waiting", click: () => page.set({queueCount})}, "Show more waiting tasks"),
     page.recent.length >= page.recentCount && page.recentCount < 200 &&
       h("button.more", {click: () => page.set({recentCount: Math.min(4 * page.recentCount, 200)})},
         "Show older tasks"),

@@ -97,4 +97,10 @@ class Worker:
             self.end(task, "stopped")
 
 
-serve(lambda: [card(number) for number in range(int(os.environ["RIG_CARDS"]))], Worker().work)
+def devices():
+    processor = card(1) | {"id": "cpu", "name": "Mock Processor", "vendor": "Mock", "is_cpu": True}
+    cards = [card(number) for number in range(int(os.environ["RIG_CARDS"]))]
+    return [processor, *cards] if "RIG_CPU" in os.environ else cards
+
+
+serve(devices, Worker().work)
