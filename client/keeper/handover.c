@@ -12,6 +12,8 @@
 #include "common/file.h"
 
 #define STATUS_BYTES 64
+/* Not BOINC_FILE_MISSING, by which the library says that there is no status yet. */
+#define STATUS_MISSING (-163)
 
 struct output {
     const char *name;
@@ -158,7 +160,7 @@ bool handover_answer(struct handover *handover, bool *written, GError **error)
         output->owed = false;
         g_autofree char *old = folder_read_end(output->status, 0, STATUS_BYTES);
         g_autofree char *text =
-            g_strdup_printf("<status>%d</status>\n", output->stage == OUTPUT_SENT ? 0 : BOINC_FILE_MISSING);
+            g_strdup_printf("<status>%d</status>\n", output->stage == OUTPUT_SENT ? 0 : STATUS_MISSING);
         if (g_strcmp0(old, text) != 0 && !file_write(output->status, text, strlen(text), 0644, error))
             return false;
         *written = true;

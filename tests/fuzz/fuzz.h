@@ -39,6 +39,7 @@ void fuzz_results(const GArray *parts);
 void fuzz_flags(const GArray *parts);
 void fuzz_xml(const GArray *parts);
 void fuzz_folders(const GArray *parts);
+void fuzz_post(const GArray *parts);
 void fuzz_settings(const GArray *parts);
 void fuzz_kernel(const GArray *parts);
 void fuzz_project(const GArray *parts);

@@ -23,6 +23,7 @@ check-sanitized:
 check_PROGRAMS += tests/fuzz/fuzz
 tests_fuzz_fuzz_SOURCES = tests/fuzz/main.c tests/fuzz/fuzz.h tests/fuzz/wrap.h tests/fuzz/world.c tests/fuzz/world.h
 tests_fuzz_fuzz_SOURCES += tests/fuzz/client.c tests/fuzz/daemon.c tests/fuzz/flags.c tests/fuzz/search.c
+tests_fuzz_fuzz_SOURCES += tests/fuzz/post.c
 tests_fuzz_fuzz_SOURCES += workunits/astronomy/command.c workunits/astronomy/make_bank.c workunits/astronomy/metric.c
 tests_fuzz_fuzz_SOURCES += workunits/astronomy/pace.c workunits/astronomy/placement.c
 tests_fuzz_fuzz_LDADD = client/libclient.a $(SEARCH_LDADD) $(CLIENT_LDADD)
