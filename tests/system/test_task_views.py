@@ -82,3 +82,10 @@ def test_cards_go_by_the_dashboards_numbers_and_records_can_be_picked(rig, proje
     assert names(rig, "report", "--app", "brp4", "--gpu", "0") == []
     assert names(rig, "report", "--days", "1e-9") == []
     assert rig.command("report", "--state", "lost", check=False).returncode == 2
+
+
+def test_a_processor_that_is_not_used_is_not_mentioned_under_projects(rig, project):
+    project.attach(rig)
+    rig.start()
+    (remote,) = wait_for(lambda: [row for row in rig.status()["projects"] if row.get("fetch")])
+    assert set(remote["fetch"]) == {"NVIDIA", "ATI"} and "CPU" not in remote["note"]

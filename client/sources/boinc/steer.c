@@ -1,4 +1,5 @@
 #include "client/sources/boinc/steer.h"
+#include "client/devices/devices.h"
 
 #include <math.h>
 #include <string.h>
@@ -221,6 +222,21 @@ static char *explain(const struct boinc_project *project, const struct outlook_p
     return NULL;
 }
 
+/* Beside cards, a processor that is not to be used needs no explaining. */
+static bool is_left_aside(const struct boinc_project *project, enum boinc_resource resource)
+{
+    const GPtrArray *devices = devices_all(project->services->devices);
+    bool has_others = false;
+    for (unsigned i = 0; i < devices->len; i++) {
+        const struct device *device = devices->pdata[i];
+        if (boinc_device_resource(device) != resource)
+            has_others = true;
+        else if (!device->is_cpu || !device->exclusion)
+            return false;
+    }
+    return has_others;
+}
+
 static void note_wishes(struct boinc_project *project, const struct outlook *outlook, unsigned index)
 {
     memcpy(project->wishes, outlook->fetch[index].wishes, sizeof project->wishes);
@@ -231,8 +247,9 @@ static void note_wishes(struct boinc_project *project, const struct outlook *out
         for (int card = 0; card < outlook->forecast.card_count; card++)
             exists |= outlook->forecast.cards[card].resource == resource;
         g_free(project->fetch_notes[resource]);
-        project->fetch_notes[resource] =
-            exists ? explain(project, &outlook->projects[index], resource) : NULL;
+        project->fetch_notes[resource] = exists && !is_left_aside(project, resource)
+                                             ? explain(project, &outlook->projects[index], resource)
+                                             : NULL;
     }
 }
 
