@@ -67,8 +67,8 @@ enum { TRANSFER_RETRY, TRANSFER_ABORT };
 
 static void act_on_transfer(struct call *call)
 {
-    struct project *project = named_project(call);
     const char *name = xml_string(call->arguments, "filename", "");
+    struct project *project = named_project(call);
     if (project &&
         (call->variant == TRANSFER_ABORT ? boinc_abort_transfer : boinc_retry_transfer)(project, name))
         call_succeed(call);
