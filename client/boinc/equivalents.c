@@ -87,6 +87,21 @@ static void write_buffer(const struct equivalent *rule, json_t *all, const struc
     put(all, rule->inputs[1], days - low);
 }
 
+/* A period of 0 lifts the preferences' limit, and must not lift one that the owner has set. */
+static char *read_quota(const struct equivalent *rule, const json_t *all)
+{
+    return values_get_real(all, "daily_xfer_period_days") >= 1
+               ? read_number(rule, all)
+               : g_strdup(setting_find(rule->setting, NULL)->fallback);
+}
+
+static void write_quota(const struct equivalent *rule G_GNUC_UNUSED, json_t *all,
+                        const struct settings *settings)
+{
+    put(all, "daily_xfer_limit_mb", settings_real(settings, "transfer_limit_mb", NULL));
+    put(all, "daily_xfer_period_days", settings_real(settings, "transfer_limit_days", NULL));
+}
+
 static int minute_of(const json_t *hour)
 {
     return (int)lround(60 * CLAMP(json_number_value(hour), 0, 24));
@@ -152,8 +167,8 @@ static const struct equivalent RULES[] = {
     {"disk_min_free_gb", {"disk_min_free_gb"}, read_number, write_number, 1},
     {"download_kib_per_second", {"max_bytes_sec_down"}, read_number, write_number, 1.0 / 1024},
     {"upload_kib_per_second", {"max_bytes_sec_up"}, read_number, write_number, 1.0 / 1024},
-    {"transfer_limit_mb", {"daily_xfer_limit_mb"}, read_number, write_number, 1},
-    {"transfer_limit_days", {"daily_xfer_period_days"}, read_number, write_number, 1},
+    {"transfer_limit_mb", {"daily_xfer_limit_mb", "daily_xfer_period_days"}, read_quota, write_quota, 1},
+    {"transfer_limit_days", {"daily_xfer_period_days"}, read_quota, write_quota, 1},
     {NULL},
 };
 

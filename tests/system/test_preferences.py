@@ -165,6 +165,10 @@ def test_an_idle_login_over_ssh_is_not_use(host):
             tags(work_buf_min_days=1e300, disk_max_used_gb=0, disk_min_free_gb=-1),
             {"work_buffer_hours": "720", "disk_limit_gb": "1000000", "disk_min_free_gb": "0"},
         ),
+        (
+            tags(daily_xfer_limit_mb=9, daily_xfer_period_days=0),
+            {"transfer_limit_mb": "0", "transfer_limit_days": "30"},
+        ),
         ("", {"pause_on_battery": "false", "work_buffer_hours": "4"}),
     ],
 )
