@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from xml.etree import ElementTree
 
 import pytest
+from account_manager import Manager
 from applications import SUCCESS, serve
 from daemon import ON_CPU, wait_for
 from disk import Disk
@@ -129,6 +130,20 @@ def test_the_latest_of_all_projects_hold_for_their_venue_and_leave_with_it(host,
         publish(other, 9e9, disk_interval=13)
         update(host, other)
         assert host.status()["preferences"]["changed"] <= time.time() + 1
+
+
+def test_a_managers_preferences_hold_against_newer_ones_until_it_is_left(host, project):
+    with Manager() as manager:
+        manager.extra = preferences(venue("home", disk_interval=31), mod_time=1000) + tags(host_venue="home")
+        manager.join(host.start())
+        publish(project, 2000, disk_interval=32)
+        project.attach(host)
+        update(host, project)
+        assert host.setting("checkpoint_seconds") == ("31", f"the preferences of {manager.url} for home")
+        host.command("manager", "leave")
+    assert values(host)["checkpoint_seconds"] == "31"
+    update(host, project)
+    assert host.setting("checkpoint_seconds") == ("32", f"the preferences of {project.url}")
 
 
 def test_an_idle_login_over_ssh_is_not_use(host):

@@ -22,7 +22,7 @@ INTENDED = {
     "The witness's output holds facts that differ; other uploads are compared whole": (
         "result/*/file_info/nbytes result/*/file_info/md5_cksum"
     ),
-    "Where no preferences are sent, pulsard's own defaults hold; test_preferences.py compares the rest": "*/global_preferences/*",
+    "Where no preferences are sent, pulsard's own defaults hold": "*/global_preferences/*",
     "Each asks for work to fill its own buffer, and pulsard for the processor only if told to": (
         "*req_secs *req_instances *estimated_delay request/work_req_seconds"
     ),
