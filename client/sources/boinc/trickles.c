@@ -107,7 +107,8 @@ static struct boinc_task *task_named(const struct boinc_project *project, const 
     return g_hash_table_lookup(project->tasks, queue_find_name(project->services->queue, project->row, name));
 }
 
-static void take_down(struct boinc_project *project, const struct trickle_down *trickle)
+static void take_down(struct boinc_project *project, const struct trickle_down *trickle,
+                      GHashTable *addressed)
 {
     struct boinc_task *boinc_task = task_named(project, trickle->task_name);
     if (!boinc_task || boinc_task->task->outcome || boinc_task->job->origin == BOINC_BUILT_IN)
@@ -121,7 +122,7 @@ static void take_down(struct boinc_project *project, const struct trickle_down *
     add(project, DOWN,
         json_pack("{ss si ss si}", "task", boinc_task->task->name, "time", trickle->time, "base64", encoded,
                   "serial", ++boinc_task->job->trickles_down));
-    save_numbers(boinc_task);
+    g_hash_table_add(addressed, boinc_task);
 }
 
 void trickles_take_reply(struct boinc_project *project, const struct xml *reply, size_t sent)
@@ -132,16 +133,20 @@ void trickles_take_reply(struct boinc_project *project, const struct xml *reply,
     for (size_t i = 0; acknowledged && i < sent; i++)
         json_array_remove(waiting(project, UP), 0);
     int count = 0;
+    g_autoptr(GHashTable) addressed = g_hash_table_new(NULL, NULL);
     XML_EACH (element, reply, "trickle_down") {
         if (count++ == BOINC_MAX_TRICKLES) {
             log_warning("%s: trickles past the limit of %d in a reply are ignored", project->row->name,
                         BOINC_MAX_TRICKLES);
-            return;
+            break;
         }
         struct trickle_down trickle = trickle_read_down(element);
-        take_down(project, &trickle);
+        take_down(project, &trickle, addressed);
         trickle_clear_down(&trickle);
     }
+    g_autoptr(GList) all = g_hash_table_get_keys(addressed);
+    for (const GList *item = all; item; item = item->next)
+        save_numbers(item->data);
 }
 
 static bool is_for(const json_t *trickle, const struct task *task)
