@@ -11,6 +11,10 @@
 /* A kernel that runs this long may never get through a slice whole, so that all its spans look alike. */
 #define LONGEST_CHECKED_SPAN 1e-3
 #define HISTORY 64
+/* Interruptions may have missed the short kernels so far: by the rule of three, this many slices of 2 ms. */
+#define UNSEEN_SLICES_S (3 * 2e-3)
+/* How much more than the short kernels suggest may be hidden in the long ones. */
+#define WITNESS_MARGIN 2
 
 struct true_time true_time_of_turn(double duration)
 {
@@ -61,12 +65,15 @@ struct stage {
 
 struct clipper {
     GArray *stages;
+    /* Short kernels show their interruptions, and so are a sample of what befalls the long ones. */
+    double short_s, long_s;
+    double suspicion; /* time taken from short kernels, whose like in long ones is not yet in any bound */
 };
 
 struct clipper *clipper_create(void)
 {
     struct clipper *clipper = g_new(struct clipper, 1);
-    clipper->stages = g_array_new(FALSE, TRUE, sizeof(struct stage));
+    *clipper = (struct clipper){g_array_new(FALSE, TRUE, sizeof(struct stage)), .suspicion = UNSEEN_SLICES_S};
     return clipper;
 }
 
@@ -112,23 +119,40 @@ static void learn(struct clipper *clipper, const struct gpu_span *spans, uint32_
     }
 }
 
+/* How much of a batch's `unchecked_s` may have been other processes' time. */
+static double doubt_long_kernels(struct clipper *clipper, double unchecked_s)
+{
+    clipper->long_s += unchecked_s;
+    if (unchecked_s <= 0 || clipper->short_s <= 0)
+        return unchecked_s;
+    double scale = clipper->long_s / clipper->short_s;
+    double doubt = MIN(clipper->suspicion * scale, unchecked_s);
+    /* What a long siege has run up must not outlast it for ever. */
+    clipper->suspicion = MIN(clipper->suspicion - doubt / scale, 8 * UNSEEN_SLICES_S);
+    return doubt;
+}
+
 struct true_time clipper_measure(struct clipper *clipper, const struct gpu_span *spans, uint32_t count,
                                  double duration)
 {
     learn(clipper, spans, count);
-    double away = 0, error = TIMER_ERROR, last_end = 0;
+    double away = 0, error = TIMER_ERROR, last_end = 0, unchecked = 0;
     for (uint32_t i = 0; i < count; i++) {
         double usual = find_stage(clipper, &spans[i])->usual, taken = spans[i].end - spans[i].start;
         if (spans[i].start - last_end > LONGEST_OWN_GAP)
             away += spans[i].start - last_end;
+        bool witness = usual <= LONGEST_CHECKED_SPAN && !spans[i].transfer;
         if (taken > 1.5 * usual + LONGEST_OWN_GAP) {
+            clipper->suspicion += witness ? WITNESS_MARGIN * (taken - usual) : 0;
             away += taken - usual;
             error += 0.1 * usual + 0.5 * LONGEST_OWN_GAP;
             taken = usual;
         }
         if (usual > LONGEST_CHECKED_SPAN)
-            error += taken - LONGEST_CHECKED_SPAN;
+            unchecked += taken - LONGEST_CHECKED_SPAN;
+        clipper->short_s += witness ? taken : 0;
         last_end = spans[i].end;
     }
+    error += doubt_long_kernels(clipper, unchecked);
     return (struct true_time){MAX(duration - away, 0), fabs(error), away > 0 ? "clipped" : "turns"};
 }

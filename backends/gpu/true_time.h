@@ -16,7 +16,7 @@ struct true_time true_time_of_turn(double duration);
 struct true_time true_time_from_stamps(const struct reply *reply, double duration);
 
 /* For kernels that leave no stamps. It learns how long each stage takes, and a span that took far longer
- * counts as a usual one. */
+ * counts as a usual one. Long kernels hide interruptions, so their bound goes by those of the short ones. */
 struct clipper;
 struct clipper *clipper_create(void);
 void clipper_destroy(struct clipper *clipper);

@@ -75,6 +75,42 @@ static void kernels_longer_than_a_slice_get_a_bound_that_holds(void **state)
     assert_true(fabs(time.seconds - OWN_S) <= time.error);
 }
 
+/* A slow card's turns, each with ten long kernels and ten short ones. While `shared`, another process takes
+ * as much after each slice. Returns the sums. */
+static struct true_time slow_turns(struct clipper *clipper, int turns, bool shared)
+{
+    struct true_time sum = {0};
+    double own = 0;
+    for (int turn = 0; turn < turns; turn++) {
+        struct gpu_span spans[20];
+        double end = 0;
+        for (size_t i = 0; i < G_N_ELEMENTS(spans); i++) {
+            double kernel_s = i % 2 ? 19.83e-3 : 0.1e-3, start = end;
+            end += kernel_s + shared * SLICE_S * (floor((own + kernel_s) / SLICE_S) - floor(own / SLICE_S));
+            own += kernel_s;
+            spans[i] = (struct gpu_span){i % 2 ? "long" : "short", false, start, end};
+        }
+        struct true_time time = clipper_measure(clipper, spans, G_N_ELEMENTS(spans), end);
+        sum.seconds += time.seconds;
+        sum.error += time.error;
+    }
+    return sum;
+}
+
+static void a_slow_cards_bound_is_wide_only_while_it_is_shared(void **state)
+{
+    (void)state;
+    struct clipper *clipper = clipper_create();
+    struct true_time alone = slow_turns(clipper, 300, false);
+    assert_true(alone.error < 0.03 * alone.seconds);
+    struct true_time shared = slow_turns(clipper, 300, true);
+    assert_true(shared.seconds > 1.5 * alone.seconds);
+    assert_true(shared.seconds - shared.error <= alone.seconds);
+    struct true_time again = slow_turns(clipper, 900, false);
+    assert_true(again.error < 0.1 * again.seconds);
+    clipper_destroy(clipper);
+}
+
 /* On a slow card a turn is one full round and a short one, which must not make the full one look stretched.
  */
 static void short_rounds_are_no_measure_of_full_ones(void **state)
@@ -95,6 +131,7 @@ int main(void)
         cmocka_unit_test(a_batch_stretched_beyond_the_ring_says_how_unsure_it_is),
         cmocka_unit_test(clipping_mends_short_kernels),
         cmocka_unit_test(kernels_longer_than_a_slice_get_a_bound_that_holds),
+        cmocka_unit_test(a_slow_cards_bound_is_wide_only_while_it_is_shared),
         cmocka_unit_test(short_rounds_are_no_measure_of_full_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
