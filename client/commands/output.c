@@ -176,6 +176,12 @@ void output_notes_add(struct output_notes *notes, const json_t *task)
     if (reason && g_hash_table_add(notes->said, g_strdup(reason)))
         g_ptr_array_add(notes->lines,
                         g_strdup_printf("GPU time is unavailable for %s and any like it: %s", name, reason));
+    /* One that has just started may yet launch its first kernel. */
+    const char *note = values_get_real(task, "ended") > 0 ? values_get_text(task, "gpu_note", NULL) : NULL;
+    if (note && g_hash_table_add(notes->said, g_strdup(note)))
+        g_ptr_array_add(
+            notes->lines,
+            g_strdup_printf("GPU time is not from the library alone for %s and any like it: %s", name, note));
     if (ran_on)
         g_ptr_array_add(notes->lines, g_strdup_printf("%s was given %s, but its application used %s", name,
                                                       values_get_text(task, "device_id", ""), ran_on));

@@ -42,6 +42,17 @@ static void print_sensors(const json_t *sensors)
         output_line("  %s", line->str + 2);
 }
 
+static void print_turns(const json_t *turns)
+{
+    const char *mix = values_get_text(turns, "mix", NULL);
+    if (mix && !json_is_true(json_object_get(turns, "settled")))
+        output_line("  auto is trying turns for %s", mix);
+    else if (mix)
+        output_line("  %s run %s: turns changed the throughput by %+.0f %%", mix,
+                    json_is_true(json_object_get(turns, "turns")) ? "in turns" : "freely",
+                    100 * (values_get_real(turns, "speedup") - 1));
+}
+
 static void print_device(const json_t *device)
 {
     const char *idle = values_get_text(device, "idle_reason", NULL);
@@ -56,6 +67,7 @@ static void print_device(const json_t *device)
                 usable ? values_get_text(device, "backend", "") : "not used",
                 idle ? (usable ? ", idle: " : ": ") : "", idle ? idle : "");
     print_sensors(json_object_get(device, "sensors"));
+    print_turns(json_object_get(device, "turns"));
 }
 
 static void print_backends(const json_t *device)
@@ -170,6 +182,18 @@ static void add_addresses(json_t *tasks, const json_t *devices)
     }
 }
 
+static void print_launch_bound(const json_t *task)
+{
+    const json_t *profile = json_object_get(task, "profile");
+    if (json_is_true(json_object_get(profile, "launch_bound")) &&
+        json_is_number(json_object_get(task, "gpu_share")))
+        output_line("%s is launch-bound: it makes %.0f launches a second, and the card idles between them "
+                    "for %.0f %% "
+                    "of the time. More tasks per card would help; try 'pulsard set tasks_per_gpu auto'",
+                    values_get_text(task, "task", ""), values_get_real(profile, "launches_per_s"),
+                    100 * values_get_real(profile, "gaps_s") / values_get_real(profile, "active_s"));
+}
+
 static void print_tasks(const json_t *status)
 {
     static const struct column columns[] = {
@@ -193,6 +217,8 @@ static void print_tasks(const json_t *status)
     if (json_array_size(tasks))
         output_table(columns, tasks);
     output_task_notes(tasks);
+    for (size_t i = 0; i < json_array_size(tasks); i++)
+        print_launch_bound(json_array_get(tasks, i));
 }
 
 static void print_status(const json_t *status)

@@ -24,6 +24,9 @@ enum task_phase {
 
 enum task_outcome { TASK_OPEN, TASK_DONE, TASK_FAILED, TASK_ABORTED };
 
+/* The library of preload/ in a project's application. It is active while it sees and times the launches. */
+enum task_library { TASK_LIBRARY_NONE, TASK_LIBRARY_LOADED, TASK_LIBRARY_ACTIVE };
+
 /* The runner for our own search. */
 #define TASK_RUNNER_WORKER "worker"
 
@@ -80,7 +83,9 @@ struct task {
     struct device *failed_on; /* where its application last failed, or NULL */
     unsigned faults_then;     /* that device's health_faults() */
     bool renew;               /* its application is to start from the beginning, in an empty slot */
-    GSequenceIter *place;     /* the queue's */
+    enum task_library library;
+    double cores_used;    /* lately, while the library is active; otherwise 0 */
+    GSequenceIter *place; /* the queue's */
 };
 
 /* A task in TASK_FETCHING that no queue knows yet. */

@@ -186,6 +186,8 @@ static void add_rules(struct rules *rules, const struct containment *containment
     allow_public_settings(rules);
     allow(rules, containment->readable, RUN);
     allow(rules, containment->writable, OWN);
+    if (containment->mapped)
+        allow(rules, containment->mapped, READ | LANDLOCK_ACCESS_FS_WRITE_FILE);
 }
 
 int contain_make_rules(const struct containment *containment, GError **error)

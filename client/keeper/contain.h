@@ -12,6 +12,7 @@ struct containment {
     char **readable; /* besides the system's libraries and programs */
     char **hidden;   /* stay out of reach even if they lie in a readable folder */
     bool network;
+    char **mapped; /* files that it may write but not cut short, since others map them; or NULL */
 };
 
 /* The kernel's version of Landlock, or 0 if it has none or it is turned off. */

@@ -1,5 +1,7 @@
 #include "client/keeper/keeper.h"
 
+#include <elf.h>
+#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
 #include <stdint.h>
@@ -336,6 +338,20 @@ static bool fill_slot(struct keeper *keeper, GError **error)
     return keeper->mailbox != NULL;
 }
 
+/* The loader of a 32-bit program would complain of the library, in the log that goes to the project. */
+static bool take_library(json_t *spec)
+{
+    json_t *environment = json_object_get(spec, "library_environment");
+    const char *program = json_string_value(json_array_get(json_object_get(spec, "argv"), 0));
+    int file = environment && program ? open(program, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    char head[EI_NIDENT] = "";
+    bool narrow = file >= 0 && read(file, head, sizeof head) > EI_CLASS &&
+                  memcmp(head, ELFMAG, SELFMAG) == 0 && head[EI_CLASS] == ELFCLASS32;
+    if (file >= 0)
+        close(file);
+    return environment && !narrow && json_object_set(spec, "environment", environment) == 0;
+}
+
 static struct app_exit keep(struct keeper *keeper)
 {
     g_autoptr(GError) error = NULL;
@@ -355,10 +371,12 @@ static struct app_exit keep(struct keeper *keeper)
         return keeper->cause;
     keeper->log_start = folder_file_bytes(FOLDER_LOG);
     clock_gettime(CLOCK_REALTIME_COARSE, &keeper->started_at);
+    bool library = take_library(keeper->spec);
     keeper->pid = launch_application(&launch, &error);
     if (keeper->pid < 0)
         return app_exit_of_error(error);
-    tell(keeper, "started", json_pack("{si ss}", "pid", keeper->pid, "checked", checked));
+    tell(keeper, "started",
+         json_pack("{si ss sb}", "pid", keeper->pid, "checked", checked, "library", library));
     watch(keeper);
     return conclude(keeper);
 }
@@ -391,10 +409,11 @@ int keeper_main(void)
     struct app_exit app_exit = keep(&keeper);
     g_autofree char *log = keeper.memo.staged ? folder_read_end(FOLDER_LOG, 0, LOG_BYTES) : NULL;
     tell(&keeper, "ended",
-         json_pack("{si si sf so so sb sb sf}", "kind", app_exit.kind, "code", app_exit.code, "delay_s",
+         json_pack("{si si sf so so sb sb sb sf}", "kind", app_exit.kind, "code", app_exit.code, "delay_s",
                    app_exit.delay_s, "reason", values_text(app_exit.reason), "log", values_text(log),
                    "renewable", keeper.doubted && keeper.memo.renewals < RENEWAL_LIMIT, "killed",
-                   keeper.killed, "saved_fraction", keeper.memo.checkpoint_fraction));
+                   keeper.killed, "stalled", keeper.cause.kind == APP_EXIT_STALLED, "saved_fraction",
+                   keeper.memo.checkpoint_fraction));
     g_clear_pointer(&keeper.mailbox, mailbox_destroy);
     json_decref(keeper.spec);
     json_lines_free(keeper.lines);

@@ -3,9 +3,10 @@
  *
  * It speaks JSON on descriptor 3. The daemon's first message is the launch spec:
  *   dir, project_dir, argv, environment, nice
+ *   library_environment   if given, it replaces the environment of any program but a 32-bit one
  *   files        [{name, open_name, copy, output, changeable}]
  *   init_data    the elements of init_data.xml, but for those that only the keeper knows
- *   containment  {writable, readable, hidden, network}, or null for none
+ *   containment  {writable, readable, hidden, network, mapped}, or null for none
  *   disk_bytes, memory_bytes, stall_s   limits; 0 is none
  *   quit_s       the time that the application has to save its work when it is told to quit
  *   duty_period_s   in which it works once and rests once
@@ -14,10 +15,11 @@
  * Later ones are {duty}, the part of the time in which it may run, {gpu_s}, which is null if unknown, and
  * {stop: "quit" or "abort"}.
  *
- * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid), "progress" (checkpointed), "quiet"
- * (seconds) when the application shows no progress but may be busy, "finishing" when it needs its card no
- * more, and "ended". That has the members of struct app_exit, log, saved_fraction, `killed` if it did not
- * leave in time, and `renewable` if it may have failed only because an earlier start was cut off. */
+ * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid, library), "progress" (checkpointed),
+ * "quiet" * (seconds) when the application shows no progress but may be busy, "finishing" when it needs its
+ * card no more, and "ended". That has the members of struct app_exit, log, saved_fraction, `killed` if it did
+ * not leave in time, `stalled` if it hung, and `renewable` if it may have failed only because an earlier
+ * start was cut off. */
 #pragma once
 
 /* As pulsard's only argument, it makes the process a keeper. */

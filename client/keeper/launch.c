@@ -25,8 +25,9 @@ static bool confine(struct launch *launch, GError **error)
     g_auto(GStrv) writable = values_to_strv(json_object_get(rules, "writable"));
     g_auto(GStrv) readable = values_to_strv(json_object_get(rules, "readable"));
     g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
+    g_auto(GStrv) mapped = values_to_strv(json_object_get(rules, "mapped"));
     bool network = json_is_true(json_object_get(rules, "network"));
-    struct containment containment = {writable, readable, hidden, network};
+    struct containment containment = {writable, readable, hidden, network, mapped};
     launch->rules = contain_make_rules(&containment, error);
     /* The tracer is confined too, unless it must make the moves that Landlock forbids. */
     bool traced = !tracer_obstacle(), outside = traced && contain_forbids_moves();

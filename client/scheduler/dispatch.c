@@ -13,6 +13,8 @@
 #include "client/scheduler/shortage.h"
 #include "client/scheduler/survey.h"
 #include "client/scheduler/tuning.h"
+#include "client/scheduler/turn_trials.h"
+#include "client/sensors/boards.h"
 #include "client/sensors/sensors.h"
 #include "common/checkpoint_files.h"
 #include "common/clock.h"
@@ -33,6 +35,8 @@ struct dispatch {
     GPtrArray *placed; /* of struct task, in the order in which they came */
     GHashTable *rooms; /* struct device -> struct room */
     struct tuning *tuning;
+    struct turn_trials *turn_trials;
+    struct boards *boards;
     struct fairness *fairness;
     struct shortage *shortage;
     struct timer *round;
@@ -217,6 +221,7 @@ static void on_round(void *data)
         tell_if_stopped(dispatch);
         return;
     }
+    turn_trials_review(dispatch->turn_trials, dispatch->placed);
     for (unsigned i = 0; runners_table[i]; i++)
         runners_table[i]->review(dispatch->states->pdata[i]);
     dispatch->next_round = INFINITY;
@@ -262,6 +267,8 @@ void *dispatch_start(struct services *services, GError **error G_GNUC_UNUSED)
                                   .placed = g_ptr_array_new(),
                                   .rooms = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                                   .tuning = tuning_create(services),
+                                  .turn_trials = turn_trials_create(services),
+                                  .boards = boards_create(),
                                   .fairness = fairness_create(),
                                   .shortage = shortage_create(services->queue),
                                   .round = timer_new(services->base, on_round, dispatch)};
@@ -286,6 +293,8 @@ void dispatch_stop(void *module)
         queue_save(dispatch->services->queue, dispatch->placed->pdata[i]);
     timer_destroy(dispatch->round);
     tuning_destroy(dispatch->tuning);
+    turn_trials_destroy(dispatch->turn_trials);
+    boards_destroy(dispatch->boards);
     fairness_destroy(dispatch->fairness);
     shortage_destroy(dispatch->shortage);
     g_ptr_array_unref(dispatch->states);
@@ -349,9 +358,11 @@ static json_t *describe_device(const struct services *services, const struct dev
     int places = settings_int(services->settings, "tasks_per_gpu", &scope), task_count = 0;
     for (unsigned i = 0; services->dispatch && i < services->dispatch->placed->len; i++)
         task_count += ((const struct task *)services->dispatch->placed->pdata[i])->device == device;
-    return json_pack("{ss so so si}", "mode", run_mode_name(run_mode_of(services, device, NULL)),
+    return json_pack("{ss so so si so}", "mode", run_mode_name(run_mode_of(services, device, NULL)),
                      "tasks_per_gpu", places ? json_integer(places) : json_string("auto"), "spare_reason",
-                     values_text(device->spare_reason), "task_count", task_count);
+                     values_text(device->spare_reason), "task_count", task_count, "turns",
+                     services->dispatch ? turn_trials_to_json(services->dispatch->turn_trials, device)
+                                        : json_null());
 }
 
 void dispatch_describe(const struct services *services, json_t *status)
@@ -386,6 +397,8 @@ void dispatch_note_progress(struct dispatch *dispatch, struct task *task, double
         task->safe_at = clock_now();
     if ((seconds > 0 && tuning_feed(dispatch->tuning, task, fraction, seconds)) || checkpointed)
         dispatch_wake(dispatch);
+    if (seconds > 0 && turn_trials_feed(dispatch->turn_trials, task, seconds, gpu_s))
+        dispatch_wake(dispatch);
 }
 
 void dispatch_release(struct dispatch *dispatch, struct task *task)
@@ -407,6 +420,16 @@ int dispatch_limit_room(struct dispatch *dispatch, const struct device *device, 
 struct shortage *dispatch_shortage(const struct dispatch *dispatch)
 {
     return dispatch->shortage;
+}
+
+struct boards *dispatch_boards(const struct dispatch *dispatch)
+{
+    return dispatch->boards;
+}
+
+bool dispatch_takes_turns(const struct dispatch *dispatch, const struct device *device)
+{
+    return turn_trials_choose(dispatch->turn_trials, device);
 }
 
 double dispatch_stop_seconds(const struct dispatch *dispatch)

@@ -45,7 +45,7 @@ char *dispatch_group(const struct task *task);
 /* Has `tasks_per_gpu = auto` start afresh on a device, or on all if NULL. */
 void dispatch_retune(struct services *services, const struct device *device);
 
-/* Adds `orders`, `cores` and `tuning` to the status, and `mode`, `tasks_per_gpu`, `spare_reason` and
+/* Adds `orders`, `cores` and `tuning` to the status, and `mode`, `tasks_per_gpu`, `spare_reason`, `turns` and
  * `task_count` to each of its `devices`, which are those of devices_all(). It also works offline. */
 void dispatch_describe(const struct services *services, json_t *status);
 
@@ -60,6 +60,12 @@ int dispatch_limit_room(struct dispatch *dispatch, const struct device *device, 
 
 /* For stint.c. It belongs to the dispatcher. */
 struct shortage *dispatch_shortage(const struct dispatch *dispatch);
+
+/* For the runners. They belong to the dispatcher. */
+struct boards *dispatch_boards(const struct dispatch *dispatch);
+
+/* Whether projects' applications are to have the device one at a time just now. */
+bool dispatch_takes_turns(const struct dispatch *dispatch, const struct device *device);
 
 /* Starts nothing more, checkpoints every task, and calls stopped(data) when no child is left. */
 void dispatch_shut_down(struct dispatch *dispatch, void (*stopped)(void *data), void *data);

@@ -1,5 +1,6 @@
 client_libclient_a_SOURCES += client/scheduler/dispatch.c client/scheduler/dispatch.h
 client_libclient_a_SOURCES += client/scheduler/fairness.c client/scheduler/fairness.h
+client_libclient_a_SOURCES += client/scheduler/orders.c client/scheduler/orders.h
 client_libclient_a_SOURCES += client/scheduler/plan.c client/scheduler/plan.h
 client_libclient_a_SOURCES += client/scheduler/run_mode.c client/scheduler/run_mode.h
 client_libclient_a_SOURCES += client/scheduler/scheduler.c client/scheduler/scheduler.h
@@ -9,4 +10,5 @@ client_libclient_a_SOURCES += client/scheduler/survey.c client/scheduler/survey.
 client_libclient_a_SOURCES += client/scheduler/terms.c client/scheduler/terms.h
 client_libclient_a_SOURCES += client/scheduler/tuner.c client/scheduler/tuner.h
 client_libclient_a_SOURCES += client/scheduler/tuning.c client/scheduler/tuning.h
+client_libclient_a_SOURCES += client/scheduler/turn_trials.c client/scheduler/turn_trials.h
 client_libclient_a_SOURCES += client/scheduler/usage.c client/scheduler/usage.h

@@ -8,8 +8,6 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-/* The most work that a kill can drop from a task's times. */
-#define SAVE_INTERVAL_S 5.0
 #define CRASH_LIMIT 5
 #define NEIGHBOUR_LIMIT 64
 #define MEMORY_RETRY_S 30.0
@@ -98,7 +96,7 @@ void stint_progress(struct services *services, struct task *task, double fractio
         task->crashes = 0;
     }
     count_sharing(services, task->device);
-    if (checkpointed || (task->shared_at > 0 && clock_now() - task->saved_at >= SAVE_INTERVAL_S))
+    if (checkpointed || (task->shared_at > 0 && clock_now() - task->saved_at >= STINT_SAVE_INTERVAL_S))
         queue_save(services->queue, task);
     queue_announce(services->queue, task, TASK_EVENT_PROGRESS);
 }

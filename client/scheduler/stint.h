@@ -20,6 +20,9 @@ void stint_note_neighbour(struct task *task, const char *app, const char *app_ve
 /* It needs the device no more, though its result is still being written. */
 void stint_free_place(struct services *services, struct task *task);
 
+/* The most work that a kill can drop from a task's times. */
+#define STINT_SAVE_INTERVAL_S 5.0
+
 enum stint_outcome {
     STINT_DONE,
     STINT_STOPPED,      /* it can go on from its checkpoint */

@@ -55,6 +55,9 @@ struct schedule_terms terms_on_card(const struct services *services, const struc
     struct setting_scope scope = dispatch_scope(task, device);
     struct demand demand = demand_of(task);
     bool spins = g_str_equal(settings_text(settings, "sync", &scope), "spin");
+    /* A server's figure allows for the spinning that the library has put an end to. */
+    if (!spins && task->cores_used > 0 && !demand.cpus_given)
+        demand.cpus = fmin(demand.cpus, task->cores_used);
     struct schedule_terms terms = {.exclusion = rules_exclusion(settings, &scope),
                                    .share = share_of(settings, &scope, demand),
                                    .cpus = fmax(demand.cpus, spins),

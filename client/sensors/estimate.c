@@ -16,6 +16,9 @@
 #define SHORT_GAP_S 5.0
 #define SMALL_GAP 0.25
 
+/* Strangers that take less of the time than this are not worth a word. */
+#define NOTICEABLE 0.03
+
 static double last_moments(double own_s, double seen_s)
 {
     return seen_s > 0 ? READING_S * fmin(own_s / seen_s, 1) : READING_S;
@@ -49,4 +52,22 @@ struct estimate estimate_bridge(struct estimate measured, double seen_s, double 
     double share = fmin(measured.gpu_s / seen_s, 1);
     return (struct estimate){measured.gpu_s + share * unseen_s,
                              measured.error_s + fmax(share, 1 - share) * unseen_s};
+}
+
+struct estimate_choice estimate_choose(const struct estimate_sources *sources)
+{
+    struct estimate time = sources->probes, driver = sources->driver;
+    if (sources->unknown)
+        return (struct estimate_choice){driver, false, sources->unknown};
+    /* A stranger stretches probes, and has more of the card in a window than otherwise. */
+    time.error_s += fmin(sources->strangers_s * sources->sharers, time.gpu_s);
+    /* So does a neighbour that only claims to keep the windows. */
+    if (time.gpu_s - time.error_s > driver.gpu_s + 2 * driver.error_s)
+        return (struct estimate_choice){driver, false,
+                                        "the driver saw far less of its work than the library"};
+    if (sources->strangers_s <= NOTICEABLE * sources->elapsed_s)
+        return (struct estimate_choice){time, true};
+    bool surer = !(driver.error_s <= time.error_s);
+    return (struct estimate_choice){surer ? time : driver, surer,
+                                    "a program without the library used the card too"};
 }

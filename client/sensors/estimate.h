@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 /* Samples count the switching between processes as work. This is its part of a shared card's time on an H100;
  * other cards may need less, so the whole correction is also taken as doubt. */
 #define ESTIMATE_SWITCHING 0.1
@@ -21,3 +23,23 @@ struct estimate estimate_from_counters(double total_s, double overlap_s, double 
 /* Extends what was measured over `seen_s` to `unseen_s` more. The bound widens by all that could have
  * happened meanwhile. NAN if too much was missed. */
 struct estimate estimate_bridge(struct estimate measured, double seen_s, double unseen_s);
+
+/* The method of the library in preload/. */
+#define ESTIMATE_PROBES "probes"
+
+struct estimate_sources {
+    struct estimate probes;
+    const char *unknown;    /* why the library has no figure, or NULL */
+    struct estimate driver; /* or NAN */
+    double strangers_s;     /* the card's time for programs that keep no windows */
+    double sharers, elapsed_s;
+};
+
+struct estimate_choice {
+    struct estimate time; /* NAN if neither has one */
+    bool probes;          /* it is the library's */
+    const char *note;     /* why the library's figure is missing, unused or less sure; or NULL */
+};
+
+/* The library's figure where that is sound or still the surer, and otherwise the driver's. */
+struct estimate_choice estimate_choose(const struct estimate_sources *sources);

@@ -19,7 +19,8 @@ struct tally {
     const char *obstacle; /* why the card cannot tell whose work it does, or NULL */
     bool strangers;       /* it has named pids that we cannot see */
     double own_s, others_s, seen_s;
-    json_t *counters; /* client -> [total_s, overlap_s] */
+    double unseated_s; /* the part of others_s for processes that keep no windows */
+    json_t *counters;  /* client -> [total_s, overlap_s] */
 };
 
 struct meter {
@@ -31,7 +32,7 @@ struct meter {
     double started_at;
     double first_at, last_at; /* the part of its life for which readings were due; 0 before any */
     double age_s, cpu_s;
-    bool found, gone, denied, rocm, any_card;
+    bool found, gone, denied, rocm, any_card, seated;
 
     struct timer *finish;
     double finish_asked_at;
@@ -97,12 +98,13 @@ static void take_card(struct meter *meter, const json_t *card, double born_at)
 {
     struct tally *tally = tally_for(meter, card);
     double time = values_get_real(card, "time"), span_s = values_get_real(card, "span_s");
-    double own_s = 0, others_s = 0;
+    double own_s = 0, others_s = 0, unseated_s = 0;
     const json_t *users = json_object_get(card, "users");
     for (size_t i = 0; i < json_array_size(users); i++) {
         const json_t *user = json_array_get(users, i);
         if (!meter_owns(meter, user)) {
             others_s += values_get_real(user, "busy_s");
+            unseated_s += sensors_is_seated(meter->sensors, user) ? 0 : values_get_real(user, "busy_s");
             tally->strangers |= !values_get_text(user, "name", NULL);
             continue;
         }
@@ -120,8 +122,10 @@ static void take_card(struct meter *meter, const json_t *card, double born_at)
         return;
     tally->own_s += own_s;
     tally->seen_s += lived_s;
-    if (tally->listed || time > meter->started_at)
+    if (tally->listed || time > meter->started_at) {
         tally->others_s += others_s * lived_s / span_s;
+        tally->unseated_s += unseated_s * lived_s / span_s;
+    }
     meter->first_at = meter->first_at > 0 ? MIN(meter->first_at, time - lived_s) : time - lived_s;
     meter->last_at = MAX(meter->last_at, time);
 }
@@ -247,8 +251,11 @@ struct meter_reading meter_read(const struct meter *meter)
     reading.seen_s = used && !used->sampled ? meter->age_s : due_s;
     struct estimate sum = {0};
     for (unsigned i = 0; i < meter->tallies->len; i++) {
-        struct estimate part = estimate_tally(meter->tallies->pdata[i]);
+        const struct tally *tally = meter->tallies->pdata[i];
+        struct estimate part = estimate_tally(tally);
         sum = (struct estimate){sum.gpu_s + part.gpu_s, sum.error_s + part.error_s};
+        if (used ? tally == used : is_expected(meter, tally))
+            reading.strangers_s = tally->unseated_s;
     }
     if (meter->rocm)
         reading.reason = "it uses ROCm's compute queues, which the kernel's counters leave out";
@@ -279,6 +286,16 @@ struct meter *meter_start(struct sensors *sensors, pid_t root, const char *card)
                             .started_at = clock_now()};
     sensors_add_meter(sensors, meter);
     return meter;
+}
+
+void meter_set_seated(struct meter *meter, bool seated)
+{
+    meter->seated = seated;
+}
+
+bool meter_is_seated(const struct meter *meter)
+{
+    return meter->seated;
 }
 
 pid_t meter_root(const struct meter *meter)

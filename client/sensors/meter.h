@@ -22,11 +22,15 @@ struct meter_reading {
     const char *card;   /* the id of the card that the tree has used most, or NULL if none yet */
     double cpu_s;       /* of the whole tree, as far as the readings saw it */
     double seen_s;      /* how much of the tree's life these figures cover */
+    double strangers_s; /* its card served processes that keep no windows, as far as the driver says */
     bool gone;          /* the tree has ended, or cannot be seen, and has had its last reading */
 };
 
 /* `card` is the id of the device that the tree is meant to use, or NULL. */
 struct meter *meter_start(struct sensors *sensors, pid_t root, const char *card);
+
+/* Whether the tree keeps to the windows of the library in preload/, so that it is no stranger to others. */
+void meter_set_seated(struct meter *meter, bool seated);
 
 /* As of the latest reading of the sensors, at most about a second old. */
 struct meter_reading meter_read(const struct meter *meter);

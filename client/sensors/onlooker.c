@@ -7,13 +7,11 @@
 #include "client/base/timer.h"
 #include "client/base/values.h"
 #include "client/sampler/sampler.h"
+#include "client/sensors/meter.h"
 
 #define TICK_S 0.1
 #define TICKS_A_READING 10
 #define LAST_READING_S 0.25
-
-/* Strangers that take less of the time than this are not worth a word. */
-#define NOTICEABLE 0.03
 
 /* What the driver has said of one card. */
 struct tally {
@@ -155,19 +153,14 @@ struct onlooker_result onlooker_finish(struct onlooker *onlooker, double elapsed
     read_last(onlooker);
     struct onlooker_result result = {.sum = ledger_sum(onlooker->ledger, elapsed_s)};
     struct tally tally = find_tally(onlooker, result.sum.card.pci);
-    struct estimate time = result.sum.time, sampled = from_samples(onlooker, elapsed_s);
-    const char *method = result.sum.unknown ? "unavailable" : "probes";
-    result.note = result.sum.unknown;
-    if (!result.note) {
-        /* A stranger stretches probes, and has more of the card in a window than otherwise. */
-        time.error_s += fmin(tally.strangers_s * result.sum.sharers, time.gpu_s);
-        if (tally.strangers_s > NOTICEABLE * elapsed_s)
-            result.note = "a program without the library used the card too";
-    }
-    if (result.note && isfinite(sampled.gpu_s) && !(time.error_s < sampled.error_s)) {
-        time = sampled;
-        method = "nvml-samples";
-    }
+    struct estimate_choice choice = estimate_choose(
+        &(struct estimate_sources){result.sum.time, result.sum.unknown, from_samples(onlooker, elapsed_s),
+                                   tally.strangers_s, result.sum.sharers, elapsed_s});
+    struct estimate time = choice.time;
+    const char *method = choice.probes       ? ESTIMATE_PROBES
+                         : isnan(time.gpu_s) ? METER_UNAVAILABLE
+                                             : METER_SAMPLES;
+    result.note = choice.note;
     double wait_s = fmin(result.sum.others_s + tally.strangers_s, fmax(elapsed_s - time.gpu_s, 0));
     result.times =
         (struct times){elapsed_s, time.gpu_s, time.error_s, isnan(time.gpu_s) ? NAN : wait_s, NAN, NAN};

@@ -24,6 +24,7 @@ static struct pocl pocl;
 static struct _cl_platform_id platforms[PLATFORM_LIMIT];
 static struct _cl_device_id devices[PLATFORM_LIMIT][SCENARIO_CARD_LIMIT];
 static int card_in_use = SCENARIO_DRIVER;
+static cl_device_id device_in_use;
 
 static cl_int fault(const char *call)
 {
@@ -191,6 +192,7 @@ static cl_context create_context(const cl_context_properties *properties, cl_uin
                                  cl_int *status)
 {
     (void)properties, (void)count;
+    device_in_use = list[0];
     card_in_use = list[0]->card;
     if (fails("clCreateContext", status))
         return NULL;
@@ -203,6 +205,14 @@ static cl_command_queue create_queue(cl_context context, cl_device_id device,
 {
     (void)device;
     return adopt(pocl.calls->clCreateCommandQueue(context, pocl.device, properties, status));
+}
+
+static cl_int get_queue_info(cl_command_queue queue, cl_command_queue_info name, size_t room, void *value,
+                             size_t *size)
+{
+    if (name == CL_QUEUE_DEVICE)
+        return answer((struct query){room, value, size}, &device_in_use, sizeof(cl_device_id));
+    return pocl.calls->clGetCommandQueueInfo(queue, name, room, value, size);
 }
 
 static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status)
@@ -298,6 +308,7 @@ static void fill_table(void)
     ours.clRetainDevice = ours.clReleaseDevice = keep_device;
     ours.clCreateContext = create_context;
     ours.clCreateCommandQueue = create_queue;
+    ours.clGetCommandQueueInfo = get_queue_info;
     ours.clCreateBuffer = create_buffer;
     ours.clCreateProgramWithSource = program_from_source;
     ours.clCreateProgramWithBinary = program_from_binary;

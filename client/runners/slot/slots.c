@@ -15,6 +15,7 @@
 #include "client/keeper/tree.h"
 #include "client/runners/slot/blame.h"
 #include "client/runners/slot/launch_spec.h"
+#include "client/runners/slot/library.h"
 #include "client/scheduler/dispatch.h"
 #include "client/scheduler/stint.h"
 #include "client/sensors/meter.h"
@@ -35,6 +36,7 @@ struct slots {
     struct services *services;
     GHashTable *runs;    /* struct task -> struct run */
     GHashTable *checked; /* boinc_task_version_key() -> the latest mark of signed_check() */
+    struct fallback *fallback;
     bool warned;
 };
 
@@ -44,13 +46,15 @@ struct run {
     struct task *task;
     struct channel *channel;
     struct meter *meter;
-    struct timer *failure; /* set if it could not get a keeper */
-    double began, ended;   /* clock_now(), or 0 */
-    double fraction, saved_fraction, cpu_s, duty;
+    struct library *library; /* NULL if it has no keeper */
+    struct timer *failure;   /* set if it could not get a keeper */
+    double began, ended;     /* clock_now(), or 0 */
+    double fraction, saved_fraction, cpu_s;
+    double duty;            /* as the keeper has it */
     double seen_s, seen_at; /* the meter's, and clock_now() when it last changed */
     double quit_s;          /* as in its launch spec */
     double slept;           /* clock_slept() when it began */
-    bool confined, misplaced, renewable;
+    bool confined, misplaced, renewable, stalled;
     struct app_exit app_exit; /* the keeper's */
     struct app_exit overrun;  /* ours, which replaces a mere stop */
 };
@@ -64,6 +68,7 @@ static void free_run(void *data)
 {
     struct run *run = data;
     meter_destroy(run->meter);
+    library_destroy(run->library);
     timer_destroy(run->failure);
     /* If the daemon is leaving, the keeper sees the socket close and ends the tree, which killing it would
      * not. */
@@ -82,15 +87,27 @@ static void note_placement(struct run *run, const char *card)
 }
 
 /* The figure also stands still while the sensors do not answer, which must not pass for an idle card. */
-static void send_gpu_time(struct run *run, const struct meter_reading *reading)
+static double fresh_gpu_time(struct run *run, const struct meter_reading *reading)
 {
     if (reading->seen_s != run->seen_s)
         run->seen_at = clock_now();
     run->seen_s = reading->seen_s;
-    double gpu_s = clock_now() - run->seen_at < STALE_READING_S ? reading->gpu_s : NAN;
-    if (!run->ended && run->channel)
-        channel_send(run->channel,
-                     json_pack("{so}", "gpu_s", values_real(run->task->device->is_cpu ? 0 : gpu_s)));
+    return clock_now() - run->seen_at < STALE_READING_S ? reading->gpu_s : NAN;
+}
+
+static double duty_limit(const struct run *run)
+{
+    struct setting_scope scope = device_scope(run->task->device);
+    return settings_real(run->slots->services->settings, "duty_limit", &scope) / 100;
+}
+
+/* The keeper suspends only an application that the library does not hold back. */
+static void steer(struct run *run)
+{
+    double duty = library_steer(run->library) ? 1 : duty_limit(run);
+    if (run->channel && duty != run->duty)
+        channel_send(run->channel, json_pack("{sf}", "duty", duty));
+    run->duty = duty;
 }
 
 static void account(struct run *run, bool checkpointed)
@@ -105,10 +122,18 @@ static void account(struct run *run, bool checkpointed)
                           .cpu_s = run->cpu_s,
                           .energy_j = NAN};
     g_strlcpy(times.gpu_method, reading.method, sizeof times.gpu_method);
-    if (run->ended && reading.reason)
+    library_account(run->library, &reading, run->app_exit.kind == APP_EXIT_DONE, &times);
+    meter_set_seated(run->meter, run->task->library == TASK_LIBRARY_ACTIVE);
+    if (run->ended && isnan(times.gpu_s))
         task_set_extra(run->task, "gpu_unknown", values_text(reading.reason));
     note_placement(run, reading.card);
-    send_gpu_time(run, &reading);
+    double gpu_s = fresh_gpu_time(run, &reading);
+    if (isnan(reading.gpu_s) && run->task->library == TASK_LIBRARY_ACTIVE)
+        gpu_s = times.gpu_s;
+    if (!run->ended && run->channel)
+        channel_send(run->channel,
+                     json_pack("{so}", "gpu_s", values_real(run->task->device->is_cpu ? 0 : gpu_s)));
+    steer(run);
     stint_progress(run->slots->services, run->task, run->fraction, &times, checkpointed);
 }
 
@@ -138,7 +163,7 @@ static void check_time_limit(struct run *run)
         limit_s = SPARE_TIME_LIMIT_S;
     limit_s *= slowness(run->slots->services, task->device);
     double sharers = task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1;
-    double own_s = task->times.elapsed_s * run->duty / sharers;
+    double own_s = task->times.elapsed_s * duty_limit(run) / sharers;
     own_s = fmin(own_s, task->times.elapsed_s - task->times.wait_s); /* fmin passes over NAN */
     if (limit_s <= 0 || own_s <= limit_s || run->overrun.kind || task->phase != TASK_RUNNING)
         return;
@@ -159,6 +184,9 @@ static void begin(struct run *run, const json_t *message)
     g_hash_table_insert(run->slots->checked, boinc_task_version_key(task),
                         g_strdup(values_get_text(message, "checked", "")));
     run->meter = meter_start(services->sensors, channel_pid(run->channel), task->device->id);
+    if (library_is_offered(run->library) && !json_is_true(json_object_get(message, "library")))
+        library_withdraw(run->library, "the library cannot be loaded into a 32-bit program");
+    dispatch_wake(services->dispatch); /* its neighbours' orders depend on it */
     task_set_extra(task, "pid", json_integer(values_get_int(message, "pid")));
     stint_begin(services, task, "application", backend ? backend->driver : NULL, NULL);
 }
@@ -190,6 +218,7 @@ static void take_app_exit(struct run *run, const json_t *message)
                       "%s", values_get_text(message, "reason", ""));
     run->app_exit.delay_s = values_get_real(message, "delay_s");
     run->renewable = json_is_true(json_object_get(message, "renewable"));
+    run->stalled = json_is_true(json_object_get(message, "stalled"));
     run->saved_fraction = values_get_real(message, "saved_fraction");
     if (json_is_true(json_object_get(message, "killed")))
         log_warning("%s: its application did not leave in time, and was killed%s", run->task->name,
@@ -260,6 +289,14 @@ static bool may_be_the_cards(const struct run *run, const struct app_exit *app_e
            app_exit->code != APP_EXIT_CANNOT_START;
 }
 
+/* Whether the library may be why it ended so. A time limit would only be met again. */
+static bool may_be_the_librarys(const struct run *run, const struct app_exit *app_exit, bool slept)
+{
+    bool failed = app_exit->kind == APP_EXIT_FAILED && app_exit->code != APP_EXIT_TIME_LIMIT;
+    return (failed || run->stalled) && run->began > 0 && !slept && !run->task->device->fault &&
+           !run->task->abort_reason;
+}
+
 static void conclude(void *data)
 {
     struct run *run = data;
@@ -268,11 +305,17 @@ static void conclude(void *data)
     account(run, false);
     struct app_exit app_exit =
         run->overrun.kind && run->app_exit.kind != APP_EXIT_DONE ? run->overrun : run->app_exit;
+    bool slept = clock_slept() > run->slept + RUNNER_SLEEP_S;
     if (app_exit.kind == APP_EXIT_DONE) {
         blame_clear(task);
+        fallback_note_success(slots->fallback, task);
+    } else if (may_be_the_librarys(run, &app_exit, slept) &&
+               fallback_note_failure(task, library_is_offered(run->library), app_exit.reason)) {
+        task->fraction = run->saved_fraction;
+        app_exit.kind = APP_EXIT_STOPPED;
     } else if (may_be_the_cards(run, &app_exit)) {
         task->fraction = run->saved_fraction;
-        if (blame_excuses(task, clock_slept() > run->slept + RUNNER_SLEEP_S, app_exit.reason))
+        if (blame_excuses(task, slept, app_exit.reason))
             app_exit.kind = APP_EXIT_STOPPED;
         else
             task->fraction = run->fraction;
@@ -332,15 +375,6 @@ static void on_exited(int status, void *data)
     pool_run(run->slots->services->pool, sweep, swept, g_memdup2(&job, sizeof job));
 }
 
-static void send_duty(struct run *run)
-{
-    struct setting_scope scope = device_scope(run->task->device);
-    double duty = settings_real(run->slots->services->settings, "duty_limit", &scope) / 100;
-    if (run->channel && duty != run->duty)
-        channel_send(run->channel, json_pack("{sf}", "duty", duty));
-    run->duty = duty;
-}
-
 static void run_task(void *state, struct task *task)
 {
     static const struct channel_listener listener = {on_message, on_exited};
@@ -370,13 +404,14 @@ static void run_task(void *state, struct task *task)
     }
     boinc_task_take_version(task);
     json_t *spec = launch_spec_make(slots->services, task);
+    run->library = library_offer(slots->services, slots->fallback, task, spec);
     run->confined = json_is_object(json_object_get(spec, "containment")) && contain_abi() > 0;
     run->quit_s = values_get_real(spec, "quit_s");
     g_autofree char *version = boinc_task_version_key(task);
     json_object_set_new(spec, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
     json_object_set_new(spec, "renew", json_boolean(task->renew));
     channel_send(run->channel, spec);
-    send_duty(run);
+    steer(run);
 }
 
 static void stop(void *state, struct task *task)
@@ -388,7 +423,7 @@ static void review(void *state)
 {
     g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
     for (const GList *at = all; at; at = at->next)
-        send_duty(at->data);
+        steer(at->data);
 }
 
 static void shut_down(void *state)
@@ -423,10 +458,12 @@ static void *open_slots(struct services *services)
 {
     struct slots *slots = g_new(struct slots, 1);
     *slots = (struct slots){services, g_hash_table_new_full(NULL, NULL, NULL, free_run),
-                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                            fallback_create(services)};
     g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, NULL);
-    for (unsigned i = 0; i < tasks->len; i++) /* stored by a daemon that was killed */
-        json_object_del(((struct task *)tasks->pdata[i])->extra, "pid");
+    for (unsigned i = 0; i < tasks->len; i++) /* a pid is stored only by a daemon that was killed */
+        if (json_object_del(((struct task *)tasks->pdata[i])->extra, "pid") == 0)
+            library_note_kill(tasks->pdata[i]);
     return slots;
 }
 
@@ -435,6 +472,7 @@ static void close_slots(void *state)
     struct slots *slots = state;
     g_hash_table_unref(slots->runs);
     g_hash_table_unref(slots->checked);
+    fallback_destroy(slots->fallback);
     g_free(slots);
 }
 

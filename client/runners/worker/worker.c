@@ -8,6 +8,8 @@
 #include "client/devices/devices.h"
 #include "client/devices/health.h"
 #include "client/scheduler/dispatch.h"
+#include "client/scheduler/orders.h"
+#include "client/sensors/boards.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -29,12 +31,26 @@ void worker_send_if_new(struct worker *worker, json_t **last, json_t *message)
     *last = message;
 }
 
+/* It gets a booth when an application with the library first joins it, and keeps that until it exits. */
+static json_t *describe_company(struct worker *worker)
+{
+    struct worker_orders orders = orders_for_worker(worker->services, worker->device);
+    if (!worker->booth && orders.company)
+        worker->booth = boards_take(dispatch_boards(worker->services->dispatch), NULL);
+    if (!worker->booth)
+        return NULL;
+    struct booth_paths paths = boards_paths(worker->booth);
+    return json_pack("{ss ss sf sf sb}", "boards", paths.boards, "board", paths.board, "weight",
+                     orders.weight, "share", orders.share, "weighted", orders.weighted);
+}
+
 static void send_configuration(struct worker *worker)
 {
     worker_send_if_new(worker, &worker->configuration,
-                       json_pack("{ss sf sf}", "type", "configure", "checkpoint_s",
+                       json_pack("{ss sf sf so*}", "type", "configure", "checkpoint_s",
                                  worker_setting(worker, "checkpoint_seconds"), "duty",
-                                 worker_setting(worker, "duty_limit") / 100));
+                                 worker_setting(worker, "duty_limit") / 100, "company",
+                                 describe_company(worker)));
 }
 
 void worker_quit(struct worker *worker)
@@ -105,6 +121,7 @@ static void on_exited(int status, void *data)
     worker->device->proven = false;
     g_clear_pointer(&worker->channel, channel_destroy);
     g_clear_pointer(&worker->configuration, json_decref);
+    g_clear_pointer(&worker->booth, boards_give_back);
     timer_set(worker->limit, RESTART_DELAY_S);
 
     g_autofree char *how = child_describe_status(status);
@@ -235,6 +252,7 @@ struct worker *worker_create(struct services *services, struct device *device, u
 void worker_destroy(struct worker *worker)
 {
     g_clear_pointer(&worker->channel, channel_destroy);
+    g_clear_pointer(&worker->booth, boards_give_back);
     timer_destroy(worker->limit);
     timer_destroy(worker->stop_limit);
     timer_destroy(worker->plan_limit);

@@ -25,6 +25,7 @@ struct worker {
     struct channel *channel;
     char *backend, *driver, *listed_driver;
     json_t *configuration; /* the latest `configure` message */
+    struct booth *booth;   /* or NULL */
     GPtrArray *tasks;
     struct timer *limit; /* for the start, the exit, or the pause between two processes */
     struct timer *stop_limit, *plan_limit, *memory_retry;

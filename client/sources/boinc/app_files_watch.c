@@ -198,7 +198,8 @@ void app_files_watch_demand(void *state, const struct task *task, struct demand 
     if (version->origin == BOINC_BUILT_IN)
         return;
     demand->advised_share = version->gpu_usage;
-    demand->cpus = choices.cpu_usage > 0 ? choices.cpu_usage : version->avg_ncpus;
+    demand->cpus_given = choices.cpu_usage > 0;
+    demand->cpus = demand->cpus_given ? choices.cpu_usage : version->avg_ncpus;
 }
 
 const char *boinc_task_cmdline(const struct task *task)

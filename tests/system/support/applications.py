@@ -95,12 +95,12 @@ def spare_self_tests(machine):
     return machine
 
 
-def on_machine(pulsard, machine, settings=""):
+def on_machine(pulsard, machine, settings="", environment=""):
     """Gives the daemon the mock cards, and its applications leave to use the mock drivers."""
     pulsard.env = machine.env
     configure(
         pulsard,
-        f'app_environment = "PULSARD_MOCK={machine.env["PULSARD_MOCK"]}"\n'
+        f'app_environment = "PULSARD_MOCK={machine.env["PULSARD_MOCK"]} {environment}"\n'
         f'app_read_paths = "{pulsard.program.parent / "tests" / "mocks"}"\n'
         f'app_write_paths = "{machine.folder}"\n{settings}',
     )

@@ -1,0 +1,286 @@
+"""The library of preload/ in projects' confined applications, on PoCL in the guise of a card."""
+
+import os
+import shutil
+import signal
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from applications import SUCCESS, on_machine, open_gate, program, running, said, serve, spare_self_tests
+from cards import NvidiaMachine
+from daemon import wait_for
+from loopback import File
+
+GPU = {"gpu": "NVIDIA", "plan_class": "opencl", "gpu_usage": 0.5}
+
+# For the wrapper's shell. kernels_app prints its checksum, its launches and its kernels' seconds.
+PREAMBLE = """say() {{ echo "$*" >> $(grep -o '[.][.][^<]*' out); }}
+compute() {{ words=$({kernels} ${{1:-plain}} 20) && say sum $words; }}
+PROJECT={folder}
+await() {{ until [ -e $PROJECT/gate ]; do sleep 0.1; done; }}
+endless() {{ {kernels} $1 1000 & await; }}
+"""
+
+
+class Host:
+    def __init__(self, pulsard, project, build, folder):
+        self.pulsard, self.project = pulsard, project
+        self.machine = spare_self_tests(NvidiaMachine(build, folder, computes=True))
+        self.kernels = shutil.copy(build / "tests/apps/kernels_app", self.machine.folder)
+
+    def configure(self, settings="", environment=""):
+        """The applications get a driver that works, and the cache of kernels that other tests have filled."""
+        scenario = self.machine.folder / "for-applications"
+        text = (self.machine.folder / "scenario").read_text()
+        scenario.write_text(text.replace("clBuildProgram=hang\n", ""))
+        cache = Path(self.machine.env["POCL_CACHE_DIR"])
+        cache.mkdir(parents=True, exist_ok=True)
+        granted = f'project "{self.project.url}" {{ app_write_paths = "{self.machine.folder}:{cache}" }}\n'
+        words = f"PULSARD_MOCK={scenario} POCL_CACHE_DIR={cache} {environment}"
+        on_machine(self.pulsard, self.machine, granted + settings, words)
+
+    def serve(self, settings="", environment="", name="wrapper_app"):
+        self.configure(settings, environment)
+        serve(self.pulsard, self.project, name, **GPU, extra={"avg_ncpus": 1})
+
+    def add(self, name, script, app="app"):
+        preamble = PREAMBLE.format(kernels=self.kernels, folder=self.project.folder(self.pulsard))
+        (self.machine.folder / name).write_text(f"{preamble}{script}\n")
+        self.project.add_job(name, app, f"'. {self.machine.folder / name}'")
+
+    def finish(self):
+        """The records by name, once every task has succeeded."""
+        if not self.pulsard.process or self.pulsard.process.poll() is not None:
+            self.pulsard.start()
+            self.pulsard.command("project", self.project.url, "update")
+        open_gate(self.pulsard, self.project)
+        wait_for(
+            lambda: not self.project.unsent and not self.pulsard.status()["tasks"] and self.project.reported
+        )
+        assert set(self.project.outcomes().values()) == {SUCCESS}
+        assert self.pulsard.stop() == 0
+        return {row["task"].removesuffix("_0"): row for row in self.pulsard.report()}
+
+    def measured(self, count=1):
+        """The running tasks by name, once the library is at work in so many."""
+
+        def tasks():
+            found = {task["task"][:-2]: task for task in running(self.pulsard) if task.get("profile")}
+            return len(found) == count and found
+
+        return wait_for(tasks, "launches")
+
+    def checksums(self, name):
+        return [line.split()[0] for line in said(self.project, name, "sum")]
+
+
+@pytest.fixture
+def host(pulsard, project, build, tmp_path):
+    return Host(pulsard, project, build, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def checksum(build):
+    return subprocess.check_output([build / "tests/apps/kernels_app", "plain", "20"], text=True).split()[0]
+
+
+def assert_measured(host, record, checksum, runs=1):
+    """On a busy processor PoCL's stamps come late, so only a figure that is too low is certainly wrong."""
+    name = record["task"].removesuffix("_0")
+    kernels_s = sum(float(line.split()[2]) for line in said(host.project, name, "sum"))
+    assert (record["gpu_method"], host.checksums(name)) == ("probes", [checksum] * runs)
+    assert 0 < record["gpu_s"] <= record["elapsed_s"]
+    assert record["gpu_s"] + record["gpu_error_s"] > kernels_s / 2
+
+
+def test_a_confined_boinc_application_gets_its_gpu_time_from_the_library(host):
+    host.serve(name="opencl_app")
+    host.project.add_job("a", "app")
+    record = host.finish()["a"]
+    assert said(host.project, "a", "answer") == ["144"]
+    assert (record["gpu_method"], record["sync"], record.get("gpu_note")) == ("probes", "block", None)
+    assert 0 < record["gpu_s"] < record["elapsed_s"]
+    assert [kernel["name"] for kernel in record["profile"]["kernels"]] == ["square"]
+
+
+def test_a_wrappers_children_count_and_the_owners_library_stays(host, checksum):
+    host.serve(environment="LD_PRELOAD=libz.so.1")
+    host.add("a", "compute; compute deep; say $(grep -c libz /proc/$$/maps) libz; say board $PULSARD_BOARD")
+    record = host.finish()["a"]
+    assert_measured(host, record, checksum, runs=2)
+    assert (record["profile"]["launches"], said(host.project, "a", "0")) == (160, [])
+    assert not Path(said(host.project, "a", "board")[0]).parents[1].exists()
+
+
+def test_without_the_library_the_record_says_why(host, checksum):
+    host.project.add_version("off", [File("off_app", program(host.pulsard, "wrapper_app"))], **GPU)
+    host.serve("app off { preload = off }")
+    host.add("off", "compute; say preload $LD_PRELOAD", "off")
+    host.add("aside", "compute gated")
+    records = host.finish()
+    assert said(host.project, "off", "preload") == [""]
+    for name, reason in (("off", "turned off"), ("aside", "signals from the host")):
+        assert (records[name]["gpu_s"], host.checksums(name)) == (None, [checksum])
+        assert reason in records[name]["gpu_note"]
+        assert reason in host.pulsard.command("report").stdout
+
+
+FINISHES = {
+    "static": ('#include <stdio.h>\nint main() { return !fopen("boinc_finish_called", "w"); }', ["-static"]),
+    "32-bit": (
+        'void _start() { __asm__("int $0x80; movl $1, %%eax; movl $0, %%ebx; int $0x80"'
+        ' :: "a"(8), "b"("boinc_finish_called"), "c"(0600)); }',
+        ["-m32", "-nostdlib", "-pie", "-fno-stack-protector"],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FINISHES)
+def test_a_program_that_cannot_take_the_library_runs_cleanly(host, tmp_path, kind):
+    if kind == "32-bit" and not Path("/lib/ld-linux.so.2").exists():
+        pytest.skip("there is no loader for 32-bit programs")
+    source, flags = FINISHES[kind]
+    subprocess.run(["cc", *flags, "-xc", "-", "-o", tmp_path / "made"], input=source, text=True, check=True)
+    host.configure()
+    host.project.add_version("app", [File("made", (tmp_path / "made").read_bytes())], **GPU)
+    host.project.attach(host.pulsard, builtin=False)
+    host.project.add_job("a", "app", outputs=[])
+    assert "loaded into" in host.finish()["a"]["gpu_note"]
+    assert "ld.so" not in host.project.log_of("a_0")
+
+
+def test_a_version_that_fails_only_with_the_library_runs_without_from_then_on(host, checksum):
+    script = "say start; [ -z $PULSARD_LEDGER ] && compute"
+    host.serve()
+    host.add("first", script)
+    assert "failed with the library" in host.finish()["first"]["gpu_note"]
+    assert "is tested" not in host.pulsard.log()
+    host.add("second", script)
+    assert "an earlier task" in host.finish()["second"]["gpu_note"]
+    assert [len(said(host.project, name, "start")) for name in ("first", "second")] == [2, 1]
+    assert host.checksums("first") == host.checksums("second") == [checksum]
+    host.configure("preload = on")
+    host.add("third", "compute")
+    assert_measured(host, host.finish()["third"], checksum)
+
+
+def test_a_task_can_spoil_only_its_own_figures(host, checksum):
+    host.serve()
+    host.add(
+        "rogue",
+        """for file in $PULSARD_BOARDS/* $PULSARD_BOARDS/../ledger-*; do
+            (: 1<>$file) 2>/dev/null && say wrote ${file##*/}
+            truncate -s 0 $file 2>/dev/null && say cut ${file##*/}
+        done
+        say own ${PULSARD_BOARD##*/}
+        until [ -e $PROJECT/gate ]; do
+            head -c 200000 /dev/urandom 1<>$PULSARD_LEDGER
+            head -c 9000 /dev/urandom 1<>$PULSARD_BOARD; sleep 0.1
+        done""",
+    )
+    host.add("honest", "compute pausing")
+    host.pulsard.start()
+    wait_for(host.pulsard.report)
+    records = host.finish()
+    assert_measured(host, records["honest"], checksum)
+    assert records["rogue"]["gpu_s"] is None
+    if "Landlock" not in host.pulsard.log() and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 2):
+        assert said(host.project, "rogue", "wrote") == said(host.project, "rogue", "own")
+        assert said(host.project, "rogue", "cut") == []
+
+
+def test_a_task_that_cuts_its_files_short_harms_no_daemon(host):
+    host.serve("app app { containment = off }")
+    host.add("a", "exec truncate -s 0 $PULSARD_BOARD $PULSARD_LEDGER")
+    record = host.finish()["a"]
+    assert "wrote over" in record["gpu_note"] or "failed with the library" in record["gpu_note"]
+
+
+@pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_stopped_or_killed_task_holds_up_no_other(host, checksum, blow):
+    host.serve("turns = on")
+    hit = host.machine.folder / "hit"
+    host.add("victim", f"{host.kernels} plain 1000 & echo $! > {hit}.pid; await")
+    host.add("other", f"until [ -e {hit} ]; do sleep 0.1; done; compute")
+    host.pulsard.start()
+    host.measured()
+    os.kill(int(hit.with_suffix(".pid").read_text()), blow)
+    hit.touch()
+    wait_for(host.pulsard.report)
+    assert_measured(host, host.finish()["other"], checksum)
+
+
+def test_times_add_up_over_a_killed_daemon(host, checksum):
+    host.serve()
+    host.add("a", "compute; await")
+    host.pulsard.start()
+    wait_for(
+        lambda: host.measured()["a"]["elapsed_s"] > 7 and host.measured()["a"]["profile"]["launches"] == 80
+    )
+    saved_s = host.measured()["a"]["elapsed_s"] + 6
+    wait_for(lambda: host.measured()["a"]["elapsed_s"] > saved_s)
+    host.pulsard.kill()
+    record = host.finish()["a"]
+    assert_measured(host, record, checksum, runs=2)
+    assert (record["profile"]["launches"], record["gpu_error_s"] > 5) == (160, True)
+
+
+def test_a_program_without_the_library_widens_the_bound_or_leaves_the_time_to_the_driver(host):
+    host.serve()
+    host.add("a", "endless pausing")
+    host.pulsard.start()
+    task = host.measured()["a"]
+    assert "gpu_note" not in task
+    host.machine.use(1, 0.5)
+    wait_for(lambda: "without the library" in running(host.pulsard)[0].get("gpu_note", ""))
+    wait_for(
+        lambda: (task := running(host.pulsard)[0])["gpu_error_s"] >= task["gpu_s"] and task["wait_s"] > 0
+    )
+    host.machine.use(task["pid"], 0.5)
+    wait_for(lambda: running(host.pulsard)[0]["gpu_method"] == "nvml-samples")
+
+
+def orders_of(task):
+    """(sleep, turns, weight, duty), from the ledger that the task's processes read."""
+    words = Path(f"/proc/{task['pid']}/environ").read_bytes().split(b"\0")
+    (path,) = (word.partition(b"=")[2] for word in words if word.startswith(b"PULSARD_LEDGER="))
+    with open(path, "rb") as ledger:
+        return struct.unpack("8xi4xi4xd16xd", ledger.read(56))
+
+
+def test_settings_reach_running_tasks_and_the_reserved_cores_follow(host):
+    host.project.add_version("other", [File("other_app", program(host.pulsard, "wrapper_app"))], **GPU)
+    host.serve()
+    host.add("a", "compute; await")
+    host.add("b", "compute; await", "other")
+    host.pulsard.start()
+    tasks = host.measured(2)
+    assert orders_of(tasks["a"]) == (True, False, 1, 1)
+    wait_for(lambda: host.measured(2)["a"]["cpus"] < 0.7, "the core to be given back")
+    for words in (("sync", "spin"), ("weight", "2", "--app", "app"), ("duty_limit", "50"), ("turns", "on")):
+        host.pulsard.command("set", *words)
+    wait_for(lambda: orders_of(tasks["a"]) == (False, True, 2, 0.5))
+    assert orders_of(tasks["b"]) == (False, True, 1, 0.5)
+    wait_for(lambda: host.pulsard.status()["cores"]["reserved"] == 2)
+    wait_for(lambda: host.measured(2)["a"]["sync"] == "spin")
+
+
+def test_auto_tries_turns_and_keeps_its_verdict(host):
+    host.serve("turns = auto\nauto_seconds = 0.1")
+    for name in "ab":
+        host.add(name, "endless pausing")
+
+    def verdict():
+        return next((card["turns"] for card in host.pulsard.status()["devices"] if card["turns"]), {})
+
+    host.pulsard.start()
+    task = host.measured(2)["a"]
+    wait_for(lambda: orders_of(task)[1], "a spell of turns")
+    settled = wait_for(lambda: (found := verdict()).get("settled") and found)
+    assert settled["turns"] == (settled["speedup"] >= 1.03)
+    assert "turns changed the throughput" in host.pulsard.command("status").stdout
+    host.pulsard.stop()
+    host.pulsard.start()
+    assert wait_for(verdict) == settled
