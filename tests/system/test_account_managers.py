@@ -209,10 +209,10 @@ def test_a_detach_waits_for_every_finished_result(pulsard, project, manager):
     configure(pulsard, "retry_seconds = 0.02")
     offer(pulsard, project, "a")
     project.misbehave("upload", *[faults.reply(b"busy", 503)] * 1000)
-    project.misbehave("scheduler", None, *[faults.reply(b"busy", 503)] * 1000)
     manager.accounts = [manager.account(project)]
     manager.join(pulsard.start(*ON_CPU))
     wait_for(lambda: project.count("upload"), "the first upload")
+    project.misbehave("scheduler", *[faults.reply(b"busy", 503)] * 1000)
     manager.accounts = [manager.account(project, detach=True)]
     pulsard.command("manager", "sync")
     pulsard.kill()
@@ -221,7 +221,7 @@ def test_a_detach_waits_for_every_finished_result(pulsard, project, manager):
     wait_for(lambda: project.count("upload") > tries + 1, "more failures")
     assert attached(pulsard)[project.url]["leaving"]
     project.faults.clear()
-    pulsard.command("project", project.url, "update")
+    pulsard.command("project", project.url, "update", check=False)  # it may have left already
     wait_for(lambda: not attached(pulsard), "the detach")
     assert project.outcomes() == {"a_0": SUCCESS}
 
