@@ -9,6 +9,7 @@ client_libclient_a_SOURCES += client/commands/follow.c client/commands/follow.h
 client_libclient_a_SOURCES += client/commands/manager.c client/commands/manager.h
 client_libclient_a_SOURCES += client/commands/output.c client/commands/output.h
 client_libclient_a_SOURCES += client/commands/pause.c client/commands/pause.h
+client_libclient_a_SOURCES += client/commands/preload.c
 client_libclient_a_SOURCES += client/commands/report.c
 client_libclient_a_SOURCES += client/commands/run.c
 client_libclient_a_SOURCES += client/commands/secret.c client/commands/secret.h

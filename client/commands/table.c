@@ -3,6 +3,7 @@
 
 extern const struct command run_command;
 extern const struct command watch_command;
+extern const struct command preload_command;
 extern const struct command time_command;
 extern const struct command submit_command;
 extern const struct command collect_command;
@@ -29,6 +30,7 @@ extern const struct command doctor_command;
 const struct command *const commands_table[] = {
     &run_command,
     &watch_command,
+    &preload_command,
     &time_command,
     &submit_command,
     &collect_command,
