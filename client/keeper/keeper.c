@@ -15,6 +15,7 @@
 #include "client/keeper/app_exit.h"
 #include "client/keeper/launch.h"
 #include "client/keeper/mailbox.h"
+#include "client/keeper/post.h"
 #include "client/keeper/signed.h"
 #include "client/keeper/tree.h"
 #include "common/clock.h"
@@ -34,6 +35,7 @@
 #define LOG_BYTES (60 << 10)
 #define LAST_WORDS_BYTES 4096
 #define RENEWAL_LIMIT 3
+#define MAY_BE_SHORT "an output is as it was when it was cut off, and may be short"
 
 /* A stretch of time in which the application has shown no progress. */
 struct quiet {
@@ -49,6 +51,7 @@ struct keeper {
     json_t *spec;
     struct folder_memo memo;
     struct mailbox *mailbox;
+    struct post *post;
     bool doubted;     /* see the memo's, which stays set while the application runs, in case we are cut off */
     double synced_at; /* see folder_sync() */
 
@@ -83,6 +86,11 @@ static void tell(const struct keeper *keeper, const char *event, json_t *members
     json_lines_send(keeper->lines, message);
 }
 
+static void tell_of_post(const char *event, json_t *members, void *data)
+{
+    tell(data, event, members);
+}
+
 static void stop(struct keeper *keeper, struct app_exit cause, bool for_good)
 {
     if (!keeper->cause.kind) {
@@ -104,6 +112,8 @@ static void listen_to_daemon(struct keeper *keeper, double timeout_s)
         const json_t *gpu_s = json_object_get(message, "gpu_s");
         if (how)
             stop(keeper, asked, g_str_equal(how, "abort"));
+        else if (json_object_get(message, "post"))
+            post_hear(keeper->post, json_object_get(message, "post"));
         else if (gpu_s)
             keeper->gpu_s = json_is_number(gpu_s) ? json_number_value(gpu_s) : NAN;
         else
@@ -135,6 +145,22 @@ static void note_disk_fault(struct keeper *keeper, const GError *error)
         return;
     stop(keeper, app_exit_of_error(error), false);
     keeper->cause = app_exit_of_error(error); /* also in place of a mere stop */
+}
+
+/* A power cut may have left the file short, and no upload can be taken back. Its next start is from the
+ * beginning. */
+static bool offers_doubted_output(const struct keeper *keeper)
+{
+    return keeper->doubted && post_has_upload_before(keeper->post, keeper->started_at);
+}
+
+static void tend_post(struct keeper *keeper)
+{
+    g_autoptr(GError) error = NULL;
+    if (offers_doubted_output(keeper))
+        stop(keeper, app_exit_make(APP_EXIT_AGAIN, 0, MAY_BE_SHORT), false);
+    else if (!post_tend(keeper->post, keeper->mailbox, &error))
+        note_disk_fault(keeper, error);
 }
 
 static void note_progress(struct keeper *keeper)
@@ -274,8 +300,10 @@ static void watch(struct keeper *keeper)
         reap(keeper);
         double now = clock_now();
         /* What held us up, such as a stalled disk, has held it up too. */
-        keeper->quiet.seconds += keeper->suspended ? 0 : fmin(now - keeper->ticked_at, REPORT_S);
+        bool excused = keeper->suspended || post_is_awaited(keeper->post);
+        keeper->quiet.seconds += excused ? 0 : fmin(now - keeper->ticked_at, REPORT_S);
         keeper->ticked_at = now;
+        tend_post(keeper);
         read_status(keeper);
         look_for_finish(keeper);
         send_commands(keeper, now);
@@ -306,12 +334,14 @@ static struct app_exit conclude(struct keeper *keeper)
     g_autoptr(GError) error = NULL;
     if (!folder_has_room(&error) || !folder_sync(keeper->spec, &keeper->synced_at, &error))
         note_disk_fault(keeper, error);
+    g_autoptr(GError) fault = NULL;
+    if (!error && !offers_doubted_output(keeper) && !post_finish(keeper->post, &fault))
+        note_disk_fault(keeper, fault);
     struct app_exit app_exit = app_exit_judge(keeper->status, &keeper->cause, memo);
     if (app_exit.kind == APP_EXIT_DONE && error)
         app_exit = app_exit_of_error(error);
     if (app_exit.kind == APP_EXIT_DONE && rests_on_doubted_outputs(keeper)) {
-        app_exit =
-            app_exit_make(APP_EXIT_AGAIN, 0, "an output is as it was when it was cut off, and may be short");
+        app_exit = app_exit_make(APP_EXIT_AGAIN, 0, MAY_BE_SHORT);
         *memo = (struct folder_memo){.staged = true, .spoilt = true, .renewals = memo->renewals};
     }
     memo->finished = app_exit.kind == APP_EXIT_DONE;
@@ -326,7 +356,8 @@ static struct app_exit conclude(struct keeper *keeper)
 static bool fill_slot(struct keeper *keeper, GError **error)
 {
     struct folder_memo *memo = &keeper->memo;
-    bool renew = memo->spoilt || json_is_true(json_object_get(keeper->spec, "renew"));
+    bool unsafe = memo->doubted && post_has_upload_before(keeper->post, (struct timespec){G_MAXLONG});
+    bool renew = unsafe || memo->spoilt || json_is_true(json_object_get(keeper->spec, "renew"));
     if (renew && !folder_renew(keeper->spec, memo, error))
         return false;
     keeper->fraction = keeper->best_fraction = memo->checkpoint_fraction;
@@ -358,9 +389,12 @@ static struct app_exit keep(struct keeper *keeper)
     struct launch launch;
     if (!launch_enter(&launch, keeper->spec, &error) || !folder_read_memo(&keeper->memo, &error))
         return app_exit_of_error(error);
+    keeper->fraction = keeper->memo.checkpoint_fraction;
+    g_autoptr(GError) fault = NULL;
+    if (!post_resume(keeper->post, &fault) && error_kind(fault) == ERROR_STORAGE)
+        return app_exit_of_error(fault);
     if (keeper->memo.finished)
         return collect(keeper);
-    keeper->fraction = keeper->memo.checkpoint_fraction;
     g_autofree char *checked = signed_check(keeper->spec, &error);
     if (!checked)
         return app_exit_make(APP_EXIT_BAD_FILE, 0, "%s", error->message);
@@ -406,6 +440,7 @@ int keeper_main(void)
         g_clear_pointer(&keeper.lines, json_lines_free);
         return 1;
     }
+    keeper.post = post_create(keeper.spec, tell_of_post, &keeper);
     struct app_exit app_exit = keep(&keeper);
     g_autofree char *log = keeper.memo.staged ? folder_read_end(FOLDER_LOG, 0, LOG_BYTES) : NULL;
     tell(&keeper, "ended",
@@ -415,6 +450,7 @@ int keeper_main(void)
                    keeper.killed, "stalled", keeper.cause.kind == APP_EXIT_STALLED, "saved_fraction",
                    keeper.memo.checkpoint_fraction));
     g_clear_pointer(&keeper.mailbox, mailbox_destroy);
+    post_destroy(keeper.post);
     json_decref(keeper.spec);
     json_lines_free(keeper.lines);
     return 0;

@@ -12,14 +12,20 @@
  *   duty_period_s   in which it works once and rests once
  *   signatures   {name: {signature, key}}
  *   renew        whether the slot is first to be emptied
- * Later ones are {duty}, the part of the time in which it may run, {gpu_s}, which is null if unknown, and
- * {stop: "quit" or "abort"}.
+ *   post         {taken, down, uploads}: the number of the last trickle up that is stored, the [{serial,
+ *                time, base64}] that wait to go down, and {name: whether it is sent} of the early uploads
+ *
+ * Later ones are {post}, {duty}, the part of the time in which it may run, {gpu_s}, which is null if unknown,
+ * and {stop: "quit" or "abort"}.
  *
  * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid, library), "progress" (checkpointed),
- * "quiet" * (seconds) when the application shows no progress but may be busy, "finishing" when it needs its
+ * "quiet" (seconds) when the application shows no progress but may be busy, "finishing" when it needs its
  * card no more, and "ended". That has the members of struct app_exit, log, saved_fraction, `killed` if it did
  * not leave in time, `stalled` if it hung, and `renewable` if it may have failed only because an earlier
- * start was cut off. */
+ * start was cut off.
+ *
+ * The post adds "trickle" (serial, time and base64, or else `refused` with a reason), "delivered" (serial)
+ * and "upload" (name). */
 #pragma once
 
 /* As pulsard's only argument, it makes the process a keeper. */

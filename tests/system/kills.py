@@ -3,6 +3,7 @@
 python tests/system/kills.py random --count 1000        at random moments
 python tests/system/kills.py writes                     before each durable write in turn
 python tests/system/kills.py applications --count 200   at random, with a project's own application
+python tests/system/kills.py trickles                   before each write of trickles and an early upload
 """
 
 import argparse
@@ -18,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).with_name("support")))
 
 from application_kills import kill_applications
 from trial import BUILD, Trial, soon
+from trickle_kills import kill_in_exchange
 
 KINDS = ("worker", "daemon", "both", "power", "power, some writes kept")
 ROUND = 25  # kills on one state folder
@@ -91,7 +93,7 @@ def kill_at_write(build, folder, step, power):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("mode", choices=["random", "writes", "applications"])
+    parser.add_argument("mode", choices=["random", "writes", "applications", "trickles"])
     parser.add_argument("--count", type=int, default=1000, help="random kills (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=1, help="of the first round; or the first write")
     arguments, tally = parser.parse_args(), Counter()
@@ -105,6 +107,10 @@ def main():
                 tally.update(strikes=count, tasks=kill_applications(BUILD, Path(folder), count, number))
             elif arguments.mode == "writes" and kill_at_write(BUILD, f"{folder}/power", number, power=True):
                 tally.update(cuts=1, kills=kill_at_write(BUILD, f"{folder}/kill", number, power=False))
+            elif arguments.mode == "trickles" and kill_in_exchange(
+                BUILD, Path(folder, "power"), number, True
+            ):
+                tally.update(cuts=1, kills=kill_in_exchange(BUILD, Path(folder, "kill"), number, False))
             else:
                 break
         print(number, dict(tally), flush=True)

@@ -46,6 +46,7 @@ struct run {
     struct task *task;
     struct channel *channel;
     struct meter *meter;
+    json_t *post;            /* what the keeper was last told */
     struct library *library; /* NULL if it has no keeper */
     struct timer *failure;   /* set if it could not get a keeper */
     double began, ended;     /* clock_now(), or 0 */
@@ -68,6 +69,7 @@ static void free_run(void *data)
 {
     struct run *run = data;
     meter_destroy(run->meter);
+    json_decref(run->post);
     library_destroy(run->library);
     timer_destroy(run->failure);
     /* If the daemon is leaving, the keeper sees the socket close and ends the tree, which killing it would
@@ -230,6 +232,14 @@ static void take_app_exit(struct run *run, const json_t *message)
         boinc_task_set_log(run->task, values_get_text(message, "log", NULL));
 }
 
+static void send_post(struct run *run)
+{
+    json_auto_t *before = run->post;
+    run->post = boinc_task_post(run->task);
+    if (run->channel && !json_equal(before, run->post))
+        channel_send(run->channel, json_pack("{sO}", "post", run->post));
+}
+
 static void on_message(const json_t *message, void *data)
 {
     struct run *run = data;
@@ -241,6 +251,7 @@ static void on_message(const json_t *message, void *data)
     } else if (g_str_equal(event, "progress")) {
         account(run, json_is_true(json_object_get(message, "checkpointed")));
         check_time_limit(run);
+        send_post(run);
     } else if (g_str_equal(event, "quiet")) {
         log_warning(
             "%s: its application has shown no progress for %.0f s, but may be busy, so it is left to run; "
@@ -250,6 +261,8 @@ static void on_message(const json_t *message, void *data)
         stint_free_place(run->slots->services, run->task);
     } else if (g_str_equal(event, "ended")) {
         take_app_exit(run, message);
+    } else {
+        boinc_task_take_post(run->task, message);
     }
 }
 
@@ -410,6 +423,7 @@ static void run_task(void *state, struct task *task)
     g_autofree char *version = boinc_task_version_key(task);
     json_object_set_new(spec, "checked", values_text(g_hash_table_lookup(slots->checked, version)));
     json_object_set_new(spec, "renew", json_boolean(task->renew));
+    json_object_set(spec, "post", run->post = boinc_task_post(task));
     channel_send(run->channel, spec);
     steer(run);
 }
