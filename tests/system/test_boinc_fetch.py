@@ -88,6 +88,14 @@ def test_each_vendors_cards_are_described_by_the_best(rig, project):
     assert asked == [[2 * BUFFER_S, 2], [BUFFER_S, 1], [BUFFER_S, 1], [0, 0]]
 
 
+def test_the_drivers_release_is_told_though_cuda_does_not_know_it(rig, project):
+    nameless = [{"backend": "cuda", "driver": "CUDA 12.4"}, {"backend": "opencl", "driver": "550.54.14"}]
+    install(rig, card(0, backends=nameless))
+    project.attach(rig, builtin=False)
+    rig.run_until_idle()
+    assert project.requests[0].findtext("coprocs/coproc_cuda/drvVersion") == "55054"
+
+
 @pytest.mark.parametrize("clock_mhz", [0, 2_000_000_000])
 def test_a_nonsense_clock_gets_a_warning_and_a_sane_figure(rig, project, clock_mhz):
     install(rig, card(0, "AMD", clock_mhz=clock_mhz))

@@ -209,7 +209,11 @@ static void write_cuda(GString *out, const struct device *device, const json_t *
     bool sane = host_figures_are_sane(device);
     xml_put_integer(out, "have_cuda", cuda != NULL);
     xml_put_integer(out, "cudaVersion", values_get_int(cuda, "api_version"));
-    xml_put_integer(out, "drvVersion", two_part_version(values_get_text(cuda ? cuda : opencl, "driver", "")));
+    /* CUDA knows the release only if its library is named for it. A server takes 0 to suit every application.
+     */
+    int driver = two_part_version(values_get_text(cuda, "driver", ""));
+    xml_put_integer(out, "drvVersion",
+                    driver ? driver : two_part_version(values_get_text(opencl, "driver", "")));
     xml_put_real(out, "totalGlobalMem", device->memory_bytes);
     xml_put_integer(out, "clockRate", sane ? 1000 * device->clock_mhz : 0);
     xml_put_integer(out, "major", capability / 100);
