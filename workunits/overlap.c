@@ -43,6 +43,7 @@ static GArray *list_uses(const struct options *options, const char *dir)
     }
     add(uses, "-t", names_resolve(dir, options->bank), NULL);
     add(uses, "-l", names_resolve(dir, options->zap_list), NULL);
+    add(uses, "--known", names_resolve(dir, options->known), NULL);
     for (unsigned i = 0; i < options->outputs->len; i++)
         add(uses, "-o", names_destination(dir, options->outputs->pdata[i]), DURABLY);
     add(uses, "-c", names_destination(dir, options->checkpoint), WITH_PREVIOUS);

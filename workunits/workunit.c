@@ -1,48 +1,22 @@
 #include "workunits/workunit.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 #include <zlib.h>
 
-#include "common/checkpoint_files.h"
 #include "common/error.h"
-#include "common/file.h"
 #include "common/log.h"
-#include "workunits/input/bank.h"
 #include "workunits/input/filler.h"
+#include "workunits/input/known.h"
 #include "workunits/input/zap.h"
 #include "workunits/options/names.h"
 #include "workunits/results/chance.h"
-#include "workunits/results/checkpoint.h"
-#include "workunits/results/result.h"
+#include "workunits/unit.h"
 
 #define WAY_OUT "lower -P, downsample or cut the series, or use a larger card or --backend cpu"
-/* Of a series' length over the one that its bank was made for. Padding can explain the smaller. */
+/* Of the length of a series' data over the one that its bank was made for. */
 #define BANK_STRETCH_NOTED 1.05
 #define BANK_STRETCH_LIMIT 1.5
-
-enum role { INPUT, BANK, ZAP_LIST, OUTPUT, CHECKPOINT, ROLES };
-
-struct workunit {
-    char *name;
-    char *paths[ROLES]; /* NULL where not used */
-    json_t *inputs;     /* all that the result depends on */
-    struct output output;
-    bool done;
-
-    struct series series;
-    struct sizes sizes;
-    struct bank bank;
-    struct orbit_sampling sampling;
-    GArray *zones, *zaps;
-    struct job_spec spec;
-
-    struct toplist lists[BACKEND_LEVELS];
-    uint32_t restored_templates;
-    struct times restored_times;
-};
+#define FORMER_FMIN 0.5
+#define ZAPPED_SHARE_NOTED 0.2
 
 static bool check_writable(const struct workunit *unit, GError **error)
 {
@@ -55,12 +29,16 @@ static bool check_writable(const struct workunit *unit, GError **error)
 static bool resolve_paths(struct workunit *unit, const struct options *options, unsigned pair,
                           const char *dir, GError **error)
 {
-    const char *names[ROLES] = {options->inputs->pdata[pair], options->bank, options->zap_list,
-                                options->outputs->pdata[pair], options->checkpoint};
+    const char *names[ROLES] = {
+        options->inputs->pdata[pair],  options->bank,      options->zap_list, options->known,
+        options->outputs->pdata[pair], options->checkpoint};
     for (int role = 0; role < ROLES; role++)
         unit->paths[role] =
             role < OUTPUT ? names_resolve(dir, names[role]) : names_destination(dir, names[role]);
     unit->name = g_path_get_basename(unit->paths[INPUT]);
+    unit->dir = g_strdup(dir);
+    unit->typed_name = g_strdup(names[INPUT]);
+    unit->signedness = g_strdup(options->signedness);
     unit->output = (struct output){unit->paths[OUTPUT], names_is_logical(dir, names[OUTPUT])};
     return g_file_test(unit->paths[OUTPUT], G_FILE_TEST_IS_REGULAR) || check_writable(unit, error);
 }
@@ -89,10 +67,7 @@ static bool frame_series(struct workunit *unit, const struct options *options, G
                     levelled);
         json_object_set_new(unit->inputs, "levelled", json_integer(levelled));
     }
-    /* With this deviation, white noise has powers of 1 even unwhitened. A large mean would leak into them. */
-    if (!sizes_compute(&unit->sizes, series, options, error) ||
-        (!formats_is_einstein(series->format) &&
-         !series_normalise(series, sqrtf(unit->sizes.padding), error))) {
+    if (!sizes_compute(&unit->sizes, series, options, error) || !unit_normalise(unit, error)) {
         g_prefix_error(error, "%s: ", unit->paths[INPUT]);
         return false;
     }
@@ -104,7 +79,8 @@ static bool frame_series(struct workunit *unit, const struct options *options, G
 /* The gaps between templates grow at least as the square of the length. */
 static bool check_bank_duration(const struct workunit *unit, GError **error)
 {
-    double own = unit->series.count * unit->series.interval_us * 1e-6, meant = unit->bank.duration;
+    double own = filler_data_count(&unit->series) * unit->series.interval_us * 1e-6,
+           meant = unit->bank.duration;
     if (formats_is_einstein(unit->series.format) || !(meant > 0) || own <= BANK_STRETCH_NOTED * meant)
         return true;
     if (own > BANK_STRETCH_LIMIT * meant)
@@ -139,78 +115,41 @@ static bool load_bank(struct workunit *unit, const struct options *options, GErr
     return true;
 }
 
+static void warn_of_much_zapping(const struct workunit *unit)
+{
+    double share = (double)unit->zaps->len / (unit->sizes.kept_end - unit->sizes.kept_first);
+    if (unit->known && share > ZAPPED_SHARE_NOTED)
+        log_warning("%s: %.0f %% of the spectrum is zapped; %s should hold only the pulsars in this beam",
+                    unit->name, 100 * share, unit->paths[KNOWN]);
+}
+
+static bool load_known(struct workunit *unit, GArray *bands, GError **error)
+{
+    unit->known = known_read(unit->paths[KNOWN], error);
+    if (!unit->known)
+        return false;
+    for (unsigned i = 0; i < unit->known->len; i++)
+        known_add_bands(bands, &g_array_index(unit->known, struct known_pulsar, i), &unit->series);
+    json_object_set_new(unit->inputs, "known", json_integer(unit->known->len));
+    return true;
+}
+
 static bool load_whitening(struct workunit *unit, const struct options *options, GError **error)
 {
     const char *path = unit->paths[ZAP_LIST];
     g_autoptr(GArray) bands = path ? zap_read(path, options, &unit->series, error)
                                    : g_array_new(FALSE, FALSE, sizeof(struct zap_band));
-    if (!bands)
+    if (!bands || (unit->paths[KNOWN] && !load_known(unit, bands, error)))
         return false;
     unit->zaps = zap_draw(bands, &unit->sizes, &unit->series, error);
     if (!unit->zaps) {
-        g_prefix_error(error, "%s: ", path);
+        g_prefix_error(error, "%s: ", path ? path : unit->paths[KNOWN]);
         return false;
     }
+    warn_of_much_zapping(unit);
     note_input(unit, "zap_list", bands->len,
                (uint32_t)crc32_z(0, (const Bytef *)bands->data, bands->len * sizeof(struct zap_band)));
-    unit->zones = sizes_zones(&unit->sizes, unit->series.format, options->box);
-    unit->spec.zones = (const void *)unit->zones->data;
-    unit->spec.zone_count = unit->zones->len;
-    unit->spec.zaps = (const void *)unit->zaps->data;
-    unit->spec.zap_count = unit->zaps->len;
-    return true;
-}
-
-static bool is_possible(const struct workunit *unit, const struct hit *hit)
-{
-    return hit->level < BACKEND_LEVELS && hit->bin >= unit->sizes.edge &&
-           hit->bin < unit->sizes.fundamentals && hit->template_index < unit->bank.count && hit->sum >= 0;
-}
-
-static enum checkpoint_verdict adopt(struct workunit *unit, GBytes *bytes)
-{
-    struct checkpoint checkpoint;
-    enum checkpoint_verdict verdict = checkpoint_decode(&checkpoint, bytes, unit->inputs);
-    if (verdict != CHECKPOINT_GOOD)
-        return verdict;
-    if (checkpoint.done > unit->bank.count ||
-        !workunit_enter(unit, checkpoint.hits, checkpoint.hit_count, NULL))
-        return CHECKPOINT_DAMAGED;
-    unit->restored_templates = checkpoint.done;
-    unit->restored_times = checkpoint.times;
-    return CHECKPOINT_GOOD;
-}
-
-bool workunit_restore(struct workunit *unit, GBytes *snapshot)
-{
-    return adopt(unit, snapshot) == CHECKPOINT_GOOD;
-}
-
-static enum checkpoint_verdict adopt_file(struct workunit *unit, const char *path)
-{
-    g_autoptr(GBytes) bytes = file_read(path, CHECKPOINT_SIZE_LIMIT, NULL);
-    return bytes ? adopt(unit, bytes) : CHECKPOINT_DAMAGED;
-}
-
-static bool load_checkpoint(struct workunit *unit, GError **error)
-{
-    const char *path = unit->paths[CHECKPOINT];
-    if (!path || !g_file_test(path, G_FILE_TEST_EXISTS))
-        return true;
-    if (access(path, R_OK) != 0)
-        return error_system(error, "cannot read %s", path);
-    enum checkpoint_verdict verdict = adopt_file(unit, path);
-    if (verdict == CHECKPOINT_NEWER)
-        return error_set(error, ERROR_FORMAT, "%s: this checkpoint is from a newer release of pulsard", path);
-    g_autofree char *previous = g_strconcat(path, CHECKPOINT_PREVIOUS, NULL);
-    if (verdict == CHECKPOINT_DAMAGED && adopt_file(unit, previous) == CHECKPOINT_GOOD) {
-        log_warning("%s: this checkpoint is damaged, so %s goes on from the one before", path, unit->name);
-        rename(previous, path); /* or the damaged one would become the previous */
-    } else if (verdict != CHECKPOINT_GOOD) {
-        log_warning("%s: this checkpoint %s, so %s starts from the beginning", path,
-                    verdict == CHECKPOINT_FOREIGN ? "belongs to other inputs or flags" : "is damaged",
-                    unit->name);
-    }
+    unit->box = options->box;
     return true;
 }
 
@@ -218,15 +157,17 @@ static void describe(const struct workunit *unit)
 {
     const struct series *series = &unit->series;
     const struct sizes *sizes = &unit->sizes;
+    const struct toplist *lists = unit->findings.lists;
     log_debug("%s: source %s, RA %.4f, Dec %.4f, MJD %.8f, %.3f MHz, DM %g", unit->name, series->source,
               series->right_ascension, series->declination, (double)series->start_mjd, series->centre_mhz,
               series->dispersion_measure);
     log_debug("%s: %u samples of %.9g microseconds, scale %.9g; %u templates; %u bins zapped", unit->name,
-              series->count, series->interval_us, series->scale, unit->bank.count, unit->spec.zap_count);
+              series->count, series->interval_us, series->scale, unit->bank.count,
+              unit->zaps ? unit->zaps->len : 0);
     log_debug("%s: M %u, K %u, w %u, F %u, H %u, T %.9g s", unit->name, sizes->padded, sizes->bins,
               sizes->edge, sizes->fundamentals, sizes->harmonics, sizes->duration);
-    log_debug("%s: thresholds %.9g %.9g %.9g %.9g %.9g", unit->name, unit->lists[0].floor,
-              unit->lists[1].floor, unit->lists[2].floor, unit->lists[3].floor, unit->lists[4].floor);
+    log_debug("%s: thresholds %.9g %.9g %.9g %.9g %.9g", unit->name, lists[0].floor, lists[1].floor,
+              lists[2].floor, lists[3].floor, lists[4].floor);
 }
 
 /* A finished pair leaves the checkpoint alone, since that may be a later pair's. */
@@ -241,7 +182,22 @@ static bool load_progress(struct workunit *unit, GError **error)
         log_info("%s does not tell what it comes from, so %s is searched to compare", unit->paths[OUTPUT],
                  unit->name);
     return unit->done ||
-           (state != OUTPUT_TAKEN && check_writable(unit, error) && load_checkpoint(unit, error));
+           (state != OUTPUT_TAKEN && check_writable(unit, error) && unit_load_checkpoint(unit, error));
+}
+
+/* A checkpoint of 0.1.0 comes from a search that began at another default frequency, and whitened all bins
+ * with medians. */
+static void note_method(struct workunit *unit, const struct options *options)
+{
+    struct options former = *options;
+    unit->former_inputs = json_deep_copy(unit->inputs);
+    if (!(options->given & OPTIONS_GIVEN_FMIN)) {
+        former.fmin = FORMER_FMIN;
+        json_object_set_new(unit->former_inputs, "fmin", json_real(FORMER_FMIN));
+    }
+    sizes_compute(&unit->former_sizes, &unit->series, &former, NULL);
+    if (options->whiten)
+        json_object_set_new(unit->inputs, "flattened", json_true());
 }
 
 static bool load(struct workunit *unit, const struct options *typed, unsigned pair, const char *dir,
@@ -256,11 +212,12 @@ static bool load(struct workunit *unit, const struct options *typed, unsigned pa
     if (!frame_series(unit, &options, error) || !load_bank(unit, &options, error) ||
         (options.whiten && !load_whitening(unit, &options, error)))
         return false;
-    float chance = chance_per_bin(options.false_alarm, unit->sizes.trials);
-    for (unsigned level = 0; level < BACKEND_LEVELS; level++)
-        unit->lists[level].floor = chance_threshold(1u << level, chance);
+    unit->false_alarm = options.false_alarm;
+    if (!formats_is_einstein(unit->series.format))
+        note_method(unit, &options);
+    unit_begin_pass(unit);
     describe(unit);
-    return load_progress(unit, error);
+    return load_progress(unit, error) && (unit->done || workunit_clean_series(unit, error));
 }
 
 struct workunit *workunit_load(const struct options *options, unsigned pair, const char *dir, GError **error)
@@ -276,13 +233,19 @@ void workunit_free(struct workunit *unit)
     if (!unit)
         return;
     g_free(unit->name);
+    g_free(unit->dir);
+    g_free(unit->typed_name);
+    g_free(unit->signedness);
     for (int role = 0; role < ROLES; role++)
         g_free(unit->paths[role]);
     json_decref(unit->inputs);
+    json_decref(unit->former_inputs);
     series_clear(&unit->series);
     bank_clear(&unit->bank);
     g_clear_pointer(&unit->zones, g_array_unref);
     g_clear_pointer(&unit->zaps, g_array_unref);
+    g_clear_pointer(&unit->known, g_array_unref);
+    g_clear_pointer(&unit->replaced, g_array_unref);
     g_free(unit);
 }
 
@@ -332,6 +295,7 @@ void workunit_drop_series(struct workunit *unit)
 {
     series_clear(&unit->series);
     unit->spec.series = NULL;
+    unit->cleaned = false;
 }
 
 uint32_t workunit_template_count(const struct workunit *unit)
@@ -352,93 +316,4 @@ uint32_t workunit_restored_templates(const struct workunit *unit)
 struct times workunit_restored_times(const struct workunit *unit)
 {
     return unit->restored_times;
-}
-
-void workunit_thresholds(const struct workunit *unit, float thresholds[BACKEND_LEVELS])
-{
-    for (int level = 0; level < BACKEND_LEVELS; level++)
-        thresholds[level] = toplist_threshold(&unit->lists[level]);
-}
-
-bool workunit_enter(struct workunit *unit, const struct hit *hits, uint32_t count, GError **error)
-{
-    /* All are checked first, lest some of a faulty batch reach a checkpoint. */
-    for (uint32_t i = 0; i < count; i++)
-        if (!is_possible(unit, &hits[i]))
-            return error_set(error, ERROR_DEVICE,
-                             "the device gave an impossible sum: %g at level %u, bin %u, template %u",
-                             hits[i].sum, hits[i].level, hits[i].bin, hits[i].template_index);
-    for (uint32_t i = 0; i < count; i++) {
-        struct hit hit = hits[i];
-        hit.sum = MIN(hit.sum, G_MAXFLOAT);
-        toplist_enter(&unit->lists[hit.level], &hit);
-    }
-    return true;
-}
-
-GBytes *workunit_snapshot(const struct workunit *unit, uint32_t done, const struct times *times)
-{
-    struct checkpoint checkpoint = {.done = done, .times = *times};
-    for (int level = 0; level < BACKEND_LEVELS; level++)
-        for (uint32_t i = 0; i < unit->lists[level].count; i++)
-            checkpoint.hits[checkpoint.hit_count++] = unit->lists[level].entries[i];
-    return checkpoint_encode(&checkpoint, unit->inputs, unit->name);
-}
-
-GBytes *workunit_blank_snapshot(const struct workunit *unit, const struct times *times)
-{
-    return checkpoint_encode(&(struct checkpoint){.times = *times}, unit->inputs, unit->name);
-}
-
-GArray *workunit_hits(const struct workunit *unit)
-{
-    GArray *hits = g_array_new(FALSE, FALSE, sizeof(struct hit));
-    for (int level = 0; level < BACKEND_LEVELS; level++)
-        g_array_append_vals(hits, unit->lists[level].entries, unit->lists[level].count);
-    return hits;
-}
-
-bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error)
-{
-    const char *path = unit->paths[CHECKPOINT];
-    if (!path)
-        return true;
-    g_autofree char *previous = g_strconcat(path, CHECKPOINT_PREVIOUS, NULL);
-    unlink(previous);
-    if (link(path, previous) != 0 && errno != ENOENT)
-        log_debug("cannot keep %s: %s", previous, g_strerror(errno));
-    return file_write(path, g_bytes_get_data(snapshot, NULL), g_bytes_get_size(snapshot), 0666, error);
-}
-
-/* For the result's "% Search:" line. A volunteer's folders are none of a project's business. */
-static json_t *describe_search(const struct workunit *unit, bool for_project)
-{
-    const struct series *series = &unit->series;
-    g_autofree char *path = for_project ? NULL : realpath(unit->paths[INPUT], NULL);
-    g_autofree char *name = g_utf8_make_valid(path ? path : unit->name, -1);
-    json_t *inputs = json_deep_copy(unit->inputs);
-    json_object_del(inputs, "bank");
-    /* Jansson leaves out what is not finite. */
-    return json_pack("{si ss so* sf si si so* so}", "version", RESULTFILE_VERSION, "series", name, "dm",
-                     json_real(series->dispersion_measure), "duration_s",
-                     series->count * series->interval_us * 1e-6, "templates", (int)unit->bank.count, "trials",
-                     (int)unit->sizes.trials, "threshold",
-                     json_real(chance_true_significance(1, unit->lists[0].floor)), "inputs", inputs);
-}
-
-bool workunit_finish(const struct workunit *unit, const struct result_author *author, GError **error)
-{
-    json_auto_t *search =
-        formats_is_einstein(unit->series.format) ? NULL : describe_search(unit, author && author->host_id);
-    if (!result_write(&unit->output, unit->lists, unit->bank.elements, unit->sizes.duration, search, author,
-                      error))
-        return false;
-    workunit_discard_checkpoint(unit);
-    return true;
-}
-
-void workunit_discard_checkpoint(const struct workunit *unit)
-{
-    if (unit->paths[CHECKPOINT])
-        checkpoint_files_remove(unit->paths[CHECKPOINT]);
 }

@@ -44,6 +44,10 @@ double workunit_least_bytes(const struct workunit *unit);
 /* Adds the file and the way out to a failure of `job_create` for want of room. */
 void workunit_explain(const struct workunit *unit, GError **error);
 
+/* Makes the spec's series the one for this pass, as loading does too. If it has been dropped, or was made for
+ * another pass, its file is read again, and must not have changed. */
+bool workunit_clean_series(struct workunit *unit, GError **error);
+
 /* Frees the samples once `job_create` has copied them; the spec's `series` becomes NULL. */
 void workunit_drop_series(struct workunit *unit);
 
@@ -51,7 +55,8 @@ void workunit_drop_series(struct workunit *unit);
 uint32_t workunit_template_count(const struct workunit *unit);
 const struct orbit *workunit_orbits(const struct workunit *unit);
 
-/* What the checkpoint held: the leading templates that are done, and the times. Zeros without one. */
+/* What the checkpoint held: the leading templates of this pass that are done, and the times. Zeros without
+ * one. */
 uint32_t workunit_restored_templates(const struct workunit *unit);
 struct times workunit_restored_times(const struct workunit *unit);
 
@@ -59,8 +64,16 @@ struct times workunit_restored_times(const struct workunit *unit);
  * snapshot is not this unit's. */
 bool workunit_restore(struct workunit *unit, GBytes *snapshot);
 
-/* For the next batch: sums at or under these can no longer change the result. They never fall. */
+/* For the next batch: sums at or under these can no longer change the result. They never fall within a pass.
+ */
 void workunit_thresholds(const struct workunit *unit, float thresholds[BACKEND_LEVELS]);
+
+/* Each level's `notable`, as in toplist.h. */
+void workunit_notable(const struct workunit *unit, float notable[BACKEND_LEVELS]);
+
+/* For when one template gives more hits than the device has room for. Returns false if trying it again would
+ * change nothing. */
+bool workunit_make_way(struct workunit *unit);
 
 /* Hits may come in any order, and again. Fails with ERROR_DEVICE on one that no search could give. */
 bool workunit_enter(struct workunit *unit, const struct hit *hits, uint32_t count, GError **error);
@@ -80,6 +93,14 @@ void workunit_discard_checkpoint(const struct workunit *unit);
 
 /* Writes a snapshot durably. Succeeds without writing if the options named no checkpoint. */
 bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error);
+
+/* Once all templates are searched: whether a signal has crowded others out, so that there is no result yet.
+ */
+bool workunit_needs_pass(const struct workunit *unit);
+
+/* Sets that signal aside, so that a new search of the unit starts from the first template, without it. The
+ * old search must have been freed. */
+void workunit_next_pass(struct workunit *unit);
 
 /* Writes the result as output_write() does, then removes the checkpoint. `author` may be NULL. */
 bool workunit_finish(const struct workunit *unit, const struct result_author *author, GError **error);

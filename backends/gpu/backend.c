@@ -212,7 +212,8 @@ static bool collect_hits(struct device *device, const struct flight *flight, con
     for (uint32_t i = 0; screen && i < outcome->hit_count; i++) {
         uint32_t index = device->hits[i].template_index - flight->first;
         device->margins[i] =
-            request_margin(shape, device->hits[i].sum, reply->leaky[index / 32] >> index % 32 & 1);
+            request_margin(shape, device->hits[i].sum, reply->leaky[index / 32] >> index % 32 & 1) +
+            request_drift_margin(shape, &flight->job->args, &device->hits[i]);
     }
     outcome->margins = device->margins;
     return true;

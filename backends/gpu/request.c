@@ -9,6 +9,7 @@
  * while its padding moves the lowest bin's amplitude by less than this. See docs/kernels.md. */
 #define SCREEN_BRIGHT 32
 #define SCREEN_DRIFT 0.002
+#define CALM_DIVISOR 32768 /* of the padded length: 0.5 Hz with samples of 64 microseconds */
 
 /* The two-pass screen's sums are off by at most this share. */
 #define TWO_PASS_MARGIN 0.015F
@@ -32,6 +33,22 @@ float request_margin(const struct shape *shape, float sum, bool leaky)
     float noise = CHANNEL_NOISE + (leaky ? CHANNEL_LEAK : 0);
     float least_root = (1 - CHANNEL_SHARE) * sqrtf(fmaxf(sum, 1)) - noise; /* of the true sum */
     return noise / least_root + CHANNEL_SHARE;
+}
+
+/* The bin for which the drift is limited. A .dat or .tim is searched down to its first few bins, and for
+ * those hardly any template would be calm enough. */
+static uint32_t calm_bin(const struct shape *shape, const struct arguments *args)
+{
+    return shape->resampler == RESAMPLER_EXACT ? MAX(args->first_bin, args->padded / CALM_DIVISOR)
+                                               : args->first_bin;
+}
+
+float request_drift_margin(const struct shape *shape, const struct arguments *args, const struct hit *hit)
+{
+    uint32_t calm = calm_bin(shape, args);
+    /* Harmonic n is off by one part in n of the fundamental's error, and the root of their squares is 1.3. */
+    double error = 1.3 * SCREEN_DRIFT * calm / MAX(hit->bin, 1);
+    return hit->bin >= calm ? 0 : (float)fmin(2.5 * error / sqrt(fmax(hit->sum, 1)), 0.5);
 }
 
 static void fill_two_pass(struct request *request, double drift)
@@ -70,7 +87,7 @@ size_t request_fill(struct request *request, const struct shape *shape, const st
     }
     /* A step of d over the samples adds at most d * M / (pi * k) to bin k, and the amplitude is scaled alike.
      */
-    double drift = SCREEN_DRIFT * G_PI * args->first_bin / args->padded;
+    double drift = SCREEN_DRIFT * G_PI * calm_bin(shape, args) / args->padded;
     if (screen && shape->channel_pairs)
         fill_filter_bank(request, drift);
     else

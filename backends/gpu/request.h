@@ -13,6 +13,9 @@ float request_gain(const struct shape *shape, bool screen);
 /* By what share of the true sum this screened one may be off. */
 float request_margin(const struct shape *shape, float sum, bool leaky);
 
+/* What the padding adds to that in the very lowest bins. */
+float request_drift_margin(const struct shape *shape, const struct arguments *args, const struct hit *hit);
+
 static inline bool has_templates(enum batch_kind kind)
 {
     return kind == BATCH_SEARCH || kind == BATCH_SCREEN;

@@ -19,10 +19,11 @@
 #define POLL_FOR_A_TASK_S 2e-5
 #define DEVICE_CHECK_S 2.0
 
-/* Those between the first two and out-dir go to the search as they are. */
+/* Those between the first three and out-dir go to the search as they are. */
 static const struct flag flags[] = {
     {"template-bank-file", "BANK", "The orbits to try; a .dat or .tim needs none", .letter = 't'},
     {"zaplist-file", "ZAP", "Bands of interference to blank when whitening", .letter = 'l'},
+    {"known", "PAR", "Pulsars to zap: their .par files, one after the other"},
     {"false-alarm", "P", "False-alarm probability", .letter = 'A'},
     {"padding", "FACTOR", "Lengthen the series by this factor", .letter = 'P'},
     {"f0", "HZ", "Highest fundamental frequency", .letter = 'f'},
@@ -43,7 +44,7 @@ static const struct flag flags[] = {
 static json_t *search_flags(const struct invocation *invocation)
 {
     json_t *words = json_array();
-    for (const struct flag *flag = flags + 2; !g_str_equal(flag->name, "out-dir"); flag++) {
+    for (const struct flag *flag = flags + 3; !g_str_equal(flag->name, "out-dir"); flag++) {
         const char *value = command_flag(invocation, flag->name);
         if (value)
             json_array_append_new(words, flag->letter ? json_sprintf("-%c", flag->letter)
@@ -90,6 +91,7 @@ static json_t *describe(const struct invocation *invocation, GError **error)
         add_operand(files, *file, error);
     json_object_set_new(body, "bank", absolute(command_flag(invocation, "template-bank-file"), error));
     json_object_set_new(body, "zap", absolute(command_flag(invocation, "zaplist-file"), error));
+    json_object_set_new(body, "known", absolute(command_flag(invocation, "known"), error));
     json_object_set_new(body, "app", values_text(command_flag(invocation, "app")));
     json_object_set_new(body, "out_dir", absolute(out_dir ? out_dir : "", error));
     if (*error)

@@ -13,7 +13,7 @@
 
 #define KEPT_CANDIDATES 20
 #define KEPT_TASKS 1000
-#define RESULT_LIMIT (64 << 10)
+#define RESULT_LIMIT (1 << 20)
 #define FILE_LIMIT 64
 #define DEFAULT_RECENT 20
 #define MOST_RECENT 200

@@ -6,6 +6,7 @@
 
 #include "tests/fuzz/fuzz.h"
 #include "workunits/input/bank.h"
+#include "workunits/input/known.h"
 #include "workunits/input/zap.h"
 #include "workunits/results/checkpoint.h"
 #include "workunits/results/resultfile.h"
@@ -83,6 +84,24 @@ static void read_zaps(const struct part *part, const char *name, const char *kin
     }
 }
 
+static void read_known(const struct part *part)
+{
+    GError *error = NULL;
+    fuzz_write("known.par", part->data, part->size);
+    g_autoptr(GArray) pulsars = known_read("known.par", &error);
+    if (!fuzz_check(pulsars, &error, "known.par"))
+        return;
+    struct series series = {.count = 65536, .interval_us = 1000, .start_mjd = part->size % 2 ? 60000 : 0};
+    g_autoptr(GArray) bands = g_array_new(FALSE, FALSE, sizeof(struct zap_band));
+    for (unsigned i = 0; i < pulsars->len; i++)
+        known_add_bands(bands, &g_array_index(pulsars, struct known_pulsar, i), &series);
+    g_assert_cmpuint(bands->len, >=, pulsars->len);
+    for (unsigned i = 0; i < bands->len; i++) {
+        const struct zap_band *band = &g_array_index(bands, struct zap_band, i);
+        g_assert_true(band->low >= 0 && band->high > band->low && isfinite(band->high));
+    }
+}
+
 void fuzz_tables(const GArray *parts)
 {
     static const char *const bank_kinds[] = {"einstein", "peasoup", "3d-peasoup", NULL};
@@ -92,6 +111,8 @@ void fuzz_tables(const GArray *parts)
         const char *kind = strchr(part->label, ' ') ? strchr(part->label, ' ') + 1 : NULL;
         if (g_str_has_prefix(part->label, "bank") && (!kind || g_strv_contains(bank_kinds, kind)))
             read_bank(part, kind);
+        else if (g_str_equal(part->label, "known.par"))
+            read_known(part);
         else if (g_strv_contains(zap_names, part->label))
             read_zaps(part, part->label, NULL, part->size % 2 ? FORMAT_BIN4 : FORMAT_PRESTO);
         else if (kind && g_strv_contains(zap_kinds, kind))

@@ -225,7 +225,7 @@ def test_parts_merge_into_the_whole_banks_result(build, tmp_path):
             (tmp_path / "part").write_text("".join(rows[3 * index : 3 * index + 3]))
             search(build, series, *unit.flags, "-A", 1, "-t", tmp_path / "part", output=part)
         command(build, "merge", "-o", series.with_suffix(".cand"), *parts)
-        assert samples.read_result(series.with_suffix(".cand")) == whole and len(whole) == 100
+        assert samples.read_result(series.with_suffix(".cand")) == whole and len(whole) >= 100
     assert (
         "other flags"
         in command(build, "merge", "-o", tmp_path / "x", parts[0], tmp_path / "sample.cand", code=1).stderr
@@ -273,7 +273,7 @@ def test_validate(build, tmp_path, changes, code):
 def test_a_newer_result_is_refused(build, tmp_path):
     search(build, write_dat(tmp_path / "a.dat", signal()), output=tmp_path / "a.cand")
     (tmp_path / "a.cand").write_text(
-        (tmp_path / "a.cand").read_text().replace('"version": 1', '"version": 2')
+        (tmp_path / "a.cand").read_text().replace('"version": 2', '"version": 3')
     )
     assert "newer release" in command(build, "inspect", tmp_path, code=2).stderr
 

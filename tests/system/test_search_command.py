@@ -291,7 +291,7 @@ def test_a_foreign_checkpoint_is_not_used(build, unit, tmp_path, change):
 
 def test_a_newer_checkpoint_is_refused_untouched(build, long_unit, tmp_path):
     unit, _, checkpoint = long_unit
-    (tmp_path / "c").write_bytes(rewritten(checkpoint, version=2))
+    (tmp_path / "c").write_bytes(rewritten(checkpoint, version=3))
     assert_refused(build, [*unit.arguments(tmp_path / "out"), "-c", tmp_path / "c"], tmp_path, 2, "newer")
 
 

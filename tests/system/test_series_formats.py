@@ -125,7 +125,7 @@ def test_a_bright_pulsars_fundamental_comes_first(build, tmp_path, spin, sharpne
 
 def test_harmonics_that_beat_their_fundamental_survive_a_merge(build, tmp_path):
     path = write_dat(tmp_path / "a.dat", signal(65521, 30, spin=346.5, sharpness=5))
-    search(build, path, output=tmp_path / "whole")
+    search(build, path, "--no-whitening", output=tmp_path / "whole")
     subprocess.run([build / "pulsard-search", "merge", "-o", "again", "whole"], cwd=tmp_path, check=True)
     assert "% Harmonic: " in (tmp_path / "whole").read_text()
     assert (tmp_path / "again").read_text() == (tmp_path / "whole").read_text()
@@ -318,17 +318,18 @@ def test_a_folder_is_submitted_and_a_bad_file_fails_alone(build, pulsard, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("name", "spin"),
+    ("name", "spin", "interference"),
     [
-        ("sigpyproc3/GBT_J1807-0847.dat", 6.108),
-        ("sigpyproc3/GBT_J1807-0847.tim", 6.108),
-        ("derived/tutorial_DM30_8bit.tim", 4),
+        ("sigpyproc3/GBT_J1807-0847.dat", 6.108, [2.4, 59.93]),
+        ("sigpyproc3/GBT_J1807-0847.tim", 6.108, [2.4, 59.93]),
+        ("derived/tutorial_DM30_8bit.tim", 4, []),
     ],
 )
-def test_real_pulsars_come_first(build, real_data, tmp_path, name, spin):
+def test_real_pulsars_come_first(build, real_data, tmp_path, name, spin, interference):
     found = search(build, real_data / "series" / name, output=tmp_path / "out")
     assert found[0].frequency == pytest.approx(spin, abs=0.01)
-    assert len(command(build, "inspect", tmp_path / "out", "--csv", "-o", tmp_path).stdout.splitlines()) == 2
+    others = command(build, "inspect", tmp_path / "out", "--csv", "-o", tmp_path).stdout.splitlines()[2:]
+    assert sorted(float(row.split(",")[1]) for row in others) == pytest.approx(interference, abs=0.02)
     folded = re.search(r" -topo .* -f (\S+)", (tmp_path / "prepfold.sh").read_text())
     assert float(folded[1]) == pytest.approx(spin, abs=1e-3)
 

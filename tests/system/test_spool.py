@@ -26,6 +26,14 @@ def test_a_linked_series_brings_the_inf_from_beside_its_target(service):
     assert read_result(home / "x.cand")[0].frequency == pytest.approx(SPIN_HZ, abs=0.1)
 
 
+def test_known_pulsars_travel_through_the_spool(service):
+    home = service.home(ALICE)
+    write_dat(home / "beam.dat", signal())
+    (home / "known.par").write_text(f"F0 {SPIN_HZ}\n")
+    service.by(ALICE, "submit", "--wait", "--known", "known.par", "-A", "1e-4", "beam.dat")
+    assert read_result(home / "beam.cand") == []
+
+
 def test_waiting_writes_the_result_as_the_caller(service):
     unit = make_unit(service.home(ALICE))
     with open(unit.flags[unit.flags.index("-t") + 1], "a") as bank:

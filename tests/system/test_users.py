@@ -119,6 +119,7 @@ def test_the_daemons_rights_do_not_become_the_submitters(service):
         {"files": [str(next(batch.glob("series/*")))]},
         {"bank": str(service.config)},
         {"zap": str(service.state / "missing")},
+        {"known": str(service.config)},
         {"out_dir": str(service.state / "checkpoints")},
         {"out_dir": f"{own['out_dir']}/../../{batch.name}/out/planted"},
     ):

@@ -129,7 +129,8 @@ static struct resultfile result_of(const struct hit *hits, uint32_t count)
     struct lists lists = {0};
     struct candidate ranked[RESULT_SIZE];
     enter(&lists, hits, count);
-    struct resultfile result = {.count = result_rank(lists.levels, ranked)};
+    struct resultfile result = {.count = result_rank(lists.levels, ranked),
+                                .lines = g_new(struct result_line, RESULT_SIZE)};
     for (uint32_t i = 0; i < result.count; i++)
         result.lines[i] = (struct result_line){ranked[i].bin,
                                                {1 + ranked[i].template_index},
@@ -145,10 +146,11 @@ static void merged_parts_equal_the_whole(G_GNUC_UNUSED void **state)
 {
     for (uint32_t seed = 0; seed < SEEDS; seed += 2) {
         struct search *search = search_new(seed);
-        struct resultfile whole = result_of(search->hits, search->count), merged = {.header = (char[]){""}};
+        g_auto(ResultFile) whole = result_of(search->hits, search->count),
+                           merged = {.header = g_strdup(""), .lines = g_new0(struct result_line, 1)};
         for (uint32_t done = 0, size; done < search->count; done += size) {
             size = (uint32_t)g_rand_int_range(search->random, 1, (int)(search->count - done) + 1);
-            struct resultfile part = result_of(search->hits + done, size);
+            g_auto(ResultFile) part = result_of(search->hits + done, size);
             resultfile_merge(&merged, &part);
         }
         assert_int_equal(merged.count, whole.count);

@@ -212,7 +212,7 @@ static void a_screen_outside_its_margin_changes_nothing(void **state)
 static void a_checkpoint_claims_no_template_that_awaits_confirming(void **state)
 {
     (void)state;
-    struct screening *screening = screening_new(false);
+    struct screening *screening = screening_new(false, (float[BACKEND_LEVELS]){0});
     const float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
     struct hit hits[] = {{0, 700, 9, 19.9F}, {0, 800, 5, 19}, {4, 900, 12, 70}};
     screening_enter(
@@ -239,7 +239,7 @@ static void work_that_wants_all_keeps_its_thresholds(void **state)
         hits[i] = (struct hit){4, 1000 + i, 0, 100};
     for (int wants_all = 0; wants_all < 2; wants_all++) {
         float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
-        struct screening *screening = screening_new(wants_all);
+        struct screening *screening = screening_new(wants_all, (float[BACKEND_LEVELS]){0});
         screening_enter(screening, &(struct batch){BATCH_SEARCH, 0, 1},
                         &(struct outcome){.hits = hits, .hit_count = G_N_ELEMENTS(hits)}, thresholds);
         screening_raise(screening, thresholds);

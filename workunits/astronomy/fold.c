@@ -17,26 +17,6 @@ struct stack {
     double deviation; /* of a sample */
 };
 
-/* The running mean spans whole turns, so that it takes nothing from the pulses. */
-static float *remove_baseline(const struct series *series, double frequency)
-{
-    double turn = 1e6 / (frequency * series->interval_us);
-    uint32_t count = series->count,
-             width = (uint32_t)fmax(fmin(round(ceil(BASELINE_S * frequency) * turn), count), 2);
-    float *flat = g_new(float, count);
-    double sum = 0;
-    for (uint32_t i = 0; i < width; i++)
-        sum += series->samples[i];
-    for (uint32_t i = 0, end = width; i < count; i++) {
-        if (i > width / 2 && end < count) {
-            sum += (double)series->samples[end] - series->samples[end - width];
-            end++;
-        }
-        flat[i] = (float)(series->samples[i] - sum / width);
-    }
-    return flat;
-}
-
 static void stack_samples(struct stack *stack, const float *samples, const struct series *series,
                           const struct orbit_elements *orbit, double frequency)
 {
@@ -93,7 +73,9 @@ void fold_series(struct fold *fold, const struct series *series, const struct re
 {
     double duration = series->count * series->interval_us * 1e-6,
            frequency = fmax(line->frequency, 1 / duration);
-    g_autofree float *flat = remove_baseline(series, frequency);
+    g_autofree float *flat = g_new(float, series->count);
+    double rate = 1e6 / series->interval_us;
+    series_remove_baseline(series->samples, series->count, rate / frequency, BASELINE_S * rate, flat);
     g_autofree struct stack *stack = g_new(struct stack, 1);
     stack_samples(stack, flat, series, &line->orbit, frequency);
     *fold = (struct fold){.frequency = frequency - best_drift(stack) / duration};

@@ -8,9 +8,11 @@
 #include "common/log.h"
 #include "workunits/astronomy/command.h"
 #include "workunits/astronomy/handover.h"
+#include "workunits/astronomy/notes.h"
 #include "workunits/astronomy/plot.h"
 #include "workunits/astronomy/ranking.h"
 #include "workunits/input/filler.h"
+#include "workunits/input/known.h"
 #include "workunits/program/commands.h"
 
 #define PLOT_LIMIT 100
@@ -20,7 +22,7 @@
 
 struct settings {
     GPtrArray *operands;
-    char *out_dir, *series, *signedness;
+    char *out_dir, *series, *signedness, *known;
     uint32_t top, plots;
     bool csv, json;
 };
@@ -36,6 +38,7 @@ static const struct flag flags[] = {
      SIFT_SIGNAL_LIMIT},
     {0, "csv", NULL, "print the table as CSV", FLAG_SWITCH, FIELD(csv)},
     {0, "json", NULL, "print the table as JSON", FLAG_SWITCH, FIELD(json)},
+    {0, "known", "FILE", "name the pulsars whose .par files this holds", FLAG_TEXT, FIELD(known)},
     {0, "series", "PATH", "the series, or their folder, if they have moved", FLAG_TEXT, FIELD(series)},
     {0, "signed", "yes|no", "as it was given to the search", FLAG_TEXT, FIELD(signedness)},
     COMMAND_HELP_FLAG,
@@ -177,7 +180,7 @@ static void remove_candidates(const char *folder)
 }
 
 static bool write_report(const struct settings *settings, GArray *signals, const GPtrArray *trials,
-                         GError **error)
+                         char **notes, GError **error)
 {
     const char *folder = settings->out_dir;
     if (g_mkdir_with_parents(folder, 0777) != 0)
@@ -203,6 +206,10 @@ static bool write_report(const struct settings *settings, GArray *signals, const
         "signals noise would give in the whole search: above &minus;2, suspect noise.</p>\n"
         "<div><table>\n%s</table></div>\n",
         trials->len, signals->len, table->str);
+    for (char **note = notes; *note; note++) {
+        g_autofree char *escaped = plot_escape(*note);
+        g_string_append_printf(page, "<p>Note: %s.</p>\n", escaped);
+    }
     g_string_append(page, plots->str);
     g_auto(Handover) handover = handover_make(signals);
     return write_text(folder, SCRIPT_NAME, handover.script->str, error) &&
@@ -238,7 +245,8 @@ static bool inspect(void *data, G_GNUC_UNUSED unsigned given, GError **error)
         return error_set(error, ERROR_IO, "--series: there is no %s", settings->series);
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free),
                          trials = g_ptr_array_new_with_free_func(sift_free_trial);
-    if (!list_results(paths, settings->operands, error))
+    g_autoptr(GArray) known = settings->known ? known_read(settings->known, error) : NULL;
+    if ((settings->known && !known) || !list_results(paths, settings->operands, error))
         return false;
     for (unsigned i = 0; i < paths->len; i++) {
         g_autoptr(GError) problem = NULL;
@@ -253,9 +261,15 @@ static bool inspect(void *data, G_GNUC_UNUSED unsigned given, GError **error)
     }
     if (trials->len > 0) {
         g_autoptr(GArray) signals = sift_signals(trials);
-        if (settings->out_dir && !write_report(settings, signals, trials, error))
+        if (known)
+            notes_name_known(signals, known);
+        g_auto(GStrv) notes = notes_of_limits(trials, signals);
+        if (settings->out_dir && !write_report(settings, signals, trials, notes, error))
             return false;
         print_table(settings, signals);
+        fflush(stdout);
+        for (char **note = notes; *note; note++)
+            log_warning("%s", *note);
     }
     return trials->len == paths->len || error_set(error, ERROR_FORMAT, "%u of %u results were left out",
                                                   paths->len - trials->len, paths->len);

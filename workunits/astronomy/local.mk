@@ -4,6 +4,7 @@ pulsard_search_SOURCES += workunits/astronomy/handover.c workunits/astronomy/han
 pulsard_search_SOURCES += workunits/astronomy/inspect.c
 pulsard_search_SOURCES += workunits/astronomy/make_bank.c
 pulsard_search_SOURCES += workunits/astronomy/metric.c workunits/astronomy/metric.h
+pulsard_search_SOURCES += workunits/astronomy/notes.c workunits/astronomy/notes.h
 pulsard_search_SOURCES += workunits/astronomy/pace.c workunits/astronomy/pace.h
 pulsard_search_SOURCES += workunits/astronomy/placement.c workunits/astronomy/placement.h
 pulsard_search_SOURCES += workunits/astronomy/plot.c workunits/astronomy/plot.h

@@ -10,8 +10,9 @@
 #include "workunits/astronomy/spin.h"
 
 enum { ORBIT_FIRST = 9, SPIN_FIRST = 14, NUMBERS = 19 };
+enum { KNOWN_CELL = NUMBERS, RESULT_CELL, CELLS };
 
-/* The result's file name follows these; but in CSV it keeps its place before SPIN_FIRST. */
+/* The known pulsar and the result's file name follow these; but in CSV that name is before SPIN_FIRST. */
 static const struct {
     const char *key;
     const char *title; /* for people; NULL leaves it out */
@@ -40,7 +41,7 @@ static const struct {
 
 struct row {
     double numbers[NUMBERS]; /* not finite where unknown */
-    const char *path;
+    const char *path, *known;
 };
 
 static struct row row_of(const GArray *signals, unsigned index)
@@ -55,7 +56,8 @@ static struct row row_of(const GArray *signals, unsigned index)
                          bound ? line->orbit.phase : NAN,
                          metric_acceleration(&line->orbit, signal->trial->duration / 2), line->power, spin.f0,
                          spin.f1, spin.f2, spin.epoch, spin.error},
-                        signal->trial->path};
+                        signal->trial->path,
+                        signal->known};
 }
 
 static void append_json(GString *text, const GArray *signals, unsigned count)
@@ -71,6 +73,7 @@ static void append_json(GString *text, const GArray *signals, unsigned count)
                                                           : json_integer((json_int_t)row.numbers[k]));
         g_autofree char *path = g_utf8_make_valid(row.path, -1);
         json_object_set_new(object, "result", json_string(path));
+        json_object_set_new(object, "known", *row.known ? json_string(row.known) : json_null());
         json_array_append_new(rows, object);
     }
     char *json = json_dumps(rows, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
@@ -78,78 +81,85 @@ static void append_json(GString *text, const GArray *signals, unsigned count)
     free(json);
 }
 
-static void append_csv_path(GString *text, const char *path)
+static void append_csv_text(GString *text, const char *words, char end)
 {
-    g_autofree char *printable = log_printable(path);
+    g_autofree char *printable = log_printable(words);
     g_autoptr(GString) cell = g_string_new(printable);
     g_string_replace(cell, "\"", "\"\"", 0);
     /* The apostrophe keeps a spreadsheet from taking it for a formula. */
-    g_string_append_printf(text, "\"%s%s\",", strspn(printable, "=+-@") ? "'" : "", cell->str);
+    g_string_append_printf(text, "\"%s%s\"%c", strspn(printable, "=+-@") ? "'" : "", cell->str, end);
 }
 
 static void append_csv(GString *text, const GArray *signals, unsigned count)
 {
     for (int k = 0; k < NUMBERS; k++)
-        g_string_append_printf(text, "%s%s%c", k == SPIN_FIRST ? "result," : "", columns[k].key,
-                               k + 1 < NUMBERS ? ',' : '\n');
+        g_string_append_printf(text, "%s%s,", k == SPIN_FIRST ? "result," : "", columns[k].key);
+    g_string_append(text, "known\n");
     for (unsigned i = 0; i < count; i++) {
         struct row row = row_of(signals, i);
         for (int k = 0; k < NUMBERS; k++) {
             if (k == SPIN_FIRST)
-                append_csv_path(text, row.path);
+                append_csv_text(text, row.path, ',');
             if (isfinite(row.numbers[k]))
                 g_string_append_printf(text, "%.15g", row.numbers[k]);
-            g_string_append_c(text, k + 1 < NUMBERS ? ',' : '\n');
+            g_string_append_c(text, ',');
         }
+        append_csv_text(text, row.known, '\n');
     }
 }
 
-/* For people, with the titles as row 0 and the result's name as column NUMBERS. The caller frees it. */
+/* For people, with the titles as row 0. The caller frees it. */
 static char *cell_of(const GArray *signals, unsigned row_number, int column)
 {
     if (row_number == 0)
-        return g_strdup(column == NUMBERS ? "Result" : columns[column].title);
+        return g_strdup(column == RESULT_CELL  ? "Result"
+                        : column == KNOWN_CELL ? "Known"
+                                               : columns[column].title);
     struct row row = row_of(signals, row_number - 1);
     if (column < NUMBERS)
         return isfinite(row.numbers[column])
                    ? g_strdup_printf(columns[column].decimals < 0 ? "%.*e" : "%.*f",
                                      abs(columns[column].decimals), row.numbers[column])
                    : g_strdup("-");
+    if (column == KNOWN_CELL)
+        return g_strdup(*row.known ? row.known : "-");
     g_autofree char *name = g_path_get_basename(row.path);
     return log_printable(name);
 }
 
 /* A column that is left out has a width of 0. */
-static void measure_columns(const GArray *signals, unsigned count, int widths[NUMBERS + 1])
+static void measure_columns(const GArray *signals, unsigned count, int widths[CELLS])
 {
-    bool has_orbit = false;
-    for (unsigned i = 0; i < count; i++)
+    bool has_orbit = false, has_known = false;
+    for (unsigned i = 0; i < count; i++) {
         has_orbit |= g_array_index(signals, struct signal, i).line.orbit.radius != 0;
-    for (int k = 0; k < NUMBERS; k++) {
-        bool shown = columns[k].title && (has_orbit || k < ORBIT_FIRST);
+        has_known |= g_array_index(signals, struct signal, i).known[0] != '\0';
+    }
+    for (int k = 0; k < RESULT_CELL; k++) {
+        bool shown = k == KNOWN_CELL ? has_known : columns[k].title && (has_orbit || k < ORBIT_FIRST);
         widths[k] = 0;
         for (unsigned i = 0; shown && i <= count; i++) {
             g_autofree char *cell = cell_of(signals, i, k);
             widths[k] = MAX(widths[k], (int)strlen(cell));
         }
     }
-    widths[NUMBERS] = 1;
+    widths[RESULT_CELL] = 1;
 }
 
 static void append_table(GString *text, const GArray *signals, unsigned count, bool html)
 {
-    int widths[NUMBERS + 1];
+    int widths[CELLS];
     measure_columns(signals, count, widths);
     for (unsigned i = 0; i <= count; i++) {
         g_string_append(text, html ? "<tr>" : "");
-        for (int k = 0; k <= NUMBERS; k++) {
+        for (int k = 0; k < CELLS; k++) {
             if (widths[k] == 0)
                 continue;
             g_autofree char *cell = cell_of(signals, i, k), *escaped = plot_escape(cell);
             if (html)
                 g_string_append_printf(text, i == 0 ? "<th>%s</th>" : "<td>%s</td>", escaped);
             else
-                g_string_append_printf(text, "%*s%s", widths[k], cell, k < NUMBERS ? "  " : "");
+                g_string_append_printf(text, "%*s%s", widths[k], cell, k < RESULT_CELL ? "  " : "");
         }
         g_string_append(text, html ? "</tr>\n" : "\n");
     }

@@ -10,12 +10,17 @@
 #define BRIGHT_SUM 100         /* from which a signal's single harmonics make lines of their own */
 #define VERY_BRIGHT_SUM 1000   /* and those beyond its own sum */
 #define HARMONIC_LIMIT 64
-#define NOISE_LOG_CHANCE (-2) /* a log FA above this may well be noise */
 /* How far sidelobes are followed, in spin frequencies. Those of the first two harmonics are the strongest. */
 #define SIDELOBE_SPAN 0.02
 #define NEAR_SIDELOBE_SPAN 0.15
 #define USUAL_PADDING 3
 #define TRACK_POINTS 16
+#define MOST_TERMS 16
+#define FRACTION_SHARE 0.9 /* of a line's power, which one at a multiple must hold to stand for it */
+#define PAIR_SHARE 0.5
+#define PAIR_SUM 1.2
+#define BLEND_SHARE 0.35
+#define BLEND_CONTRAST 2.2 /* in power for each term */
 
 static char *series_in(const char *folder, const struct trial *trial)
 {
@@ -130,6 +135,84 @@ static int by_rank(const void *left, const void *right)
     return (a->rank < b->rank) - (a->rank > b->rank);
 }
 
+/* Power beyond the noise's. */
+static double excess_of(const struct detection *detection)
+{
+    return resultfile_sum(detection->line) - detection->line->harmonics;
+}
+
+/* For each k from 2 on, the strongest of the trial's lines at k times this one's frequency, or NULL. */
+static void find_multiples(const struct detection *all, const struct trial *trial,
+                           const struct detection *own, const struct detection *multiples[MOST_TERMS + 1])
+{
+    for (const struct detection *other = all; other < all + trial->result.count; other++) {
+        double k = round(other->centre / own->centre);
+        if (k >= 2 && k <= own->line->harmonics && !multiples[(int)k] &&
+            fabs(other->centre - k * own->centre) < (1 + k / 2) / trial->duration)
+            multiples[(int)k] = other;
+    }
+}
+
+/* Whether a few of the line's terms stand far above the others, as they do where it falls on unrelated
+ * signals. The harmonics of one pulse fall off evenly. */
+static bool is_blend(const struct detection *own, const struct detection *multiple)
+{
+    double share = excess_of(multiple) / excess_of(own);
+    return share > BLEND_SHARE && share * own->line->harmonics > BLEND_CONTRAST * multiple->line->harmonics;
+}
+
+/* Whether the lines at multiples j and k hold more than all of it. A pulse with more harmonics has such lines
+ * of its own. */
+static bool is_pair(const struct detection *own, const struct detection *const *multiples, unsigned j,
+                    unsigned k)
+{
+    if (!multiples[j] || k % j == 0 || own->line->harmonics == MOST_TERMS)
+        return false;
+    double first = excess_of(multiples[j]) / excess_of(own),
+           second = excess_of(multiples[k]) / excess_of(own);
+    return fmin(first, second) > PAIR_SHARE && first + second > PAIR_SUM;
+}
+
+/* A line at a fraction of a spin can beat the spin's own: by the noise in its other terms, by reaching three
+ * harmonics under the Nyquist frequency where that sums two, or by falling on a second signal too. It then
+ * ranks just under the lines that it lives on. */
+static void rank_under_multiples(const struct detection *all, const struct trial *trial,
+                                 struct detection *own)
+{
+    const struct detection *multiples[MOST_TERMS + 1] = {0};
+    find_multiples(all, trial, own, multiples);
+    unsigned terms = own->line->harmonics;
+    for (unsigned k = 2; k <= terms; k++) {
+        if (!multiples[k])
+            continue;
+        unsigned reached = terms / k, harmonics = multiples[k]->line->harmonics;
+        double needed =
+            (FRACTION_SHARE * excess_of(own) - sqrt(terms)) * fmin((double)harmonics / reached, 1);
+        if ((harmonics < 2 * reached && 2 * harmonics > reached && excess_of(multiples[k]) > needed) ||
+            (k > 2 && is_blend(own, multiples[k])))
+            own->rank = fmin(own->rank, nextafter(multiples[k]->rank, 0));
+        for (unsigned j = 2; j < k; j++)
+            if (is_pair(own, multiples, j, k))
+                own->rank = fmin(own->rank, nextafter(fmin(multiples[j]->rank, multiples[k]->rank), 0));
+    }
+}
+
+/* The result has the fundamental of a bright signal first already. */
+static void detect_all(GArray *detections, const GPtrArray *trials, unsigned index)
+{
+    const struct trial *trial = trials->pdata[index];
+    unsigned count = trial->result.count, start = detections->len;
+    for (unsigned place = 0; place < count; place++) {
+        struct detection detection = detect(trials, index, place);
+        g_array_append_val(detections, detection);
+    }
+    for (unsigned place = count; trial->result.search && place-- > 0;) {
+        struct detection *all = &g_array_index(detections, struct detection, start);
+        if (place > 0 || resultfile_sum(all[place].line) < VERY_BRIGHT_SUM)
+            rank_under_multiples(all, trial, &all[place]);
+    }
+}
+
 /* Whether the weaker line would be no signal without every m-th harmonic of the stronger. Those hold about
  * one part in m of its power, and up to twice that if it has an interpulse. */
 static bool lives_on(const struct result_line *strong, const struct result_line *weak, double m,
@@ -138,7 +221,7 @@ static bool lives_on(const struct result_line *strong, const struct result_line 
     double rest = resultfile_sum(weak) - 2 * (resultfile_sum(strong) - strong->harmonics) / m;
     double chances =
         resultfile_number(&trial->result, "templates") * resultfile_number(&trial->result, "trials");
-    return log10(chances) - chance_true_significance(weak->harmonics, fmax(rest, 0)) > NOISE_LOG_CHANCE;
+    return log10(chances) - chance_true_significance(weak->harmonics, fmax(rest, 0)) > SIFT_NOISE_LOG_CHANCE;
 }
 
 /* Whether some harmonic in the weaker line's sum lies on one of the stronger's, or on its sidelobes, whose
@@ -167,6 +250,28 @@ static bool explains(const struct detection *strong, const struct detection *wea
     return false;
 }
 
+/* Where the search has taken the stronger signal out, its sidelobes and fractions are gone. A part of a bank
+ * may have taken it for another multiple, though, and a pulse that changes its shape leaves harmonics. */
+static bool is_remnant(const struct detection *strong, const struct detection *weak,
+                       const struct trial *trial)
+{
+    const struct detection *low = weak->centre < strong->centre ? weak : strong,
+                           *high = low == weak ? strong : weak;
+    double m = round(high->centre / low->centre), grain = 0.5 / (trial->padding * trial->duration);
+    return m <= (low == weak ? weak->line->harmonics : 2 * strong->line->harmonics) &&
+           fabs(high->centre - m * low->centre) <
+               1.1 / trial->duration + m * (low->sweep + grain) + high->sweep + grain;
+}
+
+static bool belongs_to(const struct detection *strong, const struct detection *weak,
+                       const struct trial *trial)
+{
+    double reach = 1 / trial->duration + fabs(strong->centre - strong->line->frequency) + strong->sweep;
+    return resultfile_has_removed(&trial->result, strong->line->frequency, reach)
+               ? is_remnant(strong, weak, trial)
+               : explains(strong, weak, trial);
+}
+
 static void clear_signal(void *signal)
 {
     g_free(((struct signal *)signal)->significances);
@@ -185,12 +290,8 @@ static double count_chances(const GPtrArray *trials)
 GArray *sift_signals(const GPtrArray *trials)
 {
     g_autoptr(GArray) detections = g_array_new(FALSE, FALSE, sizeof(struct detection));
-    for (unsigned i = 0; i < trials->len; i++) {
-        for (unsigned place = 0; place < ((const struct trial *)trials->pdata[i])->result.count; place++) {
-            struct detection detection = detect(trials, i, place);
-            g_array_append_val(detections, detection);
-        }
-    }
+    for (unsigned i = 0; i < trials->len; i++)
+        detect_all(detections, trials, i);
     g_array_sort(detections, by_rank);
 
     double log_chances = log10(count_chances(trials));
@@ -202,7 +303,7 @@ GArray *sift_signals(const GPtrArray *trials)
         const struct detection *detection = &g_array_index(detections, struct detection, i);
         const struct trial *trial = trials->pdata[detection->trial];
         unsigned k = 0;
-        while (k < count && !explains(leaders[k], detection, trial))
+        while (k < count && !belongs_to(leaders[k], detection, trial))
             k++;
         if (k == SIFT_SIGNAL_LIMIT)
             continue;

@@ -6,6 +6,7 @@
 
 #define SIFT_TRIAL_LIMIT 100000
 #define SIFT_SIGNAL_LIMIT 1000
+#define SIFT_NOISE_LOG_CHANCE (-2) /* a log FA above this may well be noise */
 
 struct trial {
     char *path;
@@ -29,6 +30,7 @@ struct signal {
     unsigned trials;      /* that have one of those */
     float *significances; /* its best in each trial, or 0 */
     double log_chance;    /* decimal logarithm of how many as strong noise would give in all trials; or NAN */
+    char known[64];       /* the known pulsar that it is, or empty */
 };
 
 /* An array of struct signal, strongest first, which borrows the trials. The caller unrefs it. */

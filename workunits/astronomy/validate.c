@@ -20,8 +20,13 @@ static bool compare(const struct resultfile results[2], const struct settings *s
     if (!agreement_check(results, (const char *const *)settings->files->pdata, settings->tolerance, &tally,
                          error))
         return false;
-    printf("the results agree: %u candidates are the same, and %u are near-ties\n", tally.same,
-           tally.near_ties);
+    if (tally.is_rough)
+        printf("the results agree: %u clear candidates are alike, as far as they can be where each part of a "
+               "bank has removed a bright signal by itself\n",
+               tally.alike);
+    else
+        printf("the results agree: %u candidates are the same, and %u are near-ties\n", tally.same,
+               tally.near_ties);
     return true;
 }
 

@@ -60,7 +60,8 @@ static void check_headway(const struct flight *flight)
         if (now[level] > flight->batch.thresholds[level])
             return;
     uint32_t index = flight->confirmed ? g_array_index(flight->confirmed, uint32_t, 0) : flight->batch.first;
-    if (flight->batch.count == 1 && !search->error)
+    if (flight->batch.count == 1 && !search->error &&
+        !(search->work.make_way && search->work.make_way(search->work.lists)))
         error_set(&search->error, ERROR_UNSUPPORTED,
                   "%s: template %u gives more equal sums than the %s back end has room for",
                   search->work.name, index + 1, search->engine->backend->name);
@@ -74,7 +75,7 @@ static void distrust_screen(struct search *search)
                 search->screen_fault->message);
     search->screens = false;
     screening_free(search->screening);
-    search->screening = screening_new(search->work.wants_all);
+    search->screening = screening_new(search->work.wants_all, search->work.notable);
     batches_rewind(&search->batches);
 }
 

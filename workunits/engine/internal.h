@@ -17,6 +17,10 @@ struct work {
     void (*thresholds)(void *lists, float thresholds[BACKEND_LEVELS]);
     bool (*enter)(void *lists, const struct hit *hits, uint32_t count, GError **error);
     bool wants_all; /* every sum above its thresholds, and not only those that can reach a result */
+    float notable[BACKEND_LEVELS]; /* as in toplist.h */
+    /* A template has overflowed and raised no threshold. Returns whether it may do better next time. May be
+     * NULL. */
+    bool (*make_way)(void *lists);
 };
 
 /* The engine's lock guards all that changes here, and the work's lists. */

@@ -35,12 +35,14 @@ struct screening {
     uint32_t screened, screen_from, take_limit, unranked;
 };
 
-struct screening *screening_new(bool wants_all)
+struct screening *screening_new(bool wants_all, const float notable[BACKEND_LEVELS])
 {
     struct screening *screening = g_new0(struct screening, 1);
     screening->contenders = g_array_new(FALSE, FALSE, sizeof(struct contender));
     screening->take_limit = BACKEND_BATCH_LIMIT;
     screening->wants_all = wants_all;
+    for (uint32_t level = 0; level < BACKEND_LEVELS; level++)
+        screening->least[level].notable = screening->exact[level].notable = notable[level];
     return screening;
 }
 
@@ -80,7 +82,8 @@ static double last_chance(const struct screening *screening)
     uint32_t total = 0;
     for (uint32_t level = 0; level < BACKEND_LEVELS; level++) {
         const struct toplist *list = &screening->least[level];
-        for (const struct hit *hit = list->entries; hit < list->entries + list->count; hit++)
+        for (const struct hit *hit = list->entries; hit < list->entries + MIN(list->count, TOPLIST_SIZE);
+             hit++)
             all[total++] = (struct ranked_bin){chance_log(1U << level, hit->sum), hit->bin};
     }
     qsort(all, total, sizeof *all, by_chance);
@@ -100,6 +103,8 @@ static void raise_cut(struct screening *screening)
         fmax(1.01 * last_chance(screening), LEAST_CHANCE); /* a little more, for ties and rounding */
     for (uint32_t level = 0; level < BACKEND_LEVELS; level++) {
         float common = chance < 1 ? chance_threshold(1U << level, (float)chance) : 0;
+        if (screening->least[level].notable > 0)
+            common = fminf(common, screening->least[level].notable);
         screening->cut[level] =
             fmaxf(screening->cut[level], fmaxf(common, toplist_threshold(&screening->least[level])));
     }

@@ -10,11 +10,12 @@
 
 struct screening;
 
-/* With `wants_all`, thresholds never rise. */
-struct screening *screening_new(bool wants_all);
+/* With `wants_all`, thresholds never rise. `notable` is that of the work's lists; see toplist.h. */
+struct screening *screening_new(bool wants_all, const float notable[BACKEND_LEVELS]);
 void screening_free(struct screening *screening);
 
-/* Raises the work's own thresholds to where a sum can still be among the hundred best bins of all levels. */
+/* Raises the work's own thresholds to where a sum can still be notable, or among the hundred best bins of
+ * all levels. */
 void screening_raise(const struct screening *screening, float thresholds[BACKEND_LEVELS]);
 
 /* Whether a batch from template `first` on, with these thresholds, is worth screening. */

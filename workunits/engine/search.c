@@ -23,7 +23,7 @@ struct search *search_new_for(struct engine *engine, const struct work *work, GE
     search->engine = engine;
     search->work = *work;
     search->job = job;
-    search->screening = screening_new(work->wants_all);
+    search->screening = screening_new(work->wants_all, work->notable);
     search->screens = engine->backend->job_screens && engine->backend->job_screens(job);
     search->times.energy_j = NAN;
     g_cond_init(&search->settled);
@@ -48,6 +48,11 @@ static bool unit_enter(void *unit, const struct hit *hits, uint32_t count, GErro
     return workunit_enter(unit, hits, count, error);
 }
 
+static bool unit_make_way(void *unit)
+{
+    return workunit_make_way(unit);
+}
+
 struct search *search_new(struct engine *engine, struct workunit *unit, GError **error)
 {
     struct work work = {
@@ -59,8 +64,10 @@ struct search *search_new(struct engine *engine, struct workunit *unit, GError *
         .lists = unit,
         .thresholds = unit_thresholds,
         .enter = unit_enter,
+        .make_way = unit_make_way,
     };
-    if (!workunit_fits(unit, engine_device(engine), error))
+    workunit_notable(unit, work.notable);
+    if (!workunit_fits(unit, engine_device(engine), error) || !workunit_clean_series(unit, error))
         return NULL;
     struct search *search = search_new_for(engine, &work, error);
     if (!search) {

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define LEAST_RUN 16
+#define BLOCK 256
 #define FAR_RUN 3  /* deviations of the data; noise gives no such run */
 #define FAR_ZERO 5 /* nor a single sample this far out */
 
@@ -18,11 +19,15 @@ static uint32_t run_length(const float *from, ptrdiff_t step, uint32_t most)
     return length < LEAST_RUN ? 0 : length;
 }
 
+/* Blocks of a fixed length let the compiler use vectors. */
 static bool has_zero(const float *samples, uint32_t count)
 {
     unsigned found = 0;
-    for (uint32_t i = 0; i < count; i++)
-        found |= samples[i] == 0;
+    for (; !found && count >= BLOCK; samples += BLOCK, count -= BLOCK)
+        for (size_t i = 0; i < BLOCK; i++)
+            found |= samples[i] == 0;
+    for (uint32_t i = 0; !found && i < count; i++)
+        found = samples[i] == 0;
     return found;
 }
 
@@ -48,6 +53,12 @@ static uint32_t level_run(float *run, uint32_t length, const struct level *level
     for (uint32_t i = 0; i < length; i++)
         run[i] = (float)level->mean;
     return length;
+}
+
+uint32_t filler_data_count(const struct series *series)
+{
+    uint32_t rest = series->count - run_length(series->samples, 1, series->count);
+    return rest - run_length(series->samples + series->count - 1, -1, rest);
 }
 
 uint32_t filler_level(struct series *series)

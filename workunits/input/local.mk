@@ -2,6 +2,7 @@ workunits_libworkunits_a_SOURCES += workunits/input/bank.c workunits/input/bank.
 workunits_libworkunits_a_SOURCES += workunits/input/einstein.c
 workunits_libworkunits_a_SOURCES += workunits/input/filler.c workunits/input/filler.h
 workunits_libworkunits_a_SOURCES += workunits/input/heading.c workunits/input/heading.h
+workunits_libworkunits_a_SOURCES += workunits/input/known.c workunits/input/known.h
 workunits_libworkunits_a_SOURCES += workunits/input/noise.c workunits/input/noise.h
 workunits_libworkunits_a_SOURCES += workunits/input/presto.c
 workunits_libworkunits_a_SOURCES += workunits/input/readers.h

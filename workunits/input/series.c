@@ -164,6 +164,21 @@ bool series_normalise(struct series *series, double deviation, GError **error)
     return true;
 }
 
+void series_remove_baseline(const float *samples, uint32_t count, double turn, double least, float *flat)
+{
+    uint32_t width = (uint32_t)fmax(fmin(round(ceil(least / turn) * turn), count), 2);
+    double sum = 0, share = 1.0 / width;
+    for (uint32_t i = 0; i < width; i++)
+        sum += samples[i];
+    for (uint32_t i = 0, end = width; i < count; i++) {
+        if (i > width / 2 && end < count) {
+            sum += (double)samples[end] - samples[end - width];
+            end++;
+        }
+        flat[i] = (float)(samples[i] - sum * share);
+    }
+}
+
 void series_clear(struct series *series)
 {
     g_clear_pointer(&series->samples, g_free);

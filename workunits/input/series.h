@@ -44,6 +44,10 @@ void series_moments(const struct series *series, double *mean, double *deviation
 /* Gives it a mean of 0 and this deviation. Fails if it is constant; the caller adds its name. */
 bool series_normalise(struct series *series, double deviation, GError **error);
 
+/* Gives `flat` the samples less their running mean. That spans whole turns of `turn` samples, so that it
+ * takes nothing from the pulses, and at least `least` samples. */
+void series_remove_baseline(const float *samples, uint32_t count, double turn, double least, float *flat);
+
 /* Frees the samples, and leaves the rest. */
 void series_clear(struct series *series);
 

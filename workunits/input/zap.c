@@ -6,7 +6,6 @@
 #include "workunits/input/noise.h"
 #include "workunits/input/table.h"
 
-#define LEAST_BINS 2 /* unpadded, either way: a line's main lobe and first sidelobes */
 #define HARMONIC_LIMIT 10000
 
 enum kind { EINSTEIN, PRESTO, BIRDS, PEASOUP, UNCLEAR };
@@ -146,7 +145,7 @@ static bool read_bands(GArray *bands, const char *path, const struct options *op
             path);
     /* A line is as wide as the series is short, whatever its list says. */
     if (!for_einstein || listing.kind != EINSTEIN)
-        listing.least_radius = LEAST_BINS * 1e6 / (series->interval_us * series->count);
+        listing.least_radius = ZAP_LEAST_BINS * 1e6 / (series->interval_us * series->count);
     for (unsigned i = 0; i < rows->len; i++) {
         const struct table_row *row = &g_array_index(rows, struct table_row, i);
         if (!add_row(&listing, row, error)) {

@@ -7,6 +7,7 @@
 #define ZAP_BAND_LIMIT (1u << 20)
 #define ZAP_SIZE_LIMIT ((size_t)64 << 20)
 #define ZAP_BIN_LIMIT (1u << 24) /* a bin counts as often as it is listed */
+#define ZAP_LEAST_BINS 2         /* unpadded, either way: a line's main lobe and first sidelobes */
 
 struct zap_band {
     double low, high; /* Hz */

@@ -35,6 +35,7 @@ static const struct flag flags[] = {
     {'t', "template-bank-file", "FILE", "orbits; without one, .dat and .tim are taken as isolated", FLAG_TEXT,
      OPTION(bank)},
     {'l', "zaplist-file", "FILE", "bands to blank when whitening", FLAG_TEXT, OPTION(zap_list)},
+    {0, "known", "FILE", "pulsars to zap: their .par files, one after the other", FLAG_TEXT, OPTION(known)},
     {'c', "checkpoint-file", "FILE", "save progress here, and resume from it", FLAG_TEXT, OPTION(checkpoint)},
     {'f', "f0", "HZ", "highest fundamental frequency (1000; Einstein@Home: 250)", FLAG_FLOAT, OPTION(f0), 0,
      16000, OPTIONS_GIVEN_F0},
@@ -46,7 +47,7 @@ static const struct flag flags[] = {
      250000, OPTIONS_GIVEN_BOX},
     {'W', "whitening", NULL, "whiten and zap (on; Einstein@Home: off)", FLAG_SWITCH, OPTION(whiten)},
     {0, "no-whitening", NULL, "only scale a .dat or .tim to unit noise", FLAG_SWITCH, OPTION(no_whitening)},
-    {0, "fmin", "HZ", "lowest fundamental frequency (0.5; Einstein@Home: as -B leaves it)", FLAG_DOUBLE,
+    {0, "fmin", "HZ", "lowest fundamental frequency (0.04; Einstein@Home: as -B leaves it)", FLAG_DOUBLE,
      OPTION(fmin), 0, 16000, OPTIONS_GIVEN_FMIN},
     {0, "bank-kind", OPTIONS_BANK_KINDS, "what the bank's columns mean", FLAG_TEXT, OPTION(bank_kind)},
     {0, "zap-kind", OPTIONS_ZAP_KINDS, "what the zap list's columns mean", FLAG_TEXT, OPTION(zap_kind)},
@@ -89,7 +90,7 @@ struct options options_for_format(const struct options *options, enum format for
     if (!(own.given & OPTIONS_GIVEN_F0))
         own.f0 = 1000;
     if (!(own.given & OPTIONS_GIVEN_FMIN))
-        own.fmin = 0.5;
+        own.fmin = 0.04;
     if (!(own.given & OPTIONS_GIVEN_PADDING))
         own.padding = 3;
     if (!(own.given & OPTIONS_GIVEN_BOX))
@@ -105,6 +106,8 @@ bool options_suit_format(const struct options *options, enum format format, GErr
         return error_set(error, ERROR_IO, "-t: no template bank is named");
     if (einstein && own.whiten && !own.zap_list)
         return error_set(error, ERROR_FORMAT, "-l: -W needs a zap list, which may be empty");
+    if (own.known && (einstein || !own.whiten))
+        return error_set(error, ERROR_USAGE, "--known is only for a .dat or .tim that is whitened");
     if (own.whiten && own.box < 2)
         return error_set(error, ERROR_VALUE, "-B: whitening needs a window of at least 2 bins");
     if (own.fmin > 0 && own.fmin >= own.f0)
@@ -192,7 +195,7 @@ void options_free(struct options *options)
     g_ptr_array_unref(options->outputs);
     char *strings[] = {options->bank_kind, options->zap_kind,   options->signedness, options->bank,
                        options->zap_list,  options->checkpoint, options->device_id,  options->backend,
-                       options->cache_dir, options->times,      options->trace};
+                       options->cache_dir, options->times,      options->trace,      options->known};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
         g_free(strings[i]);
     g_free(options);

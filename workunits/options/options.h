@@ -33,6 +33,7 @@ struct options {
     GPtrArray *inputs, *outputs; /* -i, -o: char *; in OPTIONS_SEARCH as many of each, and at least one */
     char *bank;                  /* -t */
     char *zap_list;              /* -l */
+    char *known;                 /* --known */
     char *checkpoint;            /* -c */
     float f0;                    /* -f: highest fundamental, Hz */
     float false_alarm;           /* -A */

@@ -87,10 +87,11 @@ static const char *stamp_of(struct stamper *stamper, const char *path)
     return stamp;
 }
 
-json_t *stamps_take(struct stamper *stamper, const char *series, const char *bank, const char *zap_list)
+json_t *stamps_take(struct stamper *stamper, const char *series, const char *bank, const char *zap_list,
+                    const char *known)
 {
     g_autofree char *inf = names_find_inf(NULL, series);
-    const char *paths[] = {bank, zap_list, inf, series};
+    const char *paths[] = {bank, zap_list, inf, series, known};
     json_t *stamps = json_array();
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
         const char *stamp = stamp_of(stamper, paths[i]);
@@ -116,7 +117,7 @@ bool stamps_check(const json_t *stamps, const struct options *options, GError **
 {
     const char *series = options->inputs->pdata[0];
     g_autofree char *inf = stamps ? names_find_inf(NULL, series) : NULL;
-    const char *paths[] = {options->bank, options->zap_list, inf, series};
+    const char *paths[] = {options->bank, options->zap_list, inf, series, options->known};
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
         if (has_changed(paths[i], json_string_value(json_array_get(stamps, i))))
             return error_set(error, ERROR_IO,

@@ -146,8 +146,24 @@ static bool supervise(struct bundle *bundle, GError **error)
     }
 }
 
-static enum bundle_end search_pair(struct bundle *bundle, GError **error)
+static void close_search(struct bundle *bundle)
 {
+    bundle->record.times = times_so_far(bundle);
+    bundle->cpu_mark = clock_process_cpu();
+    /* Freeing a search that still runs would wait for a device that may hang. */
+    if (bundle->status.state != SEARCH_RUNNING) {
+        limit_time(bundle, "freeing the device's memory");
+        g_clear_pointer(&bundle->search, search_free);
+        watchdog_end();
+    }
+    bundle->status = (struct search_status){0};
+}
+
+/* BUNDLE_DONE stands for the pass alone. */
+static enum bundle_end search_pass(struct bundle *bundle, GError **error)
+{
+    if (!workunit_clean_series(bundle->unit, error))
+        return BUNDLE_FAILED;
     limit_time(bundle, "planning the search");
     bundle->search = search_new(bundle->engine, bundle->unit, error);
     watchdog_end();
@@ -163,10 +179,24 @@ static enum bundle_end search_pair(struct bundle *bundle, GError **error)
     bundle->again = verdict == SEARCH_MISLED;
     if (verdict != SEARCH_SOUND)
         return bundle->again ? BUNDLE_STOPPED : fall_back(bundle, *error);
-    if (searched && workunit_finish(bundle->unit, &bundle->frontend->author, error))
-        return BUNDLE_DONE;
+    if (!searched)
+        save(bundle);
+    return searched ? BUNDLE_DONE : BUNDLE_STOPPED;
+}
+
+static enum bundle_end search_pair(struct bundle *bundle, GError **error)
+{
+    enum bundle_end end = search_pass(bundle, error);
+    while (end == BUNDLE_DONE && workunit_needs_pass(bundle->unit)) {
+        close_search(bundle);
+        workunit_next_pass(bundle->unit);
+        save(bundle);
+        end = search_pass(bundle, error);
+    }
+    if (end != BUNDLE_DONE || workunit_finish(bundle->unit, &bundle->frontend->author, error))
+        return end;
     save(bundle);
-    return searched ? BUNDLE_FAILED : BUNDLE_STOPPED;
+    return BUNDLE_FAILED;
 }
 
 static bool open_engine(struct bundle *bundle, GError **error)
@@ -210,16 +240,9 @@ static enum bundle_end run_pair(struct bundle *bundle, GError **error)
 
 static void close_pair(struct bundle *bundle)
 {
-    bundle->record.times = times_so_far(bundle);
-    bundle->cpu_mark = clock_process_cpu();
-    /* Freeing a search that still runs would wait for a device that may hang. */
-    if (bundle->status.state != SEARCH_RUNNING) {
-        limit_time(bundle, "freeing the device's memory");
-        g_clear_pointer(&bundle->search, search_free);
-        watchdog_end();
+    close_search(bundle);
+    if (!bundle->search)
         g_clear_pointer(&bundle->unit, workunit_free);
-    }
-    bundle->status = (struct search_status){0};
     make_room(bundle);
 }
 

@@ -5,8 +5,15 @@
 #include "common/error.h"
 #include "workunits/results/chance.h"
 
-#define NEAR_TIE_LIMIT 2
+#define NEAR_TIE_LIMIT 2 /* for each RESULT_SIZE lines */
 #define ORBIT_TOLERANCE 1e-9
+#define REFIT_TOLERANCE 0.2
+#define CLEAR_FACTOR 2 /* of the least significance that is listed */
+
+static bool is_refitted(const struct resultfile *result)
+{
+    return json_is_true(json_object_get(result->search, "merged"));
+}
 
 static bool is_close(double a, double b, double tolerance)
 {
@@ -37,8 +44,8 @@ static bool is_same_template(const struct result_line *a, const struct result_li
 /* The significance under which a line is missing from this result, as far as its file tells. */
 static double lower_edge(const struct resultfile *result)
 {
-    if (result->search && result->count < RESULT_SIZE)
-        return resultfile_number(result, "threshold");
+    if (result->search)
+        return fmax(resultfile_number(result, "threshold"), resultfile_cut(result));
     return result->count > 0 ? result->lines[result->count - 1].significance : NAN;
 }
 
@@ -64,6 +71,39 @@ static bool find_all(const struct resultfile results[2], const char *const paths
     return true;
 }
 
+static bool has_near(const struct resultfile *result, const struct result_line *line)
+{
+    double reach = 1 / resultfile_number(result, "duration_s");
+    bool removed = resultfile_has_removed(result, line->frequency, reach);
+    for (const struct result_line *other = result->lines; other < result->lines + result->count; other++)
+        if (fabs(other->frequency - line->frequency) < reach &&
+            (removed || is_close(other->significance, line->significance, REFIT_TOLERANCE)))
+            return true;
+    return false;
+}
+
+/* Each part of a merged result has removed its bright signals by itself, and lists them as its own templates
+ * see them. So it holds the other result's clear lines only roughly, and may have more. */
+static bool find_roughly(const struct resultfile results[2], const char *const paths[2], int side,
+                         struct agreement *tally, GError **error)
+{
+    const struct resultfile *own = &results[side], *other = &results[1 - side];
+    double reach = 1 / resultfile_number(own, "duration_s");
+    double clear = CLEAR_FACTOR * fmax(lower_edge(own), lower_edge(other));
+    for (const struct result_line *line = own->lines; line < own->lines + own->count; line++) {
+        if (line->significance < clear ||
+            (is_refitted(own) && resultfile_has_removed(own, line->frequency, reach)))
+            continue;
+        if (!has_near(other, line))
+            return error_set(
+                error, ERROR_MISMATCH,
+                "the results differ: %s has %.6f Hz with a power of %g, and %s has nothing like it",
+                paths[side], line->frequency, line->power, paths[1 - side]);
+        tally->alike += side == 0;
+    }
+    return true;
+}
+
 bool agreement_check(const struct resultfile results[2], const char *const paths[2], double tolerance,
                      struct agreement *tally, GError **error)
 {
@@ -72,12 +112,15 @@ bool agreement_check(const struct resultfile results[2], const char *const paths
          resultfile_number(&results[0], "templates") != resultfile_number(&results[1], "templates")))
         return error_set(error, ERROR_MISMATCH,
                          "the results differ: %s and %s come from other inputs or flags", paths[0], paths[1]);
-    *tally = (struct agreement){0};
+    *tally = (struct agreement){.is_rough = is_refitted(&results[0]) != is_refitted(&results[1])};
+    if (tally->is_rough)
+        return find_roughly(results, paths, 0, tally, error) && find_roughly(results, paths, 1, tally, error);
     if (!find_all(results, paths, 0, tolerance, tally, error) ||
         !find_all(results, paths, 1, tolerance, tally, error))
         return false;
-    return tally->near_ties <= NEAR_TIE_LIMIT ||
+    unsigned allowed = NEAR_TIE_LIMIT * MAX((results[0].count + RESULT_SIZE - 1) / RESULT_SIZE, 1);
+    return tally->near_ties <= allowed ||
            error_set(error, ERROR_MISMATCH,
-                     "the results differ: %s and %s have %u near-ties, and %d are allowed", paths[0],
-                     paths[1], tally->near_ties, NEAR_TIE_LIMIT);
+                     "the results differ: %s and %s have %u near-ties, and %u are allowed", paths[0],
+                     paths[1], tally->near_ties, allowed);
 }

@@ -8,6 +8,8 @@
 /* Counts of lines. */
 struct agreement {
     unsigned same, near_ties;
+    bool is_rough;  /* one result is merged from parts that removed bright signals */
+    unsigned alike; /* then the only count */
 };
 
 /* Fails with ERROR_MISMATCH. `paths` are for the message, and `tolerance` is a share of a line's power. */

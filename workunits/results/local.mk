@@ -1,6 +1,7 @@
 workunits_libworkunits_a_SOURCES += workunits/results/agreement.c workunits/results/agreement.h
 workunits_libworkunits_a_SOURCES += workunits/results/chance.c workunits/results/chance.h
 workunits_libworkunits_a_SOURCES += workunits/results/checkpoint.c workunits/results/checkpoint.h
+workunits_libworkunits_a_SOURCES += workunits/results/findings.c workunits/results/findings.h
 workunits_libworkunits_a_SOURCES += workunits/results/output.c workunits/results/output.h
 workunits_libworkunits_a_SOURCES += workunits/results/recheck.c workunits/results/recheck.h
 workunits_libworkunits_a_SOURCES += workunits/results/result.c workunits/results/result.h

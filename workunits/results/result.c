@@ -1,7 +1,5 @@
 #include "workunits/results/result.h"
 
-#include <stdlib.h>
-
 #include "common/log.h"
 #include "workunits/results/chance.h"
 
@@ -20,38 +18,83 @@ static int by_rank(const void *left, const void *right)
     return a->bin != b->bin ? descending(a->bin, b->bin) : descending(b->harmonics, a->harmonics);
 }
 
-static bool has_bin(const struct candidate *ranked, uint32_t count, uint32_t bin)
+/* An array of struct candidate, most significant first and one for each bin. */
+static GArray *rank(const GArray *hits, double (*significance)(unsigned terms, double sum))
 {
-    for (uint32_t i = 0; i < count; i++)
-        if (ranked[i].bin == bin)
-            return true;
-    return false;
-}
-
-static uint32_t rank(const struct toplist lists[BACKEND_LEVELS],
-                     double (*significance)(unsigned terms, double sum), struct candidate ranked[RESULT_SIZE])
-{
-    struct candidate all[BACKEND_LEVELS * TOPLIST_SIZE];
-    uint32_t total = 0, count = 0;
-    for (uint32_t level = 0; level < BACKEND_LEVELS; level++) {
-        uint32_t harmonics = 1u << level;
-        for (uint32_t i = 0; i < lists[level].count; i++) {
-            const struct hit *hit = &lists[level].entries[i];
-            all[total++] = (struct candidate){hit->bin, hit->template_index, harmonics,
-                                              (double)hit->sum / sqrtf((float)harmonics),
-                                              significance(harmonics, hit->sum)};
-        }
+    GArray *ranked = g_array_sized_new(FALSE, FALSE, sizeof(struct candidate), hits->len);
+    for (unsigned i = 0; i < hits->len; i++) {
+        const struct hit *hit = &g_array_index(hits, struct hit, i);
+        uint32_t harmonics = 1u << hit->level;
+        struct candidate candidate = {hit->bin, hit->template_index, harmonics,
+                                      (double)hit->sum / sqrtf((float)harmonics),
+                                      significance(harmonics, hit->sum)};
+        g_array_append_val(ranked, candidate);
     }
-    qsort(all, total, sizeof *all, by_rank);
-    for (uint32_t i = 0; i < total && count < RESULT_SIZE; i++)
-        if (all[i].significance > 0 && !has_bin(ranked, count, all[i].bin))
-            ranked[count++] = all[i];
-    return count;
+    g_array_sort(ranked, by_rank);
+    g_autoptr(GHashTable) bins = g_hash_table_new(NULL, NULL);
+    struct candidate *all = (void *)ranked->data;
+    unsigned count = 0;
+    for (unsigned i = 0; i < ranked->len; i++)
+        if (all[i].significance > 0 && g_hash_table_add(bins, GUINT_TO_POINTER(all[i].bin)))
+            all[count++] = all[i];
+    return g_array_set_size(ranked, count);
 }
 
 uint32_t result_rank(const struct toplist lists[BACKEND_LEVELS], struct candidate ranked[RESULT_SIZE])
 {
-    return rank(lists, chance_significance, ranked);
+    g_autoptr(GArray) hits = g_array_new(FALSE, FALSE, sizeof(struct hit));
+    for (int level = 0; level < BACKEND_LEVELS; level++)
+        g_array_append_vals(hits, lists[level].entries, lists[level].count);
+    g_autoptr(GArray) all = rank(hits, chance_significance);
+    uint32_t count = MIN(all->len, RESULT_SIZE);
+    for (uint32_t i = 0; i < count; i++)
+        ranked[i] = g_array_index(all, struct candidate, i);
+    return count;
+}
+
+static double frequency_of(uint32_t bin, const struct result_frame *frame)
+{
+    return bin * (1 / frame->duration);
+}
+
+/* Fills in all but the header. */
+static void make_lines(struct resultfile *result, const GArray *hits, double cut,
+                       const struct result_frame *frame)
+{
+    g_autoptr(GArray) ranked = rank(hits, frame->search ? chance_true_significance : chance_significance);
+    result->search = json_deep_copy(frame->search);
+    result->count = ranked->len;
+    result->lines = g_new(struct result_line, ranked->len + 1);
+    for (uint32_t i = 0; i < result->count; i++) {
+        const struct candidate *each = &g_array_index(ranked, struct candidate, i);
+        result->lines[i] =
+            (struct result_line){frequency_of(each->bin, frame), frame->bank[each->template_index],
+                                 each->power, each->significance, each->harmonics};
+    }
+    resultfile_trim(result, cut);
+    resultfile_put_fundamental_first(result);
+}
+
+bool result_is_crowded(const struct findings *findings, const struct result_frame *frame, struct hit *culprit)
+{
+    g_autoptr(GArray) hits = findings_hits(findings);
+    g_auto(ResultFile) result = {0};
+    double cut = findings_cut(findings);
+    make_lines(&result, hits, cut, frame);
+    if (cut == 0 &&
+        result.count < (findings_are_narrow(findings) ? RESULT_SIZE : RESULT_LIMIT - FINDINGS_REMOVED_LIMIT))
+        return false;
+    if (!findings_are_narrow(findings)) {
+        *culprit = findings_plainest(findings);
+        return true;
+    }
+    for (unsigned i = 0; i < hits->len; i++) {
+        *culprit = g_array_index(hits, struct hit, i);
+        if (frequency_of(culprit->bin, frame) == result.lines[0].frequency &&
+            1u << culprit->level == result.lines[0].harmonics)
+            return true;
+    }
+    return false;
 }
 
 static void append_identity(GString *text, const char *label, int id, const char *name)
@@ -72,18 +115,16 @@ static void append_header(GString *text, const struct result_author *author, con
                            mark);
 }
 
-bool result_write(const struct output *output, const struct toplist lists[BACKEND_LEVELS],
-                  const struct orbit_elements *bank, double duration, json_t *search,
-                  const struct result_author *author, GError **error)
+bool result_write(const struct output *output, const struct findings *findings,
+                  const struct result_frame *frame, const struct result_author *author, GError **error)
 {
-    g_autoptr(GString) header = g_string_new(NULL);
+    GString *header = g_string_new(NULL);
     append_header(header, author ? author : &(struct result_author){0}, output->mark);
-    struct candidate ranked[RESULT_SIZE];
-    struct resultfile result = {header->str, search,
-                                rank(lists, search ? chance_true_significance : chance_significance, ranked)};
-    for (uint32_t i = 0; i < result.count; i++)
-        result.lines[i] = (struct result_line){ranked[i].bin * (1 / duration), bank[ranked[i].template_index],
-                                               ranked[i].power, ranked[i].significance, ranked[i].harmonics};
-    resultfile_put_fundamental_first(&result);
+    g_auto(ResultFile) result = {g_string_free(header, FALSE)};
+    g_autoptr(GArray) hits = findings_hits(findings);
+    g_array_append_vals(hits, findings->removed, findings->removed_count);
+    make_lines(&result, hits, findings_cut(findings), frame);
+    for (uint32_t i = 0; i < findings->removed_count; i++)
+        resultfile_note_removed(&result, frequency_of(findings->removed[i].bin, frame));
     return output_write(output, &result, error);
 }

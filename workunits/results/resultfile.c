@@ -11,7 +11,9 @@
 #define SEARCH_LABEL "% Search: "
 #define HARMONIC_LABEL "% Harmonic: "
 #define MOST_HARMONICS 16
-#define COMB_SHARE 0.6 /* above the half that a line between two harmonics can collect */
+#define NOTABLE_NOISE_LINES 30
+#define REMOVED_LIMIT 1000 /* in all parts of a merged result */
+#define COMB_SHARE 0.6     /* above the half that a line between two harmonics can collect */
 
 static bool parse_line(struct result_line *line, const char *text)
 {
@@ -66,8 +68,11 @@ static bool take_search(struct resultfile *result, const char *text, GError **er
 /* `ceiling` is the significance of the line before, and becomes this one's. */
 static bool take_candidate(struct resultfile *result, const char *text, double *ceiling, GError **error)
 {
-    if (result->count == RESULT_SIZE)
-        return error_set(error, ERROR_FORMAT, "more than %d candidates", RESULT_SIZE);
+    uint32_t limit = result->search ? RESULT_LIMIT : RESULT_SIZE;
+    if (result->count >= limit)
+        return error_set(error, ERROR_FORMAT, "more than %u candidates", limit);
+    if ((result->count & (result->count - 1)) == 0)
+        result->lines = g_renew(struct result_line, result->lines, 2 * result->count + 1);
     struct result_line *line = &result->lines[result->count];
     if (!parse_line(line, text))
         return error_set(error, ERROR_FORMAT, "not a candidate's seven numbers; is this a search's result?");
@@ -82,7 +87,7 @@ static bool take_candidate(struct resultfile *result, const char *text, double *
 
 bool resultfile_read(struct resultfile *result, const char *path, GError **error)
 {
-    *result = (struct resultfile){0};
+    *result = (struct resultfile){.lines = g_new(struct result_line, 1)};
     g_autoptr(GBytes) bytes = file_read(path, RESULTFILE_SIZE_LIMIT, error);
     const char *text = bytes ? table_text(bytes, path, ERROR_FORMAT, error) : NULL;
     if (!text)
@@ -177,6 +182,7 @@ bool resultfile_write(const struct resultfile *result, const char *path, GError 
 void resultfile_clear(struct resultfile *result)
 {
     g_clear_pointer(&result->header, g_free);
+    g_clear_pointer(&result->lines, g_free);
     g_clear_pointer(&result->search, json_decref);
 }
 
@@ -192,6 +198,56 @@ double resultfile_number(const struct resultfile *result, const char *key)
 {
     const json_t *value = json_object_get(result->search, key);
     return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+double resultfile_notable(double sums)
+{
+    return fmax(log10(sums / NOTABLE_NOISE_LINES), 1);
+}
+
+void resultfile_trim(struct resultfile *result, double cut)
+{
+    uint32_t all = result->count;
+    result->count = MIN(all, RESULT_SIZE);
+    if (!result->search)
+        return;
+    double sums = resultfile_number(result, "templates") * resultfile_number(result, "trials");
+    double bar = fmax(resultfile_notable(sums), cut);
+    while (result->count < MIN(all, RESULT_LIMIT) && result->lines[result->count].significance > bar)
+        result->count++;
+    if (result->count >= RESULT_SIZE) {
+        double last = result->lines[result->count - 1].significance;
+        cut = fmax(cut, result->count == RESULT_LIMIT ? last : fmin(bar, last));
+    }
+    json_object_set_new(result->search, "version", json_integer(RESULTFILE_VERSION));
+    if (cut > resultfile_number(result, "threshold"))
+        json_object_set_new(result->search, "cut", json_real(cut));
+}
+
+double resultfile_cut(const struct resultfile *result)
+{
+    if (result->count < RESULT_SIZE)
+        return 0;
+    return resultfile_number(result, "version") >= 2 ? fmax(resultfile_number(result, "cut"), 0)
+                                                     : result->lines[result->count - 1].significance;
+}
+
+void resultfile_note_removed(struct resultfile *result, double frequency)
+{
+    if (!json_is_array(json_object_get(result->search, "removed")))
+        json_object_set_new(result->search, "removed", json_array());
+    json_t *removed = json_object_get(result->search, "removed");
+    if (json_array_size(removed) < REMOVED_LIMIT && !resultfile_has_removed(result, frequency, 0))
+        json_array_append_new(removed, json_real(frequency));
+}
+
+bool resultfile_has_removed(const struct resultfile *result, double frequency, double reach)
+{
+    const json_t *removed = json_object_get(result->search, "removed");
+    for (size_t i = 0; i < MIN(json_array_size(removed), REMOVED_LIMIT); i++)
+        if (fabs(json_number_value(json_array_get(removed, i)) - frequency) <= reach)
+            return true;
+    return false;
 }
 
 double resultfile_sum(const struct result_line *line)
@@ -272,19 +328,27 @@ void resultfile_merge(struct resultfile *result, const struct resultfile *part)
     char *mark = resultfile_find_mark(result->header); /* it stands for the first part alone */
     if (mark)
         memmove(mark - 1, mark + RESULTFILE_MARK_LENGTH, strlen(mark + RESULTFILE_MARK_LENGTH) + 1);
-    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct result_line));
+    double cut = fmax(resultfile_cut(result), resultfile_cut(part));
+    GArray *all = g_array_sized_new(FALSE, FALSE, sizeof(struct result_line), 1);
     g_array_append_vals(all, result->lines, result->count);
     g_array_append_vals(all, part->lines, part->count);
     g_array_sort(all, by_rank);
+    unsigned count = all->len;
+    g_free(result->lines);
+    result->lines = (void *)g_array_free(all, FALSE);
     result->count = 0;
-    for (unsigned i = 0; i < all->len && result->count < RESULT_SIZE; i++) {
-        const struct result_line *line = &g_array_index(all, struct result_line, i);
-        if (!has_frequency(result->lines, result->count, line->frequency))
-            result->lines[result->count++] = *line;
-    }
-    resultfile_put_fundamental_first(result);
+    for (unsigned i = 0; i < count; i++)
+        if (!has_frequency(result->lines, result->count, result->lines[i].frequency))
+            result->lines[result->count++] = result->lines[i];
     if (result->search) {
         double templates = resultfile_number(result, "templates") + resultfile_number(part, "templates");
         json_object_set_new(result->search, "templates", json_integer((json_int_t)fmin(templates, 0x1p53)));
     }
+    const json_t *removed = json_object_get(part->search, "removed");
+    for (size_t i = 0; i < json_array_size(removed); i++)
+        resultfile_note_removed(result, json_number_value(json_array_get(removed, i)));
+    if (json_object_get(result->search, "removed"))
+        json_object_set_new(result->search, "merged", json_true());
+    resultfile_trim(result, cut);
+    resultfile_put_fundamental_first(result);
 }

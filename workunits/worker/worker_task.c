@@ -19,7 +19,8 @@ enum chore {
     CHORE_NONE,
     CHORE_LOAD,    /* the first pair that has no result yet */
     CHORE_SAVE,    /* the snapshot */
-    CHORE_FINISH,  /* the pair's check and result */
+    CHORE_FINISH,  /* the pair's check and result, or the checkpoint of its next pass */
+    CHORE_REPEAT,  /* the search of that pass */
     CHORE_DISCARD, /* its tainted checkpoint, and its memory */
     CHORE_RELEASE, /* the pair's memory */
 };
@@ -46,6 +47,7 @@ struct worker_task {
     enum chore chore;
     atomic_bool chore_done;
     struct pair handed;
+    struct times handed_times; /* for a checkpoint */
     GBytes *snapshot;
     GError *chore_error;
 
@@ -69,6 +71,18 @@ static void request_review(void *workshop)
     g_source_set_ready_time(((struct workshop *)workshop)->review, 0);
 }
 
+static void open_search(struct worker_task *task, struct pair *pair, GError **error)
+{
+    if (pair->unit) {
+        pair->least_bytes = workunit_least_bytes(pair->unit);
+        pair->search = search_new(task->workshop->engine, pair->unit, error);
+    }
+    if (pair->search)
+        search_set_notice(pair->search, request_review, task->workshop);
+    else
+        g_clear_pointer(&pair->unit, workunit_free);
+}
+
 static void load(struct worker_task *task, struct pair *pair, GError **error)
 {
     if (pair->index == 0 && !overlap_check(task->options, task->dir, error))
@@ -86,22 +100,23 @@ static void load(struct worker_task *task, struct pair *pair, GError **error)
             break;
         g_clear_pointer(&pair->unit, workunit_free);
     }
-    if (pair->unit) {
-        pair->least_bytes = workunit_least_bytes(pair->unit);
-        pair->search = search_new(task->workshop->engine, pair->unit, error);
-    }
-    if (pair->search)
-        search_set_notice(pair->search, request_review, task->workshop);
-    else
-        g_clear_pointer(&pair->unit, workunit_free);
+    open_search(task, pair, error);
 }
 
-static void finish(struct worker_task *task, struct pair *pair, GError **error)
+/* Returns whether the unit is kept for another pass. */
+static bool finish(struct worker_task *task, struct pair *pair, GError **error)
 {
     enum search_verdict verdict = search_verify(pair->search, error);
+    pair->discarded = verdict == SEARCH_MISCOMPUTED || verdict == SEARCH_MISLED;
+    g_clear_pointer(&pair->search, search_free);
+    if (verdict == SEARCH_SOUND && workunit_needs_pass(pair->unit)) {
+        workunit_next_pass(pair->unit);
+        task->snapshot = workunit_snapshot(pair->unit, 0, &task->handed_times);
+        return workunit_save(pair->unit, task->snapshot, error);
+    }
     if (verdict == SEARCH_SOUND && workunit_finish(pair->unit, &task->author, error))
         pair->index++;
-    pair->discarded = verdict == SEARCH_MISCOMPUTED || verdict == SEARCH_MISLED;
+    return false;
 }
 
 static void discard(struct pair *pair)
@@ -121,10 +136,10 @@ void worker_task_do_chore(void *data, void *unused)
         load(task, pair, &task->chore_error);
     } else if (task->chore == CHORE_SAVE) {
         workunit_save(pair->unit, task->snapshot, &task->chore_error);
-    } else {
-        if (task->chore == CHORE_FINISH)
-            finish(task, pair, &task->chore_error);
-        else if (task->chore == CHORE_DISCARD)
+    } else if (task->chore == CHORE_REPEAT) {
+        open_search(task, pair, &task->chore_error);
+    } else if (task->chore != CHORE_FINISH || !finish(task, pair, &task->chore_error)) {
+        if (task->chore == CHORE_DISCARD)
             discard(pair);
         g_clear_pointer(&pair->search, search_free);
         g_clear_pointer(&pair->unit, workunit_free);
@@ -308,10 +323,16 @@ static void end_chore(struct worker_task *task, double now)
         give_up(task, g_steal_pointer(&task->chore_error));
 }
 
-static void start_saving(struct worker_task *task)
+static struct times times_of_all_stints(const struct worker_task *task)
 {
     struct times total = workunit_restored_times(task->pair.unit), times = worker_task_times(task);
     times_add(&total, &times);
+    return total;
+}
+
+static void start_saving(struct worker_task *task)
+{
+    struct times total = times_of_all_stints(task);
     task->snapshot = search_snapshot(task->pair.search, &total);
     task->saving = task->status.done;
     start_chore(task, CHORE_SAVE);
@@ -370,12 +391,14 @@ static double advance_running(struct worker_task *task, double now)
 
 static void advance_searched(struct worker_task *task, double now)
 {
-    if (task->pair.index + 1 == task->options->inputs->len && !task->said_searched) {
+    if (task->pair.index + 1 == task->options->inputs->len && !task->said_searched &&
+        !workunit_needs_pass(task->pair.unit)) {
         json_lines_send(task->workshop->lines, new_message(task, "searched"));
         task->said_searched = true;
     }
     if (task->chore == CHORE_NONE) {
         task->pair_ended = now;
+        task->handed_times = times_of_all_stints(task);
         start_chore(task, CHORE_FINISH);
     }
 }
@@ -414,9 +437,9 @@ double worker_task_advance(struct worker_task *task, double now)
         else if (task->pair.search)
             next = advance_pair(task, now);
         else if (task->chore == CHORE_NONE)
-            start_chore(task, CHORE_LOAD);
+            start_chore(task, task->pair.unit ? CHORE_REPEAT : CHORE_LOAD);
     }
-    if (task->ended && task->chore == CHORE_NONE && task->pair.search)
+    if (task->ended && task->chore == CHORE_NONE && task->pair.unit)
         start_chore(task, CHORE_RELEASE);
     return next;
 }

@@ -126,7 +126,8 @@ static bool send_file(struct sending *sending, const char *kind, json_t *path, G
 static bool send_files(struct sending *sending, GError **error)
 {
     if (!send_file(sending, "bank", json_object_get(sending->body, "bank"), error) ||
-        !send_file(sending, "zap", json_object_get(sending->body, "zap"), error))
+        !send_file(sending, "zap", json_object_get(sending->body, "zap"), error) ||
+        !send_file(sending, "known", json_object_get(sending->body, "known"), error))
         return false;
     const json_t *files = json_object_get(sending->body, "files");
     for (size_t i = 0; i < json_array_size(files); i++) {

@@ -68,6 +68,8 @@ static char **rebuild(const struct options *options, const struct boinc_job *job
     }
     if (options->bank && !add_file(args, "-t", options->bank, job->inputs, error))
         return NULL;
+    if (options->known && !add_file(args, "--known", options->known, job->inputs, error))
+        return NULL;
     /* A zap list that will not be read need not exist. */
     enum format format = formats_of(options->inputs->pdata[0]);
     bool needed = options->whiten || (format != FORMAT_UNKNOWN && !formats_is_einstein(format));

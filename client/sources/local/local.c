@@ -22,7 +22,7 @@
 struct submission {
     struct api_request *request;
     char **files, **flags;
-    char *bank, *zap, *out_dir;
+    char *bank, *zap, *known, *out_dir;
     GError *error;
     json_t *stamps; /* for each file */
     json_t *added;
@@ -34,6 +34,7 @@ static void free_submission(struct submission *submission)
     g_strfreev(submission->flags);
     g_free(submission->bank);
     g_free(submission->zap);
+    g_free(submission->known);
     g_free(submission->out_dir);
     g_clear_error(&submission->error);
     json_decref(submission->stamps);
@@ -70,6 +71,8 @@ static char **arguments_of(const struct submission *submission, const char *file
         g_strv_builder_add_many(words, "-t", submission->bank, NULL);
     if (submission->zap)
         g_strv_builder_add_many(words, "-l", submission->zap, NULL);
+    if (submission->known)
+        g_strv_builder_add_many(words, "--known", submission->known, NULL);
     g_strv_builder_addv(words, (const char **)submission->flags);
     return g_strv_builder_end(words);
 }
@@ -85,8 +88,10 @@ static bool check_flags(const struct submission *submission, GError **error)
     if (options && (options->mode != OPTIONS_SEARCH || options->inputs->len != 1))
         return error_set(error, ERROR_USAGE, "the flags must describe one search");
     if (options &&
-        (g_strcmp0(options->bank, submission->bank) || g_strcmp0(options->zap_list, submission->zap)))
-        return error_set(error, ERROR_USAGE, "the bank and the zap list cannot be among the flags");
+        (g_strcmp0(options->bank, submission->bank) || g_strcmp0(options->zap_list, submission->zap) ||
+         g_strcmp0(options->known, submission->known)))
+        return error_set(error, ERROR_USAGE,
+                         "the known pulsars, the bank and the zap list cannot be among the flags");
     return options != NULL;
 }
 
@@ -114,7 +119,8 @@ static bool check_absent(const char *output, GError **error)
 static bool check_files(const struct submission *submission, GError **error)
 {
     if ((submission->bank && !local_check_input(submission->bank, error)) ||
-        (submission->zap && !local_check_input(submission->zap, error)))
+        (submission->zap && !local_check_input(submission->zap, error)) ||
+        (submission->known && !local_check_input(submission->known, error)))
         return false;
     g_autoptr(GHashTable) givers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (char **file = submission->files; *file; file++) {
@@ -155,8 +161,8 @@ static void check_off_loop(void *data)
     g_autoptr(Stamper) stamper = stamper_new();
     submission->stamps = json_array();
     for (char **file = submission->files; *file; file++)
-        json_array_append_new(submission->stamps,
-                              stamps_take(stamper, *file, submission->bank, submission->zap));
+        json_array_append_new(submission->stamps, stamps_take(stamper, *file, submission->bank,
+                                                              submission->zap, submission->known));
 }
 
 static bool check_unclaimed(const struct submission *submission, GError **error)
@@ -253,6 +259,7 @@ void local_route_submit(struct api_request *request)
                                       .flags = values_to_strv(json_object_get(request->body, "flags")),
                                       .bank = g_strdup(values_get_text(request->body, "bank", NULL)),
                                       .zap = g_strdup(values_get_text(request->body, "zap", NULL)),
+                                      .known = g_strdup(values_get_text(request->body, "known", NULL)),
                                       .out_dir = g_strdup(values_get_text(request->body, "out_dir", NULL))};
     pool_run(request->services->pool, check_off_loop, on_checked, submission);
 }
@@ -267,13 +274,14 @@ static bool prepare_retry(const char *state_dir, uid_t caller, json_t *record, s
     const char *series = options->inputs->pdata[0], *dir = values_get_text(record, "dir", "/");
     /* Any member may retry a task that has no owner, and nobody has vouched for its paths. */
     bool vouched = json_object_get(record, PEER_OWNER) || peer_is_privileged(caller);
-    const char *paths[] = {series, options->bank, options->zap_list, dir};
+    const char *paths[] = {series, options->bank, options->zap_list, options->known, dir};
     for (size_t i = 0; !vouched && i < G_N_ELEMENTS(paths); i++)
         if (!spool_check_path(state_dir, NULL, paths[i], error))
             return false;
     if (!check_absent(options->outputs->pdata[0], error))
         return false;
-    json_object_set_new(record, "stamps", stamps_take(stamper, series, options->bank, options->zap_list));
+    json_object_set_new(record, "stamps",
+                        stamps_take(stamper, series, options->bank, options->zap_list, options->known));
     return true;
 }
 

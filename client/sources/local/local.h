@@ -11,7 +11,8 @@
 
 extern const struct source local_source;
 
-/* {files, bank, zap, flags, out_dir}, with absolute paths. Either every file becomes a task or none does. */
+/* {files, bank, zap, known, flags, out_dir}, with absolute paths. Either every file becomes a task or none
+ * does. */
 void local_route_submit(struct api_request *request);
 
 /* Whether so many more tasks may be queued. */

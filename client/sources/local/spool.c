@@ -74,6 +74,7 @@ bool spool_check_submission(const char *state_dir, const json_t *body, GError **
             return false;
     return spool_check_path(state_dir, batch, values_get_text(body, "bank", NULL), error) &&
            spool_check_path(state_dir, batch, values_get_text(body, "zap", NULL), error) &&
+           spool_check_path(state_dir, batch, values_get_text(body, "known", NULL), error) &&
            spool_check_path(state_dir, batch, values_get_text(body, "out_dir", NULL), error);
 }
 
@@ -191,8 +192,8 @@ static bool append(int descriptor, const json_t *body, const char *name, GError 
 static bool put(struct errand *errand, GError **error)
 {
     const char *kind = values_get_text(errand->body, "kind", "");
-    if (!g_strv_contains((const char *const[]){"series", "bank", "zap", NULL}, kind))
-        return error_set(error, ERROR_VALUE, "kind must be series, bank or zap");
+    if (!g_strv_contains((const char *const[]){"series", "bank", "zap", "known", NULL}, kind))
+        return error_set(error, ERROR_VALUE, "kind must be series, bank, zap or known");
     note_upload(errand->folder);
     if (access(errand->folder, F_OK) != 0)
         sweep_abandoned(errand);

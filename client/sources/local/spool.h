@@ -18,8 +18,8 @@ bool spool_check_path(const char *state_dir, const char *batch, const char *path
 /* The same for all paths of a submission, unless it is from root or the daemon's own user. */
 bool spool_check_submission(const char *state_dir, const json_t *body, GError **error);
 
-/* {batch, kind: series|bank|zap, name, offset, data, last} -> {path, out_dir, next_id}. Data is base64; a
- * file is durable once its last piece is answered. */
+/* {batch, kind: series|bank|zap|known, name, offset, data, last} -> {path, out_dir, next_id}. Data is base64;
+ * a file is durable once its last piece is answered. */
 void spool_route_put(struct api_request *request);
 
 /* {batch} -> {pending, results}: the names of the results that tasks still owe, and of those that are in. */
