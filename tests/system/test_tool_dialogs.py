@@ -1,11 +1,14 @@
 """What the dialogs of BOINC's tools ask for: preferences, app_config.xml, history, accounts and transfers."""
 
+from contextlib import nullcontext
 from urllib.parse import parse_qs, urlsplit
+from xml.etree import ElementTree
 
 import faults
 import loopback
 import pytest
 from daemon import wait_for
+from disk import Disk
 from floor import flatten
 from loopback import KEY, md5, tags
 from rig import Rig, add_job
@@ -96,6 +99,31 @@ def test_app_config_is_written_read_back_and_obeyed(rig, project):
     assert "<gpu_usage>0.5" in boinccmd(rig, "--get_app_config", project.url)
     boinccmd(rig, "--set_app_config", project.url)  # it sends a sample of its own
     assert "<name>uppercase</name>" in boinccmd(rig, "--get_app_config", project.url)
+
+
+@pytest.mark.parametrize("step", [1, 2, 3, 5, None])
+def test_a_power_cut_leaves_each_file_old_or_new(build, tmp_path, project, step):
+    disk = Disk(build, tmp_path, remembers=True)
+
+    def write(tool, number):
+        send(tool, "set_global_prefs_override", preferences(disk_interval=number))
+        tool.call("set_app_config", url=project.url, app_config=tags(project_max_concurrent=number))
+
+    with Rig(build, tmp_path, env=disk.env) as rig:
+        rig.state = disk.root / "state"
+        project.attach(rig)
+        update(rig.start(), project)
+        with trusted(rig) as tool:
+            write(tool, 1)
+            disk.kill_at(step)
+            with pytest.raises(ConnectionError) if step else nullcontext():
+                write(tool, 2)
+        rig.kill()
+        disk.kill_at(None)
+        disk.cut_power()
+        config = ElementTree.parse(project.folder(rig) / "app_config.xml")
+        kept = values(rig)["checkpoint_seconds"] + config.findtext("project_max_concurrent")
+        assert kept in (("11", "21", "22") if step else ("22",))
 
 
 def test_transfers_are_aborted_and_history_tells_how_tasks_ended(rig, project):

@@ -15,6 +15,7 @@
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/versions.h"
+#include "common/file.h"
 #include "common/log.h"
 
 #define CHANGES (IN_CLOSE_WRITE | IN_MOVE | IN_CREATE | IN_DELETE | IN_ATTRIB | IN_DELETE_SELF)
@@ -49,7 +50,7 @@ struct reading {
 static void read_files(void *data)
 {
     struct reading *reading = data;
-    g_mkdir_with_parents(reading->dir, 0755);
+    file_make_folder(reading->dir, 0755);
     if (reading->changes >= 0) {
         reading->watched = inotify_add_watch(reading->changes, reading->dir, CHANGES) >= 0;
         close(reading->changes);
