@@ -120,7 +120,7 @@ static int measure(struct run *run, struct event_base *base, struct ledger *ledg
             event_base_loop(base, EVLOOP_ONCE);
         run->result = onlooker_finish(onlooker, run->elapsed_s);
         run->result.times.cpu_s = seconds_of(run->usage.ru_utime) + seconds_of(run->usage.ru_stime);
-        if (g_str_equal(run->result.times.gpu_method, "probes"))
+        if (g_str_equal(run->result.times.gpu_method, ESTIMATE_PROBES))
             run->profile = ledger_profile(ledger, &run->result.sum, run->elapsed_s);
     }
     event_free(ended);

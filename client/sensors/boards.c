@@ -195,23 +195,9 @@ void boards_order(const struct booth *booth, const struct ledger_orders *orders)
     G_GNUC_UNUSED ssize_t written = pwrite(booth->ledger_file, &head, ORDERS_BYTES, 0);
 }
 
-/* As far as its rows are taken. NULL if the task has cut it short. */
-static struct shared_ledger *copy_ledger(int file)
-{
-    uint32_t taken;
-    if (pread(file, &taken, sizeof taken, offsetof(struct shared_ledger, taken)) != sizeof taken)
-        return NULL;
-    size_t bytes = HEAD_BYTES + MIN(taken, SHARED_ROWS) * sizeof(struct shared_row);
-    g_autofree struct shared_ledger *copy = g_malloc(bytes);
-    if (lseek(file, 0, SEEK_END) < (off_t)sizeof *copy || pread(file, copy, bytes, 0) != (ssize_t)bytes)
-        return NULL;
-    copy->taken = taken;
-    return g_steal_pointer(&copy);
-}
-
 struct booth_reading boards_read(const struct booth *booth, double elapsed_s, double others_s)
 {
-    g_autofree struct shared_ledger *copy = copy_ledger(booth->ledger_file);
+    g_autofree struct shared_ledger *copy = ledger_copy(booth->ledger_file);
     /* What a task has added to its files is memory that no limit of its own counts. */
     if (!copy || ftruncate(booth->ledger_file, sizeof *copy) != 0 ||
         ftruncate(booth->boards->files[booth->number], sizeof(struct shared_board)) != 0)

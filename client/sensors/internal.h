@@ -15,11 +15,12 @@ void sensors_hurry(struct sensors *sensors);
 
 struct event_base *sensors_base(const struct sensors *sensors);
 
-/* Whether a card's user keeps to the library's windows: it is a worker, or in a tree that is seated. */
-bool sensors_is_seated(const struct sensors *sensors, const json_t *user);
+/* Whether a card's user keeps to the library's windows with the stock client's tasks, or else with ours: it
+ * is a worker, or in a tree that is seated. */
+bool sensors_is_seated(const struct sensors *sensors, const json_t *user, bool stock);
 
 pid_t meter_root(const struct meter *meter);
-bool meter_is_seated(const struct meter *meter);
+bool meter_is_seated(const struct meter *meter, bool stock);
 
 /* Whether a card's user belongs to the meter's tree. */
 bool meter_owns(const struct meter *meter, const json_t *user);

@@ -282,6 +282,19 @@ static const char *find_reason(const struct shared_ledger *shared)
     return count_rows(shared) ? NULL : "it was not seen to launch anything through CUDA or OpenCL";
 }
 
+struct shared_ledger *ledger_copy(int file)
+{
+    uint32_t taken;
+    if (pread(file, &taken, sizeof taken, offsetof(struct shared_ledger, taken)) != sizeof taken)
+        return NULL;
+    size_t bytes = offsetof(struct shared_ledger, rows) + MIN(taken, SHARED_ROWS) * sizeof(struct shared_row);
+    g_autofree struct shared_ledger *copy = g_malloc(bytes);
+    if (lseek(file, 0, SEEK_END) < (off_t)sizeof *copy || pread(file, copy, bytes, 0) != (ssize_t)bytes)
+        return NULL;
+    copy->taken = taken;
+    return g_steal_pointer(&copy);
+}
+
 struct ledger_sum ledger_add_up(const struct shared_ledger *shared, double elapsed_s)
 {
     struct ledger_sum sum = {.unknown = find_reason(shared), .sharers = 1};

@@ -55,6 +55,8 @@ struct profile ledger_profile(const struct ledger *ledger, const struct ledger_s
 /* The daemon keeps its tasks' files in another way, and shares these parts. The caller frees the path. */
 char *ledger_find_library(GError **error);
 char **ledger_add_library(char **environment, const char *library);
+/* As far as its rows are taken; the caller frees it. NULL if the task has cut the file short. */
+struct shared_ledger *ledger_copy(int file);
 /* All that a ledger says by itself, which is all but `others_s` and `sharers`. */
 struct ledger_sum ledger_add_up(const struct shared_ledger *shared, double elapsed_s);
 /* It writes only the orders, which all stand before `loaded`. */

@@ -32,7 +32,7 @@ struct meter {
     double started_at;
     double first_at, last_at; /* the part of its life for which readings were due; 0 before any */
     double age_s, cpu_s;
-    bool found, gone, denied, rocm, any_card, seated;
+    bool found, gone, denied, rocm, any_card, seated, stock;
 
     struct timer *finish;
     double finish_asked_at;
@@ -104,7 +104,8 @@ static void take_card(struct meter *meter, const json_t *card, double born_at)
         const json_t *user = json_array_get(users, i);
         if (!meter_owns(meter, user)) {
             others_s += values_get_real(user, "busy_s");
-            unseated_s += sensors_is_seated(meter->sensors, user) ? 0 : values_get_real(user, "busy_s");
+            unseated_s +=
+                sensors_is_seated(meter->sensors, user, meter->stock) ? 0 : values_get_real(user, "busy_s");
             tally->strangers |= !values_get_text(user, "name", NULL);
             continue;
         }
@@ -248,6 +249,7 @@ struct meter_reading meter_read(const struct meter *meter)
                                     .cpu_s = meter->cpu_s,
                                     .gone = meter->gone};
     double due_s = meter->first_at > 0 ? meter->last_at - meter->first_at : 0;
+    reading.age_s = meter->age_s;
     reading.seen_s = used && !used->sampled ? meter->age_s : due_s;
     struct estimate sum = {0};
     for (unsigned i = 0; i < meter->tallies->len; i++) {
@@ -293,9 +295,14 @@ void meter_set_seated(struct meter *meter, bool seated)
     meter->seated = seated;
 }
 
-bool meter_is_seated(const struct meter *meter)
+void meter_set_stock(struct meter *meter)
 {
-    return meter->seated;
+    meter->stock = true;
+}
+
+bool meter_is_seated(const struct meter *meter, bool stock)
+{
+    return meter->seated && meter->stock == stock;
 }
 
 pid_t meter_root(const struct meter *meter)

@@ -22,6 +22,7 @@ struct meter_reading {
     const char *card;   /* the id of the card that the tree has used most, or NULL if none yet */
     double cpu_s;       /* of the whole tree, as far as the readings saw it */
     double seen_s;      /* how much of the tree's life these figures cover */
+    double age_s;       /* and how long that life has been */
     double strangers_s; /* its card served processes that keep no windows, as far as the driver says */
     bool gone;          /* the tree has ended, or cannot be seen, and has had its last reading */
 };
@@ -31,6 +32,9 @@ struct meter *meter_start(struct sensors *sensors, pid_t root, const char *card)
 
 /* Whether the tree keeps to the windows of the library in preload/, so that it is no stranger to others. */
 void meter_set_seated(struct meter *meter, bool seated);
+
+/* The tree is a stock client's task. Those keep windows with each other, but not with our own tasks. */
+void meter_set_stock(struct meter *meter);
 
 /* As of the latest reading of the sensors, at most about a second old. */
 struct meter_reading meter_read(const struct meter *meter);

@@ -101,12 +101,12 @@ static bool is_ours(const struct sensors *sensors, const json_t *user)
     return values_has_integer(json_object_get(user, "parents"), getpid());
 }
 
-bool sensors_is_seated(const struct sensors *sensors, const json_t *user)
+bool sensors_is_seated(const struct sensors *sensors, const json_t *user, bool stock)
 {
     for (unsigned i = 0; i < sensors->meters->len; i++)
         if (meter_owns(sensors->meters->pdata[i], user))
-            return meter_is_seated(sensors->meters->pdata[i]);
-    return values_has_integer(json_object_get(user, "parents"), getpid());
+            return meter_is_seated(sensors->meters->pdata[i], stock);
+    return !stock && values_has_integer(json_object_get(user, "parents"), getpid());
 }
 
 /* A process with no name may be one of ours under another pid, so it is listed but takes none of the energy.

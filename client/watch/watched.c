@@ -12,6 +12,7 @@
 #include "client/sensors/meter.h"
 #include "client/sensors/sensors.h"
 #include "client/store/store.h"
+#include "client/watch/inside.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -25,10 +26,11 @@
 enum { RESULT_ERROR = 3, RESULT_ABORTED = 6 };
 enum { PROCESS_RUNNING = 1, PROCESS_SUSPENDED = 9 };
 
-/* What meters have measured. */
+/* What meters or the library have measured. */
 struct measured {
     struct times times;
     double seen_s;
+    struct profile profile;
 };
 
 struct watched {
@@ -39,6 +41,7 @@ struct watched {
 
     pid_t pid; /* of its latest process */
     struct meter *meter;
+    struct inside *inside;           /* not NULL if the meter is not */
     struct measured earlier, latest; /* before that process, and of it */
     double client_elapsed_s;
     double present_s, counted_at; /* for how long we have seen it run, up to that clock_now() */
@@ -54,14 +57,16 @@ char *watched_key(const struct xml *result)
 
 static json_t *measured_to_json(const struct measured *measured)
 {
-    json_t *object = json_pack("{so}", "seen_s", values_real(measured->seen_s));
+    json_t *object = json_pack("{so so}", "seen_s", values_real(measured->seen_s), "profile",
+                               profile_to_json(&measured->profile));
     times_to_json(&measured->times, object);
     return object;
 }
 
 static struct measured measured_from_json(const json_t *object)
 {
-    return (struct measured){times_from_json(object), values_get_real(object, "seen_s")};
+    return (struct measured){times_from_json(object), values_get_real(object, "seen_s"),
+                             profile_from_json(json_object_get(object, "profile"))};
 }
 
 static void save(struct watched *watched)
@@ -155,6 +160,7 @@ void watched_destroy(struct watched *watched)
     if (!watched->recorded)
         save(watched);
     meter_destroy(watched->meter);
+    inside_destroy(watched->inside);
     task_destroy(watched->task);
     g_free(watched->project.url);
     g_free(watched->project.name);
@@ -167,6 +173,15 @@ static void add_measured(struct measured *sum, const struct measured *more)
 {
     times_add(&sum->times, &more->times);
     sum->seen_s += more->seen_s;
+    profile_add(&sum->profile, &more->profile);
+}
+
+static void set_optional(struct task *task, const char *name, json_t *value)
+{
+    if (json_is_null(value))
+        json_object_del(task->extra, name);
+    else
+        task_set_extra(task, name, value);
 }
 
 /* Sets the task's GPU figures from all its processes, and what can be said of the time that no meter saw. */
@@ -194,6 +209,7 @@ static void add_up(struct watched *watched)
                                    MAX(0, times->elapsed_s - whole.gpu_s));
     g_strlcpy(times->gpu_method, reason ? METER_UNAVAILABLE : sum.times.gpu_method, sizeof times->gpu_method);
     task_set_extra(watched->task, "gpu_unknown", values_text(reason));
+    set_optional(watched->task, "profile", profile_to_json(&sum.profile));
 }
 
 static void count_sharing(struct watched *watched)
@@ -237,22 +253,63 @@ static void close_process(struct watched *watched)
     watched->latest = (struct measured){0};
 }
 
+static void take_meter(struct watched *watched, const struct meter_reading *reading)
+{
+    values_replace(&watched->reason, reading->reason);
+    if (!reading->reason) {
+        watched->latest = (struct measured){
+            {.gpu_s = reading->gpu_s, .gpu_error_s = reading->gpu_error_s, .wait_s = reading->wait_s},
+            reading->seen_s};
+        g_strlcpy(watched->latest.times.gpu_method, reading->method, sizeof watched->latest.times.gpu_method);
+    } else if (!g_str_equal(watched->latest.times.gpu_method, METER_COUNTERS) || reading->seen_s > SLACK_S) {
+        watched->latest = (struct measured){0};
+    }
+}
+
+static struct inside_reading read_inside(const struct watched *watched)
+{
+    return inside_read(watched->inside, watched->task->times.elapsed_s + SLACK_S);
+}
+
+/* Returns false if the meter's figure is the better one. The library's covers the whole life of the process,
+ * which a meter may have seen only a part of. */
+static bool take_inside(struct watched *watched, const struct inside_reading *own,
+                        const struct meter_reading *reading)
+{
+    const struct task *task = watched->task;
+    double life_s = MAX(reading->age_s, own->profile.active_s);
+    bool comparable = reading->seen_s + SLACK_S >= life_s;
+    double strangers_s = reading->strangers_s * (reading->seen_s > 0 ? MAX(life_s / reading->seen_s, 1) : 1);
+    struct estimate_choice choice = estimate_choose(&(struct estimate_sources){
+        own->sum.time, own->sum.unknown,
+        comparable ? (struct estimate){reading->gpu_s, reading->gpu_error_s} : (struct estimate){NAN, NAN},
+        strangers_s, task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1, life_s});
+    set_optional(watched->task, "gpu_note", values_text(choice.note));
+    if (!choice.probes)
+        return false;
+    g_clear_pointer(&watched->reason, g_free);
+    watched->latest = (struct measured){{.gpu_s = choice.time.gpu_s,
+                                         .gpu_error_s = choice.time.error_s,
+                                         .wait_s = own->sum.others_s + strangers_s,
+                                         .gpu_method = ESTIMATE_PROBES},
+                                        MAX(life_s, watched->latest.seen_s),
+                                        own->profile};
+    return true;
+}
+
 void watched_measure(struct watched *watched)
 {
     if (!watched->meter)
         return;
     struct meter_reading reading = meter_read(watched->meter);
-    values_replace(&watched->reason, reading.reason);
-    if (!reading.reason) {
-        watched->latest = (struct measured){
-            {.gpu_s = reading.gpu_s, .gpu_error_s = reading.gpu_error_s, .wait_s = reading.wait_s},
-            reading.seen_s};
-        g_strlcpy(watched->latest.times.gpu_method, reading.method, sizeof watched->latest.times.gpu_method);
-    } else if (!g_str_equal(watched->latest.times.gpu_method, METER_COUNTERS) || reading.seen_s > SLACK_S) {
-        watched->latest = (struct measured){0};
-    }
+    struct inside_reading own = read_inside(watched);
+    meter_set_seated(watched->meter, own.found && !own.sum.unknown);
+    if (!own.found || !take_inside(watched, &own, &reading))
+        take_meter(watched, &reading);
     count_sharing(watched);
-    follow_card(watched, reading.card);
+    const json_t *named = values_find(sensors_cards(watched->services->sensors), "pci", own.sum.card.pci);
+    follow_card(watched,
+                reading.card || !*own.sum.card.pci ? reading.card : values_get_text(named, "id", NULL));
     add_up(watched);
     if (watched->on_card) {
         watched->task->device = devices_find(watched->services->devices, watched->task->device_id);
@@ -260,12 +317,17 @@ void watched_measure(struct watched *watched)
     }
 }
 
-static void follow_process(struct watched *watched, pid_t pid)
+static void follow_process(struct watched *watched, pid_t pid, int slot)
 {
     if (watched->meter && pid == watched->pid)
         return;
-    /* After our own restart, a new meter reads the same counters from their start. */
-    if (pid != watched->pid || !g_str_equal(watched->latest.times.gpu_method, METER_COUNTERS))
+    inside_destroy(watched->inside);
+    watched->inside = inside_create(pid, slot);
+    /* After our own restart, the same counters or the same ledger are read from their start. */
+    struct inside_reading own = read_inside(watched);
+    bool again =
+        g_str_equal(watched->latest.times.gpu_method, METER_COUNTERS) || (own.found && !own.sum.unknown);
+    if (pid != watched->pid || !again)
         close_process(watched);
     if (pid != watched->pid) { /* the client did not tell of the last moments of the process before */
         struct times *times = &watched->task->times;
@@ -273,6 +335,7 @@ static void follow_process(struct watched *watched, pid_t pid)
     }
     meter_destroy(watched->meter);
     watched->meter = meter_start(watched->services->sensors, pid, NULL);
+    meter_set_stock(watched->meter);
     watched->pid = pid;
 }
 
@@ -304,7 +367,7 @@ void watched_update(struct watched *watched, const struct xml *result)
     if (phase != TASK_RUNNING)
         leave_card(watched);
     if (has_process)
-        follow_process(watched, (pid_t)pid);
+        follow_process(watched, (pid_t)pid, (int)CLAMP(xml_integer(active, "slot", 0), 0, G_MAXINT));
     if (has_process || phase == TASK_RUNNING) {
         task->fraction = CLAMP(xml_real(active, "fraction_done", 0), 0, 1);
         take_times(watched, seconds_in(active, "elapsed_time"), seconds_in(active, "current_cpu_time"));

@@ -2,11 +2,14 @@
 
 import os
 import re
+import struct
 import subprocess
+import sys
 
 import pytest
 from daemon import wait_for
 from loopback import KEY, File
+from played_client import PlayedClient, Task
 from stock_client import NO_DISPLAY, StockClient
 
 
@@ -80,3 +83,55 @@ def test_tasks_stop_spinning_with_no_daemon_and_the_client_is_unharmed(machine, 
     assert len(machine.ledgers()) == 1, "neither the client nor a processor task makes one"
     user_s, system_s = re.findall(r"0m([\d.]+)s 0m([\d.]+)s", project.log_of("gpu_0"))[-1]
     assert float(user_s) + float(system_s) < 0.3, "of the second for which it waited"
+
+
+def test_watch_gets_a_tasks_time_from_the_library(pulsard, machine, project, build, tmp_path):
+    machine.step("--allow-cpu")
+    kernels, gates = build / "tests/apps/kernels_app", [tmp_path / name for name in ("first", "second")]
+    rounds = (f"{kernels} plain 20 >&2; until test -e {gate}; do sleep 0.1; done" for gate in gates)
+    add_script(project, build, "wu", "; ".join(rounds))
+    with StockClient(tmp_path / "stock", options="<no_gpus>1</no_gpus>", env=machine.environment()) as stock:
+        stock.attach(project.url, KEY)
+        stock.start()
+        for gate, launches in zip(gates, (80, 160), strict=True):  # a restart counts nothing twice
+            pulsard.start("--boinc", f"127.0.0.1:{stock.port}", command="watch")
+            wait_for(
+                lambda due=launches: any(
+                    (task.get("profile") or {}).get("launches") == due for task in pulsard.status()["tasks"]
+                ),
+                "the task's launches",
+            )
+            if gate == gates[0]:
+                assert pulsard.stop() == 0
+            gate.touch()
+        (record,) = wait_for(lambda: project.reported and pulsard.report(), "the record")
+    checksum = subprocess.check_output([kernels, "plain", "20"], text=True).split()[0]
+    kernels_s = sum(map(float, re.findall(rf"{checksum} 80 (\S+)", project.log_of("wu_0"))))
+    assert project.log_of("wu_0").count(checksum) == 2
+    assert (record["state"], record["gpu_method"].split("+")[0]) == ("done", "probes")
+    assert kernels_s / 2 - record["gpu_error_s"] < record["gpu_s"] < record["elapsed_s"]
+    assert [(each["name"], each["launches"]) for each in record["profile"]["kernels"]] == [("churn", 160)]
+
+
+def test_watch_trusts_no_ledger(pulsard, machine):
+    machine.shared.mkdir(parents=True)
+    cases = {
+        "older": (lambda path: path.write_bytes(struct.pack("I", 1)), "another release"),
+        "short": (lambda path: path.write_bytes(struct.pack("I", 2) + b"\xff" * 4096), "wrote over"),
+        "noise": (lambda path: path.write_bytes(struct.pack("I", 2) + b"\x7f" * 2**25), "wrote over"),
+        "pipe": (os.mkfifo, None),
+    }
+    client = PlayedClient()
+    idle = [subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) for _ in cases]
+    for process, (name, (make, _)) in zip(idle, cases.items(), strict=True):
+        make(machine.shared / f"task-{process.pid}-slot-0")
+        client.tasks.append(Task(name, process.pid))
+    pulsard.start("--boinc", client.address, command="watch")
+    tasks = wait_for(lambda: len(found := pulsard.status()["tasks"]) == len(cases) and found, "the tasks")
+    for process in idle:
+        process.communicate(b"\n")
+    client.close()
+    for task in tasks:
+        reason = cases[task["task"]][1]
+        assert task["gpu_s"] is None
+        assert reason in task["gpu_note"] if reason else not task.get("gpu_note")
