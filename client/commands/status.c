@@ -62,7 +62,7 @@ static void print_device(const json_t *device)
     g_autofree char *number = json_is_integer(json_object_get(device, "number"))
                                   ? g_strdup_printf("GPU %d, ", values_get_int(device, "number"))
                                   : g_strdup("");
-    output_line("%s (%s%s), %.1f GiB: %s%s%s", values_get_text(device, "name", ""), number, names,
+    output_line("%s (%s), %s%.1f GiB: %s%s%s", values_get_text(device, "name", ""), names, number,
                 values_get_real(device, "memory_bytes") / (1 << 30),
                 usable ? values_get_text(device, "backend", "") : "not used",
                 idle ? (usable ? ", idle: " : ": ") : "", idle ? idle : "");

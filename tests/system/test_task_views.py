@@ -75,7 +75,7 @@ def test_cards_go_by_the_dashboards_numbers_and_records_can_be_picked(rig, proje
     project.attach(rig)
     rig.submit({"good": 0.1, "bad": "no number"})
     rig.start().ended(3)
-    assert f"(GPU 1, {second}" in rig.command("status").stdout
+    assert f"({second}), GPU 1," in rig.command("status").stdout
     assert names(rig, "report", "--state", "failed", "--state", "aborted") == ["bad-2"]
     assert names(rig, "report", "--project", "local", "--state", "done", "--days", "1") == ["good-1"]
     assert names(rig, "report", "--project", project.url, "--gpu", "1") == ["job_0"]
