@@ -72,6 +72,16 @@ def test_programs_that_run_together_see_each_other(timer):
         assert (record["gpu_method"], record["sharers"] > 1) == ("probes", True)
 
 
+def test_weights_a_duty_limit_and_turns_leave_results_unchanged(timer, checksum):
+    paced = ("--allow-cpu", "--turns", "--duty-limit", 30)
+    first = timer.start(timer.linked, "queues", 1000, flags=paced)
+    timer.seated()
+    for shape in ("plain", "deep"):
+        assert_measured(timer.run(timer.linked, shape, 20, flags=(*paced, "--weight", 2)), checksum)
+    first.terminate()
+    assert timer.finish(first).record["gpu_method"] == "probes"
+
+
 @pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
 def test_a_stopped_or_killed_program_holds_up_no_other(timer, checksum, blow):
     timer.start(timer.linked, "deep", 1000)
