@@ -172,6 +172,22 @@ void content_leave(struct content_place *place)
     g_free(place->path);
 }
 
+int content_pin(const char *dir, const char *name, const char *to)
+{
+    struct content_place place;
+    errno = 0;
+    int file = content_find(dir, name, false, &place, NULL) ? open_plain(place.path, NULL) : -1;
+    int failure = file < 0 ? errno : 0;
+    content_leave(&place);
+    unlink(to);
+    if (file < 0)
+        return failure == EIO || failure == EMFILE || failure == ENFILE ? failure : ENOENT;
+    g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", file);
+    failure = linkat(AT_FDCWD, opened, AT_FDCWD, to, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
+    close(file);
+    return failure;
+}
+
 /* No name holds a backslash, so one can stand for a slash. */
 char *content_scratch_path(const char *scratch_dir, const char *name, const char *suffix)
 {

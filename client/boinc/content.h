@@ -51,6 +51,10 @@ bool content_deflate(const char *from, const char *to, GError **error);
 /* Makes a checked file durable under its final name. */
 bool content_install(const char *from, const char *to, bool executable, GError **error);
 
+/* Gives a plain file of a project's folder a second name, by a hard link. Returns 0 or an errno, which is
+ * ENOENT if there is no such plain file. */
+int content_pin(const char *dir, const char *name, const char *to);
+
 /* Makes the folder that `path` is in. */
 bool content_make_parent(const char *path, GError **error);
 

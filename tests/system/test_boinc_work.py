@@ -129,6 +129,26 @@ def test_nothing_from_a_server_reaches_outside_its_folders(pulsard, project, uni
     assert not (project.folder(pulsard) / "app_info.xml").exists()
 
 
+@pytest.mark.parametrize("planted", ["set", "set/bank"])
+def test_the_search_follows_no_link_in_place_of_an_input(pulsard, project, unit, tmp_path, planted):
+    """The link comes while the series is still on its way."""
+    (secret := tmp_path / "secret" / "set" / "bank").parent.mkdir(parents=True)
+    secret.write_bytes(unit.bank.read_bytes())
+    project.add_search("a", unit).inputs[1] = File("set/bank", unit.bank.read_bytes(), "bank")
+    folder = project.folder(pulsard)
+
+    def plant(handler, answer):
+        wait_for((folder / "set/bank").exists, "the bank")
+        (folder / planted).rename(folder / "aside")
+        (folder / planted).symlink_to(tmp_path / "secret" / planted)
+        handler.send(answer())
+
+    project.misbehave("download", faults.only_for("download", "/a.bin4", plant))
+    project.attach(pulsard)
+    (record,) = pulsard.run_until_idle(*ON_CPU)
+    assert record["state"] == "failed" and "No such file" in record["error"]
+
+
 def test_a_bad_task_fails_alone(pulsard, project, unit):
     project.add_search("senseless", unit).inputs[0].data = b"not a series"
     project.add_search("md5", unit).inputs[0].info["md5_cksum"] = "0" * 32

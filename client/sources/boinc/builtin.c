@@ -1,5 +1,6 @@
 #include "client/sources/boinc/builtin.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "client/boinc/content.h"
@@ -113,17 +114,40 @@ char **builtin_file_names(const struct boinc_job *job)
     return g_strv_builder_end(names);
 }
 
-bool builtin_stage(const char *task_dir, const char *project_dir, char *const *names, GError **error)
+/* The search is not confined, and an application of the project could put a link to any file in an input's
+ * place. So it reads a hard link in the task's folder, which is missing unless the input was a plain file.
+ * Returns the input's path from that folder, or NULL. */
+static char *pin_input(const char *task_dir, const char *project_dir, const char *name, const char *unpinned,
+                       GError **error)
+{
+    g_autofree char *parent = g_path_get_dirname(name), *last = g_path_get_basename(name);
+    g_autofree char *pinned = g_strdup_printf("%s/.%s", parent, last);
+    g_autofree char *path = g_build_filename(task_dir, pinned, NULL);
+    errno = content_pin(project_dir, name, path);
+    if (errno == 0 || errno == ENOENT)
+        return g_steal_pointer(&pinned);
+    if (errno == EXDEV || errno == EPERM) /* the owner's file systems allow no such link */
+        return g_strdup(unpinned);
+    error_system(error, "cannot make %s", path);
+    return NULL;
+}
+
+bool builtin_stage(const char *task_dir, const char *project_dir, char *const *names, char *const *outputs,
+                   GError **error)
 {
     g_autofree char *folder = g_path_get_basename(project_dir);
     if (!file_make_folder(task_dir, 0755))
         return error_system(error, "cannot make %s", task_dir);
     for (; *names; names++) {
         g_autofree char *path = g_build_filename(task_dir, *names, NULL);
-        g_autofree char *link =
-            g_strdup_printf("<soft_link>../../projects/%s/%s</soft_link>\n", folder, *names);
-        if ((strchr(*names, '/') && !content_make_parent(path, error)) ||
-            !file_write(path, link, strlen(link), 0644, error))
+        g_autofree char *in_project = g_strdup_printf("../../projects/%s/%s", folder, *names);
+        if (strchr(*names, '/') && !content_make_parent(path, error))
+            return false;
+        g_autofree char *target = g_strv_contains((const char *const *)outputs, *names)
+                                      ? g_strdup(in_project)
+                                      : pin_input(task_dir, project_dir, *names, in_project, error);
+        g_autofree char *link = target ? g_strdup_printf("<soft_link>%s</soft_link>\n", target) : NULL;
+        if (!link || !file_write(path, link, strlen(link), 0644, error))
             return false;
     }
     return true;

@@ -10,5 +10,7 @@ char **builtin_arguments(const struct boinc_job *job, GError **error);
 /* The names of the task's files, for builtin_stage(). The caller frees them. */
 char **builtin_file_names(const struct boinc_job *job);
 
-/* Makes the task's folder, durably, with a soft link for each name. For the pool. */
-bool builtin_stage(const char *task_dir, const char *project_dir, char *const *names, GError **error);
+/* Makes the task's folder, durably, with a soft link for each name, of which some are `outputs`. For the
+ * pool. */
+bool builtin_stage(const char *task_dir, const char *project_dir, char *const *names, char *const *outputs,
+                   GError **error);

@@ -104,7 +104,8 @@ static void stage(void *data)
     if (!file_make_folder(staging->project_dir, 0755))
         error_system(&staging->error, "cannot make %s", staging->project_dir);
     else if (staging->links)
-        builtin_stage(staging->task_dir, staging->project_dir, staging->links, &staging->error);
+        builtin_stage(staging->task_dir, staging->project_dir, staging->links, staging->outputs,
+                      &staging->error);
 }
 
 static void staged(void *data)
