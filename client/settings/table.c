@@ -121,7 +121,7 @@ const struct setting settings_table[] = {
     {"transfer_limit_days", SETTING_INT, SETTING_GLOBAL, "30",
      "The days over which transfer_limit_mb counts; 0 is no limit", 0, 366},
     {"proxy", SETTING_TEXT, SETTING_PROJECT, "",
-     "A proxy's URL; without one, https_proxy and http_proxy apply"},
+     "A proxy's URL; without one, https_proxy, http_proxy, all_proxy or HTTP_PROXY applies"},
     {"ca_file", SETTING_TEXT, SETTING_PROJECT, "",
      "Certificates to trust for HTTPS, in place of the system's bundle"},
     {"network_timeout_seconds", SETTING_REAL, SETTING_PROJECT, "300", "How long a connection may stall", 1,
