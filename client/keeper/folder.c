@@ -335,9 +335,15 @@ struct folder_usage folder_measure(const json_t *spec)
 {
     struct folder_usage usage = {0};
     FTS *walk = fts_open((char *[]){".", NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
-        if (entry->fts_info == FTS_F && !g_str_equal(entry->fts_path, "./" FOLDER_MAILBOX))
-            count_file(&usage, entry->fts_statp);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        const char *path = entry->fts_path;
+        if (entry->fts_info != FTS_F || g_str_equal(path, "./" FOLDER_MAILBOX))
+            continue;
+        count_file(&usage, entry->fts_statp);
+        if (g_str_has_prefix(path, "./" FOLDER_TEMPORARY "/") ||
+            g_str_has_prefix(path, "./" FOLDER_SCRATCH "/"))
+            usage.temporary_bytes += (double)entry->fts_statp->st_size;
+    }
     if (walk)
         fts_close(walk);
     g_autoptr(GPtrArray) outputs = output_paths(spec);

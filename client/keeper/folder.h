@@ -64,7 +64,8 @@ bool folder_collect_file(const json_t *spec, const json_t *file, GError **error)
 /* Of the slot and the outputs. */
 struct folder_usage {
     double bytes;
-    uint64_t mark; /* changes when a file is written */
+    double temporary_bytes; /* those of them that would be outside the slot under the stock client */
+    uint64_t mark;          /* changes when a file is written */
 };
 
 struct folder_usage folder_measure(const json_t *spec);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "client/base/values.h"
+#include "client/boinc/content.h"
 #include "client/keeper/app_exit.h"
 #include "client/keeper/launch.h"
 #include "client/keeper/mailbox.h"
@@ -32,6 +33,7 @@
 /* Of a core. BOINC's library uses far less while its application waits. */
 #define BUSY_SHARE 0.02
 #define WALK_SHARE 0.01 /* of the time may go to measuring the slot */
+#define DISK_GRACE_S 300.0
 #define LOG_BYTES (60 << 10)
 #define LAST_WORDS_BYTES 4096
 #define RENEWAL_LIMIT 3
@@ -65,6 +67,7 @@ struct keeper {
     struct tree_usage usage;
     bool checkpointed; /* since the last report */
     bool finishing;
+    double disk_due;     /* when it will have been over its limit for too long */
     uint64_t files_mark; /* see folder_measure() */
     double gpu_s;        /* the daemon's figure, or NAN */
     struct quiet quiet;
@@ -262,6 +265,18 @@ static void check_for_hang(struct keeper *keeper)
     keeper->quiet = (struct quiet){.told = true}; /* it may yet come to a halt */
 }
 
+/* The stock client looks only every five minutes, so applications get away with unpacking an archive. One
+ * that has taken more than it leaves of the disk is not waited for. */
+static void check_disk(struct keeper *keeper, const struct folder_usage *files, double now)
+{
+    double limit = values_get_real(keeper->spec, "disk_bytes"), total, available;
+    content_disk_space(".", &total, &available);
+    bool over = files->bytes - files->temporary_bytes > limit;
+    keeper->disk_due = over ? fmin(keeper->disk_due, now + DISK_GRACE_S) : INFINITY;
+    if (now >= keeper->disk_due || files->bytes - limit > available)
+        enforce(keeper, "disk", APP_EXIT_DISK_LIMIT, files->bytes, limit);
+}
+
 static void check_limits(struct keeper *keeper, double now)
 {
     enforce(keeper, "memory", APP_EXIT_MEMORY_LIMIT, keeper->usage.resident_bytes,
@@ -271,7 +286,7 @@ static void check_limits(struct keeper *keeper, double now)
     double began = clock_thread_cpu();
     struct folder_usage files = folder_measure(keeper->spec);
     keeper->next_walk = now + (clock_thread_cpu() - began) / WALK_SHARE;
-    enforce(keeper, "disk", APP_EXIT_DISK_LIMIT, files.bytes, values_get_real(keeper->spec, "disk_bytes"));
+    check_disk(keeper, &files, now);
     if (files.mark != keeper->files_mark)
         note_progress(keeper);
     keeper->files_mark = files.mark;
@@ -432,8 +447,11 @@ static int take_over_signals(void)
 int keeper_main(void)
 {
     prctl(PR_SET_NAME, "pulsard-keeper");
-    struct keeper keeper = {
-        .child_signals = take_over_signals(), .gpu_s = NAN, .duty = 1, .kill_at = INFINITY};
+    struct keeper keeper = {.child_signals = take_over_signals(),
+                            .gpu_s = NAN,
+                            .duty = 1,
+                            .disk_due = INFINITY,
+                            .kill_at = INFINITY};
     keeper.lines = json_lines_open(JSON_LINES_ALL_DIGITS, SIZE_MAX);
     keeper.spec = keeper.lines ? json_lines_receive(keeper.lines, -1, SPEC_TIMEOUT_S, NULL) : NULL;
     if (!keeper.spec) {

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -319,7 +320,7 @@ def test_a_time_limit_under_two_minutes_becomes_twelve_hours(pulsard, project):
 def test_limits_on_disk_and_memory(pulsard, project):
     configure(pulsard, "app_memory_mb = 100")
     serve(pulsard, project, flops=1e9)
-    fill = "--gate 0 --shell 'head -c 2000000 /dev/zero > $TMPDIR/big'"
+    fill = f"--gate 0 --shell 'truncate -s {shutil.disk_usage(pulsard.folder).total * 2} $TMPDIR/big'"
     project.add_job("disk", "app", fill, bounds={"rsc_disk_bound": 1e6})
     project.add_job("memory", "app", "--gate 0 --eat-mb 120")
     project.add_job("modest", "app", "--steps 30 --eat-mb 20", bounds={"rsc_memory_bound": 1e6})
@@ -329,7 +330,7 @@ def test_limits_on_disk_and_memory(pulsard, project):
         "memory_0": (3, 198),
         "modest_0": SUCCESS,
     }
-    assert "2.0 MB of disk, and the limit is 1.0 MB" in report["disk_0"]["error"]
+    assert "MB of disk, and the limit is 1.0 MB" in report["disk_0"]["error"]
 
 
 def test_a_task_that_shares_its_device_is_not_killed_for_overrunning(pulsard, project):

@@ -130,17 +130,6 @@ def two_models(ward, settings=""):
     configure(ward, f"tasks_per_gpu = 1\nrecovery_seconds = 3600\n{settings}")
 
 
-def test_a_long_task_on_one_model_leaves_the_other_fed(ward, project):
-    two_models(ward, "retry_seconds = 0.02")
-    serve(ward, project, **NVIDIA_APP)
-    project.add_job("long", "app", "--steps 1000 --gate 1", fpops=1e14)
-    ward.start()
-    long = wait_for_checkpoint(ward, 0.001)
-    project.add_job("next", "app")
-    (record,) = wait_for(ward.report, "work for the idle card")
-    assert record["state"] == "done" and record["device"] != long["device"]
-
-
 def test_a_version_that_dies_on_one_model_runs_on_the_other(ward, project):
     two_models(ward)
     folder = project.folder(ward)

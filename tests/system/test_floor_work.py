@@ -1,6 +1,6 @@
 """pulsard finishes all the work that the stock client finishes. See support/floor.py."""
 
-from applications import SUCCESS, program
+from applications import SUCCESS, program, said
 from daemon import wait_for
 from floor import WITNESS, differences, play
 from loopback import File, tags
@@ -17,6 +17,30 @@ def script(project, app, text, **version):
     """Offers a shell script as an application. `$home` is the project's folder."""
     text = f'#!/bin/sh\nhome=$(dirname "$0")\n{text}\n'
     project.add_version(app, [File(app, text.encode())], **version)
+
+
+def test_a_bad_batch_and_odd_programs_cost_no_good_task(build, tmp_path):
+    def scenario(side):
+        project, side.has_failures = side.project(), True
+        script(project, "bad", "exit 1")
+        project.add_version("wrapper", [File("wrapper", program(side.pulsard, "wrapper_app"))])
+        for number in range(8):
+            project.add_job(f"bad{number}", "bad", outputs=[])
+        # The step reports nothing for longer than app_stall_seconds, and the time limit is a millisecond.
+        silent = "'for step in 1 2 3 4 5 6 7 8; do echo > saved; sleep 0.5; done'"
+        project.add_job("silent", "wrapper", silent, bounds={"rsc_fpops_bound": 1e6})
+        libc = "import ctypes; c = ctypes.CDLL(None); c.tmpfile.restype = ctypes.c_void_p; assert c.tmpfile()"
+        lock = "import multiprocessing; assert multiprocessing.Lock().acquire()"
+        project.add_job("temporary", "wrapper", f"'/usr/bin/python3 -c \"{libc}; {lock}\"'")
+        # It is over its disk limit while it unpacks.
+        unpack = "'sleep 1; head -c 2000000 /dev/zero > archive; sleep 3; rm archive'"
+        project.add_job("unpacks", "wrapper", unpack, bounds={"rsc_disk_bound": 1e6})
+
+    stock, ours = play(scenario, build, tmp_path, settings="app_stall_seconds = 2\ntasks_per_gpu = 4")
+    assert differences(stock, ours) == {}
+    good = {name for name, outcome in ours.projects[0].outcomes().items() if outcome == SUCCESS}
+    assert good == {"silent_0", "temporary_0", "unpacks_0"}
+    assert len(said(ours.projects[0], "silent", "began")) == 1
 
 
 def test_a_restart_and_a_new_signing_key_cost_no_work(build, tmp_path):
@@ -52,6 +76,35 @@ def test_a_restart_and_a_new_signing_key_cost_no_work(build, tmp_path):
     assert differences(stock, ours) == {}
     assert ours.projects[0].outcomes() == {"saves_0": SUCCESS}
     assert ours.facts["requests while it stops"] == 0
+
+
+def test_two_models_of_card_are_both_kept_busy(build, tmp_path):
+    """One holds a long task throughout. On the other, a task waits for memory until the next has ended."""
+
+    def scenario(side):
+        project = side.project(**ON_CARD)
+        later = "printf '80000\\nno memory\\n' > boinc_temporary_exit"
+        script(project, "hungry", f"if mkdir $home/first; then {later}; else {FINISH}; fi", **ON_CARD)
+        project.add_job("long", "app", "--steps 4 --gate 1", fpops=1e14)
+
+        def act():
+            root = side.folder(project).parents[1]
+            wait_for(lambda: list(root.glob("slots/*/step")), "a checkpoint")
+            with project.lock:
+                for name in "ab":
+                    project.add_job(name, "hungry", outputs=[])
+            side.update(project)
+            wait_for(lambda: len(project.reported) == 2, "the other card's work")
+            (side.folder(project) / "gate").touch()
+
+        return act
+
+    cards = [Card("Big", AMD, cuda=False, units=8), Card("Small", AMD, cuda=False)]
+    stock, ours = play(
+        scenario, build, tmp_path, cards, "tasks_per_gpu = 1", "<use_all_gpus>1</use_all_gpus>"
+    )
+    assert differences(stock, ours) == {}
+    assert set(ours.projects[0].outcomes().values()) == {SUCCESS}
 
 
 def test_files_reach_the_slot_however_they_are_named(build, tmp_path):

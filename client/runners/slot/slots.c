@@ -32,11 +32,14 @@
 #define BAD_FILE_DELAY_S 1.0
 #define STALE_READING_S 1.5
 
+static const char LATER[] = "the ready tasks' applications are to be started again later";
+
 struct slots {
     struct services *services;
     GHashTable *runs;    /* struct task -> struct run */
     GHashTable *checked; /* boinc_task_version_key() -> the latest mark of signed_check() */
     struct fallback *fallback;
+    bool has_postponed; /* since the last recall_postponed() */
     bool warned;
 };
 
@@ -280,7 +283,7 @@ static enum stint_outcome outcome_of(struct task *task, const struct app_exit *a
         log_warning("%s: %s; it goes on from %.0f %% in %.0f s", task->name, app_exit->reason,
                     100 * task->fraction, app_exit->delay_s);
         task->not_before = clock_now() + app_exit->delay_s;
-        task->deferral = "the ready tasks' applications are to be started again later";
+        task->deferral = LATER;
         return STINT_STOPPED;
     case APP_EXIT_BAD_FILE:
         log_warning("%s: %s; it is fetched again", task->name, app_exit->reason);
@@ -308,6 +311,20 @@ static bool may_be_the_librarys(const struct run *run, const struct app_exit *ap
     bool failed = app_exit->kind == APP_EXIT_FAILED && app_exit->code != APP_EXIT_TIME_LIMIT;
     return (failed || run->stalled) && run->began > 0 && !slept && !run->task->device->fault &&
            !run->task->abort_reason;
+}
+
+/* Applications put themselves off when a card's memory is short, and the end of a task frees some. */
+static void recall_postponed(struct slots *slots)
+{
+    struct queue *queue = slots->services->queue;
+    slots->has_postponed = false;
+    g_autoptr(GPtrArray) tasks = queue_tasks(queue, NULL);
+    for (unsigned i = 0; i < tasks->len; i++) {
+        struct task *task = tasks->pdata[i];
+        if (task->phase == TASK_READY && task->deferral == LATER &&
+            boinc_task_job(task)->resource != BOINC_CPU)
+            queue_defer(queue, task, 0, NULL);
+    }
 }
 
 static void conclude(void *data)
@@ -341,6 +358,9 @@ static void conclude(void *data)
         task->fraction = 0;
         app_exit.kind = APP_EXIT_STOPPED;
     }
+    if (app_exit.kind == APP_EXIT_DONE && boinc_task_job(task)->resource != BOINC_CPU && slots->has_postponed)
+        recall_postponed(slots);
+    slots->has_postponed |= app_exit.kind == APP_EXIT_AGAIN;
     json_object_del(task->extra, "pid");
     g_hash_table_remove(slots->runs, task);
     stint_end(slots->services, task, outcome_of(task, &app_exit), app_exit.reason);
