@@ -58,7 +58,7 @@ static bool take_seat(void)
 
 bool board_join(const struct shared_card *card)
 {
-    uint64_t key = process_hash_text(card->pci[0] ? card->pci : card->name);
+    uint64_t key = shared_card_key(card->pci, card->name);
     struct shared_row *row = process_row();
     if (!row)
         return false;

@@ -81,6 +81,16 @@ struct shared_card {
     char api[8];  /* "cuda" or "opencl" */
 };
 
+/* The same in every process on a card. It is never 0. */
+static inline uint64_t shared_card_key(const char *pci, const char *name)
+{
+    const char *text = *pci ? pci : name;
+    uint64_t key = 0;
+    for (int i = 0; i < SHARED_TEXT - 1 && text[i]; i++)
+        key = key * 257 + (unsigned char)text[i];
+    return key << 1 | 1;
+}
+
 struct shared_row {
     _Atomic int32_t pid;
     _Atomic int32_t aside;  /* an enum shared_aside */

@@ -12,6 +12,7 @@ from applications import SUCCESS, on_machine, open_gate, program, running, said,
 from cards import NvidiaMachine
 from daemon import wait_for
 from loopback import File
+from samples import make_unit
 
 GPU = {"gpu": "NVIDIA", "plan_class": "opencl", "gpu_usage": 0.5}
 
@@ -242,11 +243,14 @@ def test_a_program_without_the_library_widens_the_bound_or_leaves_the_time_to_th
     wait_for(lambda: running(host.pulsard)[0]["gpu_method"] == "nvml-samples")
 
 
+def variable_of(task, name):
+    words = Path(f"/proc/{task['pid']}/environ").read_text().split("\0")
+    return next(word.partition("=")[2] for word in words if word.startswith(f"{name}="))
+
+
 def orders_of(task):
     """(sleep, turns, weight, duty), from the ledger that the task's processes read."""
-    words = Path(f"/proc/{task['pid']}/environ").read_bytes().split(b"\0")
-    (path,) = (word.partition(b"=")[2] for word in words if word.startswith(b"PULSARD_LEDGER="))
-    with open(path, "rb") as ledger:
+    with open(variable_of(task, "PULSARD_LEDGER"), "rb") as ledger:
         return struct.unpack("8xi4xi4xd16xd", ledger.read(56))
 
 
@@ -284,3 +288,30 @@ def test_auto_tries_turns_and_keeps_its_verdict(host):
     host.pulsard.stop()
     host.pulsard.start()
     assert wait_for(verdict) == settled
+
+
+def test_our_own_search_takes_a_seat_beside_an_application(host, tmp_path):
+    host.serve("tasks_per_gpu = 2\napp app { weight = 2 }")
+    host.machine.faults.clear()
+    host.machine.save()
+    unit = make_unit(tmp_path, templates=20000)
+    host.add("a", "endless plain")
+    host.pulsard.start()
+    boards = Path(variable_of(host.measured()["a"], "PULSARD_BOARDS"))
+    host.pulsard.command("submit", *unit.flags, unit.series)
+
+    def seats():
+        """(card, pid) of those that have had GPU time."""
+        firsts = [struct.unpack_from("Qi52xQ", board.read_bytes()) for board in boards.iterdir()]
+        return [(card, pid) for card, pid, busy in firsts if busy]
+
+    (card, first), (same_card, second) = wait_for(lambda: len(found := seats()) == 2 and found, "two seats")
+    assert card == same_card
+    assert set(host.pulsard.workers()) & {first, second}
+    ours = wait_for(
+        lambda: [t for t in host.pulsard.status()["tasks"] if t["backend"] == "opencl" and t["fraction"]]
+    )
+    assert ours[0]["gpu_s"] <= ours[0]["elapsed_s"]
+    task = host.measured()["a"]
+    assert (task["gpu_method"], orders_of(task)[2]) == ("probes", 2)
+    wait_for(lambda: host.measured()["a"]["wait_s"] > 0)

@@ -109,7 +109,7 @@ static void book_turn(struct engine *engine, const struct flight *flight, const 
     if (engine->duty > 0 && engine->duty < 1) {
         /* Counting from when the turn was due makes up for a late start. */
         double due = fmax(engine->rest_until, outcome->start - BATCHES_TURN_S);
-        engine->rest_until = fmin(due, clock_now()) + busy_s / engine->duty;
+        engine->rest_until = fmin(due, clock_now()) + busy_s / (engine->duty * company_share());
     }
 }
 
@@ -140,6 +140,8 @@ static void finish_turn(struct engine *engine)
         trace_turn(trace, search->track, &flight.batch, &outcome, wanted_since);
     g_mutex_lock(&engine->lock);
 
+    if (finished)
+        company_land(search->shared_costs, &flight.batch, &outcome);
     double busy_s = fmax(isfinite(outcome.gpu_s) ? outcome.gpu_s : outcome.end - outcome.start, 0);
     if (!finished || !flight_land(&flight, &outcome, busy_s, &error)) {
         fail(engine, error);
@@ -159,6 +161,15 @@ static bool has_room(const struct engine *engine)
     return engine->in_flight == 0 && engine->duty > 0;
 }
 
+/* The moment before which no turn may be given, or 0 if one is to be given now. */
+static double find_start(const struct engine *engine)
+{
+    if (engine->rest_until > 0 && engine->rest_until > clock_now())
+        return engine->rest_until;
+    double delay_s = company_ask(engine->in_flight);
+    return delay_s > 0 ? clock_now() + delay_s : 0;
+}
+
 static void *give_turns(void *data)
 {
     /* Signals are for the program's own threads, and would only cut the waits here short. */
@@ -173,13 +184,14 @@ static void *give_turns(void *data)
     g_mutex_lock(&engine->lock);
     while (!engine->closing) {
         struct search *next = has_room(engine) ? choose(engine) : NULL;
-        if (next && engine->rest_until > 0 && engine->rest_until > clock_now())
-            g_cond_wait_until(&engine->wake, &engine->lock,
-                              (gint64)ceil(engine->rest_until * G_USEC_PER_SEC));
-        else if (next)
+        company_show(engine->running->len > 0, engine->in_flight > 0);
+        double until = next ? find_start(engine) : 0;
+        if (next && until == 0)
             give_turn(engine, next);
         else if (engine->in_flight > 0)
             finish_turn(engine);
+        else if (next)
+            g_cond_wait_until(&engine->wake, &engine->lock, (gint64)ceil(until * G_USEC_PER_SEC));
         else
             g_cond_wait(&engine->wake, &engine->lock);
     }
@@ -263,5 +275,12 @@ void engine_set_duty(struct engine *engine, double duty)
         engine->rest_until = 0;
         g_cond_signal(&engine->wake);
     }
+    g_mutex_unlock(&engine->lock);
+}
+
+void engine_set_company(struct engine *engine, const struct company_terms *terms)
+{
+    g_mutex_lock(&engine->lock);
+    company_join(terms, &engine->info);
     g_mutex_unlock(&engine->lock);
 }

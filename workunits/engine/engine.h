@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "backends/backend.h"
+#include "workunits/engine/company.h"
 #include "workunits/options/options.h"
 
 struct engine;
@@ -27,6 +28,9 @@ const struct device_info *engine_device(const struct engine *engine);
 
 /* The greatest share of the time, 0 to 1, that the device may be busy. */
 void engine_set_duty(struct engine *engine, double duty);
+
+/* From the first call on, it shares the card with the applications on the boards. */
+void engine_set_company(struct engine *engine, const struct company_terms *terms);
 
 /* If `cause` is the device's or the back end's fault and the options allow another back end, this says why
  * and replaces the process with one that has the same arguments and will choose the next. There,

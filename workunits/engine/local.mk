@@ -1,6 +1,7 @@
 workunits_libworkunits_a_SOURCES += workunits/engine/batches.c workunits/engine/batches.h
 workunits_libworkunits_a_SOURCES += workunits/engine/cards.c workunits/engine/cards.h
 workunits_libworkunits_a_SOURCES += workunits/engine/choice.c
+workunits_libworkunits_a_SOURCES += workunits/engine/company.c workunits/engine/company.h
 workunits_libworkunits_a_SOURCES += workunits/engine/engine.c workunits/engine/engine.h
 workunits_libworkunits_a_SOURCES += workunits/engine/flight.c
 workunits_libworkunits_a_SOURCES += workunits/engine/internal.h

@@ -16,6 +16,7 @@
 #define DIGITS 12
 #define LINE_LIMIT (16 << 20)
 #define LEAST_CHECKPOINT_S 0.01
+#define LEAST_SHARE 0.01
 
 struct worker {
     struct workshop workshop;
@@ -77,6 +78,14 @@ static void configure(struct worker *worker, const json_t *message)
         worker->workshop.checkpoint_s = fmax(json_number_value(seconds), LEAST_CHECKPOINT_S);
     if (json_is_number(duty))
         engine_set_duty(worker->workshop.engine, CLAMP(json_number_value(duty), 0, 1));
+    struct company_terms terms;
+    int weighted;
+    if (json_unpack(json_object_get(message, "company"), "{ss ss sF sF sb}", "boards", &terms.boards, "board",
+                    &terms.board, "weight", &terms.weight, "share", &terms.share, "weighted", &weighted) != 0)
+        return;
+    terms.share = CLAMP(terms.share, LEAST_SHARE, 1);
+    terms.weighted = weighted;
+    engine_set_company(worker->workshop.engine, &terms);
 }
 
 static struct worker_task *find_task(const struct worker *worker, const json_t *id)
