@@ -42,6 +42,7 @@ void fuzz_folders(const GArray *parts);
 void fuzz_post(const GArray *parts);
 void fuzz_settings(const GArray *parts);
 void fuzz_kernel(const GArray *parts);
+void fuzz_ledger(const GArray *parts);
 void fuzz_project(const GArray *parts);
 void fuzz_manager(const GArray *parts);
 void fuzz_rpc(const GArray *parts);

@@ -26,6 +26,7 @@ tests_fuzz_fuzz_SOURCES += tests/fuzz/client.c tests/fuzz/daemon.c tests/fuzz/fl
 tests_fuzz_fuzz_SOURCES += tests/fuzz/post.c
 tests_fuzz_fuzz_SOURCES += workunits/astronomy/command.c workunits/astronomy/make_bank.c workunits/astronomy/metric.c
 tests_fuzz_fuzz_SOURCES += workunits/astronomy/pace.c workunits/astronomy/placement.c
+tests_fuzz_fuzz_SOURCES += tests/fuzz/ledger.c
 tests_fuzz_fuzz_LDADD = client/libclient.a $(SEARCH_LDADD) $(CLIENT_LDADD)
 tests_fuzz_fuzz_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer $(FUZZ_STAND_INS:%=-Wl,--wrap=%)
 FUZZ_STAND_INS = commands_table settings_read pool_run pool_post pool_remove timer_set fsync kill \

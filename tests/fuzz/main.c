@@ -20,8 +20,8 @@ static const struct {
     {"--target=xml", fuzz_xml},           {"--target=folders", fuzz_folders},
     {"--target=settings", fuzz_settings}, {"--target=project", fuzz_project},
     {"--target=rpc", fuzz_rpc},           {"--target=api", fuzz_api},
-    {"--target=kernel", fuzz_kernel},     {"--target=post", fuzz_post},
-    {"--target=manager", fuzz_manager},
+    {"--target=kernel", fuzz_kernel},     {"--target=ledger", fuzz_ledger},
+    {"--target=post", fuzz_post},         {"--target=manager", fuzz_manager},
 };
 
 static void (*run)(const GArray *parts);
