@@ -125,11 +125,20 @@ static double bias_of(const json_t *record)
                : values_get_real(record, "gpu_error_s") / gpu_s;
 }
 
+/* What is common to all probes drops out of a ratio, so it does not widen the interval. */
+static double own_bound(const json_t *record)
+{
+    double error_s = values_get_reading(record, "gpu_error_s");
+    double common_s = ESTIMATE_SYSTEMATIC * values_get_real(record, "gpu_s");
+    bool probed = g_str_equal(values_get_text(record, "gpu_method", ""), ESTIMATE_PROBES);
+    return probed ? sqrt(fmax(error_s * error_s - common_s * common_s, 0)) : error_s;
+}
+
 static void add_run(struct group *group, const struct run *run)
 {
     const json_t *record = run->record;
     double gpu_s = values_get_reading(record, "gpu_s"), wait_s = values_get_reading(record, "wait_s");
-    interval_add(&group->gpu, gpu_s / run->size, values_get_reading(record, "gpu_error_s") / run->size);
+    interval_add(&group->gpu, gpu_s / run->size, own_bound(record) / run->size);
     interval_add(&group->elapsed, run->elapsed_s / run->size, 0);
     interval_add(&group->energy, values_get_reading(record, "energy_j") / run->size, 0);
     interval_add(&group->cpu, values_get_reading(record, "cpu_s") / run->size, 0);
@@ -137,6 +146,11 @@ static void add_run(struct group *group, const struct run *run)
     interval_add(&group->waiting, wait_s / run->elapsed_s, 0);
     interval_add(&group->sharers, values_get_reading(record, "sharers"), 0);
     interval_add(&group->clock, values_get_reading(record, "clock_mhz"), 0);
+    const json_t *profile = json_object_get(record, "profile");
+    interval_add(&group->kernels, values_get_reading(profile, "kernel_s") / run->size,
+                 own_bound(record) / run->size);
+    interval_add(&group->gaps, values_get_reading(profile, "gaps_s") / run->size,
+                 own_bound(record) / run->size);
     group->bias += bias_of(record);
 }
 
@@ -269,6 +283,22 @@ const char *groups_common_trait(const struct group *group, enum grouping trait)
         if (!g_str_equal(((struct run *)group->runs->pdata[i])->traits[trait], first))
             return NULL;
     return first;
+}
+
+json_t *groups_kernels(const struct group *group)
+{
+    json_t *sums = json_object();
+    for (unsigned i = 0; group->kernels.count && i < group->runs->len; i++) {
+        const struct run *run = group->runs->pdata[i];
+        const json_t *kernels = json_object_get(json_object_get(run->record, "profile"), "kernels");
+        for (size_t k = 0; k < json_array_size(kernels); k++) {
+            const char *name = values_get_text(json_array_get(kernels, k), "name", "");
+            double gpu_s = values_get_real(json_array_get(kernels, k), "gpu_s") / run->size;
+            json_object_set_new(sums, name,
+                                values_real(values_get_real(sums, name) + gpu_s / group->kernels.count));
+        }
+    }
+    return sums;
 }
 
 bool groups_ran_beside(const struct run *run, const char *app, const char *version)

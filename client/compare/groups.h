@@ -28,7 +28,8 @@ struct group {
     struct sample gpu, elapsed, energy, cpu; /* for a typical task */
     struct sample share, waiting;            /* gpu_s and wait_s as parts of elapsed_s */
     struct sample sharers, clock;
-    double bias; /* the part of its GPU time that may be wrong in all its tasks alike */
+    struct sample kernels, gaps; /* from the profiles, for a typical task */
+    double bias;                 /* the part of its GPU time that may be wrong in all its tasks alike */
 };
 
 /* One application's tasks on one card (on all, if grouped by device), with one measure of work. */
@@ -55,6 +56,9 @@ void groups_free(struct sets *sets);
 
 /* The value of a trait that all of a group's tasks share, or NULL. */
 const char *groups_common_trait(const struct group *group, enum grouping trait);
+
+/* What the costliest kernels took in a typical task of the group, by name. The caller owns the object. */
+json_t *groups_kernels(const struct group *group);
 
 /* Whether the task shared its card with that version of that application. */
 bool groups_ran_beside(const struct run *run, const char *app, const char *version);

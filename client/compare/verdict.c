@@ -119,6 +119,53 @@ static bool note_elapsed(const struct contest *contest, enum verdict verdict, st
     return differs;
 }
 
+/* How much longer a part of the run takes; 0 unless that is surely over the margin of the whole run. */
+static double find_loss(const struct contest *contest, const struct sample *own, const struct sample *other)
+{
+    struct interval ours = interval_of_mean(own), theirs = interval_of_mean(other);
+    double loss_s = ours.value - theirs.value;
+    double least_s = contest->margin * (contest->baseline->kernels.mean + contest->baseline->gaps.mean);
+    return loss_s - hypot(ours.high - ours.value, theirs.high - theirs.value) > least_s ? loss_s : 0;
+}
+
+/* Among the costliest that both have. */
+static void note_kernel(const struct contest *contest, double loss_s, json_t *notes)
+{
+    json_auto_t *ours = groups_kernels(contest->group), *theirs = groups_kernels(contest->baseline);
+    const char *worst = NULL;
+    double worst_s = loss_s / 4;
+    for (void *at = json_object_iter(ours); at; at = json_object_iter_next(ours, at)) {
+        const char *name = json_object_iter_key(at);
+        double more_s = values_get_real(ours, name) - values_get_reading(theirs, name);
+        worst = more_s > worst_s ? name : worst;
+        worst_s = fmax(more_s, worst_s);
+    }
+    if (worst)
+        note(notes, "The kernel %s lost most: it takes %.1f s a task, against %.1f s.", worst,
+             values_get_real(ours, worst), values_get_real(theirs, worst));
+}
+
+/* Returns where the time was lost, or NULL. Neighbours fill gaps, so those compare only in like company. */
+static const char *note_profile(const struct contest *contest, json_t *notes)
+{
+    const struct group *group = contest->group, *baseline = contest->baseline;
+    bool alike = fabs(group->sharers.mean - baseline->sharers.mean) <= NOTABLE_SHARERS;
+    double kernels_s = find_loss(contest, &group->kernels, &baseline->kernels);
+    double gaps_s = alike ? find_loss(contest, &group->gaps, &baseline->gaps) : 0;
+    if (kernels_s == 0 && gaps_s == 0)
+        return NULL;
+    note(notes,
+         "The time was lost %s: a task takes %.1f s in kernels and %.1f s between them, against %.1f s and "
+         "%.1f s.",
+         gaps_s == 0      ? "in kernels"
+         : kernels_s == 0 ? "between kernels"
+                          : "in kernels and between them",
+         group->kernels.mean, group->gaps.mean, baseline->kernels.mean, baseline->gaps.mean);
+    if (kernels_s > 0)
+        note_kernel(contest, kernels_s, notes);
+    return gaps_s == 0 ? "kernels" : kernels_s == 0 ? "gaps" : "both";
+}
+
 static void note_other_differences(const struct contest *contest, json_t *notes)
 {
     const struct group *group = contest->group, *baseline = contest->baseline;
@@ -184,6 +231,7 @@ json_t *verdict_give(const struct contest *contest)
     struct interval ratio = interval_of_ratio(&group->gpu, &baseline->gpu);
     enum verdict verdict = judge(ratio, margin);
     json_t *notes = json_array();
+    const char *lost_in = note_profile(contest, notes);
     bool misleads = note_elapsed(contest, verdict, ratio, notes);
     json_t *effects = find_effects(contest, notes);
     if (contest->by == BY_NEIGHBOURS)
@@ -193,10 +241,10 @@ json_t *verdict_give(const struct contest *contest)
         note(notes, "The card finished %.1f of these tasks an hour with %s, and %.1f with %s.", contest->rate,
              group->name, contest->baseline_rate, baseline->name);
     note_other_differences(contest, notes);
-    return json_pack("{ss ss ss so so so sf so sb so so so}", "group", group->name, "baseline",
+    return json_pack("{ss ss ss so so so sf so sb ss? so so so}", "group", group->name, "baseline",
                      baseline->name, "verdict", verdict_names[verdict], "ratio", values_real(ratio.value),
                      "low", values_real(ratio.low), "high", values_real(ratio.high), "margin", margin,
                      "elapsed_ratio", values_real(group->elapsed.mean / baseline->elapsed.mean),
-                     "elapsed_misleads", misleads, "neighbours", effects, "sentence",
+                     "elapsed_misleads", misleads, "lost_in", lost_in, "neighbours", effects, "sentence",
                      say_verdict(contest, verdict, ratio, margin), "notes", notes);
 }

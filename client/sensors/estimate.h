@@ -24,8 +24,9 @@ struct estimate estimate_from_counters(double total_s, double overlap_s, double 
  * happened meanwhile. NAN if too much was missed. */
 struct estimate estimate_bridge(struct estimate measured, double seen_s, double unseen_s);
 
-/* The method of the library in preload/. */
+/* The method of the library in preload/, and the part of its bound by which all like runs may err alike. */
 #define ESTIMATE_PROBES "probes"
+#define ESTIMATE_SYSTEMATIC 0.03
 
 struct estimate_sources {
     struct estimate probes;

@@ -12,7 +12,6 @@
 #include "common/log.h"
 
 /* The parts of the bound; docs/time.md has the reasons. */
-#define SYSTEMATIC 0.03
 #define STAMPS_S 3e-6
 #define UNTESTED 0.5
 
@@ -264,7 +263,7 @@ static struct estimate estimate_row(const struct shared_row *row)
         fmin(fmax(scatter * sqrt(figures->stretches), 3 * sqrt(figures->variance) * estimated), estimated);
     double stamps = measured > 0 ? fmin(STAMPS_S * fmax((double)figures->probes, 0) / measured, 1) : 0;
     double unseen = seconds(figures->queued) + (row->closed ? 0 : 2 * SHARED_PERIOD_NS * 1e-9);
-    return (struct estimate){total, hypot(chance, hypot(SYSTEMATIC, stamps) * total) +
+    return (struct estimate){total, hypot(chance, hypot(ESTIMATE_SYSTEMATIC, stamps) * total) +
                                         seconds(figures->doubt) + unseen};
 }
 

@@ -191,10 +191,39 @@ static void a_task_counts_for_the_card_that_it_ran_on(void **state G_GNUC_UNUSED
     assert_string_equal(values_get_text(json_array_get(comparisons, 1), "device", ""), "GPU-2");
 }
 
+/* Four tasks with the bound that the library gives a steady program. One kernel takes 40 s. */
+static void add_probed(json_t *records, const char *version, double gpu_s, double gaps_s)
+{
+    for (int i = 0; i < 4; i++) {
+        double own_s = gpu_s * (1 + 0.002 * i);
+        json_object_update_new(add(records, version, own_s, own_s + gaps_s),
+                               json_pack("{ss sf s{sf sf s[{ss sf} {ss sf}]}}", "gpu_method", "probes",
+                                         "gpu_error_s", 0.031 * own_s, "profile", "kernel_s", own_s, "gaps_s",
+                                         gaps_s, "kernels", "name", "fft", "gpu_s", own_s - 40, "name",
+                                         "carry", "gpu_s", 40.0));
+    }
+}
+
+static void profiles_say_whether_time_was_lost_in_kernels_or_between_them(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *same = json_array(), *waits = json_array(), *works = json_array();
+    add_probed(same, "1", 100, 10);
+    json_array_extend(waits, same);
+    json_array_extend(works, same);
+    add_probed(same, "2", 100, 10);
+    add_probed(waits, "2", 100, 60);
+    add_probed(works, "2", 105, 10);
+    assert_true(gives(same, "same") && !notes(same, "was lost"));
+    assert_true(gives(waits, "same") && notes(waits, "lost between kernels"));
+    assert_true(gives(works, "slower") && notes(works, "lost in kernels:") &&
+                notes(works, "kernel fft lost most"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(t_agrees_with_gsl),
+        cmocka_unit_test(profiles_say_whether_time_was_lost_in_kernels_or_between_them),
         cmocka_unit_test(intervals_cover_the_true_ratio),
         cmocka_unit_test(a_smaller_share_is_not_slower),
         cmocka_unit_test(more_gpu_time_is_slower_whatever_the_clock_says),

@@ -57,6 +57,7 @@ function stderr(page, task) {
 function details(page, task) {
   const text = (value) => value && foreign(value);
   const neighbours = (task.shared_with || []).map((other) => `${other.app} ${other.app_version || ""}`);
+  const profile = task.profile;
   const error = known(task.gpu_error_s) ? `, ±${duration(task.gpu_error_s)}` : "";
   return h("div.details", {},
     task.error && h("p.problem", {}, foreign(task.error)),
@@ -66,9 +67,9 @@ function details(page, task) {
       ["Back end", task.backend && `${backendName(task.backend)}${task.sync ? `, ${task.sync}` : ""}`],
       ["GPU time by", text(task.gpu_unknown || task.gpu_method && task.gpu_method + error)],
       ["Timing library", text(task.gpu_note)],
-      ["Kernels", task.profile && `${duration(task.profile.kernel_s)}, with ${duration(task.profile.gaps_s)} between them`],
-      ["Launches a second", task.profile && figure(task.profile.launches_per_s)],
-      ["Costliest kernel", task.profile && text((task.profile.kernels[0] || {}).name)],
+      ["Kernels", profile && `${duration(profile.kernel_s)}, with ${duration(profile.gaps_s)} between them`],
+      ["Launches a second", profile && figure(profile.launches_per_s)],
+      ["Costliest kernel", profile && text((profile.kernels[0] || {}).name)],
       ["Processor", task.elapsed_s > 0 && duration(task.cpu_s)],
       ["Energy", figure(task.energy_j, 0, "J")],
       ["Tasks on the card", figure(task.sharers, 1)],
