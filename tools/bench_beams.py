@@ -80,8 +80,9 @@ def write_noise(
     """Under the knee, the power rises as this power of the period. The ends do not meet."""
     noise = random.standard_normal(samples)
     if knee_hz:
-        frequencies = np.maximum(np.fft.rfftfreq(2 * samples, interval), 0.5 / (samples * interval))
-        spectrum = np.fft.rfft(random.standard_normal(2 * samples)) * (knee_hz / frequencies) ** (slope / 2)
+        length = 2 << (samples - 1).bit_length()
+        frequencies = np.maximum(np.fft.rfftfreq(length, interval), 0.5 / (samples * interval))
+        spectrum = np.fft.rfft(random.standard_normal(length)) * (knee_hz / frequencies) ** (slope / 2)
         noise += np.fft.irfft(spectrum)[:samples]
     return write_series(path, 1e4 + 100 * noise, interval)
 

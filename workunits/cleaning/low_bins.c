@@ -12,6 +12,7 @@
 #define LEAST_CYCLES 16
 #define MOST_CYCLES 500
 #define NODES 16
+#define FLAT_NODE 13   /* about half of the top; from lower down, the step at the padding shows */
 #define LEAST_REACH 24 /* cycles, up to which the lowest fits go */
 #define CLIP 4.0       /* no power counts for more than this many times the fit, since it may be a pulsar's */
 #define FIT_STEPS 4
@@ -80,8 +81,9 @@ static double level_at(const struct level *level, double cycles)
     return level->logs[node] + fmin(place - node, 1) * (level->logs[node + 1] - level->logs[node]);
 }
 
-/* By cosines, which mirror the series at its ends, and so see no step there. */
-static void take_out_red(float *samples, const struct knots *knots, double top)
+/* By cosines, which mirror the series at its ends, and so see no step there. Returns the level that is left.
+ * It stays red for some way under the top, or the medians just above that would come out too low. */
+static struct level take_out_red(float *samples, const struct knots *knots, double top)
 {
     uint32_t last = knots->count - 2, spacing = knots->spacing;
     g_autofree double *values = knots_gather(knots, samples);
@@ -101,8 +103,8 @@ static void take_out_red(float *samples, const struct knots *knots, double top)
     uint32_t count = (uint32_t)(top / cycles_per_term);
     for (uint32_t k = 0; k < count; k++) {
         double cycles = k * cycles_per_term, response = knots_response(knots, cycles / knots->samples);
-        double kept =
-            cycles <= DRIFT_CYCLES ? 0 : exp((level.logs[NODES - 1] - level_at(&level, cycles)) / 2);
+        double excess = fmax(level_at(&level, cycles) - level.logs[FLAT_NODE], 0);
+        double kept = cycles <= DRIFT_CYCLES ? 0 : exp(-excess / 2);
         values[k] = (k ? 2 : 1) * (1 - kept) * creal(terms[k]) / (response * response * last * spacing);
     }
     g_autofree double complex *trend = fourier_sums(values, count, 0.5 / last, knots->count);
@@ -111,6 +113,9 @@ static void take_out_red(float *samples, const struct knots *knots, double top)
         for (uint32_t i = 0, end = knots_span(knots, j); i < end; i++, samples++)
             *samples = (float)(*samples - (start + slope * i));
     }
+    for (int node = 0; node < NODES; node++)
+        level.logs[node] = fmin(level.logs[node], level.logs[FLAT_NODE]);
+    return level;
 }
 
 /* The padded spectrum's bins up to twice `end`, and their level. Returns whether they are red. */
@@ -145,8 +150,10 @@ GArray *low_bins_flatten(struct series *series, const struct sizes *sizes, uint3
     g_autofree double complex *bins = NULL;
     struct level level;
     if (measure(series, &knots, sizes->padded, end, &bins, &level)) {
-        take_out_red(series->samples, &knots, level.top);
+        struct level left = take_out_red(series->samples, &knots, level.top);
         measure(series, &knots, sizes->padded, end, &bins, &level);
+        for (int node = 0; node < NODES; node++) /* a new fit would cut the corner at FLAT_NODE */
+            level.logs[node] = fmax(level.logs[node], left.logs[node]);
     }
     for (uint32_t bin = sizes->kept_first; bin < end; bin++) {
         double complex value = bins[bin] * (exp(-level_at(&level, bin / padding) / 2) /
