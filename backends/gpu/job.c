@@ -278,15 +278,16 @@ bool job_pool_give_up_path(struct job_pool *pool, const GError *cause)
     return true;
 }
 
-/* A path that is only too large for the device is left out for this job. One that fails is given up for all,
- * since its shapes share their text. */
+/* A path that is only too large for the free memory gets smaller rounds, or is left out for this job. One
+ * that fails is given up for all, since its shapes share their text. */
 static struct job *take_best_path(struct job_pool *pool, const struct job_spec *spec, GError **error)
 {
     struct device_options options = pool->options;
+    struct gpu_facts facts = pool->facts;
     g_autoptr(GError) fault = NULL;
     for (;;) {
         g_autoptr(GError) failure = NULL;
-        struct shape shape = shape_choose(spec, &pool->facts, &options);
+        struct shape shape = shape_choose(spec, &facts, &options);
         struct job *job = find_job(pool, &shape, spec, &failure);
         if (job) {
             pool->last_taken = shape;
@@ -299,6 +300,8 @@ static struct job *take_best_path(struct job_pool *pool, const struct job_spec *
         enum error_kind kind = error_kind(failure);
         if (kind == ERROR_DEVICE && !fault)
             fault = g_error_copy(failure);
+        if (kind == ERROR_DEVICE_MEMORY && shape_shrink(spec, &facts, &options))
+            continue;
         /* Only the filter bank needs more memory than the path after it. */
         if ((kind == ERROR_DEVICE_MEMORY && !shape.channel_pairs) || !step_down(&options, &shape)) {
             g_propagate_error(error, g_error_copy(fault && kind != ERROR_DEVICE_MEMORY ? fault : failure));

@@ -1,7 +1,12 @@
 #include "backends/gpu/shape.h"
 
+#include <string.h>
+
 #include "backends/kernels/channels.h"
 #include "backends/kernels/layout.h"
+
+/* Rounds that suit a card of this size are too small for it to be worth shrinking them further. */
+#define LEAST_MEMORY (1ULL << 30)
 
 /* Every padded length of 2^n and 3 * 2^n from 2^20 to 2^25. */
 static const struct {
@@ -74,6 +79,18 @@ struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *f
             shape.channel_pairs = channel_pairs(facts);
     }
     return shape;
+}
+
+bool shape_shrink(const struct job_spec *spec, struct gpu_facts *facts, const struct device_options *options)
+{
+    const struct shape before = shape_choose(spec, facts, options);
+    while (facts->memory_bytes > LEAST_MEMORY) {
+        facts->memory_bytes = MAX(facts->memory_bytes / 2, LEAST_MEMORY);
+        const struct shape after = shape_choose(spec, facts, options);
+        if (memcmp(&before, &after, sizeof before) != 0)
+            return true;
+    }
+    return false;
 }
 
 struct arguments shape_arguments(const struct shape *shape, const struct job_spec *spec)

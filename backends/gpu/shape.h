@@ -19,6 +19,10 @@ struct shape {
 struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,
                           const struct device_options *options);
 
+/* For a device on which the job's shape has not fitted: lowers the memory in `facts` until the shape has
+ * smaller rounds. Returns false if they are the smallest already. */
+bool shape_shrink(const struct job_spec *spec, struct gpu_facts *facts, const struct device_options *options);
+
 /* The arguments that all of a job's launches start from. */
 struct arguments shape_arguments(const struct shape *shape, const struct job_spec *spec);
 

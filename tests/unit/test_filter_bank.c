@@ -42,6 +42,22 @@ static void it_takes_only_the_work_that_it_is_made_for(void **state G_GNUC_UNUSE
         assert_int_equal(pairs_for(others[i], nvidia, usual), 0);
 }
 
+static void rounds_shrink_before_it_is_left_out(void **state G_GNUC_UNUSED)
+{
+    const struct device_options usual = {0};
+    struct gpu_facts facts = nvidia;
+    facts.memory_bytes = 80ULL << 30;
+    assert_true(shape_shrink(&arecibo, &facts, &usual));
+    assert_int_equal(pairs_for(arecibo, facts, usual), 4);
+    assert_true(shape_shrink(&arecibo, &facts, &usual));
+    assert_int_equal(pairs_for(arecibo, facts, usual), 2);
+    assert_true(shape_shrink(&arecibo, &facts, &usual));
+    struct shape least = shape_choose(&arecibo, &facts, &usual);
+    assert_int_equal(least.channel_pairs, 2);
+    assert_int_equal(least.lanes, 1);
+    assert_false(shape_shrink(&arecibo, &facts, &usual));
+}
+
 static void a_sum_at_either_end_of_its_bound_is_listed_and_bracketed(void **state G_GNUC_UNUSED)
 {
     struct shape shape = shape_choose(&arecibo, &nvidia, &(struct device_options){0});
@@ -81,6 +97,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_takes_only_the_work_that_it_is_made_for),
+        cmocka_unit_test(rounds_shrink_before_it_is_left_out),
         cmocka_unit_test(a_sum_at_either_end_of_its_bound_is_listed_and_bracketed),
         cmocka_unit_test(the_gains_undo_the_stored_window),
     };
