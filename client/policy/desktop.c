@@ -1,14 +1,19 @@
 #include "client/policy/desktop.h"
 
+#include <fcntl.h>
 #include <glib.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <systemd/sd-bus.h>
+#include <unistd.h>
 
 #include "common/clock.h"
 
 #define LOGIND "org.freedesktop.login1"
-#define TERMINAL_STAMP_S 8 /* the kernel keeps the time of a terminal's last input no more finely */
+#define TERMINAL_STAMP_S 8       /* the kernel keeps the time of a terminal's last input no more finely */
+#define LONGEST_USE_S (4 * 3600) /* a desktop that tells of no break for longer is not believed */
+#define DETECTOR_STALE_S 60
+#define DETECTOR_AHEAD_S 10
 #define SESSION LOGIND ".Session"
 #define TIMEOUT_US (2 * G_USEC_PER_SEC)
 
@@ -19,6 +24,7 @@ struct session {
     const char *class, *type, *desktop; /* the reply owns them */
     int active, idle, locked;
     uint64_t changed_us; /* when a desktop last changed its hint, or a terminal last had input; or 0 */
+    uint64_t began_us;
 };
 
 static bool read_session(sd_bus_message *reply, struct session *session)
@@ -26,10 +32,14 @@ static bool read_session(sd_bus_message *reply, struct session *session)
     const struct {
         const char *name, *type;
         void *place;
-    } properties[] = {{"Class", "s", (void *)&session->class},     {"Type", "s", (void *)&session->type},
-                      {"Desktop", "s", (void *)&session->desktop}, {"Active", "b", &session->active},
-                      {"IdleHint", "b", &session->idle},           {"LockedHint", "b", &session->locked},
-                      {"IdleSinceHint", "t", &session->changed_us}};
+    } properties[] = {{"Class", "s", (void *)&session->class},
+                      {"Type", "s", (void *)&session->type},
+                      {"Desktop", "s", (void *)&session->desktop},
+                      {"Active", "b", &session->active},
+                      {"IdleHint", "b", &session->idle},
+                      {"LockedHint", "b", &session->locked},
+                      {"IdleSinceHint", "t", &session->changed_us},
+                      {"Timestamp", "t", &session->began_us}};
     int status = sd_bus_message_enter_container(reply, 'a', "{sv}");
     while (status >= 0 && (status = sd_bus_message_enter_container(reply, 'e', "sv")) > 0) {
         const char *name = "";
@@ -46,7 +56,7 @@ static bool read_session(sd_bus_message *reply, struct session *session)
 }
 
 /* logind only passes on what a desktop tells it, and one that tells it nothing looks busy for ever. GNOME is
- * known to tell; others have to show that they do. */
+ * known to tell, unless its screen is set never to blank; others have to show that they do. */
 static enum desktop_answer judge(const struct session *session, double quiet_s)
 {
     if (!g_str_has_prefix(session->class, "user") || !session->active || session->locked || session->idle)
@@ -59,9 +69,10 @@ static enum desktop_answer judge(const struct session *session, double quiet_s)
     }
     if (g_str_equal(session->type, "unspecified"))
         return DESKTOP_NO;
-    return session->changed_us || g_regex_match_simple("gnome|ubuntu", session->desktop, G_REGEX_CASELESS, 0)
-               ? DESKTOP_YES
-               : DESKTOP_UNKNOWN;
+    bool tells =
+        session->changed_us || g_regex_match_simple("gnome|ubuntu", session->desktop, G_REGEX_CASELESS, 0);
+    double silent_s = clock_wall() - (double)MAX(session->changed_us, session->began_us) / G_USEC_PER_SEC;
+    return tells && silent_s < LONGEST_USE_S ? DESKTOP_YES : DESKTOP_UNKNOWN;
 }
 
 static enum desktop_answer ask_session(sd_bus *bus, const char *path, double quiet_s)
@@ -75,7 +86,32 @@ static enum desktop_answer ask_session(sd_bus *bus, const char *path, double qui
     return judge(&session, quiet_s);
 }
 
-enum desktop_answer desktop_user_is_active(double quiet_s, const char **why)
+static char *system_path(const char *name)
+{
+    const char *root = g_getenv("PULSARD_SENSOR_ROOT");
+    return g_build_filename(root ? root : "/", name, NULL);
+}
+
+/* The program idle_detect, which the stock client recommends, shares two Unix times. */
+static enum desktop_answer ask_detector(double quiet_s)
+{
+    struct {
+        int64_t updated, last_input;
+    } times;
+    g_autofree char *path = system_path("dev/shm/idle_detect_shmem");
+    int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+        return DESKTOP_UNKNOWN;
+    bool whole = pread(file, &times, sizeof times, 0) == sizeof times;
+    close(file);
+    double now = clock_wall();
+    if (!whole || (double)times.updated < now - DETECTOR_STALE_S ||
+        (double)MAX(times.updated, times.last_input) > now + DETECTOR_AHEAD_S)
+        return DESKTOP_UNKNOWN;
+    return now - (double)times.last_input < quiet_s ? DESKTOP_YES : DESKTOP_NO;
+}
+
+static enum desktop_answer ask_logind(double quiet_s, const char **why)
 {
     g_autoptr(sd_bus) bus = NULL;
     g_autoptr(sd_bus_message) reply = NULL;
@@ -96,6 +132,12 @@ enum desktop_answer desktop_user_is_active(double quiet_s, const char **why)
     return answer;
 }
 
+enum desktop_answer desktop_user_is_active(double quiet_s, const char **why)
+{
+    enum desktop_answer answer = ask_detector(quiet_s);
+    return answer == DESKTOP_UNKNOWN ? ask_logind(quiet_s, why) : answer;
+}
+
 static bool says(const char *supplies, const char *supply, const char *attribute, const char *word)
 {
     g_autofree char *path = g_build_filename(supplies, supply, attribute, NULL), *text = NULL;
@@ -104,8 +146,7 @@ static bool says(const char *supplies, const char *supply, const char *attribute
 
 enum desktop_answer desktop_is_on_battery(void)
 {
-    const char *root = g_getenv("PULSARD_SENSOR_ROOT");
-    g_autofree char *supplies = g_build_filename(root ? root : "/", "sys/class/power_supply", NULL);
+    g_autofree char *supplies = system_path("sys/class/power_supply");
     g_autoptr(GDir) folder = g_dir_open(supplies, 0, NULL);
     if (!folder)
         return DESKTOP_UNKNOWN;

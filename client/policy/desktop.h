@@ -4,7 +4,7 @@
 
 enum desktop_answer { DESKTOP_UNKNOWN, DESKTOP_NO, DESKTOP_YES };
 
-/* Asks logind, for at most a few seconds. A terminal counts as in use for `quiet_s` after its last input. If
+/* Asks idle_detect if it runs, or else logind, for at most a few seconds. Input counts for `quiet_s`. If
  * the answer is unknown, `*why` is set, to a string that lives for ever. */
 enum desktop_answer desktop_user_is_active(double quiet_s, const char **why);
 

@@ -1,6 +1,7 @@
 """`pause`, `drain` and `resume`, and pausing for the sake of the machine's user."""
 
 import os
+import struct
 import time
 
 from cards import NvidiaMachine
@@ -83,7 +84,7 @@ def test_activity_pauses_work_and_without_a_source_it_is_unknown(host):
         expect("unknown", "a", "does not tell")
         logind.session |= {"IdleHint": True, "IdleSinceHint": 1}
         expect("idle", "a")
-        logind.session |= {"IdleHint": False}
+        logind.session |= {"IdleHint": False, "IdleSinceHint": int(1e6 * (time.time() - 3600))}
         wait_for(lambda: host.reasons() == ["paused while the user is active"], "the pause", timeout=5)
         expect("active", "")
         logind.session |= {"Type": "tty"}
@@ -91,6 +92,28 @@ def test_activity_pauses_work_and_without_a_source_it_is_unknown(host):
         logind.session |= {"IdleSinceHint": int(1e6 * time.time())}
         expect("active", "")
     expect("unknown", "a")
+
+
+def test_a_desktop_that_never_tells_is_not_busy_for_ever_and_idle_detect_knows_better(host):
+    def detect(updated_ago, input_ago, user):
+        shared.with_suffix(".new").write_bytes(struct.pack("qq", now - updated_ago, now - input_ago))
+        shared.with_suffix(".new").rename(shared)
+        expect(user)
+
+    def expect(user):
+        wait_for(lambda: host.status()["conditions"]["user"] == user, f"the user to be {user}")
+
+    now, shared = int(time.time()), host.folder / "dev/shm/idle_detect_shmem"
+    shared.parent.mkdir(parents=True)
+    host.configure("pause_when_active = true\n")
+    with Logind(host.folder) as logind:
+        logind.session |= {"Desktop": "GNOME", "Timestamp": (now - 3 * 3600) * 10**6}
+        host.start()
+        expect("active")
+        detect(0, 200, "idle")
+        detect(0, 10, "active")
+        logind.session |= {"Timestamp": (now - 5 * 3600) * 10**6}
+        detect(70, 70, "unknown")
 
 
 def test_a_battery_pauses_work_unless_it_is_forced(host):
