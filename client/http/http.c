@@ -40,6 +40,7 @@ struct http_call {
     GString *outgoing, *incoming; /* read but not sent; received but not saved */
     int64_t position;             /* in the file: the first byte of whichever of the two belongs to it */
     int64_t received;             /* of the reply's body, as libcurl gives it */
+    curl_off_t traffic_told;
     bool on_pool, receiving, ended, rewind_due;
     bool encoded, is_html; /* as the latest headers say */
     CURLcode code;
@@ -131,11 +132,18 @@ static char *judge(struct http_call *call)
     return g_strdup(call->curl_error[0] ? call->curl_error : curl_easy_strerror(call->code));
 }
 
-static void finish(struct http_call *call)
+double http_take_traffic(struct http_call *call)
 {
-    curl_off_t retry_after = 0, down = 0, up = 0;
+    curl_off_t down = 0, up = 0, before = call->traffic_told;
     curl_easy_getinfo(call->easy, CURLINFO_SIZE_DOWNLOAD_T, &down);
     curl_easy_getinfo(call->easy, CURLINFO_SIZE_UPLOAD_T, &up);
+    call->traffic_told = down + up;
+    return (double)MAX(call->traffic_told - before, 0); /* a redirect starts the counts again */
+}
+
+static void finish(struct http_call *call)
+{
+    curl_off_t retry_after = 0;
     curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &retry_after);
     curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &call->reply.status);
     g_autofree char *problem = judge(call);
@@ -144,7 +152,7 @@ static void finish(struct http_call *call)
     const char *first = call->sink.path ? &call->sink.first : call->incoming->str;
     call->reply.is_page = call->is_html && strchr("<\r\n ", *first);
     call->reply.retry_after_s = (double)retry_after;
-    call->reply.traffic_bytes = (double)(down + up);
+    call->reply.traffic_bytes = http_take_traffic(call);
     let_go_of_curl(call);
     call->done(&call->reply, call->data);
     call_free(call);

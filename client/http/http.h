@@ -54,7 +54,7 @@ struct http_reply {
     bool has_length;     /* the server said how long it would be */
     double date;         /* the server's clock as Unix time, or 0 */
     double retry_after_s;
-    double traffic_bytes; /* of both bodies, as they travelled */
+    double traffic_bytes; /* what http_take_traffic() has not yet given */
 };
 
 /* Called once, never from within http_start. The call is gone by then, and the reply goes afterwards. */
@@ -74,6 +74,9 @@ struct http_call *http_start(struct http *http, const struct http_request *reque
 
 /* No callback follows. Takes NULL. */
 void http_cancel(struct http_call *call);
+
+/* The bytes of both bodies, as they travelled, since this was last asked. */
+double http_take_traffic(struct http_call *call);
 
 /* How far into its file a call has come. */
 int64_t http_position(const struct http_call *call);

@@ -1,5 +1,5 @@
 /* When the network is left alone: by the owner's order, outside network_hours, and past transfer_limit_mb. No
- * contact or transfer starts then, though those under way go on. Orders and counts outlast a restart. */
+ * contact starts then, and transfers stop. Orders and counts outlast a restart. */
 #pragma once
 
 #include "client/core/api.h"

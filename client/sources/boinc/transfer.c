@@ -15,6 +15,9 @@
 
 enum { FAILURES_BEFORE_ALL_WAIT = 3 };
 
+/* How often transfers that are under way are held against the network's hours and volume. */
+static const double REVIEW_S = 5;
+
 /* A server whose latest transfers have all failed. */
 struct outage {
     int failures;
@@ -61,9 +64,26 @@ static double outage_left_s(const struct transfer *transfer)
     return outage && transfer->failures > 0 ? outage->until - clock_now() : 0;
 }
 
+/* One that is stopped has not failed. Its next attempt goes on from the bytes that have arrived. */
+static void review_active(struct lane *lane)
+{
+    for (GList *link = lane->active.head, *next; link; link = next) {
+        struct transfer *transfer = link->data;
+        next = link->next;
+        if (!transfer->call)
+            continue;
+        network_count(lane->project->services, http_take_traffic(transfer->call));
+        if (network_obstacle(lane->project->services)) {
+            g_clear_pointer(&transfer->call, http_cancel);
+            move(transfer, false, 0);
+        }
+    }
+}
+
 static void start_some(void *data)
 {
     struct lane *lane = data;
+    review_active(lane);
     unsigned limit = (unsigned)project_setting(lane->project, "max_transfers");
     double off_s = network_off_s(lane->project->services);
     if (off_s > 0 && isfinite(off_s))
@@ -79,6 +99,8 @@ static void start_some(void *data)
             transfer->begin(transfer);
         }
     }
+    if (lane->active.length > 0)
+        timer_set(lane->timer, fmin(REVIEW_S, project_retry_unit(lane->project)));
 }
 
 struct lane *lane_create(struct boinc_project *project)
