@@ -1,8 +1,9 @@
-"""Account managers: by command, through boinccmd beside the stock client, on the dashboard, and imported."""
+"""Account managers: by command, through boinccmd beside the stock client, and imported."""
 
 import gzip
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from xml.etree import ElementTree
 
@@ -10,15 +11,13 @@ import faults
 import pytest
 from account_manager import AUTHENTICATOR, HASH, NAME, Manager
 from applications import SUCCESS, configure, program
-from browser import Browser
 from daemon import ON_CPU, Pulsard, wait_for
 from disk import Disk
-from loopback import KEY, File, Project, tags
-from rig import HOSTILE_PROJECT, HOSTILE_PROJECT_READ, Rig
+from loopback import KEY, File, Project, demand, tags
+from rig import Rig
 from scripted import stand_in
-from selenium.webdriver import Keys
 from signing import Key
-from stock_client import StockClient
+from stock_client import StockClient, folder_name
 from test_gui_rpc import boinccmd
 from test_secrets import fetch
 from test_stored_formats import STORED
@@ -34,6 +33,13 @@ def manager():
 def other():
     with Project("Other") as served:
         yield served
+
+
+@pytest.fixture
+def rig(build, tmp_path):
+    """For tests that run no application, since real drivers take long to list their cards."""
+    with Rig(build, tmp_path) as made:
+        yield made
 
 
 def attached(pulsard):
@@ -74,7 +80,8 @@ def test_boinccmd_joins_syncs_and_leaves_as_with_the_stock_client(build, tmp_pat
         clients = (stock.boinccmd, lambda *words: boinccmd(rig, *words))
 
         def tell(*words):
-            return [client("--acct_mgr", *words) for client in clients]
+            with ThreadPoolExecutor() as callers:  # boinccmd sleeps between its polls
+                return list(callers.map(lambda client: client("--acct_mgr", *words), clients))
 
         def agree(*projects):
             found = []
@@ -101,6 +108,8 @@ def test_boinccmd_joins_syncs_and_leaves_as_with_the_stock_client(build, tmp_pat
         theirs, ours = tell("info")
         assert theirs == ours
         assert manager.url in ours
+        kept = stock.folder / f"account_{folder_name(shared.url)}.xml"
+        wait_for(lambda: "resource_share" in kept.read_text(), "the share that the stock client goes back to")
 
         manager.accounts = [account(own, resource_share=7), account(shared, resource_share=250, suspend=1)]
         manager.accounts += [
@@ -154,17 +163,17 @@ def test_joining_with_no_daemon_gives_work_and_shows_no_secret(pulsard, project,
         assert HASH.encode() not in path.read_bytes() or path.stat().st_mode & 0o077 == 0
 
 
-def test_a_bad_reply_changes_nothing_and_the_log_names_the_cause(pulsard, project, other, manager):
+def test_a_bad_reply_changes_nothing_and_the_log_names_the_cause(rig, project, other, manager):
     manager.accounts = [manager.account(project)]
-    manager.join(pulsard.start(*ON_CPU))
+    manager.join(rig.start())
     harm, right, forger = manager.account(project, suspend=1), manager.key, Key(3)
 
     def refused(cause, *accounts, key=right):
         manager.key, manager.accounts = key, [harm, *accounts]
-        result = pulsard.command("manager", "sync", check=False)
-        manager.key, status = right, pulsard.status()
+        result = rig.command("manager", "sync", check=False)
+        manager.key, status = right, rig.status()
         assert result.returncode != 0
-        assert all(cause in text for text in (result.stderr, pulsard.log(), status["manager"]["problem"]))
+        assert all(cause in text for text in (result.stderr, rig.log(), status["manager"]["problem"]))
         assert [(row["url"], row["suspended"]) for row in status["projects"][1:]] == [(project.url, False)]
 
     refused("a wrong signature for", manager.account(other, url_signature=forger.sign(other.url.encode())))
@@ -176,31 +185,31 @@ def test_a_bad_reply_changes_nothing_and_the_log_names_the_cause(pulsard, projec
     for fault, cause in (faults.cut(honest=False), "broken XML"), (faults.login_page(), "a web page came"):
         manager.misbehave("manager", fault)
         refused(cause)
-    assert "a web page came" in pulsard.command("doctor", check=False).stdout
+    assert "a web page came" in rig.command("doctor", check=False).stdout
     manager.key = forger
-    assert "another signing key" in manager.join(pulsard, check=False).stderr
+    assert "another signing key" in manager.join(rig, check=False).stderr
     manager.key = right
-    pulsard.command("manager", "sync")
-    assert (pulsard.status()["manager"]["problem"], attached(pulsard)[project.url]["suspended"]) == (
+    rig.command("manager", "sync")
+    assert (rig.status()["manager"]["problem"], attached(rig)[project.url]["suspended"]) == (
         None,
         True,
     )
 
 
 @pytest.mark.parametrize("order", ["detach", "detach_when_done"])
-def test_the_owners_project_is_never_detached_and_its_key_stays_here(pulsard, project, other, manager, order):
-    project.attach(pulsard, builtin=False)
+def test_the_owners_project_is_never_detached_and_its_key_stays_here(rig, project, other, manager, order):
+    project.attach(rig, builtin=False)
     manager.accounts = [manager.account(project, authenticator="1_weak"), manager.account(other)]
-    manager.join(pulsard)
-    other.attach(pulsard, builtin=False)  # the owner makes it their own
-    pulsard.command("manager", "sync")
-    assert all(row["managed"] for row in attached(pulsard).values())
+    manager.join(rig)
+    other.attach(rig, builtin=False)  # the owner makes it their own
+    rig.command("manager", "sync")
+    assert all(row["managed"] for row in attached(rig).values())
     manager.accounts = [manager.account(each, **{order: True}) for each in (project, other)]
-    pulsard.start(*ON_CPU)
+    rig.start()
     for _ in range(2):
-        pulsard.command("manager", "sync")
+        rig.command("manager", "sync")
     flags = ("managed", "leaving", "detaching", "no_new_work")
-    assert [[row[name] for name in flags] for row in attached(pulsard).values()] == [[False] * 4] * 2
+    assert [[row[name] for name in flags] for row in attached(rig).values()] == [[False] * 4] * 2
     assert [request for request in manager.requests if request.find("project/account_key") is not None] == []
     assert wait_for(lambda: project.requests)[0].findtext("authenticator") == KEY
 
@@ -226,20 +235,20 @@ def test_a_detach_waits_for_every_finished_result(pulsard, project, manager):
     assert project.outcomes() == {"a_0": SUCCESS}
 
 
-def test_syncs_repeat_and_back_off(pulsard, manager):
-    pulsard.configure("retry_seconds = 0.05\n")
+def test_syncs_repeat_and_back_off(rig, manager):
+    rig.configure("retry_seconds = 0.05\n")
     manager.extra = tags(repeat_sec=0.1)
-    manager.join(pulsard.start(*ON_CPU))
+    manager.join(rig.start())
     wait_for(lambda: len(manager.requests) >= 3, "syncs")
     manager.extra = tags(error_num=-183)
-    wait_for(lambda: pulsard.log().count("BOINC's error -183") >= 2, "another try")
-    assert pulsard.stop() == 0
-    pulsard.configure("")
+    wait_for(lambda: rig.log().count("BOINC's error -183") >= 2, "another try")
+    assert rig.stop() == 0
+    rig.configure("")
     waits = []
     for extra in (tags(repeat_sec=7200), *[tags(error_num=-183)] * 3):
         manager.extra = extra
-        pulsard.command("manager", "sync", check=False)
-        waits.append(pulsard.status()["manager"]["next_sync"] - manager.now())
+        rig.command("manager", "sync", check=False)
+        waits.append(rig.status()["manager"]["next_sync"] - manager.now())
     assert [7000 < waits[0] <= 7200, 200 < waits[1] <= 600, 500 < waits[2] <= 1200, waits[3] > 1100] == [
         True
     ] * 4
@@ -268,30 +277,30 @@ def test_a_dynamic_manager_hears_of_the_work_and_of_idle_devices(pulsard, projec
     assert min(float(last.findtext(f"project/cpu_{name}")) for name in ("time", "ec")) > 0
 
 
-def test_the_manager_knows_the_cards_and_can_rule_them_out(build, tmp_path, project, manager):
-    with Rig(build, tmp_path) as rig:
-        manager.join(rig)
-        (cards,) = manager.requests[0].find("host_info/coprocs")
-        assert (cards.tag, cards.findtext("count")) == ("coproc_cuda", "1")
-        manager.accounts = [manager.account(project, no_rsc="NVIDIA")]
-        rig.start().command("manager", "sync")
-        wait_for(
-            lambda: "NVIDIA: the account manager rules it out" in rig.command("status").stdout, "the reason"
-        )
+def test_the_manager_knows_the_cards_and_can_rule_them_out(rig, project, manager):
+    manager.join(rig)
+    (cards,) = manager.requests[0].find("host_info/coprocs")
+    assert (cards.tag, cards.findtext("count")) == ("coproc_cuda", "1")
+    manager.accounts = [manager.account(project, no_rsc="nvidia")]  # the stock client knows no such name
+    rig.start().command("manager", "sync")
+    wait_for(lambda: any(demand(each, "NVIDIA")[0] for each in project.requests), "a request for work")
+    manager.accounts = [manager.account(project, no_rsc="NVIDIA")]
+    rig.command("manager", "sync")
+    wait_for(lambda: "NVIDIA: the account manager rules it out" in rig.command("status").stdout, "the reason")
 
 
-def test_leaving_ends_a_sync_that_is_under_way(pulsard, project, manager):
-    manager.join(pulsard.start(*ON_CPU))
+def test_leaving_ends_a_sync_that_is_under_way(rig, project, manager):
+    manager.join(rig.start())
     manager.accounts = [manager.account(project)]
     manager.misbehave("manager", faults.stall(reached := threading.Event()))
     ended = []
-    syncing = threading.Thread(target=lambda: ended.append(pulsard.command("manager", "sync", check=False)))
+    syncing = threading.Thread(target=lambda: ended.append(rig.command("manager", "sync", check=False)))
     syncing.start()
     wait_for(reached.is_set, "the sync")
-    pulsard.command("manager", "leave")
+    rig.command("manager", "leave")
     syncing.join()
     assert "taken its place" in ended[0].stderr
-    assert (pulsard.status()["manager"], attached(pulsard)) == (None, {})
+    assert (rig.status()["manager"], attached(rig)) == (None, {})
 
 
 @pytest.mark.parametrize("action", ["join", "leave"])
@@ -321,56 +330,26 @@ def test_a_power_cut_on_the_way_leaves_all_or_nothing(build, tmp_path, project, 
     assert (step > 3, result.returncode) == (True, 0)
 
 
-def test_the_login_outlasts_the_loss_of_both_databases(pulsard, project, manager):
-    project.attach(pulsard, builtin=False)
+def test_the_login_outlasts_the_loss_of_both_databases(rig, project, manager):
+    project.attach(rig, builtin=False)
     manager.accounts = [manager.account(project)]
-    manager.join(pulsard)
+    manager.join(rig)
     for name in ("state.db", "mirror.db"):
-        (pulsard.state / name).write_bytes(b"damaged" * 1000)
-    assert attached(pulsard)[project.url]["managed"]
-    pulsard.command("manager", "sync")
+        (rig.state / name).write_bytes(b"damaged" * 1000)
+    assert attached(rig)[project.url]["managed"]
+    rig.command("manager", "sync")
     assert manager.requests[-1].findtext("password_hash") == HASH
 
 
-def test_a_state_of_the_first_release_can_join(pulsard, project, manager):
-    pulsard.state.mkdir()
-    (pulsard.state / "state.db").write_bytes(gzip.decompress((STORED / "state-1.db.gz").read_bytes()))
-    ((url, before),) = attached(pulsard).items()
+def test_a_state_of_the_first_release_can_join(rig, project, manager):
+    rig.state.mkdir()
+    (rig.state / "state.db").write_bytes(gzip.decompress((STORED / "state-1.db.gz").read_bytes()))
+    ((url, before),) = attached(rig).items()
     manager.accounts = [manager.account(project)]
-    manager.join(pulsard)
-    assert attached(pulsard)[url] == before
-    assert (before["managed"], attached(pulsard)[project.url]["managed"]) == (False, True)
+    manager.join(rig)
+    assert attached(rig)[url] == before
+    assert (before["managed"], attached(rig)[project.url]["managed"]) == (False, True)
     assert manager.requests[0].findtext("project/url") == url
-
-
-def test_the_dashboard_joins_syncs_and_leaves(build, tmp_path, project, manager):
-    manager.name, manager.accounts = HOSTILE_PROJECT, [manager.account(project)]
-    with Rig(build, tmp_path) as rig, Browser() as browser:
-        browser.get(rig.start().command("dashboard").stdout.strip())
-        browser.shows(".manager button", "Join")
-
-        def type_in(**values):
-            for name, value in values.items():
-                browser.find_element("name", name).send_keys(value)
-
-        def click(text):
-            wait_for(lambda: browser.each(".manager button:enabled"), "the buttons")
-            browser.find_element("xpath", f"//*[contains(@class, 'manager')]//button[.='{text}']").click()
-
-        type_in(url=manager.url, login=NAME, password="wrong" + Keys.ENTER)
-        browser.shows("#notices", "bad password")
-        assert ["400" in line for line in browser.complaints()] == [True]
-        type_in(password=manager.password)
-        click("Join")
-        browser.shows(".manager h3", HOSTILE_PROJECT_READ)
-        browser.shows(".project dd", "by the account manager")
-        manager.extra = tags(message="<b>News</b>")
-        click("Sync")
-        browser.shows(".manager p", "<b>News</b>")
-        click("Leave")
-        browser.switch_to.alert.accept()
-        browser.shows(".manager button", "Join")
-        assert (rig.status()["manager"], browser.complaints()) == (None, [])
 
 
 def test_import_carries_the_manager_and_the_flags_over(pulsard, tmp_path, manager):
@@ -415,14 +394,13 @@ def test_import_carries_the_manager_and_the_flags_over(pulsard, tmp_path, manage
         wait_for(lambda: managed.url not in attached(pulsard), "the detach")
 
 
-def test_an_imported_manager_is_held_to_its_key(pulsard, tmp_path, manager):
+def test_an_imported_manager_is_held_to_its_key(rig, tmp_path, manager):
     (stock := tmp_path / "stock").mkdir()
     (stock / "acct_mgr_login.xml").write_text(tags(acct_mgr_login=tags(login=NAME, password_hash=HASH)))
     (stock / "acct_mgr_url.xml").write_text(tags(acct_mgr=tags(url=manager.url, signing_key="no key")))
     assert (
-        "acct_mgr_url.xml: it has no valid <signing_key>"
-        in pulsard.command("import", stock, check=False).stderr
+        "acct_mgr_url.xml: it has no valid <signing_key>" in rig.command("import", stock, check=False).stderr
     )
     (stock / "acct_mgr_url.xml").write_text(tags(acct_mgr=tags(url=manager.url, signing_key=Key(3).public())))
-    pulsard.command("import", stock)
-    assert "another signing key" in pulsard.command("manager", "sync", check=False).stderr
+    rig.command("import", stock)
+    assert "another signing key" in rig.command("manager", "sync", check=False).stderr

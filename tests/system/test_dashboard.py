@@ -12,9 +12,10 @@ import termios
 
 import faults
 import pytest
+from account_manager import NAME, Manager
 from browser import Browser
 from daemon import PATIENCE_S, wait_for
-from loopback import KEY, message
+from loopback import KEY, message, tags
 from rig import FOREVER, HOSTILE, HOSTILE_PROJECT, HOSTILE_PROJECT_READ, Rig, add_job
 from selenium.webdriver import ActionChains, Keys
 
@@ -217,3 +218,33 @@ def test_status_watch_draws_and_gives_the_terminal_back(rig):
         watch.kill()
         os.close(outer)
         os.close(inner)
+
+
+def test_an_account_manager_is_joined_synced_and_left(browser, rig, project):
+    with Manager() as manager:
+        manager.name, manager.accounts = HOSTILE_PROJECT, [manager.account(project)]
+        browser.get(link(rig.start()))
+        browser.shows(".manager button", "Join")
+
+        def type_in(**values):
+            for name, value in values.items():
+                browser.find_element("name", name).send_keys(value)
+
+        def click(text):
+            wait_for(lambda: browser.each(".manager button:enabled"), "the buttons")
+            browser.find_element("xpath", f"//*[contains(@class, 'manager')]//button[.='{text}']").click()
+
+        type_in(url=manager.url, login=NAME, password="wrong" + Keys.ENTER)
+        browser.shows("#notices", "bad password")
+        assert ["400" in line for line in browser.complaints()] == [True]
+        type_in(password=manager.password)
+        click("Join")
+        browser.shows(".manager h3", HOSTILE_PROJECT_READ)
+        browser.shows(".project dd", "by the account manager")
+        manager.extra = tags(message="<b>News</b>")
+        click("Sync")
+        browser.shows(".manager p", "<b>News</b>")
+        click("Leave")
+        browser.switch_to.alert.accept()
+        browser.shows(".manager button", "Join")
+        assert (rig.status()["manager"], browser.complaints()) == (None, [])
