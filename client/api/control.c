@@ -21,7 +21,7 @@ static const struct verb PROJECT_VERBS[] = {
     {"no-new-work", "no more work will be fetched"},
     {"allow-work", "work will be fetched"},
     {"reset", "its unfinished tasks are given back"},
-    {"detach", "it is detached once its tasks are given back"},
+    {"detach", "it is detached once its tasks are given back and its results are delivered"},
     {NULL},
 };
 static const struct verb TASK_VERBS[] = {{"cancel", "cancelled"},

@@ -15,6 +15,7 @@ static const struct field TABLE[] = {
     FIELD_OURS(boinc_account, builtin, TEXTS),
     FIELD_OURS(boinc_account, no_new_work, FLAG),
     FIELD_OURS(boinc_account, detaching, FLAG),
+    FIELD_OURS(boinc_account, abandoning, FLAG),
     FIELD_OURS(boinc_account, host_cpid, TEXT),
     FIELD_OURS(boinc_account, hostid, INT),
     FIELD_OURS(boinc_account, rpc_seqno, INT),

@@ -7,6 +7,7 @@ struct boinc_account {
     char *key;
     char **builtin; /* applications that our own search runs */
     bool no_new_work, detaching;
+    bool abandoning; /* the detach is not to wait for finished results */
 
     char *host_cpid;
     int hostid;

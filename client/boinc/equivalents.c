@@ -53,6 +53,12 @@ static char *read_pause(const struct equivalent *rule, const json_t *all)
     return g_strdup(pause ? "true" : "false");
 }
 
+/* With no time to wait after the last input, the stock client never finds the computer in use. */
+static char *read_use(const struct equivalent *rule, const json_t *all)
+{
+    return values_get_real(all, "idle_time_to_run") > 0 ? read_pause(rule, all) : g_strdup("false");
+}
+
 static void write_pause(const struct equivalent *rule, json_t *all, const struct settings *settings)
 {
     for (const char *const *input = rule->inputs; *input; input++)
@@ -154,7 +160,7 @@ static void drop_hours(const struct equivalent *rule, json_t *all,
 }
 
 static const struct equivalent RULES[] = {
-    {"pause_when_active", {"run_if_user_active", "run_gpu_if_user_active"}, read_pause, write_pause},
+    {"pause_when_active", {"run_if_user_active", "run_gpu_if_user_active"}, read_use, write_pause},
     {"quiet_seconds", {"idle_time_to_run"}, read_number, write_number, 60},
     {"pause_on_battery", {"run_on_batteries"}, read_pause, write_pause},
     {"work_hours", {"start_hour", "end_hour", "day_prefs"}, read_hours, drop_hours},

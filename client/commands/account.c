@@ -13,7 +13,9 @@ char *account_format_time(double unix_time)
 
 void account_print(const json_t *project)
 {
-    if (json_is_true(json_object_get(project, "leaving")))
+    if (json_is_true(json_object_get(project, "detaching")))
+        output_line("    it is detached once its results are delivered; to give them up, detach it again");
+    else if (json_is_true(json_object_get(project, "leaving")))
         output_line("    the account manager has dropped it; it is detached once its tasks are reported");
     else if (json_is_true(json_object_get(project, "managed")))
         output_line("    controlled by the account manager");

@@ -375,11 +375,32 @@ def test_a_project_can_be_detached_in_mid_transfer(pulsard, project, job, kind):
     project.misbehave(kind, *[faults.stall(reached)] * 5)
     pulsard.start(*ON_CPU)
     wait_for(reached.is_set, "the transfer")
-    pulsard.command("project", project.url, "detach")
+    for _ in range(2 if kind == "upload" else 1):  # the second gives up the result
+        pulsard.command("project", project.url, "detach")
     wait_for(lambda: len(pulsard.status()["projects"]) == 1, "the project to go")
     wait_for(lambda: not [*pulsard.state.glob("projects/*"), *pulsard.state.glob("transfers/*")], "its files")
     assert kind != "download" or project.outcomes() == {"a_0": (6, 203)}
     assert pulsard.stop() == 0
+
+
+@pytest.mark.parametrize("kind", ["upload", "scheduler"])
+def test_a_detach_waits_for_a_finished_result(pulsard, project, job, kind):
+    def fail_from_now_on(handler, _):
+        project.misbehave(kind, *[faults.reply(b"busy", 503)] * 1000)
+        handler.close_connection = True
+
+    project.misbehave("upload", fail_from_now_on)
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: project.count("upload"), "the task to finish")
+    pulsard.command("project", project.url, "detach")
+    pulsard.kill()
+    tries = project.count(kind)
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: project.count(kind) > tries + 1, "more failures")
+    assert "detach it again" in pulsard.command("status").stdout
+    project.faults.clear()
+    wait_for(lambda: len(pulsard.status()["projects"]) == 1, "the project to go")
+    assert project.outcomes() == SUCCESS
 
 
 def test_a_task_that_is_aborted_leaves_its_download_to_others(pulsard, project, job, tmp_path):

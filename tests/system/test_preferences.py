@@ -7,15 +7,20 @@ import time
 from contextlib import contextmanager
 from xml.etree import ElementTree
 
+import faults
 import pytest
 from account_manager import Manager
-from applications import SUCCESS, serve
-from daemon import ON_CPU, wait_for
+from applications import SUCCESS, configure, serve
+from daemon import ON_CPU, Pulsard, wait_for
 from disk import Disk
 from floor import WITNESS, flatten, play
 from logind import Logind
-from loopback import KEY, File, Project, tags
+from loopback import KEY, File, Project, demand, tags
+from mocks import Sleeper
+from scripted import stand_in
 from stock_client import StockClient
+from test_boinc_fetch import card, install, start_with
+from test_boinc_network import ranges
 
 FREE = {"run_on_batteries": 1, "run_if_user_active": 1, "run_gpu_if_user_active": 1}
 OVERRIDE = "global_prefs_override.xml"
@@ -184,6 +189,7 @@ def test_an_idle_login_over_ssh_is_not_use(host):
             tags(daily_xfer_limit_mb=9, daily_xfer_period_days=0),
             {"transfer_limit_mb": "0", "transfer_limit_days": "30"},
         ),
+        (tags(run_gpu_if_user_active=0, idle_time_to_run=0), {"pause_when_active": "false"}),
         ("", {"pause_on_battery": "false", "work_buffer_hours": "4"}),
     ],
 )
@@ -265,47 +271,94 @@ def test_the_network_keeps_to_its_hours_but_for_an_update(pulsard, project):
     assert wait_for(project.outcomes, "the report") == {"a_0": SUCCESS}
 
 
-def test_transfers_keep_to_their_speed_and_volume(pulsard, project):
+def test_transfers_keep_to_their_speeds(pulsard, project):
     serve(pulsard, project)
-    size, speed = 3 << 20, 2 << 20
-    limits = {"max_bytes_sec_down": speed, "daily_xfer_limit_mb": 5, "daily_xfer_period_days": 2}
-    publish(project, 1000, **FREE, **limits)
-    project.add_job("a", "app", "--steps 1", [File(name, bytes(size), name) for name in "xy"])
-    began = time.monotonic()
+    size, speed = 2 << 20, 4 << 20
+    publish(project, 1000, **FREE, max_bytes_sec_down=speed, max_bytes_sec_up=speed / 2)
+    inputs = [File(name, bytes(size), name, ref={"copy_file": True}) for name in "xy"]
+    outputs = [File(f"a_0_{name}", open_name=name, ref={"copy_file": True}) for name in "pq"]
+    project.add_job("a", "app", '--steps 1 --shell "cp x p; cp y q"', inputs, outputs)
+    began = time.time()
     pulsard.start(*ON_CPU)
-    wait_for(pulsard.report, "the task to end")
-    assert time.monotonic() - began > 0.8 * 2 * size / speed  # load can only add to it
-    pulsard.kill()
+    assert wait_for(project.outcomes, "the report") == {"a_0": SUCCESS}
+    (record,) = wait_for(pulsard.report, "the record")
+    assert record["started"] - began > 0.7 * 2 * size / speed  # load can only add to these
+    assert time.time() - record["ended"] > 0.7 * 4 * size / speed
+
+
+def test_a_transfer_stops_at_the_volume_limit_and_later_goes_on(pulsard, project):
+    configure(pulsard, "retry_seconds = 0.05")
+    serve(pulsard, project)
+    publish(project, 1000, **FREE, daily_xfer_limit_mb=1, daily_xfer_period_days=2)
+    project.add_job("a", "app", "--steps 1", [File("big", bytes(4 << 20), "big")])
+    project.misbehave("download", faults.only_for("download", "/big", faults.stall()))
     pulsard.start(*ON_CPU)
     wait_for(lambda: "transfer_limit_mb is used up" in note(pulsard), "the reason")
-    assert not project.uploads
+    wait_for(
+        lambda: not any(each["active"] for each in pulsard.status()["projects"][1]["transfers"]), "the stop"
+    )
+    pulsard.stop()
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: "transfer_limit_mb is used up" in note(pulsard), "the reason after a restart")
     pulsard.command("set", "transfer_limit_mb", "0")
     assert wait_for(project.outcomes, "the report") == {"a_0": SUCCESS}
+    assert [bool(each) for each in ranges(project, "big")] == [False, True]
+    assert "trying again" not in pulsard.log()
+
+
+def test_a_host_that_asks_for_no_work_still_hears_of_a_change(host, project, build):
+    sleeper = Sleeper(build, host)
+    publish(project, 1000, **FREE, start_hour=24, end_hour=0)
+    project.attach(host)
+    host.start()
+    wait_for(lambda: "work_hours" in "".join(host.reasons()), "the pause")
+    publish(project, 1001, **FREE)
+    sleeper.hours = 24
+    sleeper.sleep()
+    host.command("reload")  # or it would look only after a minute
+    wait_for(lambda: "work_hours" not in "".join(host.reasons()), "its end")
+
+
+def test_the_buffer_is_in_days_of_the_calendar(build, tmp_path, project):
+    """A host that has been off for half the time has a day's work in twelve hours of computing."""
+    with Pulsard(
+        stand_in(build, tmp_path, "scripted_cards"), tmp_path, {"CARDS": str(tmp_path / "cards")}
+    ) as rig:
+        install(rig, card(0))
+        sleeper = Sleeper(build, rig)
+        publish(project, 1000, **FREE, work_buf_min_days=1, work_buf_additional_days=0)
+        start_with(rig, project, "endless", seconds=18 * 3600)
+        wait_for(lambda: "had no work" in note(rig), "a request for the other six hours")
+        sleeper.hours = 7 * 24 - 1
+        sleeper.sleep()
+        rig.command("reload")
+        update(rig, project)
+        assert demand(project.requests[-1], "NVIDIA") == [0, 0]
 
 
 @pytest.mark.parametrize("step", range(1, 6))
-def test_a_power_cut_leaves_the_old_preferences_or_the_new(build, tmp_path, pulsard, project, step):
+def test_a_power_cut_leaves_the_old_preferences_or_the_new(build, tmp_path, host, project, step):
     disk = Disk(build, tmp_path, remembers=True)
-    pulsard.state, pulsard.env = disk.root / "state", disk.env
+    host.state, host.env = disk.root / "state", host.env | disk.env
     publish(project, 1000, disk_interval=1, disk_min_free_gb=1)
-    project.attach(pulsard)
-    pulsard.start()
-    update(pulsard, project)
+    project.attach(host)
+    host.start()
+    update(host, project)
     publish(project, 2000, disk_interval=2, disk_min_free_gb=2)
     send = project.faults["scheduler"][0]
     project.faults["scheduler"][0] = lambda *call: (disk.kill_at(step), send(*call))
     for _ in range(3):
-        pulsard.command("project", project.url, "update", check=False)
+        host.command("project", project.url, "update", check=False)
     wait_for(
-        lambda: disk.has_killed() or pulsard.command("set", "app_nice", "1", check=False) is None, "the cut"
+        lambda: disk.has_killed() or host.command("set", "app_nice", "1", check=False) is None, "the cut"
     )
-    pulsard.kill()
+    host.kill()
     disk.kill_at(None)
     disk.cut_power()
-    kept = values(pulsard)
+    kept = values(host)
     assert kept["checkpoint_seconds"] == kept["disk_min_free_gb"] in ("1", "2")
-    update(pulsard.start(), project)
-    assert values(pulsard)["checkpoint_seconds"] == "2"
+    update(host.start(), project)
+    assert values(host)["checkpoint_seconds"] == "2"
 
 
 FOLLOWED = [
@@ -335,7 +388,7 @@ def test_import_takes_what_the_stock_client_went_by(tmp_path, host, project):
         3, end_hour=5
     )
     publish(project, 1500, sets, at="home", run_on_batteries=True)
-    with StockClient(tmp_path / "stock", options) as stock:
+    with StockClient(tmp_path / "stock", options, hurried=True) as stock:
         (stock.folder / OVERRIDE).write_text(preferences(end_hour=4, disk_max_used_gb=7))
         stock.attach(project.url, KEY)
         stock.start().boinccmd("--project", project.url, "update")

@@ -111,6 +111,7 @@ static void add_task(struct builder *builder, struct boinc_task *boinc_task, dou
     const struct task *task = boinc_task->task;
     struct outlook_project *seen = &builder->outlook->projects[builder->project];
     double deadline_s = task->deadline > 0 ? task->deadline - now : INFINITY;
+    seen->succeeded += task->outcome == TASK_DONE;
     if (boinc_task->finished_at > 0) {
         seen->to_report++;
         seen->report_at_once |= boinc_task->job->report_immediately;

@@ -12,6 +12,7 @@ struct outlook_project {
                                        card */
     bool has_suspended;
     int unfinished, uploading, to_report;
+    int succeeded;            /* those of the last two that are worth credit */
     int undelivered;          /* those of the uploading whose outcome is not yet durable */
     double report_deadline_s; /* the nearest, of those to report */
     double report_age_s;      /* the longest that one has waited */

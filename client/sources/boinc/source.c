@@ -141,7 +141,10 @@ static void set_flags(struct boinc_account *account, enum project_action action)
 {
     if (action == PROJECT_NO_NEW_WORK || action == PROJECT_ALLOW_WORK)
         account->no_new_work = action == PROJECT_NO_NEW_WORK;
-    account->detaching |= action == PROJECT_DETACH;
+    if (action == PROJECT_DETACH) {
+        account->abandoning = account->detaching;
+        account->detaching = true;
+    }
 }
 
 static void abort_all(struct boinc_project *project)

@@ -11,6 +11,7 @@
 #include "client/scheduler/dispatch.h"
 #include "client/settings/hours.h"
 #include "client/settings/settings.h"
+#include "client/settings/value.h"
 #include "client/sources/boinc/app_files_watch.h"
 #include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/contact.h"
@@ -21,7 +22,9 @@
 #include "client/sources/boinc/project.h"
 #include "client/sources/boinc/transfer.h"
 #include "client/sources/boinc/trickles.h"
+#include "client/sources/boinc/uptime.h"
 #include "client/sources/boinc/versions.h"
+#include "client/sources/boinc/web_preferences.h"
 #include "common/clock.h"
 
 enum {
@@ -33,7 +36,8 @@ enum {
 
 static const double REPORT_AGE_S = 3600, REPORT_DEADLINE_S = 86400, REPORT_BEFORE_CLOSING_S = 1800;
 static const double STEER_INTERVAL_S = 60, SLOW_CONTACT_S = 20, LONG_DELAY_S = 600;
-static const double CLOCK_TIMEOUT_S = 120, REFUSAL_LIFE_S = 86400;
+static const double CLOCK_TIMEOUT_S = 120, REFUSAL_LIFE_S = 86400, PREFERENCES_LIFE_S = 86400;
+static const double LEAST_AVAILABILITY = 0.05;
 static const char UNSUITED[] = "a device cannot run its waiting tasks, and more of them would only pile up";
 static const char SEEMS_LATE[] = "the ready tasks seem to be late, so their server is asked for the time";
 
@@ -99,6 +103,15 @@ static bool report_is_due(const struct boinc_project *project, const struct outl
             seen->report_deadline_s < REPORT_DEADLINE_S);
 }
 
+/* A preference may keep the host from asking for work, and only a contact can bring the news that lifts it.
+ */
+static bool preferences_are_stale(const struct boinc_project *project)
+{
+    double age_s = project_server_time(project) - project->account->last_contact;
+    return web_preferences_hold(project->services) && !project->account->no_new_work &&
+           !project->services->until_idle && age_s > PREFERENCES_LIFE_S;
+}
+
 /* Whether there is a reason for contact other than a need for work. */
 static bool has_business(const struct boinc_project *project, const struct outlook_project *seen)
 {
@@ -111,6 +124,7 @@ static bool has_business(const struct boinc_project *project, const struct outlo
         return project->services->until_idle && seen->to_report > 0;
     bool first = account->last_contact == 0 && !account->no_new_work && !project->services->until_idle;
     return first || project->needs_clock || report_is_due(project, seen) || trickles_are_due(project) ||
+           preferences_are_stale(project) ||
            (account->next_rpc > 0 && project_server_time(project) >= account->next_rpc);
 }
 
@@ -253,9 +267,12 @@ static void note_wishes(struct boinc_project *project, const struct outlook *out
     }
 }
 
-/* A project that is being detached gets one chance to take its results. */
+/* A project that is being detached gets one chance to hear of failed and unfinished tasks. Results wait for
+ * it. */
 static bool may_leave(const struct boinc_project *project, const struct outlook_project *seen)
 {
+    if (seen->succeeded > 0 && !project->account->abandoning)
+        return false;
     bool hopeless = project->pace.failures > 0 || wait_for_server(project) > LONG_DELAY_S;
     return !project->contact && seen->unfinished == 0 && seen->undelivered == 0 &&
            (hopeless || (seen->to_report == 0 && (seen->uploading == 0 || lane_problem(project->uploads))));
@@ -304,11 +321,23 @@ static void follow_verdicts(const struct boinc_client *client, const struct fore
         dispatch_wake(client->services->dispatch);
 }
 
+/* The preferences' buffer is in days of the calendar, as servers take requests to be. The host computes for
+ * only this part of them. */
+static double buffer_availability(const struct services *services)
+{
+    const struct setting_value *value = settings_value(services->settings, "work_buffer_hours", NULL);
+    return value && value->layer == LAYER_PREFERENCES
+               ? fmax(uptime_availability(services), LEAST_AVAILABILITY)
+               : 1;
+}
+
 double steer_projects(struct boinc_client *client)
 {
     for (unsigned i = 0; i < client->projects->len; i++)
         versions_update_builtin(client->projects->pdata[i]);
-    double buffer_s = 3600 * settings_real(client->services->settings, "work_buffer_hours", NULL);
+    double availability = buffer_availability(client->services);
+    double buffer_s =
+        availability * 3600 * settings_real(client->services->settings, "work_buffer_hours", NULL);
     struct outlook outlook;
     outlook_build(&outlook, client, buffer_s);
     follow_verdicts(client, &outlook.forecast);
@@ -326,6 +355,10 @@ double steer_projects(struct boinc_client *client)
 
     double next_s = STEER_INTERVAL_S;
     for (unsigned i = 0; i < client->projects->len; i++) {
+        for (enum boinc_resource resource = 0; resource < BOINC_RESOURCES; resource++) {
+            outlook.fetch[i].wishes[resource].seconds /= availability;
+            outlook.fetch[i].wishes[resource].delay_s /= availability;
+        }
         note_wishes(client->projects->pdata[i], &outlook, i);
         next_s = fmin(next_s, act(client->projects->pdata[i], &outlook.projects[i]));
     }

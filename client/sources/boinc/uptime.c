@@ -118,6 +118,12 @@ void uptime_stop(void *module)
     g_free(uptime);
 }
 
+double uptime_availability(const struct services *services)
+{
+    const json_t *stored = json_object_get(local_row(services)->source_data, STORED_AS);
+    return fraction(stored, "on_frac") * fraction(stored, "gpu_active_frac");
+}
+
 void uptime_write(GString *out, const struct services *services)
 {
     static const char *const NAMES[] = {"on_frac", "active_frac", "gpu_active_frac"};

@@ -11,3 +11,6 @@ void uptime_stop(void *module);
 
 /* A <time_stats> element. */
 void uptime_write(GString *out, const struct services *services);
+
+/* The part of all time in which cards have computed, or were free to. */
+double uptime_availability(const struct services *services);

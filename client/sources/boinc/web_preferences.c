@@ -259,6 +259,11 @@ json_t *web_preferences_sent(const struct services *services)
     return set ? with_source(preferences, preferences_combine(set, NULL)) : NULL;
 }
 
+bool web_preferences_hold(const struct services *services)
+{
+    return set_of(services->web_preferences) && settings_bool(services->settings, "follow_preferences", NULL);
+}
+
 json_t *web_preferences_override(const struct services *services)
 {
     return json_incref(services->web_preferences->override);

@@ -37,6 +37,9 @@ json_t *web_preferences_working(const struct services *services);
 json_t *web_preferences_sent(const struct services *services);
 json_t *web_preferences_override(const struct services *services);
 
+/* Whether some were sent, and are followed. */
+bool web_preferences_hold(const struct services *services);
+
 /* Sets the status's `preferences`. */
 void web_preferences_describe(const struct services *services, json_t *status);
 

@@ -173,8 +173,7 @@ static void take_terms(const struct order *order)
         command(services, row, PROJECT_UPDATE);
 }
 
-/* Unlike the owner's detach, which gives the server one chance, this waits until it has taken every result.
- */
+/* The project stays until its server has heard of every task, and the manager can call it back till then. */
 static void send_away(struct services *services, struct project *row)
 {
     json_object_set_new(row->source_data, MANAGED_LEAVING, json_true());
