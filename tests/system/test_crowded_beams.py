@@ -151,6 +151,16 @@ def test_slow_pulsars_in_steep_red_noise(build, tmp_path, period):
     assert spins(build, tmp_path / "a.cand") == pytest.approx([1 / period] if period else [], abs=1e-3)
 
 
+def test_very_steep_red_noise_seldom_gives_a_candidate(build, tmp_path):
+    """Its slope at either end is what matters. tools/bench-astronomy measures the rate."""
+    random, found = np.random.default_rng(3), 0
+    slope = (524 / np.maximum(np.arange(len(TIMES) + 1), 1)) ** 2.5
+    for _ in range(16):
+        red = np.fft.irfft(np.fft.rfft(random.standard_normal(2 * len(TIMES))) * slope)[: len(TIMES)]
+        found += bool(search(build, write_dat(tmp_path / "a.dat", red + random.standard_normal(len(TIMES)))))
+    assert found <= 2
+
+
 # The series starts at MJD 59000.12, by when the first has slowed to 83.17 Hz. The others show 131.9 and
 # 203.01 Hz at the ends of their orbits' ranges.
 KNOWN = """\

@@ -12,10 +12,11 @@
 #define LEAST_CYCLES 16
 #define MOST_CYCLES 500
 #define NODES 16
-#define FLAT_NODE 13   /* about half of the top; from lower down, the step at the padding shows */
+#define FLAT_NODE 13   /* about half of the top */
 #define LEAST_REACH 24 /* cycles, up to which the lowest fits go */
 #define CLIP 4.0       /* no power counts for more than this many times the fit, since it may be a pulsar's */
 #define FIT_STEPS 4
+#define CLEAR_SLOPE 2.5
 #define RED 12         /* a power this many times that at the top is worth taking out of the samples */
 #define DRIFT_CYCLES 2 /* all that is so slow is taken out */
 
@@ -81,6 +82,17 @@ static double level_at(const struct level *level, double cycles)
     return level->logs[node] + fmin(place - node, 1) * (level->logs[node + 1] - level->logs[node]);
 }
 
+/* The slope from this knot over `reach` more; or 0 if the values are so rough that it may be noise. */
+static double clear_slope(const double *values, uint32_t last, uint32_t first, uint32_t reach)
+{
+    double squares = 0, rise = values[first + reach] - values[first];
+    for (uint32_t j = reach + 1; j + reach < last; j++) {
+        double curve = values[j - reach] - 2 * values[j] + values[j + reach];
+        squares += curve * curve / last;
+    }
+    return fabs(rise) > CLEAR_SLOPE * sqrt(squares) ? rise / reach : 0;
+}
+
 /* By cosines, which mirror the series at its ends, and so see no step there. Returns the level that is left.
  * It stays red for some way under the top, or the medians just above that would come out too low. */
 static struct level take_out_red(float *samples, const struct knots *knots, double top)
@@ -90,6 +102,13 @@ static struct level take_out_red(float *samples, const struct knots *knots, doub
     double span = knots_span(knots, last);
     values[0] *= spacing / (spacing + 1.0);
     values[last] *= spacing / (spacing - 1 + 2 * span - span * (span - 1) / spacing);
+
+    /* A mirror would turn the slope at an end into a kink, so a parabola with both slopes goes first. */
+    uint32_t reach = MAX(last / (uint32_t)top / 2, 1);
+    double rise = clear_slope(values, last, 1, reach);
+    double bend = (clear_slope(values, last, last - 1 - reach, reach) - rise) / (2.0 * last);
+    for (uint32_t j = 0; j <= last; j++)
+        values[j] -= (rise + bend * j) * j * (j < last ? 1 : 0.5); /* the ends count by half */
 
     double cycles_per_term = knots->samples / (2.0 * last * spacing);
     struct powers powers = {.spacing = 2 * cycles_per_term};
@@ -108,6 +127,8 @@ static struct level take_out_red(float *samples, const struct knots *knots, doub
         values[k] = (k ? 2 : 1) * (1 - kept) * creal(terms[k]) / (response * response * last * spacing);
     }
     g_autofree double complex *trend = fourier_sums(values, count, 0.5 / last, knots->count);
+    for (uint32_t j = 0; j < knots->count; j++)
+        trend[j] += (rise + bend * j) * j / spacing;
     for (uint32_t j = 0; j <= last; j++) {
         double start = creal(trend[j]), slope = creal(trend[j + 1] - trend[j]) / spacing;
         for (uint32_t i = 0, end = knots_span(knots, j); i < end; i++, samples++)
