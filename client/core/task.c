@@ -219,8 +219,14 @@ struct task *task_from_json(struct project *project, const json_t *object)
         task->phase = TASK_ENDED;
     else if (!g_str_equal(phase, task_phase_name(TASK_FETCHING)))
         task->phase = TASK_READY;
-    task->alone |= g_str_equal(phase, task_phase_name(TASK_RUNNING));
+    if (g_str_equal(phase, task_phase_name(TASK_RUNNING)))
+        task_suspect(task);
     return task;
+}
+
+void task_suspect(struct task *task)
+{
+    task->alone = g_str_equal(task->runner, TASK_RUNNER_WORKER);
 }
 
 char *task_checkpoint_path(const struct task *task, const char *state_dir)

@@ -56,7 +56,7 @@ struct task {
     json_t *shared_with;             /* NULL, or an array of {app, app_version} */
     char *device_id, *device_name, *driver, *backend, *sync; /* of the latest stint; NULL before the first */
     int crashes;   /* how often its process died while it ran alone, since it last made progress */
-    bool alone;    /* it was there when a process died, so it runs singly until it has made progress */
+    bool alone;    /* it runs singly until it has made progress: see task_suspect() */
     json_t *extra; /* NULL, or further fields for its record: see task_set_extra() */
 
     bool suspended; /* by the user; see queue_suspend() */
@@ -108,6 +108,10 @@ json_t *task_record(const struct task *task);
 /* The stored form. A task that was on a device comes back as ready. */
 json_t *task_to_json(const struct task *task);
 struct task *task_from_json(struct project *project, const json_t *object);
+
+/* It was there when a process died. Tasks of our search share theirs, and so are told apart by running
+ * alone. A project's application has its own, and goes on beside the others. */
+void task_suspect(struct task *task);
 
 /* Where its runner keeps its checkpoint. The caller frees it. */
 char *task_checkpoint_path(const struct task *task, const char *state_dir);

@@ -121,7 +121,8 @@ static void put_back(struct services *services, struct task *task, const char *e
     if (task->abort_reason) {
         queue_end(services->queue, task, TASK_ABORTED, task->abort_reason);
     } else if (task->crashes >= CRASH_LIMIT) {
-        g_autofree char *why = g_strdup_printf("%s, %d times while it ran alone", error, task->crashes);
+        g_autofree char *why =
+            g_strdup_printf("%s, %d times%s", error, task->crashes, task->alone ? " while it ran alone" : "");
         task->exit_code = 1;
         queue_end(services->queue, task, TASK_FAILED, why);
     } else {
@@ -155,7 +156,7 @@ void stint_end(struct services *services, struct task *task, enum stint_outcome 
     case STINT_CRASHED:
     case STINT_CRASHED_MANY:
         task->crashes += outcome == STINT_CRASHED;
-        task->alone = true;
+        task_suspect(task);
         break;
     case STINT_STOPPED:
         break;

@@ -40,6 +40,25 @@ def test_a_power_cut_keeps_an_applications_work(pulsard, project, build, tmp_pat
     assert project.uploads["a_0_made"] == b"more\n" * len(starts)
 
 
+@pytest.mark.parametrize("victim", ["daemon", "keepers"])
+def test_applications_go_on_side_by_side_after_a_kill(pulsard, project, victim):
+    serve(pulsard, project)
+    for name in "ab":
+        project.add_job(name, "app", "--gate 1")
+    flags = *ON_CPU, "--tasks-per-gpu", "2"
+    pulsard.start(*flags)
+    wait_for(lambda: [task["fraction"] for task in running(pulsard)] == [0.5, 0.5], "both checkpoints")
+    before = {task["pid"] for task in running(pulsard)}
+    if victim == "daemon":
+        pulsard.command("project", project.url, "no-new-work")  # answered once all is on disk
+        pulsard.kill()
+        pulsard.start(*flags)
+    else:
+        for pid in before:
+            os.kill(parent_of(pid), signal.SIGKILL)
+    wait_for(lambda: len({task["pid"] for task in running(pulsard)} - before) == 2, "both to go on")
+
+
 def test_a_start_that_was_never_committed_keeps_its_output(pulsard, project):
     serve(pulsard, project)
     project.add_job("a", "app", HALFWAY)
