@@ -16,6 +16,7 @@
 #include "client/daemon/assembly.h"
 #include "client/keeper/folder.h"
 #include "client/scheduler/shortage.h"
+#include "client/settings/settings.h"
 #include "client/sources/boinc/boinc.h"
 #include "client/store/copies.h"
 #include "client/store/store.h"
@@ -31,6 +32,7 @@ static int set_up(void **state)
 {
     struct services *services = g_new0(struct services, 1);
     services->state_dir = g_dir_make_tmp(NULL, NULL);
+    services->settings = settings_create();
     *state = services;
     return !assembly_open(services, NULL);
 }
@@ -41,6 +43,7 @@ static int tear_down(void **state)
     pool_remove(services->pool, services->state_dir);
     bool closed = pool_drain(services->pool, TIMEOUT_S) && assembly_close(services, TIMEOUT_S);
     g_free((char *)services->state_dir);
+    settings_destroy(services->settings);
     return !closed;
 }
 
