@@ -22,6 +22,7 @@
 bool caller_load(struct caller *caller, pid_t thread)
 {
     struct __ptrace_syscall_info info = {0};
+    errno = 0;
     if (ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof info, &info) < 0 ||
         info.op != PTRACE_SYSCALL_INFO_SECCOMP)
         return false;
@@ -74,6 +75,7 @@ uint64_t caller_push(struct caller *caller, const void *bytes, size_t size)
     caller->pushed += size;
     uint64_t address = caller->stack - RED_ZONE_BYTES - caller->pushed;
     struct iovec ours = {(void *)bytes, size}, theirs = in_caller(address, size);
+    ptrace(PTRACE_PEEKDATA, caller->thread, theirs.iov_base, NULL); /* it grows a stack, unlike the write */
     return process_vm_writev(caller->thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size ? address : 0;
 }
 

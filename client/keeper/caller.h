@@ -23,7 +23,7 @@ struct caller {
     size_t pushed; /* the bytes that caller_push() has used */
 };
 
-/* False if the thread has been killed meanwhile. */
+/* Fails with ESRCH if the thread has been killed meanwhile. */
 bool caller_load(struct caller *caller, pid_t thread);
 
 /* Returns how many bytes there were before the end of the mapping, or -1. */

@@ -1,6 +1,7 @@
 #include "client/keeper/filter.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <seccomp.h>
 #include <stddef.h>
@@ -47,6 +48,17 @@ static int add_process_rules(scmp_filter_ctx rules, const struct process_call *c
     return failure;
 }
 
+static int add_path_rules(scmp_filter_ctx rules)
+{
+    int failure = 0;
+    unsigned flags_at;
+    const char *name;
+    for (size_t i = 0; (name = scratch_call_name(i, &flags_at)); i++)
+        failure |= seccomp_rule_add(rules, STOP, seccomp_syscall_resolve_name(name), flags_at ? 1 : 0,
+                                    SCMP_CMP(flags_at, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0));
+    return failure;
+}
+
 static int add_rules(scmp_filter_ctx rules)
 {
     int failure = seccomp_attr_set(rules, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
@@ -63,8 +75,7 @@ static int add_rules(scmp_filter_ctx rules)
         failure |= seccomp_rule_add(rules, STOP, seccomp_syscall_resolve_name(attributes_call_name(i)), 0);
     for (size_t i = 0; i < G_N_ELEMENTS(PROCESS_CALLS); i++)
         failure |= add_process_rules(rules, &PROCESS_CALLS[i]);
-    for (size_t i = 0; scratch_call_name(i); i++)
-        failure |= seccomp_rule_add(rules, STOP, seccomp_syscall_resolve_name(scratch_call_name(i)), 0);
+    failure |= add_path_rules(rules);
     /* A tracer or a listener of the application's own could let its calls through. */
     failure |= seccomp_rule_add(rules, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ptrace), 0);
     return failure | seccomp_rule_add(rules, SCMP_ACT_ERRNO(EBUSY), SCMP_SYS(seccomp), 1,

@@ -11,6 +11,7 @@
 #include "client/base/values.h"
 #include "client/keeper/contain.h"
 #include "client/keeper/folder.h"
+#include "client/keeper/scratch.h"
 #include "client/keeper/tree.h"
 #include "common/error.h"
 #include "common/file.h"
@@ -27,10 +28,13 @@ static bool confine(struct launch *launch, GError **error)
     g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
     g_auto(GStrv) mapped = values_to_strv(json_object_get(rules, "mapped"));
     bool network = json_is_true(json_object_get(rules, "network"));
+    bool traced = !tracer_obstacle();
+    if (!traced && scratch_may_be_shared())
+        writable = scratch_add_shared(writable);
     struct containment containment = {writable, readable, hidden, network, mapped};
     launch->rules = contain_make_rules(&containment, error);
     /* The tracer is confined too, unless it must make the moves that Landlock forbids. */
-    bool traced = !tracer_obstacle(), outside = traced && contain_forbids_moves();
+    bool outside = traced && contain_forbids_moves();
     return launch->rules >= 0 && (!outside || tracer_start(&launch->tracer, &containment, error)) &&
            contain_enter(launch->rules, error) &&
            (!traced || outside || tracer_start(&launch->tracer, &containment, error));

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -20,14 +21,15 @@ enum { FIRST = 1, SECOND = 2, THIRD = 4, FOURTH = 8, ADDRESS = 1 << CALLER_ARGUM
 static const struct call {
     const char *name;
     unsigned paths;
+    unsigned flags_at; /* see scratch_call_name() */
 } CALLS[] = {
     {"openat", SECOND},
     {"open", FIRST},
     {"openat2", SECOND},
     {"creat", FIRST},
-    {"newfstatat", SECOND},
-    {"fstatat64", SECOND},
-    {"statx", SECOND},
+    {"newfstatat", SECOND, 3},
+    {"fstatat64", SECOND, 3},
+    {"statx", SECOND, 2},
     {"stat", FIRST},
     {"stat64", FIRST},
     {"lstat", FIRST},
@@ -88,9 +90,30 @@ struct scratch {
     GPtrArray *readable, *writable; /* as given and as real paths, each with a slash at its end */
 };
 
-const char *scratch_call_name(size_t index)
+const char *scratch_call_name(size_t index, unsigned *flags_at)
 {
-    return index < G_N_ELEMENTS(CALLS) ? CALLS[index].name : NULL;
+    if (index >= G_N_ELEMENTS(CALLS))
+        return NULL;
+    *flags_at = CALLS[index].flags_at;
+    return CALLS[index].name;
+}
+
+bool scratch_may_be_shared(void)
+{
+    const struct passwd *user = getpwuid(geteuid());
+    if (user && user->pw_uid != 0)
+        return g_str_has_suffix(user->pw_shell, "/nologin") || g_str_has_suffix(user->pw_shell, "/false");
+    return access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0;
+}
+
+char **scratch_add_shared(char **paths)
+{
+    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+    g_strv_builder_addv(all, (const char **)paths);
+    g_strfreev(paths);
+    for (const struct place *place = PLACES; place < PLACES + G_N_ELEMENTS(PLACES); place++)
+        g_strv_builder_add(all, place->real);
+    return g_strv_builder_end(all);
 }
 
 /* What follows the folder in the path, which is empty or starts with a slash; NULL if it lies elsewhere. */

@@ -34,8 +34,7 @@ struct watch {
     GHashTable *detours; /* by thread */
 };
 
-/* Security modules and debuggers forbid tracing in several ways, so it is tried. */
-static bool can_trace(void)
+static bool trace_a_child(void)
 {
     pid_t child = fork();
     if (child == 0) {
@@ -52,6 +51,19 @@ static bool can_trace(void)
     return traced;
 }
 
+/* Security modules and debuggers forbid tracing in several ways, so it is tried, and with no more rights than
+ * a tracer has: Yama's scope 2 would let root's capabilities pass. */
+static bool can_trace(void)
+{
+    int status = 0;
+    pid_t trial = fork();
+    if (trial == 0)
+        _exit(!contain_drop_privileges(NULL) || !trace_a_child());
+    if (trial > 0)
+        TEMP_FAILURE_RETRY(waitpid(trial, &status, 0));
+    return status == 0;
+}
+
 const char *tracer_obstacle(void)
 {
     if (!CALLER_SUPPORTED)
@@ -61,13 +73,23 @@ const char *tracer_obstacle(void)
     return can_trace() ? NULL : "ptrace is forbidden here, perhaps by kernel.yama.ptrace_scope";
 }
 
+const char *tracer_loss(void)
+{
+    return scratch_may_be_shared()
+               ? "projects' applications can change the modes of files, and share /tmp and /dev/shm"
+               : "projects' applications can change the modes of files, and have no /tmp or /dev/shm unless "
+                 "app_write_paths grants them";
+}
+
 /* Returns how the thread goes on. A path lies in memory that the caller can change after a check, so a call
  * that needs one is made here. */
 static enum __ptrace_request handle_call(const struct watch *watch, pid_t thread)
 {
     struct detour detour;
     if (!caller_load(&detour.asked, thread)) {
-        kill(thread, SIGKILL); /* no call may go unchecked */
+        /* No call may go unchecked. But a thread also goes when another execs, and its process must live. */
+        if (errno != ESRCH)
+            kill(thread, SIGKILL);
         return PTRACE_CONT;
     }
     detour.made = detour.asked;
@@ -103,6 +125,27 @@ static void handle_stop(const struct watch *watch, pid_t thread, int event, int 
     ptrace(next, thread, NULL, delivers ? (long)signal : 0L);
 }
 
+/* waitpid always names the youngest thread that waits, so a few busy ones would starve the others if they
+ * were let go one by one. Only a thread's latest status counts: an exec hands its number to another. */
+static bool gather(GHashTable *news)
+{
+    int status, flags = __WALL;
+    for (pid_t thread; (thread = (pid_t)TEMP_FAILURE_RETRY(waitpid(-1, &status, flags))) > 0;
+         flags |= WNOHANG)
+        g_hash_table_insert(news, GINT_TO_POINTER(thread), GINT_TO_POINTER(status));
+    return g_hash_table_size(news) > 0;
+}
+
+static void handle_news(void *thread, void *news, void *data)
+{
+    const struct watch *watch = data;
+    int status = GPOINTER_TO_INT(news);
+    if (WIFSTOPPED(status))
+        handle_stop(watch, GPOINTER_TO_INT(thread), status >> 16, WSTOPSIG(status));
+    else
+        g_hash_table_remove(watch->detours, thread);
+}
+
 static void trace(const struct containment *containment, pid_t keeper)
 {
     pid_t application;
@@ -113,12 +156,8 @@ static void trace(const struct containment *containment, pid_t keeper)
     territory_init(&watch.territory, containment);
     int status = ptrace(PTRACE_SEIZE, application, NULL, OPTIONS) == 0 ? 0 : errno;
     send(OWN_SOCKET, &status, sizeof status, MSG_NOSIGNAL);
-    for (pid_t thread; (thread = (pid_t)TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
-        if (WIFSTOPPED(status))
-            handle_stop(&watch, thread, status >> 16, WSTOPSIG(status));
-        else
-            g_hash_table_remove(watch.detours, GINT_TO_POINTER(thread));
-    }
+    for (GHashTable *news = g_hash_table_new(NULL, NULL); gather(news); g_hash_table_remove_all(news))
+        g_hash_table_foreach(news, handle_news, &watch);
 }
 
 bool tracer_start(struct tracer *tracer, const struct containment *containment, GError **error)

@@ -17,6 +17,9 @@ struct tracer {
 /* Why this system cannot trace and filter, or NULL if it can. */
 const char *tracer_obstacle(void);
 
+/* What follows from an obstacle, as a phrase. */
+const char *tracer_loss(void);
+
 /* The keeper must have one thread, and be in its slot. The tracer ends with the last process that it traces,
  * or with the keeper. It is confined only if the keeper is so already. */
 bool tracer_start(struct tracer *tracer, const struct containment *containment, GError **error);

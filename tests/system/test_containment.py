@@ -230,6 +230,36 @@ def test_signals_do_to_a_confined_program_what_they_do_to_any(pulsard, project, 
     assert attempt(pulsard, project, commands) == set(commands)
 
 
+# With words, it execs itself once for each, while other threads open files. Then it opens a file in /tmp from
+# ever new depths of its stack, and at every place within a page.
+THREADS_AND_DEPTHS = """
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+static void *use_files(void *unused) { for (;;) access("f", F_OK); }
+static int open_at(int depth) { volatile char room[depth]; return close(creat("/tmp/f", 0600)); }
+int main(int count, char **words)
+{
+    for (int i = 0; count > 1 && i < 8; i++)
+        pthread_create(&(pthread_t){0}, NULL, use_files, NULL);
+    if (count > 1)
+        return usleep(500), words[1] = words[0], execv(words[1], words + 1);
+    for (int i = 0; i < 256; i++)
+        if (open_at((1 << 20) + i * (4096 + 16)))
+            return 1;
+}
+"""
+
+
+def test_the_tracer_bears_with_a_deep_stack_and_an_exec_among_threads(pulsard, project, tmp_path):
+    program = compile_c(THREADS_AND_DEPTHS, tmp_path / "program", "-static", "-pthread")
+    configure(pulsard, f'report_at_once = true\napp_read_paths = "{program}"')
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    commands = {"go-deep": f"{program}", "exec": f"{program} $(seq 500); test $? -lt 128"}
+    assert attempt(pulsard, project, commands) == set(commands)
+
+
 # Told this version, pulsard makes rules under which any kernel refuses moves between folders.
 LANDLOCK_1 = """
 #define _GNU_SOURCE
@@ -466,3 +496,46 @@ def test_without_a_filter_the_modes_are_put_back(pulsard, project, call):
     told = ["can change the modes", "state had mode 755", "state.db had mode 644"]
     wait_for(lambda: all(words in pulsard.log() for words in told), "the warnings")
     assert (mode_of(pulsard.state), mode_of(pulsard.state / "state.db")) == (0o700, 0o600)
+
+
+# As under Yama's scope 2, tracing needs a capability. The account has the login shell SHELL.
+WITHOUT_TRACING = """
+#define _GNU_SOURCE
+#include <errno.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+long ptrace(long request, long pid, long address, long data)
+{
+    struct __user_cap_data_struct held[2];
+    syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, held);
+    return held[0].effective ? syscall(SYS_ptrace, request, pid, address, data) : (errno = EPERM, -1);
+}
+struct passwd *getpwuid(uid_t uid)
+{
+    static struct passwd user = {"someone", "", 1000, 1000, "", "/", SHELL};
+    return &user;
+}
+"""
+
+
+@pytest.mark.parametrize("shell", ["/usr/sbin/nologin", "/bin/sh"])
+def test_without_a_tracer_only_a_service_shares_its_temporary_folders(pulsard, project, tmp_path, shell):
+    library = compile_c(WITHOUT_TRACING, tmp_path / "yama.so", "-shared", "-fPIC", f'-DSHELL="{shell}"')
+    pulsard.env["LD_PRELOAD"] = str(library)
+    configure(pulsard, "report_at_once = true")
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    needed = {"temporary": "touch $TMPDIR/f"}
+    shared = {
+        "lock": python("import multiprocessing; assert multiprocessing.Lock().acquire()"),
+        "file": "rm $(mktemp -p /var/tmp)",
+    }
+    forbidden = {"token": f"cat {pulsard.state}/token"}
+    is_service = shell.endswith("nologin")
+    assert attempt(pulsard, project, needed | shared | forbidden) == {
+        *needed,
+        *(shared if is_service else ()),
+    }
+    assert ("share /tmp" if is_service else "have no /tmp") in pulsard.log()

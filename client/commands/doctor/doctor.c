@@ -140,7 +140,7 @@ static void check_modes(struct exam *exam)
         doctor_find(
             exam, FINDING_WARNING, "filter", "kernel",
             "The daemon puts the modes of its own files back. Attach only to projects that you trust.",
-            "%s, so projects' applications can change the modes of files", obstacle);
+            "%s, so %s", obstacle, tracer_loss());
     g_autoptr(GPtrArray) exposed = privacy_exposed(exam->services.state_dir);
     for (unsigned i = 0; i < exposed->len; i++)
         doctor_find(exam, FINDING_PROBLEM, "modes", exposed->pdata[i],
