@@ -1,12 +1,16 @@
 """What a volunteer can see of tasks: the full list, a failure's own words, and a choice of records."""
 
+import os
+import subprocess
+
 import pytest
-from applications import serve
+from applications import configure, serve
 from browser import Browser
 from daemon import ON_CPU, free_port, wait_for
 from loopback import File
 from rig import FOREVER, Rig, add_job
 from selenium.webdriver.common.by import By
+from service import STRANGER, as_user
 
 LAST_WORDS = b'no\tmemory \x1b[2J\xff\x00 <img src=x onerror="window.broken=1">\r\nthe end\n'
 
@@ -42,6 +46,22 @@ def test_a_failed_tasks_stderr_outlasts_its_slot_and_stays_text(pulsard, project
         browser.shows(".stderr", '<img src=x onerror="window.broken=1">')
         assert browser.each(".stderr img") == [] and browser.complaints() == []
         assert browser.each("html", "node.scrollWidth <= node.clientWidth") == [True]
+
+
+def test_stderr_gives_away_no_private_setting(pulsard, project):
+    environment = "PIN=42 KEY=hunter2 LONGER=hunter2000"
+    configure(pulsard, f'app_environment = "{environment}"\napp_read_paths = "/secret"')
+    serve(pulsard, project, "wrapper_app")
+    project.add_job("bad", "app", "'echo PIN=$PIN $KEY, $LONGER /secret/f 42 Permission denied >&2; exit 3'")
+    pulsard.run_until_idle(*ON_CPU)
+    assert "PIN=(hidden) (hidden), (hidden) /secret/f 42" in pulsard.command("stderr", "bad_0").stdout
+    assert "Permission denied" in pulsard.log() and "hunter2" not in pulsard.log()
+    assert "PIN=42 hunter2" in project.log_of("bad_0"), "some projects read their results from it"
+    if os.geteuid() != 0:
+        pytest.skip("only root can look as another user")
+    pulsard.start(*ON_CPU, "--http", address := f"127.0.0.1:{free_port()}")
+    look = [*as_user(STRANGER), "curl", "-s", "--noproxy", "*", f"http://{address}/api/stderr?name=bad_0"]
+    assert "PIN=(hidden) (hidden), (hidden) (hidden)/f 42" in subprocess.check_output(look, text=True)
 
 
 def test_every_task_is_listed_and_a_suspended_one_as_such(rig):

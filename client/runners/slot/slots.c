@@ -20,6 +20,7 @@
 #include "client/scheduler/stint.h"
 #include "client/sensors/meter.h"
 #include "client/sources/boinc/boinc.h"
+#include "client/users/privacy.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -207,7 +208,9 @@ static void point_to_denial(const struct run *run, const char *log)
     g_autoptr(GMatchInfo) match = NULL;
     if (!g_regex_match(denial, log, 0, &match))
         return;
-    g_autofree char *line = g_match_info_fetch(match, 0), *shown = g_strescape(line, NULL);
+    g_autofree char *line = g_match_info_fetch(match, 0);
+    g_autofree char *guarded = privacy_hide_environment(run->slots->services->settings, line);
+    g_autofree char *shown = g_strescape(guarded, NULL);
     log_warning(
         "%s: its application said \"%s\"; if its confinement is the cause, app_read_paths and "
         "app_write_paths "
@@ -218,9 +221,10 @@ static void point_to_denial(const struct run *run, const char *log)
 static void take_app_exit(struct run *run, const json_t *message)
 {
     run->ended = clock_now();
-    run->app_exit =
-        app_exit_make((enum app_exit_kind)values_get_int(message, "kind"), values_get_int(message, "code"),
-                      "%s", values_get_text(message, "reason", ""));
+    g_autofree char *reason = /* it may quote the application */
+        privacy_hide_environment(run->slots->services->settings, values_get_text(message, "reason", ""));
+    run->app_exit = app_exit_make((enum app_exit_kind)values_get_int(message, "kind"),
+                                  values_get_int(message, "code"), "%s", reason);
     run->app_exit.delay_s = values_get_real(message, "delay_s");
     run->renewable = json_is_true(json_object_get(message, "renewable"));
     run->stalled = json_is_true(json_object_get(message, "stalled"));
@@ -421,8 +425,7 @@ static void run_task(void *state, struct task *task)
     }
     const char *obstacle = slots->warned ? NULL : tracer_obstacle();
     if (obstacle)
-        log_warning("%s, so projects' applications can change the modes of files; pulsard puts its own back",
-                    obstacle);
+        log_warning("%s, so %s; pulsard puts its own files' modes back", obstacle, tracer_loss());
     slots->warned = true;
 
     /* This very program, even if a package has replaced it on the disk. */
