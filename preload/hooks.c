@@ -26,9 +26,11 @@ static lookup_function *real_dlsym(void)
     return found;
 }
 
-void hooks_bypass(bool on)
+bool hooks_bypass(void)
 {
-    bypassing = on;
+    bool before = bypassing;
+    bypassing = true;
+    return before;
 }
 
 void *hooks_library_of(void *function)

@@ -33,8 +33,9 @@ uintptr_t hooks_forward(const struct call *call);
 uintptr_t hooks_host_signal(const struct call *call);
 uintptr_t hooks_unknown_launch(const struct call *call);
 
-/* Makes this thread's calls go straight to the driver. Needs no lock. */
-void hooks_bypass(bool on);
+/* Makes this thread's calls go straight to the driver. Returns whether they did so already, as they do
+ * inside a hooked call. Needs no lock. */
+bool hooks_bypass(void);
 
 /* Call these three without the lock. The loader has one too, which a thread in a library's constructor holds
  * while it waits for ours. The first says what to give a program that has looked up `real`. */

@@ -48,7 +48,7 @@ static nanoseconds keep_up(nanoseconds now)
 
 static void *monitor(void *unused)
 {
-    hooks_bypass(true);
+    hooks_bypass();
     process_lock();
     for (nanoseconds published = 0; process_active();) {
         nanoseconds now = process_now(), rest = keep_up(now);
@@ -70,10 +70,11 @@ static void read_last(void)
     lanes_publish();
 }
 
+/* BOINC's library exits from a signal handler. If that has interrupted a call to the driver, another would
+ * wait for ever for the driver's own lock. */
 static void finish(void)
 {
-    hooks_bypass(true);
-    process_close(read_last);
+    process_close(hooks_bypass() ? lanes_publish : read_last);
 }
 
 bool launch_start(const struct shared_card *card, void (*visit_context)(bool entering))

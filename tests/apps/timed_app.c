@@ -5,6 +5,7 @@
  * In each round it launches the named kernels, waits for them, and pauses. Every other kernel is a library's.
  */
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,6 +78,7 @@ int main(int argc, char **argv)
 {
     if (argc <= FIRST_KERNEL)
         return 2;
+    signal(SIGALRM, exit); /* NOLINT(bugprone-signal-handler): as BOINC's library does */
     load_driver(argv[1]);
     void *context, *graph = NULL;
     must(driver.cuCtxCreate(&context, 0, 0));

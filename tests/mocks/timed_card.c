@@ -5,6 +5,7 @@
 #include "tests/mocks/timed_card.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -34,6 +35,7 @@ static _Atomic int64_t own_end, own_clock;
 static _Thread_local int depth; /* of the stack of contexts */
 static _Atomic(int64_t *) capture;
 static atomic_bool spoilt;
+static atomic_bool locked; /* for ever, by the launch of a kernel called "interrupted", which gets SIGALRM */
 static char context;
 
 static int64_t now(void)
@@ -45,6 +47,8 @@ static int64_t now(void)
 
 static int enter(void)
 {
+    while (locked)
+        pause();
     spoilt |= capture != NULL;
     return !depth ? NO_CONTEXT : capture ? CAPTURE_SPOILT : 0;
 }
@@ -170,6 +174,10 @@ int cuLaunchKernel(void *function, unsigned x, unsigned y, unsigned z, unsigned 
                    unsigned thickness, unsigned shared, void *stream, void **arguments, void **extra)
 {
     (void)stream;
+    if (function && strcmp(((struct function *)function)->name, "interrupted") == 0) {
+        locked = true;
+        raise(SIGALRM);
+    }
     bool valid = function && x && y && z && width && height && thickness && !shared && !extra;
     return valid ? run(*(int64_t *)arguments[0]) : BAD_HANDLE;
 }

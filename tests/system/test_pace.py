@@ -81,6 +81,13 @@ def test_a_capture_is_not_spoilt_and_its_graph_is_timed(timer, card):
     assert run.record["profile"]["kernels"][0]["name"] == "cuGraphLaunch"
 
 
+def test_a_program_can_exit_from_a_signal_that_came_inside_the_driver(timer, card, build):
+    app, driver = build / "tests/apps/timed_app", build / "tests/mocks/timed_card.so"
+    process = timer.start(app, driver, "kernels", 1, 0, "a=1000", "interrupted=1000")
+    wait_for(lambda: process.poll() is not None, "the exit")
+    assert timer.finish(process).returncode == signal.SIGALRM
+
+
 def test_a_sleeping_wait_gives_the_core_back(timer, card):
     record = timer.finish(card.start("long=20000", rounds=50)).record
     assert record["cpu_s"] < 0.3 * record["gpu_s"]
