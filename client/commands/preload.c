@@ -7,11 +7,11 @@
 
 #define UNIT "boinc-client.service"
 #define DROP_INS "/etc/systemd/system/" UNIT ".d"
-/* It sorts before what `systemctl edit` writes, so the owner's own LD_PRELOAD wins. */
 #define DROP_IN DROP_INS "/10-pulsard.conf"
 /* A copy outlives pulsard's removal, can be read from the unit's sandbox, and only root can change it. */
 #define COPIES "/usr/local/lib/pulsard-boinc"
 #define COPY COPIES "/preload.so"
+#define PRELOAD_LINE "Environment=LD_PRELOAD=" COPY
 #define RESTART "systemctl daemon-reload\nsystemctl try-restart " UNIT "\n"
 
 static const struct flag flags[] = {
@@ -41,10 +41,10 @@ static bool print_step(const struct invocation *invocation, GError **error)
     g_autofree char *quoted = g_shell_quote(library);
     bool spin = g_str_equal(settings_text(invocation->settings, "sync", NULL), "spin");
     printf("# Loads pulsard's library into the stock BOINC client's tasks, and restarts that client.\n"
-           "# Nothing has been changed yet. To do it: pulsard preload | sudo sh\n"
+           "# Nothing has been changed yet. To do it, repeat the command with: | sudo sh\n"
            "set -e\n"
            "umask 022\n"
-           "systemctl cat " UNIT " >/dev/null\n"
+           "unit=$(systemctl cat " UNIT ")\n"
            "install -D -m 644 %s " COPY "\n"
            "mkdir -p " DROP_INS "\n"
            "cat >" DROP_IN " <<'END'\n"
@@ -53,10 +53,14 @@ static bool print_step(const struct invocation *invocation, GError **error)
            "# restart the client, and delete " COPIES ".\n"
            "[Service]\n"
            "RuntimeDirectory=" INSIDE_FOLDER_NAME "\n"
-           "Environment=LD_PRELOAD=" COPY "\n"
            "Environment=" SHARED_STOCK_VARIABLE "=" INSIDE_FOLDER "\n"
            "%s%s"
-           "END\n" RESTART,
+           "END\n"
+           "if printf '%%s\\n' \"$unit\" | grep '^[^#;]*LD_PRELOAD=' | grep -qvxF " PRELOAD_LINE "; then\n"
+           "    echo 'The client keeps its own LD_PRELOAD. That must also name " COPY "' >&2\n"
+           "else\n"
+           "    echo " PRELOAD_LINE " >>" DROP_IN "\n"
+           "fi\n" RESTART,
            quoted, spin ? "Environment=" SHARED_SPIN_VARIABLE "=1\n" : "",
            command_flag(invocation, "allow-cpu") ? "Environment=" SHARED_CPU_VARIABLE "=1\n" : "");
     return true;

@@ -22,11 +22,11 @@ class Machine:
         self.shared = root / "run/pulsard-boinc"
         pulsard.env = dict(pulsard.env or os.environ) | {"PULSARD_STOCK": str(self.shared)}
 
-    def step(self, *flags):
-        """Returns the calls to systemctl."""
+    def step(self, *flags, unit=""):
+        """Returns the calls to systemctl, and any messages."""
         printed = self.pulsard.command("preload", *flags).stdout
         script = re.sub(r"(?<=[ =>])/(etc|usr/local|run)/", rf"{self.root}/\1/", printed)
-        calls = 'systemctl() { echo "$@" >&2; }\n'
+        calls = f'systemctl() {{ echo "$@" >&2; echo "{unit}"; cat {self.drop_in} 2>/dev/null || :; }}\n'
         done = subprocess.run(["sh"], input=calls + script, text=True, capture_output=True, check=True)
         return done.stderr.splitlines()
 
@@ -57,6 +57,9 @@ def test_the_step_can_be_repeated_and_undone(machine):
     assert "PULSARD_STOCK_SPIN=1" in machine.drop_in.read_text()
     assert machine.step() == ["cat boinc-client.service", *restart]
     assert "SPIN" not in machine.drop_in.read_text()
+    assert "LD_PRELOAD" in machine.drop_in.read_text()
+    assert "keeps its own" in machine.step(unit="Environment=A=1 LD_PRELOAD=/opt/own.so")[1]
+    assert "LD_PRELOAD" not in machine.drop_in.read_text()
     theirs = machine.drop_in.with_name("override.conf")
     theirs.write_text("[Service]\n")
     assert machine.step("--undo") == machine.step("--undo") == restart
