@@ -8,6 +8,9 @@
 
 #define UNKNOWN "unknown"
 
+/* Groups run like kernels if those of the same name take this part of the time in each. */
+#define LIKE_KERNELS 0.75
+
 const char *const groups_names[GROUPINGS + 1] = {"version", "backend", "sync",
                                                  "device",  "driver",  "neighbours"};
 
@@ -125,13 +128,17 @@ static double bias_of(const json_t *record)
                : values_get_real(record, "gpu_error_s") / gpu_s;
 }
 
-/* What is common to all probes drops out of a ratio, so it does not widen the interval. */
+static bool is_probed(const json_t *record)
+{
+    return g_str_equal(values_get_text(record, "gpu_method", ""), ESTIMATE_PROBES);
+}
+
+/* What like probes have in common does not average out, and is left to groups_unshared_error(). */
 static double own_bound(const json_t *record)
 {
     double error_s = values_get_reading(record, "gpu_error_s");
     double common_s = ESTIMATE_SYSTEMATIC * values_get_real(record, "gpu_s");
-    bool probed = g_str_equal(values_get_text(record, "gpu_method", ""), ESTIMATE_PROBES);
-    return probed ? sqrt(fmax(error_s * error_s - common_s * common_s, 0)) : error_s;
+    return is_probed(record) ? sqrt(fmax(error_s * error_s - common_s * common_s, 0)) : error_s;
 }
 
 static void add_run(struct group *group, const struct run *run)
@@ -152,6 +159,7 @@ static void add_run(struct group *group, const struct run *run)
     interval_add(&group->gaps, values_get_reading(profile, "gaps_s") / run->size,
                  own_bound(record) / run->size);
     group->bias += bias_of(record);
+    group->probed += is_probed(record);
 }
 
 static struct group *make_group(struct sets *sets, GPtrArray *runs, enum grouping by)
@@ -164,6 +172,7 @@ static struct group *make_group(struct sets *sets, GPtrArray *runs, enum groupin
     for (unsigned i = 0; i < runs->len; i++)
         add_run(group, runs->pdata[i]);
     group->bias /= MAX(1, group->gpu.count);
+    group->probed /= MAX(1, group->gpu.count);
     return group;
 }
 
@@ -299,6 +308,27 @@ json_t *groups_kernels(const struct group *group)
         }
     }
     return sums;
+}
+
+static bool is_mostly_among(json_t *kernels, const json_t *others)
+{
+    double all_s = 0, common_s = 0;
+    for (void *at = json_object_iter(kernels); at; at = json_object_iter_next(kernels, at)) {
+        double gpu_s = json_number_value(json_object_iter_value(at));
+        all_s += gpu_s;
+        common_s += json_object_get(others, json_object_iter_key(at)) ? gpu_s : 0;
+    }
+    return common_s > LIKE_KERNELS * all_s;
+}
+
+double groups_unshared_error(const struct group *group, const struct group *other)
+{
+    json_auto_t *ours = groups_kernels(group), *theirs = groups_kernels(other);
+    const char *card = groups_common_trait(group, BY_DEVICE);
+    bool alike = card && g_strcmp0(card, groups_common_trait(other, BY_DEVICE)) == 0 &&
+                 is_mostly_among(ours, theirs) && is_mostly_among(theirs, ours);
+    return ESTIMATE_SYSTEMATIC *
+           (alike ? fabs(group->probed - other->probed) : fmax(group->probed, other->probed));
 }
 
 bool groups_ran_beside(const struct run *run, const char *app, const char *version)

@@ -30,6 +30,7 @@ struct group {
     struct sample sharers, clock;
     struct sample kernels, gaps; /* from the profiles, for a typical task */
     double bias;                 /* the part of its GPU time that may be wrong in all its tasks alike */
+    double probed;               /* the part of its measured tasks that the library timed */
 };
 
 /* One application's tasks on one card (on all, if grouped by device), with one measure of work. */
@@ -65,3 +66,7 @@ bool groups_ran_beside(const struct run *run, const char *app, const char *versi
 
 /* The start of a task's name, up to its first separator and less its last digits. The caller frees it. */
 char *groups_family(const char *task);
+
+/* By what part the probes' own error may shift a ratio of two groups' GPU times. It is 0 if both ran like
+ * kernels on one card, and so err alike. */
+double groups_unshared_error(const struct group *group, const struct group *other);

@@ -124,7 +124,9 @@ static double find_loss(const struct contest *contest, const struct sample *own,
 {
     struct interval ours = interval_of_mean(own), theirs = interval_of_mean(other);
     double loss_s = ours.value - theirs.value;
-    double least_s = contest->margin * (contest->baseline->kernels.mean + contest->baseline->gaps.mean);
+    double least_s =
+        contest->margin * (contest->baseline->kernels.mean + contest->baseline->gaps.mean) +
+        groups_unshared_error(contest->group, contest->baseline) * contest->baseline->kernels.mean;
     return loss_s - hypot(ours.high - ours.value, theirs.high - theirs.value) > least_s ? loss_s : 0;
 }
 
@@ -229,8 +231,15 @@ json_t *verdict_give(const struct contest *contest)
     /* An error that all of a group's tasks share does not average out. */
     double margin = contest->margin + fabs(group->bias - baseline->bias);
     struct interval ratio = interval_of_ratio(&group->gpu, &baseline->gpu);
+    double unshared = groups_unshared_error(group, baseline);
+    ratio = (struct interval){ratio.value, ratio.low / (1 + unshared), ratio.high * (1 + unshared)};
     enum verdict verdict = judge(ratio, margin);
     json_t *notes = json_array();
+    if (verdict == TOO_FEW && unshared > contest->margin / 2)
+        note(notes,
+             "They differ in kernels, card or method, so their timing may err differently, by %.1f %%. More "
+             "tasks will not narrow that part of the interval.",
+             100 * unshared);
     const char *lost_in = note_profile(contest, notes);
     bool misleads = note_elapsed(contest, verdict, ratio, notes);
     json_t *effects = find_effects(contest, notes);

@@ -219,11 +219,33 @@ static void profiles_say_whether_time_was_lost_in_kernels_or_between_them(void *
                 notes(works, "kernel fft lost most"));
 }
 
+static json_t *with_other_kernels(double gpu_s)
+{
+    json_t *records = json_array();
+    add_probed(records, "1", 100, 10);
+    add_probed(records, "2", gpu_s, 10);
+    for (size_t i = 4; i < 8; i++) {
+        json_t *kernels = json_object_get(json_object_get(json_array_get(records, i), "profile"), "kernels");
+        json_object_set_new(json_array_get(kernels, 0), "name", json_string("ntt"));
+    }
+    return records;
+}
+
+static void probes_of_other_kernels_may_err_differently(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *equal = with_other_kernels(100), *near = with_other_kernels(104),
+                *far = with_other_kernels(107);
+    assert_true(gives(equal, "too_few") && notes(equal, "will not narrow"));
+    assert_true(gives(near, "too_few") && !notes(near, "was lost"));
+    assert_true(gives(far, "slower"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(t_agrees_with_gsl),
         cmocka_unit_test(profiles_say_whether_time_was_lost_in_kernels_or_between_them),
+        cmocka_unit_test(probes_of_other_kernels_may_err_differently),
         cmocka_unit_test(intervals_cover_the_true_ratio),
         cmocka_unit_test(a_smaller_share_is_not_slower),
         cmocka_unit_test(more_gpu_time_is_slower_whatever_the_clock_says),
