@@ -1,16 +1,19 @@
 """The library of preload/ in projects' confined applications, on PoCL in the guise of a card."""
 
 import os
+import re
 import shutil
 import signal
 import struct
 import subprocess
+import urllib.request
 from pathlib import Path
 
 import pytest
 from applications import SUCCESS, on_machine, open_gate, program, running, said, serve, spare_self_tests
+from browser import Browser
 from cards import NvidiaMachine
-from daemon import wait_for
+from daemon import free_port, wait_for
 from loopback import File
 from samples import make_unit
 
@@ -50,6 +53,13 @@ class Host:
         preamble = PREAMBLE.format(kernels=self.kernels, folder=self.project.folder(self.pulsard))
         (self.machine.folder / name).write_text(f"{preamble}{script}\n")
         self.project.add_job(name, app, f"'. {self.machine.folder / name}'")
+
+    def on_timed_card(self, words):
+        """A script that runs timed_app, on the mock card that keeps exact time."""
+        build, folder = self.pulsard.program.parent, self.machine.folder
+        if not (folder / "timed_app").exists():
+            shutil.copy(build / "tests/apps/timed_app", folder)
+        return f"MOCK_CARD={folder}/card {folder}/timed_app {build}/tests/mocks/timed_card.so kernels {words}"
 
     def finish(self):
         """The records by name, once every task has succeeded."""
@@ -167,6 +177,17 @@ def test_a_version_that_fails_only_with_the_library_runs_without_from_then_on(ho
     assert_measured(host, host.finish()["third"], checksum)
 
 
+def test_a_version_that_has_done_well_with_the_library_is_forgiven_one_failure(host):
+    host.serve()
+    fails, works = "say start; [ -z $PULSARD_LEDGER ]", host.on_timed_card("1 0 a=1000")
+    for batch in ({"a": works, "b": works, "c": works}, {"once": fails}, {"twice": fails}, {"last": works}):
+        for name, script in batch.items():
+            host.add(name, f"say hello; {script}")
+        records = host.finish()
+    assert [len(said(host.project, name, "start")) for name in ("once", "twice")] == [2, 2]
+    assert "an earlier task" in records["last"]["gpu_note"]
+
+
 def test_a_task_can_spoil_only_its_own_figures(host, checksum):
     host.serve()
     host.add(
@@ -241,6 +262,27 @@ def test_a_program_without_the_library_widens_the_bound_or_leaves_the_time_to_th
     )
     host.machine.use(task["pid"], 0.5)
     wait_for(lambda: running(host.pulsard)[0]["gpu_method"] == "nvml-samples")
+
+
+def test_a_launch_bound_task_shows_in_the_status_the_metrics_and_the_dashboard(host):
+    host.serve()
+    host.add("a", host.on_timed_card("1000000000 300 " + "'<i>tiny=2' " * 60) + " & await")
+    address = f"127.0.0.1:{free_port()}"
+    host.pulsard.start("--http", address)
+    wait_for(lambda: "a_0 is launch-bound" in host.pulsard.command("status").stdout, "the advice")
+    gpu_s = host.measured()["a"]["gpu_s"]
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        f"http://{address}/metrics"
+    ) as reply:
+        metrics = reply.read().decode()
+    assert float(re.search(r"^pulsard_gpu_seconds_total.* (\S+)$", metrics, re.MULTILINE)[1]) >= gpu_s > 0
+    with Browser() as browser:
+        browser.get(host.pulsard.command("dashboard").stdout.strip())
+        browser.shows(".task .name", "a_0")
+        browser.each(".task .name", "node.click()")
+        for text in ("probes, ±", "between them", "Launches a second", "<i>tiny"):
+            browser.shows(".details", text)
+        assert browser.complaints() == []
 
 
 def variable_of(task, name):
