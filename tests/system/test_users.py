@@ -112,6 +112,7 @@ def test_the_daemons_rights_do_not_become_the_submitters(service):
     piece = {"batch": str(uuid.uuid4()), "kind": "series", "name": "b.bin4", "offset": 0, "data": "AAAA"}
     own = post(service, BOB, "spool/put", piece)
     body = {"batch": piece["batch"], "files": [own["path"]], "bank": own["path"], "out_dir": own["out_dir"]}
+    dat = post(service, BOB, "spool/put", piece | {"name": "c.dat"})
     link = service.folder / "link.bin4"
     link.symlink_to(own["path"])  # which could lead elsewhere by the time of the search
     for beyond in (
@@ -119,12 +120,14 @@ def test_the_daemons_rights_do_not_become_the_submitters(service):
         {"files": [str(next(batch.glob("series/*")))]},
         {"bank": str(service.config)},
         {"zap": str(service.state / "missing")},
-        {"known": str(service.config)},
+        {"files": [dat["path"]], "known": str(service.config)},
         {"out_dir": str(service.state / "checkpoints")},
         {"out_dir": f"{own['out_dir']}/../../{batch.name}/out/planted"},
     ):
         assert "not in your batch" in post(service, BOB, "submit", body | beyond)["error"]
     assert not Path(batch, "out/planted").exists()
     assert "flags" in post(service, BOB, "submit", body | {"flags": ["-t", str(link)]})["error"]
+    among_flags = {"files": [dat["path"]], "flags": ["--known", str(service.config)]}
+    assert "among the flags" in post(service, BOB, "submit", body | among_flags)["error"]
     assert "tasks" in post(service, BOB, "submit", body)
     assert "tasks" in post(service, 0, "submit", body | {"files": [str(link)]})
