@@ -55,9 +55,7 @@ static void try_again(void *data)
 {
     struct health *health = data;
     struct device *device = health->device;
-    /* Our search has never run here, so its failures may say nothing about the card. */
-    if (++health->retries > DOUBLING_LIMIT && !g_hash_table_size(health->broken))
-        g_clear_pointer(&device->fault, g_free);
+    health->retries++;
     for (unsigned i = 0; i < device->backends->len; i++) {
         const struct device_backend *backend = device->backends->pdata[i];
         devices_forgive(health->services->devices, device, backend->name);
@@ -129,10 +127,9 @@ void health_note_failure(struct health *health, const char *backend, const char 
 
 void health_doubt(struct health *health)
 {
-    if (device_backend(health->device))
+    /* Where our search has never run, its failure would say nothing about the card. */
+    if (device_backend(health->device) && g_hash_table_size(health->passed))
         health->doubted = !health->device->fault;
-    else if (has_failed_backend(health->device))
-        set_aside(health, "an application failed, and so does our own search");
 }
 
 void health_drop_doubt(struct health *health)

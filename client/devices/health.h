@@ -20,7 +20,8 @@ void health_note_pass(struct health *health, const char *backend);
 void health_note_result(struct health *health);
 void health_note_failure(struct health *health, const char *backend, const char *reason, bool miscomputes);
 
-/* Asks for a self-test. No application starts here until it has ended, or has proved impossible. */
+/* Asks for a self-test, if it has ever passed one. No application starts here until that has ended, or has
+ * proved impossible. */
 void health_doubt(struct health *health);
 void health_drop_doubt(struct health *health);
 bool health_is_doubted(const struct health *health);

@@ -113,7 +113,9 @@ def test_applications_burn_no_queue_on_a_broken_card(ward, project):
     assert set(project.outcomes().values()) == {SUCCESS}
 
 
-def test_a_bad_batch_holds_up_no_other_work(ward, project):
+@pytest.mark.parametrize("our_search", ["", "dead"])
+def test_a_bad_batch_holds_up_no_other_work(ward, project, our_search):
+    ward.infect("GPU-0", our_search)
     configure(ward, "tasks_per_gpu = 1\nrecovery_seconds = 3600")
     serve(ward, project, **NVIDIA_APP)
     project.add_version("bad", [File("bad", b"#!/bin/sh\nexit 1\n")], **NVIDIA_APP)

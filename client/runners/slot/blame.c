@@ -26,9 +26,10 @@ bool blame_excuses(struct task *task, bool slept, const char *reason)
     }
     if (!excused)
         return false;
-    log_warning("%s: %s%s; %s is tested, and the task will be started again", task->name, reason,
-                slept ? " after the machine slept" : "", device->name);
     health_doubt(device->health);
+    log_warning("%s: %s%s; the task will be started again%s", task->name, reason,
+                slept ? " after the machine slept" : "",
+                health_is_doubted(device->health) ? " once its card is tested" : "");
     return true;
 }
 
