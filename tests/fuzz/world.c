@@ -194,6 +194,11 @@ STAND_IN(int64_t, http_position, (const struct http_call *call))
     return 0;
 }
 
+STAND_IN(double, http_take_traffic, (struct http_call * call))
+{
+    return 1 << 20;
+}
+
 static void answer(struct http_call *call, const struct part *part)
 {
     struct http_call ended = *call;

@@ -149,7 +149,11 @@ def test_trickles_wait_for_a_task_that_is_not_running(pulsard, served):
     assert pulsard.stop() == 0
     pulsard.command("task", "a_0", "resume")
     pulsard.run_until_idle(*ON_CPU)
-    assert sorted(said(served, "a", "down")) == [r"trickle_down_77 \none\n", r"trickle_down_78 \ntwo\n"]
+    first, second = sorted(said(served, "a", "down"))
+    assert first == r"trickle_down_77 \none\n"
+    assert second in [
+        rf"trickle_down_{time} \ntwo\n" for time in (77, 78)
+    ]  # the first name may be free again
 
 
 @pytest.mark.parametrize(("end", "outcome"), [(0, SUCCESS), (3, (3, 3))])
