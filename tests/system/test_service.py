@@ -44,6 +44,22 @@ def test_the_unit_leaves_room_for_late_drivers_and_for_landlock(unit_file):
     )
 
 
+def calls_in(word):
+    if not word.startswith("@"):
+        return {word}
+    members = re.findall(r"^ +([@\w-]+)$", analyze("syscall-filter", word).stdout, re.M)
+    return set().union(*map(calls_in, members))
+
+
+def test_the_units_filter_lets_the_tracer_and_ordinary_programs_work(unit_file):
+    allowed = set()
+    for refused, words in re.findall(r"^SystemCallFilter=(~?)(.*)", unit_file.read_text(), re.M):
+        calls = set().union(*map(calls_in, words.split()))
+        allowed = allowed - calls if refused else allowed | calls
+    assert {"process_vm_readv", "process_vm_writev", "seccomp", "setresuid", "fchown"} <= allowed
+    assert not {"mount", "bpf", "capset"} & allowed
+
+
 def test_the_watchdog_is_fed_and_the_log_suits_the_journal(pulsard):
     name = f"pulsard-watchdog-{os.getpid()}"
     pulsard.env |= {"NOTIFY_SOCKET": "@" + name, "WATCHDOG_USEC": "300000", "JOURNAL_STREAM": "1:1"}
