@@ -1,5 +1,6 @@
 #include "client/keeper/launch.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -72,10 +73,32 @@ static void become_application(void *data)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
+/* A program may be seen in a folder that it cannot be run from. Python then takes that copy for itself, and
+ * finds no library. The keeper is confined as the application is, and so can try each folder. */
+static char **drop_closed_folders(char **environment)
+{
+    const char *path = g_environ_getenv(environment, "PATH");
+    if (!path)
+        return environment;
+    g_auto(GStrv) folders = g_strsplit(path, ":", -1);
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    for (char **folder = folders; *folder; folder++) {
+        int descriptor = open(*folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (descriptor >= 0 || errno != EACCES)
+            g_strv_builder_add(builder, *folder);
+        if (descriptor >= 0)
+            close(descriptor);
+    }
+    g_auto(GStrv) kept = g_strv_builder_end(builder);
+    g_autofree char *joined = g_strjoinv(":", kept);
+    return g_environ_setenv(environment, "PATH", joined, TRUE);
+}
+
 pid_t launch_application(struct launch *launch, GError **error)
 {
     g_auto(GStrv) argv = values_to_strv(json_object_get(launch->spec, "argv"));
     g_auto(GStrv) environment = values_to_strv(json_object_get(launch->spec, "environment"));
+    environment = drop_closed_folders(environment);
 #ifdef __SANITIZE_ADDRESS__
     /* The applications of such a build would look for leaks by tracing themselves. */
     environment = g_environ_setenv(environment, "ASAN_OPTIONS", "detect_leaks=0", FALSE);

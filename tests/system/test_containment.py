@@ -179,6 +179,17 @@ def test_ordinary_programs_work_in_a_tmp_of_the_tasks_own(pulsard, project):
     assert attempt(pulsard, project, {"see": f"ls {own}", "run": "true"}) == {"run"}
 
 
+def test_a_python_in_the_users_home_does_not_hide_the_systems(pulsard, project, tmp_path):
+    (tmp_path / "conda/bin").mkdir(parents=True)
+    (tmp_path / "conda/bin/python3").touch(0o755)
+    pulsard.env["PATH"] = f"{tmp_path}/conda/bin:/usr/bin:/bin"
+    configure(pulsard, "report_at_once = true")
+    serve(pulsard, project)
+    pulsard.start(*ON_CPU)
+    commands = {"run": "env python3 -c 'import os, sys; assert os.system(sys.executable + \" -V\") == 0'"}
+    assert attempt(pulsard, project, commands) == set(commands)
+
+
 def compile_c(source, program, *flags):
     subprocess.run(["cc", *flags, "-xc", "-", "-o", program], input=source, text=True, check=True)
     return program
