@@ -327,10 +327,11 @@ def test_the_buffer_is_in_days_of_the_calendar(build, tmp_path, project):
         install(rig, card(0))
         sleeper = Sleeper(build, rig)
         publish(project, 1000, **FREE, work_buf_min_days=1, work_buf_additional_days=0)
-        start_with(rig, project, "endless", seconds=18 * 3600)
+        start_with(rig, project, "endless", seconds=18 * 3600, deadline_s=30 * 86400)
         wait_for(lambda: "had no work" in note(rig), "a request for the other six hours")
         sleeper.hours = 7 * 24 - 1
         sleeper.sleep()
+        project.clock_ahead_s = 3600 * sleeper.hours
         rig.command("reload")
         update(rig, project)
         assert demand(project.requests[-1], "NVIDIA") == [0, 0]
