@@ -189,12 +189,12 @@ def test_bad_orders_are_refused(timer, flags):
 
 
 def test_the_benchmark_runs_on_the_mock_card(timer, card, build):
-    command = f"{build}/tests/apps/timed_app {build}/tests/mocks/timed_card.so kernels 80 0 a=10000"
+    command = f"{build}/tests/apps/timed_app {build}/tests/mocks/timed_card.so kernels 120 0 a=10000"
     command = f"sh -c 'mkdir checkpoint && exec ./link {command.partition(' ')[2]}'"
     (timer.folder / "link").symlink_to(build / "tests/apps/timed_app")
     bench, report = Path(__file__).resolve().parents[2] / "tools/bench-time", timer.folder / "report"
     flags = ["--build", build, "--json", report, "--parts", "alone,mix,duty", "--seconds", "0.5"]
     subprocess.run([sys.executable, bench, *flags, command], env=timer.env, cwd=timer.folder, check=True)
     rows = json.loads(report.read_text())
-    assert (rows["alone"][0]["gpu_s"], rows["mix"][0]["within_bound"]) == (pytest.approx(0.8, rel=0.03), True)
+    assert (rows["alone"][0]["gpu_s"], rows["mix"][0]["within_bound"]) == (pytest.approx(1.2, rel=0.03), True)
     assert rows["duty"][0]["card_%"] < 70
