@@ -357,3 +357,27 @@ def test_our_own_search_takes_a_seat_beside_an_application(host, tmp_path):
     task = host.measured()["a"]
     assert (task["gpu_method"], orders_of(task)[2]) == ("probes", 2)
     wait_for(lambda: host.measured()["a"]["wait_s"] > 0)
+
+
+def test_an_application_keeps_to_its_weight_beside_our_own_search(host, tmp_path):
+    """On the mock card nothing else holds it back, so it would have at least as much as the search."""
+    host.machine.cards[0].pci = "0000:fe:00.0"
+    host.machine.save()
+    host.serve("tasks_per_gpu = 2\napp app { weight = 0.5 }")
+    host.machine.faults.clear()
+    host.machine.save()
+    unit = make_unit(tmp_path, templates=200000)
+    host.add("a", host.on_timed_card("1000000000 0 " + "a=2000 " * 20) + " & await")
+    host.pulsard.start()
+    boards = Path(variable_of(host.measured()["a"], "PULSARD_BOARDS"))
+    host.pulsard.command("submit", *unit.flags, unit.series)
+
+    def once_the_search_has_had(seconds):
+        def read():
+            times = [struct.unpack_from("64xq", (boards / name).read_bytes())[0] * 1e-9 for name in "01"]
+            return times[1] > seconds and times
+
+        return wait_for(read, "GPU time", 120)
+
+    before, after = once_the_search_has_had(1), once_the_search_has_had(3)
+    assert 0.3 < (after[0] - before[0]) / (after[1] - before[1]) < 0.9
