@@ -67,5 +67,5 @@ static bool print_step(const struct invocation *invocation, GError **error)
 }
 
 const struct command preload_command = {
-    "preload", NULL, "Print the step that gives the stock client's tasks exact times and sleeping waits",
-    flags, .run = print_step};
+    "preload", NULL, "Print the step that gives the stock client's tasks GPU times and sleeping waits", flags,
+    .run = print_step};
