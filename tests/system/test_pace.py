@@ -39,13 +39,13 @@ def card(timer, build):
     return Card()
 
 
-def observe(*processes, seconds=1.5):
+def observe(*processes, seconds=1.5, settling=0.3):
     """The GPU time that each has while together they have so much, and how long that takes."""
 
     def since(before):
         return [process.seat.busy * 1e-9 - start for process, start in zip(processes, before, strict=True)]
 
-    for amount in (0.3, seconds):  # the first lets them settle
+    for amount in (settling, seconds):
         before, began = since([0] * len(processes)), time.monotonic()
         wait_for(lambda: sum(since(before)) >= amount, "GPU time")  # noqa: B023
     return since(before), time.monotonic() - began
@@ -105,7 +105,7 @@ def test_programs_that_share_a_card_get_their_own_times(timer, card):
 )
 def test_weights_of_two_and_one_hold(card, heavy, light, flags):
     runs = card.start(heavy, flags=["--weight", 2, *flags]), card.start(light, flags=flags)
-    (first, second), _ = observe(*runs, seconds=2.5)
+    (first, second), _ = observe(*runs, seconds=2.5, settling=1)
     assert 1.8 < first / second < 2.2
 
 
