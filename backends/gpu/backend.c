@@ -213,7 +213,7 @@ static bool collect_hits(struct device *device, const struct flight *flight, con
         uint32_t index = device->hits[i].template_index - flight->first;
         device->margins[i] =
             request_margin(shape, device->hits[i].sum, reply->leaky[index / 32] >> index % 32 & 1) +
-            request_drift_margin(shape, &flight->job->args, &device->hits[i]);
+            request_drift_margin(shape, &flight->job->args, device->hits[i].bin, device->hits[i].sum);
     }
     outcome->margins = device->margins;
     return true;

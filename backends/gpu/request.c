@@ -10,6 +10,7 @@
 #define SCREEN_BRIGHT 32
 #define SCREEN_DRIFT 0.002
 #define CALM_DIVISOR 32768 /* of the padded length: 0.5 Hz with samples of 64 microseconds */
+#define CALM_REACH 10      /* of the first bin, since the thresholds fall by what the drift can do there */
 
 /* The two-pass screen's sums are off by at most this share. */
 #define TWO_PASS_MARGIN 0.015F
@@ -39,16 +40,17 @@ float request_margin(const struct shape *shape, float sum, bool leaky)
  * those hardly any template would be calm enough. */
 static uint32_t calm_bin(const struct shape *shape, const struct arguments *args)
 {
-    return shape->resampler == RESAMPLER_EXACT ? MAX(args->first_bin, args->padded / CALM_DIVISOR)
-                                               : args->first_bin;
+    return shape->resampler == RESAMPLER_EXACT
+               ? CLAMP(args->padded / CALM_DIVISOR, args->first_bin, CALM_REACH * args->first_bin)
+               : args->first_bin;
 }
 
-float request_drift_margin(const struct shape *shape, const struct arguments *args, const struct hit *hit)
+float request_drift_margin(const struct shape *shape, const struct arguments *args, uint32_t bin, float sum)
 {
     uint32_t calm = calm_bin(shape, args);
     /* Harmonic n is off by one part in n of the fundamental's error, and the root of their squares is 1.3. */
-    double error = 1.3 * SCREEN_DRIFT * calm / MAX(hit->bin, 1);
-    return hit->bin >= calm ? 0 : (float)fmin(2.5 * error / sqrt(fmax(hit->sum, 1)), 0.5);
+    double error = 1.3 * SCREEN_DRIFT * calm / MAX(bin, 1);
+    return bin >= calm ? 0 : (float)(2.5 * error / sqrt(fmax(sum, 1)));
 }
 
 static void fill_two_pass(struct request *request, double drift)
@@ -82,7 +84,9 @@ size_t request_fill(struct request *request, const struct shape *shape, const st
     bool screen = batch->kind == BATCH_SCREEN;
     for (uint32_t level = 0; level < LEVELS; level++) {
         float threshold = batch->thresholds[level],
-              margin = screen ? request_margin(shape, threshold, true) : 0;
+              margin = screen ? request_margin(shape, threshold, true) +
+                                    request_drift_margin(shape, args, args->first_bin, threshold)
+                              : 0;
         request->thresholds[level] = request_gain(shape, screen) * threshold * (1 - margin);
     }
     /* A step of d over the samples adds at most d * M / (pi * k) to bin k, and the amplitude is scaled alike.

@@ -14,7 +14,7 @@ float request_gain(const struct shape *shape, bool screen);
 float request_margin(const struct shape *shape, float sum, bool leaky);
 
 /* What the padding adds to that in the very lowest bins. */
-float request_drift_margin(const struct shape *shape, const struct arguments *args, const struct hit *hit);
+float request_drift_margin(const struct shape *shape, const struct arguments *args, uint32_t bin, float sum);
 
 static inline bool has_templates(enum batch_kind kind)
 {

@@ -74,6 +74,37 @@ static void a_sum_at_either_end_of_its_bound_is_listed_and_bracketed(void **stat
     }
 }
 
+/* Of the two-pass screen. The padding may move the amplitude of each term by as much as the kernels are told
+ * to allow. */
+static void a_low_sum_that_the_padding_has_moved_is_listed_and_bracketed(void **state G_GNUC_UNUSED)
+{
+    g_autofree struct request *request = g_new0(struct request, 1);
+    for (uint32_t first = 9; first < 2000; first *= 2) {
+        struct job_spec spec = arecibo;
+        spec.resampler = RESAMPLER_EXACT;
+        spec.first_bin = first;
+        struct shape shape = shape_choose(&spec, &nvidia, &(struct device_options){.two_pass_screen = true});
+        struct arguments args = shape_arguments(&shape, &spec);
+        for (int step = 0; step < 4; step++) {
+            float sum = (float)(8 << step);
+            request_fill(request, &shape, &args,
+                         &(struct batch){BATCH_SCREEN, 0, 1, &(struct orbit){0}, {sum}});
+            double moved = 1.283 * request->drift / (0.5 * sqrt(SCREEN_GAIN)) * spec.padded / (G_PI * first);
+            /* The rounding takes 1.4 % of the margin, and 0.1 % is there for a drift of 0.002. */
+            moved = fmax(moved - 1.283 * 0.002, 0);
+            float low = (float)(0.986 * pow(sqrtf(sum) - moved, 2)),
+                  high = (float)(1.014 * pow(sqrtf(sum) + moved, 2));
+            assert_true(request->thresholds[0] < low * request_gain(&shape, true));
+            assert_true(low / (1 - request_margin(&shape, low, false) -
+                               request_drift_margin(&shape, &args, first, low)) >=
+                        sum);
+            assert_true(high / (1 + request_margin(&shape, high, false) +
+                                request_drift_margin(&shape, &args, first, high)) <=
+                        sum);
+        }
+    }
+}
+
 static double positive_half(uint16_t bits)
 {
     return bits < 1024 ? ldexp(bits, -24) : ldexp(1024 + bits % 1024, bits / 1024 - 25);
@@ -99,6 +130,7 @@ int main(void)
         cmocka_unit_test(it_takes_only_the_work_that_it_is_made_for),
         cmocka_unit_test(rounds_shrink_before_it_is_left_out),
         cmocka_unit_test(a_sum_at_either_end_of_its_bound_is_listed_and_bracketed),
+        cmocka_unit_test(a_low_sum_that_the_padding_has_moved_is_listed_and_bracketed),
         cmocka_unit_test(the_gains_undo_the_stored_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
