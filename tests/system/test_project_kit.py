@@ -102,6 +102,31 @@ def test_a_folder_goes_in_and_the_merged_results_equal_local_ones(build, project
         assert described[0] == described[1]
 
 
+def test_known_pulsars_reach_the_volunteers(build, project, tmp_path):
+    series, known, bank = (
+        write_dat(tmp_path / "a.dat", signal()),
+        tmp_path / "my known.par",
+        tmp_path / "bank",
+    )
+    bank.write_text("1000 0 0\n")
+    known.write_text(f"PSR a\nF0 {search(build, series)[0].frequency}\n")
+    kit(project, "submit", "one", series, "-t", bank, "--known", known, "-A", 1)
+    ((unit, files),) = created(project)
+    result = samples.read_result(compute(project, unit, files, tmp_path / "slot"))
+    assert result == search(build, series, "--known", known, "-A", 1) != search(build, series, "-A", 1)
+
+
+def test_the_validator_allows_nothing_for_what_a_result_says_of_itself(build, project, tmp_path):
+    right, wrong = tmp_path / "right", tmp_path / "wrong"
+    power = search(build, write_dat(tmp_path / "a.dat", signal()), output=right)[0].power
+    right.write_text(right.read_text().replace("% Search: {", '% Search: {"removed": [1.5], '))
+    text, count = re.subn(f" {str(power)[:6]}\\d* ", f" {0.9 * power} ", right.read_text(), count=1)
+    wrong.write_text(text.replace("% Search: {", '% Search: {"merged": true, '))
+    assert count == 1
+    kit(project / "tmp", wrong, program="../bin/pulsard_validate")
+    kit(project / "tmp", right, wrong, code=1, program="../bin/pulsard_validate")
+
+
 @pytest.mark.parametrize("name", ["bin/pulsard-search", "templates/pulsard_out", "pulsard_1.01/README.md"])
 def test_installing_replaces_nothing_of_the_administrator_s(project, tmp_path, name):
     path = project / name

@@ -9,6 +9,7 @@
 struct settings {
     GPtrArray *files;
     double tolerance;
+    bool strict;
     char *output, *series;
 };
 
@@ -17,8 +18,8 @@ struct settings {
 static bool compare(const struct resultfile results[2], const struct settings *settings, GError **error)
 {
     struct agreement tally;
-    if (!agreement_check(results, (const char *const *)settings->files->pdata, settings->tolerance, &tally,
-                         error))
+    if (!agreement_check(results, (const char *const *)settings->files->pdata, settings->tolerance,
+                         settings->strict, &tally, error))
         return false;
     if (tally.is_rough)
         printf("the results agree: %u clear candidates are alike, as far as they can be where each part of a "
@@ -53,6 +54,7 @@ int validate_main(const char *const *args)
     static const struct flag flags[] = {
         {0, "tolerance", "FRACTION", "by which powers may differ (0.001)", FLAG_DOUBLE, FIELD(tolerance), 0,
          0.5},
+        {0, "strict", NULL, "allow no more than that for a merged result either", FLAG_SWITCH, FIELD(strict)},
         COMMAND_HELP_FLAG,
         {.type = FLAG_LIST, .offset = FIELD(files)},
     };

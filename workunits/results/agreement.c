@@ -89,7 +89,7 @@ static bool find_roughly(const struct resultfile results[2], const char *const p
 {
     const struct resultfile *own = &results[side], *other = &results[1 - side];
     double reach = 1 / resultfile_number(own, "duration_s");
-    double clear = CLEAR_FACTOR * fmax(lower_edge(own), lower_edge(other));
+    double clear = CLEAR_FACTOR * fmin(lower_edge(own), lower_edge(other));
     for (const struct result_line *line = own->lines; line < own->lines + own->count; line++) {
         if (line->significance < clear ||
             (is_refitted(own) && resultfile_has_removed(own, line->frequency, reach)))
@@ -105,14 +105,17 @@ static bool find_roughly(const struct resultfile results[2], const char *const p
 }
 
 bool agreement_check(const struct resultfile results[2], const char *const paths[2], double tolerance,
-                     struct agreement *tally, GError **error)
+                     bool strict, struct agreement *tally, GError **error)
 {
     if (!resultfile_same_search(&results[0], &results[1]) ||
         (results[0].search &&
          resultfile_number(&results[0], "templates") != resultfile_number(&results[1], "templates")))
         return error_set(error, ERROR_MISMATCH,
                          "the results differ: %s and %s come from other inputs or flags", paths[0], paths[1]);
-    *tally = (struct agreement){.is_rough = is_refitted(&results[0]) != is_refitted(&results[1])};
+    bool both_removed =
+        json_object_get(results[0].search, "removed") && json_object_get(results[1].search, "removed");
+    *tally = (struct agreement){.is_rough = !strict && both_removed &&
+                                            is_refitted(&results[0]) != is_refitted(&results[1])};
     if (tally->is_rough)
         return find_roughly(results, paths, 0, tally, error) && find_roughly(results, paths, 1, tally, error);
     if (!find_all(results, paths, 0, tolerance, tally, error) ||

@@ -12,6 +12,7 @@ struct agreement {
     unsigned alike; /* then the only count */
 };
 
-/* Fails with ERROR_MISMATCH. `paths` are for the message, and `tolerance` is a share of a line's power. */
+/* Fails with ERROR_MISMATCH. `paths` are for the message, and `tolerance` is a share of a line's power. If
+ * `strict`, the comparison is never rough, whatever the results say of themselves. */
 bool agreement_check(const struct resultfile results[2], const char *const paths[2], double tolerance,
-                     struct agreement *tally, GError **error);
+                     bool strict, struct agreement *tally, GError **error);

@@ -62,7 +62,7 @@ static bool agree(const char *first, const char *second)
 {
     struct resultfile results[2] = {0};
     bool agreed = resultfile_read(&results[0], first, NULL) && resultfile_read(&results[1], second, NULL) &&
-                  agreement_check(results, (const char *const[]){first, second}, AGREEMENT_TOLERANCE,
+                  agreement_check(results, (const char *const[]){first, second}, AGREEMENT_TOLERANCE, false,
                                   &(struct agreement){0}, NULL);
     resultfile_clear(&results[0]);
     resultfile_clear(&results[1]);
