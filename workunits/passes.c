@@ -143,8 +143,7 @@ static bool find_culprit(const struct workunit *unit, struct hit *culprit)
         return false;
     json_auto_t *search = describe_search(unit, true);
     struct result_frame frame = {unit->bank.elements, unit->sizes.duration, search};
-    return result_is_crowded(&unit->findings, &frame, culprit) &&
-           findings_may_remove(&unit->findings, culprit);
+    return result_find_culprit(&unit->findings, &frame, culprit);
 }
 
 bool workunit_needs_pass(const struct workunit *unit)

@@ -57,6 +57,13 @@ def near_orbits(count):
 BRIGHT = {
     "one": ([11.317], lambda: pulses(11.317 * TIMES, 1000, 0.03)),
     "two": ([7.71, 58.3], lambda: pulses(7.71 * TIMES, 300, 0.02) + pulses(58.3 * TIMES, 600)),
+    "near": ([23.87, 26.21], lambda: pulses(23.87 * TIMES, 866, 0.03) + pulses(26.21 * TIMES, 786, 0.09)),
+    "at a multiple": ([16.935], lambda: pulses(16.935 * TIMES, 300, 0.03)),
+    "changing": (
+        [36.7],
+        lambda: pulses(36.7 * TIMES, 400, 0.04) * (1 - TIMES / 10)
+        + pulses(36.7 * TIMES, 400, 0.06) * TIMES / 10,
+    ),
     "mains": ([50], lambda: pulses(50 * TIMES + 0.05 * np.sin(TIMES), 500) * (1 + 0.3 * np.cos(TIMES / 2))),
 }
 
@@ -68,6 +75,13 @@ def test_bright_signals_hide_nothing(build, tmp_path, name):
     assert spins(build, tmp_path / "a.cand") == pytest.approx(sorted(bright + FAINT), abs=0.05)
     assert sorted(header(tmp_path / "a.cand")["removed"]) == pytest.approx(bright, abs=0.05)
     assert command(build, "inspect", tmp_path / "a.cand").stderr == ""
+
+
+def test_bright_pulsars_in_a_simple_ratio_hide_nothing(build, tmp_path):
+    """The best line is the second harmonic of one and half the spin of the other."""
+    bright = pulses(6.131 * TIMES, 849, 0.19) + pulses(24.651 * TIMES, 253, 0.13)
+    search(build, beam(tmp_path / "a.dat", bright), output=tmp_path / "a.cand")
+    assert [spin for spin in spins(build, tmp_path / "a.cand") if spin > 50] == pytest.approx(FAINT, abs=0.05)
 
 
 def test_a_bright_binary_hides_nothing_even_without_its_template(build, tmp_path):
@@ -98,8 +112,19 @@ def test_parts_of_a_bank_merge_into_the_whole(build, tmp_path, strength):
     command(build, "merge", "-o", merged, tmp_path / "first.cand", tmp_path / "second.cand")
     assert spins(build, merged) == pytest.approx(sorted(FAINT + [41.3] * bool(strength)), abs=0.05)
     assert ("the same" in command(build, "validate", merged, whole).stdout) == (strength == 0)
+    command(build, "validate", "--strict", merged, whole, code=int(strength > 0))
     whole.write_text(whole.read_text().replace("\n203.0", "\n204.0"))
     command(build, "validate", merged, whole, code=1)
+
+
+@pytest.mark.parametrize("strength", [0, 300])
+def test_an_empty_result_does_not_pass_by_calling_itself_merged(build, tmp_path, strength):
+    right, wrong = tmp_path / "right.cand", tmp_path / "wrong.cand"
+    search(build, beam(tmp_path / "a.dat", pulses(41.3 * TIMES, strength)), output=right)
+    claims = json.dumps(header(right) | {"merged": True, "threshold": 1e6})
+    wrong.write_text(f"{right.read_text().split('% Search:')[0]}% Search: {claims}\n\n%DONE%\n")
+    command(build, "validate", wrong)
+    command(build, "validate", right, wrong, code=1)
 
 
 def test_a_search_that_is_stopped_in_its_second_pass_gives_the_same_result(build, tmp_path):

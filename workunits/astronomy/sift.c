@@ -20,7 +20,10 @@
 #define PAIR_SHARE 0.5
 #define PAIR_SUM 1.2
 #define BLEND_SHARE 0.35
-#define BLEND_CONTRAST 2.2 /* in power for each term */
+#define BLEND_CONTRAST 2.2  /* in power for each term */
+#define REMNANT_LIMIT 200   /* in one trial */
+#define NEIGHBOUR_SHARE 0.4 /* of a remnant's power, which the next harmonic has */
+#define COMB_EXCESS 1.5     /* or the sum of all that is left */
 
 static char *series_in(const char *folder, const struct trial *trial)
 {
@@ -98,7 +101,7 @@ void sift_free_trial(void *data)
 
 struct detection {
     const struct result_line *line;
-    unsigned trial;
+    unsigned trial, place; /* the detections of a trial lie together, in the order of its lines */
     double rank;
     double centre, sweep; /* the middle and half the range of the frequency at the telescope */
 };
@@ -125,13 +128,18 @@ static struct detection detect(const GPtrArray *trials, unsigned index, unsigned
         low = fmin(low, speed);
         high = fmax(high, speed);
     }
-    return (struct detection){line, index, rank_of(&trial->result, place),
-                              line->frequency * (1 + (low + high) / 2), line->frequency * (high - low) / 2};
+    return (struct detection){line,
+                              index,
+                              place,
+                              rank_of(&trial->result, place),
+                              line->frequency * (1 + (low + high) / 2),
+                              line->frequency * (high - low) / 2};
 }
 
 static int by_rank(const void *left, const void *right)
 {
-    const struct detection *a = left, *b = right;
+    const struct detection *a = *(const struct detection *const *)left,
+                           *b = *(const struct detection *const *)right;
     return (a->rank < b->rank) - (a->rank > b->rank);
 }
 
@@ -250,6 +258,34 @@ static bool explains(const struct detection *strong, const struct detection *wea
     return false;
 }
 
+/* Whether this is the very line that the search took out. */
+static bool was_subtracted(const struct detection *detection, const struct trial *trial)
+{
+    return resultfile_has_removed(&trial->result, detection->line->frequency,
+                                  0.5 / (trial->padding * trial->duration));
+}
+
+/* Whether a line at m times a subtracted signal's frequency is too strong and too lonely to be left of it.
+ * What a pulse leaves is spread over neighbouring harmonics, while another pulsar is there by chance. */
+static bool stands_alone(const struct detection *weak, double m, const struct trial *trial)
+{
+    double least = NEIGHBOUR_SHARE * excess_of(weak);
+    unsigned terms = weak->line->harmonics;
+    double seen = fmax(resultfile_number(&trial->result, "threshold"), resultfile_cut(&trial->result));
+    if (m <= 2 || was_subtracted(weak, trial) || !(chance_true_significance(terms, least + terms) > seen))
+        return false;
+    const struct detection *all = weak - weak->place;
+    for (const struct detection *other = all; other < all + trial->result.count; other++) {
+        double spin = weak->centre / m, reach = 2 / trial->duration + other->sweep;
+        bool beside = fabs(fabs(other->centre - weak->centre) - spin) < reach + weak->sweep &&
+                      other->line->harmonics <= 2 * terms && excess_of(other) > least;
+        bool under = fabs(other->centre - spin) < reach && excess_of(other) > COMB_EXCESS * excess_of(weak);
+        if ((beside || under) && !was_subtracted(other, trial))
+            return false;
+    }
+    return true;
+}
+
 /* Where the search has taken the stronger signal out, its sidelobes and fractions are gone. A part of a bank
  * may have taken it for another multiple, though, and a pulse that changes its shape leaves harmonics. */
 static bool is_remnant(const struct detection *strong, const struct detection *weak,
@@ -260,16 +296,34 @@ static bool is_remnant(const struct detection *strong, const struct detection *w
     double m = round(high->centre / low->centre), grain = 0.5 / (trial->padding * trial->duration);
     return m <= (low == weak ? weak->line->harmonics : 2 * strong->line->harmonics) &&
            fabs(high->centre - m * low->centre) <
-               1.1 / trial->duration + m * (low->sweep + grain) + high->sweep + grain;
+               1.1 / trial->duration + m * (low->sweep + grain) + high->sweep + grain &&
+           (low == weak || !stands_alone(weak, m, trial));
 }
 
-static bool belongs_to(const struct detection *strong, const struct detection *weak,
-                       const struct trial *trial)
+/* A line that others may belong to. */
+struct leader {
+    const struct detection *detection;
+    unsigned signal;
+    bool is_left; /* it is what subtracting has left of the signal, and has fractions like any other line */
+};
+
+static bool is_gone(const struct leader *leader, const struct trial *trial)
 {
-    double reach = 1 / trial->duration + fabs(strong->centre - strong->line->frequency) + strong->sweep;
-    return resultfile_has_removed(&trial->result, strong->line->frequency, reach)
-               ? is_remnant(strong, weak, trial)
-               : explains(strong, weak, trial);
+    const struct detection *own = leader->detection;
+    double reach = 1 / trial->duration + fabs(own->centre - own->line->frequency) + own->sweep;
+    return !leader->is_left && resultfile_has_removed(&trial->result, own->line->frequency, reach);
+}
+
+/* The first of these leaders that the line belongs to, or NULL. */
+static const struct leader *find_leader(const GArray *leaders, const struct detection *weak,
+                                        const struct trial *trial)
+{
+    for (unsigned i = 0; i < leaders->len; i++) {
+        const struct leader *leader = &g_array_index(leaders, struct leader, i);
+        if ((is_gone(leader, trial) ? is_remnant : explains)(leader->detection, weak, trial))
+            return leader;
+    }
+    return NULL;
 }
 
 static void clear_signal(void *signal)
@@ -292,27 +346,39 @@ GArray *sift_signals(const GPtrArray *trials)
     g_autoptr(GArray) detections = g_array_new(FALSE, FALSE, sizeof(struct detection));
     for (unsigned i = 0; i < trials->len; i++)
         detect_all(detections, trials, i);
-    g_array_sort(detections, by_rank);
+    g_autoptr(GPtrArray) ranked = g_ptr_array_sized_new(detections->len);
+    for (unsigned i = 0; i < detections->len; i++)
+        g_ptr_array_add(ranked, &g_array_index(detections, struct detection, i));
+    g_ptr_array_sort(ranked, by_rank);
 
     double log_chances = log10(count_chances(trials));
-    const struct detection *leaders[SIFT_SIGNAL_LIMIT];
+    g_autoptr(GArray) leaders = g_array_new(FALSE, FALSE, sizeof(struct leader));
+    g_autoptr(GPtrArray) remnants_by_trial = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+    for (unsigned i = 0; i < trials->len; i++)
+        g_ptr_array_add(remnants_by_trial, g_array_new(FALSE, FALSE, sizeof(struct leader)));
     GArray *signals = g_array_new(FALSE, FALSE, sizeof(struct signal));
     g_array_set_clear_func(signals, clear_signal);
-    unsigned count = 0;
-    for (unsigned i = 0; i < detections->len; i++) {
-        const struct detection *detection = &g_array_index(detections, struct detection, i);
+    for (unsigned i = 0; i < ranked->len; i++) {
+        const struct detection *detection = ranked->pdata[i];
         const struct trial *trial = trials->pdata[detection->trial];
-        unsigned k = 0;
-        while (k < count && !belongs_to(leaders[k], detection, trial))
-            k++;
+        GArray *remnants = remnants_by_trial->pdata[detection->trial];
+        const struct leader *leader = find_leader(leaders, detection, trial);
+        if (!leader)
+            leader = find_leader(remnants, detection, trial);
+        unsigned k = leader ? leader->signal : signals->len;
         if (k == SIFT_SIGNAL_LIMIT)
             continue;
-        if (k == count) {
+        if (!leader) {
             struct signal signal = {trial, *detection->line, detection->line->frequency,
                                     .significances = g_new0(float, trials->len),
                                     .log_chance = log_chances - detection->line->significance};
             g_array_append_val(signals, signal);
-            leaders[count++] = detection;
+            g_array_append_vals(leaders, &(struct leader){detection, k, false}, 1);
+        } else if (remnants->len < REMNANT_LIMIT && is_gone(leader, trial) &&
+                   !was_subtracted(detection, trial) &&
+                   log_chances - detection->line->significance < SIFT_NOISE_LOG_CHANCE &&
+                   !find_leader(remnants, detection, trial)) {
+            g_array_append_vals(remnants, &(struct leader){detection, k, true}, 1);
         }
         struct signal *signal = &g_array_index(signals, struct signal, k);
         signal->lines++;

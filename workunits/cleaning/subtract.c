@@ -12,6 +12,7 @@
 #define BINS 4096
 #define HARMONIC_LIMIT 512
 #define DEGREE_LIMIT 96
+#define STIFF_DEGREE 6
 #define STEP_LIMIT 40
 #define LEAST_TURNS 3
 #define LEAST_BASELINE 64 /* samples */
@@ -153,7 +154,7 @@ static void fit_profile(const struct fit *fit, struct model *model, uint32_t can
 }
 
 /* A step of Gauss and Newton's, for the gain or the lag. Where the signal is absent, the curve stays. */
-static void fit_curve(const struct fit *fit, struct model *model, double *curve)
+static void fit_curve(const struct fit *fit, struct model *model, double *curve, uint32_t degree)
 {
     uint32_t count = fit->knots.count;
     g_autofree double *pulls = g_new0(double, count), *weights = g_new0(double, count);
@@ -176,11 +177,12 @@ static void fit_curve(const struct fit *fit, struct model *model, double *curve)
         curve[j] += pulls[j] / weights[j];
         weights[j] /= variance;
     }
-    knots_smooth(&fit->knots, curve, weights, (uint32_t)CLAMP(fit->turns / 3, 1, DEGREE_LIMIT));
+    knots_smooth(&fit->knots, curve, weights, (uint32_t)CLAMP(fit->turns / 3, 1, degree));
 }
 
-/* The low harmonics steer first, since only they are in step while the phase is far off. */
-static void refine(struct fit *fit, struct model *model, uint32_t candidates)
+/* The low harmonics steer first, since only they are in step while the phase is far off. A neighbour of
+ * theirs would bend a supple curve, so that has only `degree` until all harmonics steer. */
+static void refine(struct fit *fit, struct model *model, uint32_t candidates, uint32_t degree)
 {
     uint32_t steering = 1;
     find_residue(fit, model);
@@ -188,11 +190,11 @@ static void refine(struct fit *fit, struct model *model, uint32_t candidates)
         double before = model->squares;
         fit_profile(fit, model, candidates, steering);
         find_residue(fit, model);
-        fit_curve(fit, model, model->lag);
+        fit_curve(fit, model, model->lag, steering < HARMONIC_LIMIT ? degree : DEGREE_LIMIT);
         find_residue(fit, model);
         if (steering < HARMONIC_LIMIT)
             continue;
-        fit_curve(fit, model, model->gain);
+        fit_curve(fit, model, model->gain, DEGREE_LIMIT);
         find_residue(fit, model);
         if (!(before - model->squares > 2 * LEAST_GAIN * fit->white))
             break;
@@ -242,8 +244,23 @@ static bool fit_expected(struct fit *fit, struct model *model, const struct susp
     double power = follow(fit, model, 1, fmax(reach, 2 * TRACK_LEAST_REACH));
     if (fit->turns < LEAST_TURNS || (power > 0 && power < BRIGHT_PATH))
         return false;
-    refine(fit, model, 1);
+    refine(fit, model, 1, DEGREE_LIMIT);
     return fabs(model->lag[fit->knots.count - 1] - model->lag[0]) < reach;
+}
+
+/* Whether the first model holds most of the second. A path can stray to a brighter neighbour, which would
+ * then be subtracted without having been listed. */
+static bool takes_in(const struct fit *fit, const struct model *whole, const struct model *piece)
+{
+    double shared = 0, own = 0;
+    EACH_SAMPLE(fit->knots, knot, i)
+    {
+        double part = part_of(fit, knot, i);
+        struct point a = point_at(whole, knot, part), b = point_at(piece, knot, part);
+        shared += a.gain * a.profile * b.gain * b.profile;
+        own += b.gain * b.profile * b.gain * b.profile;
+    }
+    return 2 * shared >= own;
 }
 
 /* The better of a fit from the suspect's own phase and one from that of its strongest line; or NULL. */
@@ -254,12 +271,12 @@ static struct model *fit_signal(struct fit *fit, const struct suspect_signal *si
     if (signal->reach > 0)
         return fit_expected(fit, plain, signal) ? g_steal_pointer(&plain) : NULL;
     *followed = *plain;
-    refine(fit, plain, signal->harmonics);
+    refine(fit, plain, signal->harmonics, STIFF_DEGREE);
     if (follow(fit, followed, plain->leading, INFINITY) == 0)
         return g_steal_pointer(&plain);
-    refine(fit, followed, signal->harmonics);
-    return followed->squares < plain->squares - 10 * LEAST_GAIN * fit->white ? g_steal_pointer(&followed)
-                                                                             : g_steal_pointer(&plain);
+    refine(fit, followed, signal->harmonics, DEGREE_LIMIT);
+    bool better = followed->squares < plain->squares - 10 * LEAST_GAIN * fit->white;
+    return better && takes_in(fit, followed, plain) ? g_steal_pointer(&followed) : g_steal_pointer(&plain);
 }
 
 void subtract_signals(struct series *series, const struct suspect_signal *signals, uint32_t count)

@@ -75,7 +75,18 @@ static void make_lines(struct resultfile *result, const GArray *hits, double cut
     resultfile_put_fundamental_first(result);
 }
 
-bool result_is_crowded(const struct findings *findings, const struct result_frame *frame, struct hit *culprit)
+static struct hit hit_of(const GArray *hits, const struct result_line *line, const struct result_frame *frame)
+{
+    for (unsigned i = 0; i < hits->len; i++) {
+        struct hit hit = g_array_index(hits, struct hit, i);
+        if (frequency_of(hit.bin, frame) == line->frequency && 1u << hit.level == line->harmonics)
+            return hit;
+    }
+    return (struct hit){0};
+}
+
+bool result_find_culprit(const struct findings *findings, const struct result_frame *frame,
+                         struct hit *culprit)
 {
     g_autoptr(GArray) hits = findings_hits(findings);
     g_auto(ResultFile) result = {0};
@@ -86,13 +97,20 @@ bool result_is_crowded(const struct findings *findings, const struct result_fram
         return false;
     if (!findings_are_narrow(findings)) {
         *culprit = findings_plainest(findings);
-        return true;
+        return findings_may_remove(findings, culprit);
     }
-    for (unsigned i = 0; i < hits->len; i++) {
-        *culprit = g_array_index(hits, struct hit, i);
-        if (frequency_of(culprit->bin, frame) == result.lines[0].frequency &&
-            1u << culprit->level == result.lines[0].harmonics)
+    /* A line that subtracting has left as it was may be a fraction of the spin, at which the fit has found
+     * another signal. The spin's own line sums fewer harmonics. */
+    uint32_t most = UINT32_MAX;
+    for (const struct result_line *line = result.lines; line < result.lines + result.count; line++) {
+        if (line->harmonics >= most)
+            continue;
+        *culprit = hit_of(hits, line, frame);
+        if (findings_may_remove(findings, culprit))
             return true;
+        if (most != UINT32_MAX)
+            break;
+        most = line->harmonics;
     }
     return false;
 }

@@ -24,9 +24,9 @@ struct result_frame {
 };
 
 /* Whether notable lines of this pass have found no room, or a bright signal has a list's worth of them.
- * *culprit is then the fundamental of a signal that takes up much of it. */
-bool result_is_crowded(const struct findings *findings, const struct result_frame *frame,
-                       struct hit *culprit);
+ * *culprit is then the fundamental of a signal that takes up much of it. False if none may be removed. */
+bool result_find_culprit(const struct findings *findings, const struct result_frame *frame,
+                         struct hit *culprit);
 
 /* Ends as output_write() does. `author` may be NULL. */
 bool result_write(const struct output *output, const struct findings *findings,
