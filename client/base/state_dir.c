@@ -45,7 +45,7 @@ char *state_dir_default(bool for_daemon)
 static bool holds_state(const char *folder)
 {
     static const struct kind database = {.pattern = "(?s)SQLite format 3\\x00.*CREATE TABLE seal\\b"};
-    static const char *const names[] = {STATE_DATABASE, "mirror.db", "accounts.db"};
+    static const char *const names[] = {STATE_DATABASE, STATE_MIRROR, STATE_ACCOUNTS};
     g_autofree char *lock = g_build_filename(folder, LOCK, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         g_autofree char *path = g_build_filename(folder, names[i], NULL);

@@ -6,9 +6,11 @@
 #include <stdbool.h>
 #include <sys/un.h>
 
+#define STATE_ACCOUNTS "accounts.db"
 #define STATE_CHECKPOINTS "checkpoints"
 #define STATE_DATABASE "state.db"
 #define STATE_GUI_RPC_PASSWORD "gui_rpc_auth.cfg"
+#define STATE_MIRROR "mirror.db"
 #define STATE_SOCKET "api.sock"
 #define STATE_TOKEN "token"
 

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "client/base/state_dir.h"
-#include "client/gui_rpc/gui_rpc.h"
 #include "client/keeper/contain.h"
 #include "client/keeper/tracer.h"
 #include "common/clock.h"
@@ -18,7 +17,7 @@
 #define REST_S 0.01
 
 /* How their names begin: journals and copies that were set aside hold the same. */
-static const char *const SECRETS[] = {STATE_DATABASE, "mirror.db", "accounts.db", STATE_TOKEN,
+static const char *const SECRETS[] = {STATE_DATABASE, STATE_MIRROR, STATE_ACCOUNTS, STATE_TOKEN,
                                       STATE_GUI_RPC_PASSWORD};
 
 /* Counted, since its thread may be stuck on the disk when the daemon stops. */

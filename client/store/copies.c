@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/base/state_dir.h"
 #include "client/store/copy.h"
 #include "client/store/sql.h"
 #include "common/clock.h"
@@ -182,8 +183,8 @@ struct copies *copies_open(const char *path, bool thorough, GError **error)
     struct copies *copies = g_new0(struct copies, 1);
     g_autofree char *folder = g_path_get_dirname(path);
     copies->files[DATABASE].path = g_strdup(path);
-    copies->files[MIRROR].path = g_build_filename(folder, "mirror.db", NULL);
-    copies->files[ACCOUNTS].path = g_build_filename(folder, "accounts.db", NULL);
+    copies->files[MIRROR].path = g_build_filename(folder, STATE_MIRROR, NULL);
+    copies->files[ACCOUNTS].path = g_build_filename(folder, STATE_ACCOUNTS, NULL);
     copies->settled = G_MAXINT64;
     if (!open_all(copies, thorough, error))
         g_clear_pointer(&copies, copies_close);
