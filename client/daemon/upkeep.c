@@ -1,5 +1,6 @@
 #include "client/daemon/upkeep.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "client/base/pool.h"
@@ -10,11 +11,18 @@
 #include "client/devices/devices.h"
 #include "client/keeper/tree.h"
 #include "client/store/store.h"
+#include "common/checkpoint_files.h"
+#include "common/file.h"
 
 #define HOLDER "disk"
 
-/* A task's id, and for a checkpoint what common/checkpoint_files.h adds to it. */
-#define TASK_NAME "^[1-9][0-9]*(\\.previous|(\\.pulsard)?\\.tmp)?\\z"
+/* A task's id, and for a checkpoint what common/checkpoint_files.h adds to it. The temporaries of 0.1.0
+ * end in ".tmp". */
+static bool is_task_name(const char *name)
+{
+    static const char *const suffixes[] = {"", CHECKPOINT_PREVIOUS, FILE_TEMPORARY, ".tmp", NULL};
+    return *name >= '1' && *name <= '9' && g_strv_contains(suffixes, name + strspn(name, "0123456789"));
+}
 
 /* A local task has no slot, but may have the id of a project's task that a crash kept from being stored. */
 static void sweep(const struct services *services, const char *name, bool slots)
@@ -22,7 +30,7 @@ static void sweep(const struct services *services, const char *name, bool slots)
     g_autofree char *folder = g_build_filename(services->state_dir, name, NULL);
     g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
     for (const char *entry; dir && (entry = g_dir_read_name(dir));) {
-        if (!g_regex_match_simple(TASK_NAME, entry, G_REGEX_RAW, 0))
+        if (!is_task_name(entry))
             continue;
         g_autofree char *path = g_build_filename(folder, entry, NULL);
         if (slots)
