@@ -72,6 +72,8 @@ bool hours_include(const char *text, int day, int minute)
 
 bool hours_include_now(const char *text, double ahead_s)
 {
+    if (!*text) /* GLib looks the time zone up on the disk each time */
+        return true;
     g_autoptr(GDateTime) then = g_date_time_new_from_unix_local((gint64)(clock_wall() + ahead_s));
     return !then || hours_include(text, g_date_time_get_day_of_week(then) - 1,
                                   60 * g_date_time_get_hour(then) + g_date_time_get_minute(then));
