@@ -103,6 +103,14 @@ void task_set_extra(struct task *task, const char *key, json_t *value)
     json_object_set_new(task->extra, key, value);
 }
 
+void task_set_optional(struct task *task, const char *key, json_t *value)
+{
+    if (!value || json_is_null(value))
+        json_object_del(task->extra, key);
+    else
+        task_set_extra(task, key, value);
+}
+
 static json_t *moment(double unix_time)
 {
     return unix_time > 0 ? values_real(unix_time) : json_null();

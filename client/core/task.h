@@ -102,6 +102,9 @@ json_t *task_source_data(const struct task *task);
 /* Adds a field to its record, taking the reference. Any module may. */
 void task_set_extra(struct task *task, const char *key, json_t *value);
 
+/* The same, but NULL or null takes the field out. */
+void task_set_optional(struct task *task, const char *key, json_t *value);
+
 /* The object that `report` and `status` show. */
 json_t *task_record(const struct task *task);
 

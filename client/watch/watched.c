@@ -176,14 +176,6 @@ static void add_measured(struct measured *sum, const struct measured *more)
     profile_add(&sum->profile, &more->profile);
 }
 
-static void set_optional(struct task *task, const char *name, json_t *value)
-{
-    if (json_is_null(value))
-        json_object_del(task->extra, name);
-    else
-        task_set_extra(task, name, value);
-}
-
 /* Sets the task's GPU figures from all its processes, and what can be said of the time that no meter saw. */
 static void add_up(struct watched *watched)
 {
@@ -209,7 +201,7 @@ static void add_up(struct watched *watched)
                                    MAX(0, times->elapsed_s - whole.gpu_s));
     g_strlcpy(times->gpu_method, reason ? METER_UNAVAILABLE : sum.times.gpu_method, sizeof times->gpu_method);
     task_set_extra(watched->task, "gpu_unknown", values_text(reason));
-    set_optional(watched->task, "profile", profile_to_json(&sum.profile));
+    task_set_optional(watched->task, "profile", profile_to_json(&sum.profile));
 }
 
 static void count_sharing(struct watched *watched)
@@ -284,7 +276,7 @@ static bool take_inside(struct watched *watched, const struct inside_reading *ow
         own->sum.time, own->sum.unknown,
         comparable ? (struct estimate){reading->gpu_s, reading->gpu_error_s} : (struct estimate){NAN, NAN},
         strangers_s, task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1, life_s});
-    set_optional(watched->task, "gpu_note", values_text(choice.note));
+    task_set_optional(watched->task, "gpu_note", values_text(choice.note));
     if (!choice.probes)
         return false;
     g_clear_pointer(&watched->reason, g_free);

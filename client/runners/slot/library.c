@@ -150,11 +150,8 @@ static void set_state(struct library *library, bool active)
 
 static void set_note(const struct library *library, const char *note)
 {
-    if (note || library->earlier_note)
-        task_set_extra(library->task, "gpu_note",
-                       note ? values_text(note) : json_incref(library->earlier_note));
-    else
-        json_object_del(library->task->extra, "gpu_note");
+    task_set_optional(library->task, "gpu_note",
+                      note ? values_text(note) : json_incref(library->earlier_note));
 }
 
 static void set_times(struct times *times, struct estimate time, double others_s)
@@ -200,10 +197,7 @@ void library_account(struct library *library, const struct meter_reading *readin
     struct profile profile = library->earlier;
     if (choice.probes)
         profile_add(&profile, &own.profile);
-    if (profile.launches > 0)
-        task_set_extra(task, "profile", profile_to_json(&profile));
-    else
-        json_object_del(task->extra, "profile");
+    task_set_optional(task, "profile", profile_to_json(&profile));
 }
 
 /* The checkpoint may hold work from after the times were last stored. */
