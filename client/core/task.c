@@ -111,6 +111,11 @@ void task_set_optional(struct task *task, const char *key, json_t *value)
         task_set_extra(task, key, value);
 }
 
+double task_sharers(const struct task *task, double otherwise)
+{
+    return task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : otherwise;
+}
+
 static json_t *moment(double unix_time)
 {
     return unix_time > 0 ? values_real(unix_time) : json_null();
@@ -129,7 +134,7 @@ json_t *task_record(const struct task *task)
     if (!times.gpu_method[0] && times.gpu_s == 0) /* nothing was measured */
         times.gpu_s = times.gpu_error_s = times.wait_s = times.energy_j = NAN;
     times_to_json(&times, record);
-    double sharers = task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : NAN;
+    double sharers = task_sharers(task, NAN);
     json_object_update_new(
         record, json_pack("{so so sI so so so so so so so so}", "sharers", values_real(sharers),
                           "shared_with", task->shared_with ? json_deep_copy(task->shared_with) : json_array(),

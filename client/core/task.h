@@ -105,6 +105,9 @@ void task_set_extra(struct task *task, const char *key, json_t *value);
 /* The same, but NULL or null takes the field out. */
 void task_set_optional(struct task *task, const char *key, json_t *value);
 
+/* The mean number of tasks on its device, itself included; or `otherwise` if that is not known yet. */
+double task_sharers(const struct task *task, double otherwise);
+
 /* The object that `report` and `status` show. */
 json_t *task_record(const struct task *task);
 

@@ -275,7 +275,7 @@ static bool take_inside(struct watched *watched, const struct inside_reading *ow
     struct estimate_choice choice = estimate_choose(&(struct estimate_sources){
         own->sum.time, own->sum.unknown,
         comparable ? (struct estimate){reading->gpu_s, reading->gpu_error_s} : (struct estimate){NAN, NAN},
-        strangers_s, task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1, life_s});
+        strangers_s, task_sharers(task, 1), life_s});
     task_set_optional(watched->task, "gpu_note", values_text(choice.note));
     if (!choice.probes)
         return false;

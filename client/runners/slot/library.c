@@ -183,7 +183,7 @@ void library_account(struct library *library, const struct meter_reading *readin
         set_note(library, NULL);
         return;
     }
-    double sharers = task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1;
+    double sharers = task_sharers(task, 1);
     struct estimate_choice choice =
         estimate_choose(&(struct estimate_sources){own.sum.time,
                                                    own.sum.unknown,

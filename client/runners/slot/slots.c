@@ -168,7 +168,7 @@ static void check_time_limit(struct run *run)
     if (limit_s > 0 && limit_s < LEAST_TIME_LIMIT_S)
         limit_s = SPARE_TIME_LIMIT_S;
     limit_s *= slowness(run->slots->services, task->device);
-    double sharers = task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1;
+    double sharers = task_sharers(task, 1);
     double own_s = task->times.elapsed_s * duty_limit(run) / sharers;
     own_s = fmin(own_s, task->times.elapsed_s - task->times.wait_s); /* fmin passes over NAN */
     if (limit_s <= 0 || own_s <= limit_s || run->overrun.kind || task->phase != TASK_RUNNING)

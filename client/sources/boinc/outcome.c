@@ -20,8 +20,7 @@
 
 double outcome_used_s(const struct task *task)
 {
-    return estimate_used(&task->times,
-                         task->shared_span_s > 0 ? task->sharer_seconds / task->shared_span_s : 1);
+    return estimate_used(&task->times, task_sharers(task, 1));
 }
 
 void outcome_note(struct boinc_task *boinc_task)
