@@ -16,6 +16,16 @@
 #define LINK_DEPTH 40 /* Linux's */
 #define FIRST_ROOM 4096
 
+int file_open_plain(const char *path, int flags, struct stat *status)
+{
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | flags);
+    if (descriptor < 0 || (fstat(descriptor, status) == 0 && S_ISREG(status->st_mode)))
+        return descriptor;
+    close(descriptor);
+    errno = EINVAL;
+    return -1;
+}
+
 static GBytes *read_to_end(int descriptor, const char *path, size_t limit, GError **error)
 {
     struct stat status;

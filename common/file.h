@@ -3,7 +3,11 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 #include <sys/types.h>
+
+/* Opens a plain file for reading, or gives -1. It never waits for a pipe that has been put in its place. */
+int file_open_plain(const char *path, int flags, struct stat *status);
 
 /* Reads a file of at most `limit` bytes. A NUL that the size leaves out follows the data. */
 GBytes *file_read(const char *path, size_t limit, GError **error);

@@ -25,20 +25,10 @@
 /* Files' times are coarser than the clock. */
 #define TIME_SLACK_S 2
 
-int folder_open_plain(const char *path, int flags, struct stat *status)
-{
-    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | flags);
-    if (descriptor < 0 || (fstat(descriptor, status) == 0 && S_ISREG(status->st_mode)))
-        return descriptor;
-    close(descriptor);
-    errno = EINVAL;
-    return -1;
-}
-
 char *folder_read_end(const char *name, double from, size_t limit)
 {
     struct stat status;
-    int descriptor = folder_open_plain(name, O_NOFOLLOW, &status);
+    int descriptor = file_open_plain(name, O_NOFOLLOW, &status);
     if (descriptor < 0)
         return NULL;
     g_autofree char *bytes = g_malloc(limit);
@@ -116,7 +106,7 @@ static bool pour(int source, const char *from, int target, const char *to, GErro
 static bool copy(const char *from, const char *to, GError **error)
 {
     struct stat status;
-    int source = folder_open_plain(from, 0, &status);
+    int source = file_open_plain(from, 0, &status);
     if (source < 0)
         return error_system(error, "cannot read %s", from);
     unlink(to);

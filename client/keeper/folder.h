@@ -6,7 +6,6 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/stat.h>
 #include <time.h>
 
 #define FOLDER_LOG "stderr.txt"
@@ -69,9 +68,6 @@ struct folder_usage {
 };
 
 struct folder_usage folder_measure(const json_t *spec);
-
-/* Opens a plain file for reading, or gives -1. It never waits for a pipe that has been put in its place. */
-int folder_open_plain(const char *path, int flags, struct stat *status);
 
 /* At most the last `limit` bytes of a file that lie past `from`, as UTF-8; NULL if it is no plain file. */
 char *folder_read_end(const char *name, double from, size_t limit);

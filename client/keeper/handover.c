@@ -122,7 +122,7 @@ bool handover_has_request_before(const struct handover *handover, struct timespe
 static bool move(const struct handover *handover, struct output *output, GError **error)
 {
     struct stat status;
-    int descriptor = folder_open_plain(output->written, O_NOFOLLOW, &status);
+    int descriptor = file_open_plain(output->written, O_NOFOLLOW, &status);
     if (descriptor < 0)
         return true;
     bool synced = fsync(descriptor) == 0 || error_writing(error, "cannot write %s", output->written);

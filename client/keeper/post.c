@@ -117,7 +117,7 @@ static bool collect_trickles(struct post *post, GError **error)
             return errno == ENOENT || error_writing(error, "cannot move " WRITTEN);
         }
         struct stat status;
-        int descriptor = folder_open_plain(name, O_NOFOLLOW, &status);
+        int descriptor = file_open_plain(name, O_NOFOLLOW, &status);
         if (descriptor < 0) {
             refuse(post, name, "it is not a plain file that can be read");
             if (!file_check_absent(name, NULL))

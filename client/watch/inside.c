@@ -1,5 +1,6 @@
 #include "client/watch/inside.h"
 
+#include "common/file.h"
 #include <fcntl.h>
 #include <math.h>
 #include <sys/stat.h>
@@ -29,17 +30,6 @@ void inside_destroy(struct inside *inside)
     g_free(inside);
 }
 
-/* The folder is in memory, so this waits for no disk. */
-static int open_plain(const char *path)
-{
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
-    struct stat status;
-    if (file < 0 || (fstat(file, &status) == 0 && S_ISREG(status.st_mode)))
-        return file;
-    close(file);
-    return -1;
-}
-
 static struct inside_reading unknown(const char *why)
 {
     return (struct inside_reading){true, {{NAN, NAN}, why}};
@@ -47,8 +37,9 @@ static struct inside_reading unknown(const char *why)
 
 struct inside_reading inside_read(struct inside *inside, double elapsed_s)
 {
-    if (inside->file < 0)
-        inside->file = open_plain(inside->path);
+    struct stat status;
+    if (inside->file < 0) /* the folder is in memory, so this waits for no disk */
+        inside->file = file_open_plain(inside->path, O_NOFOLLOW | O_NOCTTY, &status);
     uint32_t version = 0; /* the task writes it last */
     if (inside->file < 0 || pread(inside->file, &version, sizeof version, 0) != sizeof version || !version)
         return (struct inside_reading){0};
