@@ -5,12 +5,6 @@
 
 enum { MESSAGES_SHOWN = 3 };
 
-char *account_format_time(double unix_time)
-{
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((gint64)CLAMP(unix_time, 0, 1e11));
-    return g_date_time_format(time, "%F %R");
-}
-
 void account_print(const json_t *project)
 {
     if (json_is_true(json_object_get(project, "detaching")))
@@ -26,14 +20,14 @@ void account_print(const json_t *project)
                     values_get_real(project, "host_recent_credit"),
                     values_get_real(project, "resource_share"));
     if (values_get_real(project, "next_deadline") > 0) {
-        g_autofree char *deadline = account_format_time(values_get_real(project, "next_deadline"));
+        g_autofree char *deadline = output_time(values_get_real(project, "next_deadline"));
         output_line("    next deadline %s; %.1f h of work queued, %.0f tasks at risk", deadline,
                     values_get_real(project, "queued_s") / 3600, values_get_real(project, "at_risk"));
     }
     const json_t *messages = json_object_get(project, "messages");
     size_t count = json_array_size(messages);
     for (size_t i = count - MIN(count, MESSAGES_SHOWN); i < count; i++) {
-        g_autofree char *time = account_format_time(values_get_real(json_array_get(messages, i), "time"));
+        g_autofree char *time = output_time(values_get_real(json_array_get(messages, i), "time"));
         output_line("    %s, the server: %s", time, values_get_text(json_array_get(messages, i), "text", ""));
     }
 }

@@ -4,6 +4,3 @@
 #include <jansson.h>
 
 void account_print(const json_t *project);
-
-/* The local date and time, to the minute. The caller frees it. */
-char *account_format_time(double unix_time);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "client/base/values.h"
-#include "client/commands/account.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
 #include "client/commands/secret.h"
@@ -24,7 +23,7 @@ void manager_print(const json_t *status)
     const char *user = values_get_text(manager, "user_name", "");
     const char *name = values_get_text(manager, "name", ""), *url = values_get_text(manager, "url", "");
     g_autofree char *title = g_str_equal(name, url) ? g_strdup(url) : g_strdup_printf("%s (%s)", name, url);
-    g_autofree char *next = account_format_time(values_get_real(manager, "next_sync"));
+    g_autofree char *next = output_time(values_get_real(manager, "next_sync"));
     output_line("Account manager: %s%s%s; next sync %s", title, *user ? ", as " : "", user, next);
     if (values_get_text(manager, "problem", NULL))
         output_line("  the latest sync failed: %s", values_get_text(manager, "problem", ""));

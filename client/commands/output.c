@@ -61,6 +61,12 @@ static char *format_cell(const struct column *column, const json_t *row)
     return g_strdup_printf("%.*f", column->style == COLUMN_FIGURE ? 2 : 0, json_number_value(value));
 }
 
+char *output_time(double unix_time)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((gint64)CLAMP(unix_time, 0, 1e11));
+    return g_date_time_format(time, "%F %R");
+}
+
 const char *output_task_state(const json_t *task)
 {
     return json_is_true(json_object_get(task, "suspended")) ? "suspended"

@@ -13,6 +13,9 @@ void output_json(const json_t *value);
 void output_json_element(const json_t *value, size_t index);
 void output_json_end(size_t count);
 
+/* The local date and time, to the minute. The caller frees it. */
+char *output_time(double unix_time);
+
 /* A task's `state`, or "suspended". */
 const char *output_task_state(const json_t *task);
 

@@ -1,6 +1,5 @@
 /* The commands `tasks` and `stderr`. */
 #include "client/base/values.h"
-#include "client/commands/account.h"
 #include "client/commands/call.h"
 #include "client/commands/output.h"
 #include "client/commands/selection.h"
@@ -30,7 +29,7 @@ static const struct column columns[] = {
 static void add_row(struct output_table *table, json_t *task)
 {
     if (values_get_real(task, "deadline") > 0) {
-        g_autofree char *due = account_format_time(values_get_real(task, "deadline"));
+        g_autofree char *due = output_time(values_get_real(task, "deadline"));
         json_object_set_new(task, "due", json_string(due));
     }
     json_object_set_new(task, "state", json_string(output_task_state(task)));
