@@ -458,6 +458,14 @@ unsigned queue_count(const struct queue *queue, const struct project *project, e
     return count;
 }
 
+unsigned queue_count_all(const struct queue *queue, const struct project *project)
+{
+    unsigned count = 0;
+    for (int phase = 0; phase < TASK_PHASES; phase++)
+        count += queue_count(queue, project, phase);
+    return count;
+}
+
 static int compare_age_of_items(const void *a, const void *b)
 {
     return compare_age(*(struct task *const *)a, *(struct task *const *)b);

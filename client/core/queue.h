@@ -64,6 +64,9 @@ struct task *queue_find_output(const struct queue *queue, const char *output);
 /* How many live tasks are in a phase, in constant time. A NULL project means all. */
 unsigned queue_count(const struct queue *queue, const struct project *project, enum task_phase phase);
 
+/* The same for all phases together. */
+unsigned queue_count_all(const struct queue *queue, const struct project *project);
+
 /* How many ready tasks are suspended, or of a project that is. A NULL project means all. It visits no task.
  */
 unsigned queue_count_suspended(const struct queue *queue, const struct project *project);

@@ -96,9 +96,8 @@ static void check_idle(void *data)
     const struct services *services = daemon->services;
     if (daemon->exit_by > 0)
         return;
-    unsigned live = 0, ready = queue_count(services->queue, NULL, TASK_READY);
-    for (int phase = 0; phase < TASK_PHASES; phase++)
-        live += queue_count(services->queue, NULL, phase);
+    unsigned live = queue_count_all(services->queue, NULL);
+    unsigned ready = queue_count(services->queue, NULL, TASK_READY);
     if (live == ready)
         live = ready -= queue_count_suspended(services->queue, NULL);
     bool stranded = live == ready && devices_known(services->devices) && !has_working_device(services);

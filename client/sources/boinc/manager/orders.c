@@ -65,15 +65,6 @@ static bool has_flag(const struct project *row, const char *name)
     return json_is_true(json_object_get(row->source_data, name));
 }
 
-static bool has_tasks(const struct services *services, const struct project *row)
-{
-    for (int phase = 0; phase < TASK_PHASES; phase++) {
-        if (queue_count(services->queue, row, phase) > 0)
-            return true;
-    }
-    return false;
-}
-
 /* The source stores the row, and steers again. */
 static void command(struct services *services, struct project *row, enum project_action action)
 {
@@ -229,7 +220,7 @@ void orders_obey(struct services *services, const struct xml *reply, const char 
     g_autoptr(GPtrArray) finished = g_ptr_array_new(); /* the manager has just heard the last of their work */
     for (unsigned i = 0; i < rows->len; i++) {
         struct project *row = rows->pdata[i];
-        if (managed_is_leaving(row) && !has_tasks(services, row))
+        if (managed_is_leaving(row) && queue_count_all(services->queue, row) == 0)
             g_ptr_array_add(finished, row);
         if (!project_of(row) && !*values_get_text(row->source_data, "host_cpid", "")) {
             json_object_set_new(row->source_data, "host_cpid", json_string(host_cpid));
@@ -270,7 +261,7 @@ void orders_finish_leaving(struct services *services)
         if (!has_flag(row, "no_new_work")) { /* the owner wants it after all */
             json_object_del(row->source_data, MANAGED_LEAVING);
             queue_save_project(services->queue, row);
-        } else if (!has_tasks(services, row)) {
+        } else if (queue_count_all(services->queue, row) == 0) {
             command(services, row, PROJECT_DETACH);
         }
     }
