@@ -1,6 +1,7 @@
 client_libclient_a_SOURCES += client/core/api.c client/core/api.h
 client_libclient_a_SOURCES += client/core/choices.c client/core/choices.h
 client_libclient_a_SOURCES += client/core/demand.h
+client_libclient_a_SOURCES += client/core/lanes.c client/core/lanes.h
 client_libclient_a_SOURCES += client/core/profile.c client/core/profile.h
 client_libclient_a_SOURCES += client/core/project.h
 client_libclient_a_SOURCES += client/core/queue.c client/core/queue.h

@@ -1,9 +1,8 @@
 #include "client/core/queue.h"
 
-#include <math.h>
-
 #include "client/base/observers.h"
 #include "client/base/values.h"
+#include "client/core/lanes.h"
 #include "client/store/store.h"
 #include "common/clock.h"
 #include "common/error.h"
@@ -12,25 +11,14 @@
 /* Tasks are loaded in pages, so that their JSON is never all in memory at once. */
 #define LOAD_PAGE 200
 
-/* So many tasks that have started before are in view beyond the depth, since each may have a card to go back
- * to. */
-#define STARTED_IN_VIEW 256
-
 /* The outcomes of submitted tasks are kept for so many ids, for those who wait for them. */
 #define OUTCOMES_KEPT 1000000
-
-/* The ready tasks of one application version. Those that may not start stand apart, so that no round of the
- * scheduler has to pass them. */
-struct lane {
-    GSequence *open, *suspended; /* by urgency */
-    GSequence *deferred;         /* by the end of their waits */
-};
 
 /* A project with the indexes of its live tasks. */
 struct account {
     struct project project; /* first, so that a project is its account */
     GHashTable *by_name;
-    GHashTable *lanes; /* application and version -> struct lane */
+    GHashTable *lanes; /* see lanes.h */
     unsigned counts[TASK_PHASES];
 };
 
@@ -47,21 +35,6 @@ struct queue {
 static struct account *account_of(const struct project *project)
 {
     return (struct account *)project;
-}
-
-static struct lane *create_lane(void)
-{
-    struct lane lane = {g_sequence_new(NULL), g_sequence_new(NULL), g_sequence_new(NULL)};
-    return g_memdup2(&lane, sizeof lane);
-}
-
-static void free_lane(void *data)
-{
-    struct lane *lane = data;
-    g_sequence_free(lane->open);
-    g_sequence_free(lane->suspended);
-    g_sequence_free(lane->deferred);
-    g_free(lane);
 }
 
 static void free_project(void *data)
@@ -86,52 +59,14 @@ static struct project *enter_project(struct queue *queue, const char *url, const
                                         .source_data = source_data ? source_data : json_object()};
     account->project.suspended = json_is_true(json_object_get(source_data, "suspended"));
     account->by_name = g_hash_table_new(g_str_hash, g_str_equal);
-    account->lanes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_lane);
+    account->lanes = lanes_create();
     g_ptr_array_add(queue->projects, account);
     return &account->project;
 }
 
-static int compare_age(const struct task *a, const struct task *b)
-{
-    return (a->id > b->id) - (a->id < b->id);
-}
-
-static int compare_urgency(const void *first, const void *second, void *data G_GNUC_UNUSED)
-{
-    const struct task *a = first, *b = second;
-    if ((a->started > 0) != (b->started > 0))
-        return a->started > 0 ? -1 : 1;
-    double due_a = a->deadline > 0 ? a->deadline : INFINITY, due_b = b->deadline > 0 ? b->deadline : INFINITY;
-    if (due_a != due_b)
-        return due_a < due_b ? -1 : 1;
-    return compare_age(a, b);
-}
-
-static int compare_waits(const void *first, const void *second, void *data)
-{
-    const struct task *a = first, *b = second;
-    if (a->not_before != b->not_before)
-        return a->not_before < b->not_before ? -1 : 1;
-    return compare_urgency(a, b, data);
-}
-
-/* Follows each change to what decides a task's place in its lane. */
 static void place(struct task *task)
 {
-    g_clear_pointer(&task->place, g_sequence_remove);
-    if (task->phase != TASK_READY)
-        return;
-    GHashTable *lanes = account_of(task->project)->lanes;
-    g_autofree char *key = g_strjoin("\n", task->app, task->app_version, NULL);
-    struct lane *lane = g_hash_table_lookup(lanes, key);
-    if (!lane)
-        g_hash_table_insert(lanes, g_steal_pointer(&key), lane = create_lane());
-    if (task->suspended)
-        task->place = g_sequence_insert_sorted(lane->suspended, task, compare_urgency, NULL);
-    else if (task->not_before > clock_now())
-        task->place = g_sequence_insert_sorted(lane->deferred, task, compare_waits, NULL);
-    else
-        task->place = g_sequence_insert_sorted(lane->open, task, compare_urgency, NULL);
+    lanes_place(account_of(task->project)->lanes, task);
 }
 
 static void enter_phase(struct task *task, enum task_phase phase)
@@ -144,7 +79,7 @@ static void enter_phase(struct task *task, enum task_phase phase)
 static void leave_phase(struct task *task)
 {
     account_of(task->project)->counts[task->phase]--;
-    g_clear_pointer(&task->place, g_sequence_remove);
+    lanes_remove(task);
 }
 
 static void claim_output(struct queue *queue, struct task *task)
@@ -466,9 +401,10 @@ unsigned queue_count_all(const struct queue *queue, const struct project *projec
     return count;
 }
 
-static int compare_age_of_items(const void *a, const void *b)
+static int compare_age_of_items(const void *first, const void *second)
 {
-    return compare_age(*(struct task *const *)a, *(struct task *const *)b);
+    const struct task *a = *(struct task *const *)first, *b = *(struct task *const *)second;
+    return (a->id > b->id) - (a->id < b->id);
 }
 
 GPtrArray *queue_tasks(const struct queue *queue, const struct project *project)
@@ -489,70 +425,17 @@ unsigned queue_count_suspended(const struct queue *queue, const struct project *
         const struct account *account = account_of(queue->projects->pdata[i]);
         if (project && project != &account->project)
             continue;
-        if (account->project.suspended) {
-            count += account->counts[TASK_READY];
-            continue;
-        }
-        GHashTableIter walk;
-        g_hash_table_iter_init(&walk, account->lanes);
-        for (void *lane; g_hash_table_iter_next(&walk, NULL, &lane);)
-            count += (unsigned)g_sequence_get_length(((struct lane *)lane)->suspended);
+        count +=
+            account->project.suspended ? account->counts[TASK_READY] : lanes_count_suspended(account->lanes);
     }
     return count;
-}
-
-static void end_waits(struct lane *lane, double now)
-{
-    while (!g_sequence_is_empty(lane->deferred)) {
-        struct task *task = g_sequence_get(g_sequence_get_begin_iter(lane->deferred));
-        if (task->not_before > now)
-            return;
-        g_sequence_remove(task->place);
-        task->place = g_sequence_insert_sorted(lane->open, task, compare_urgency, NULL);
-    }
-}
-
-static void add_first(GSequence *tasks, unsigned depth, unsigned started, GPtrArray *front)
-{
-    for (GSequenceIter *at = g_sequence_get_begin_iter(tasks); !g_sequence_iter_is_end(at);
-         at = g_sequence_iter_next(at)) {
-        struct task *task = g_sequence_get(at);
-        if (task->started > 0 && started > 0)
-            started--;
-        else if (depth-- == 0)
-            return;
-        g_ptr_array_add(front, task);
-    }
-}
-
-static int compare_urgency_of_items(const void *a, const void *b)
-{
-    return compare_urgency(*(struct task *const *)a, *(struct task *const *)b, NULL);
-}
-
-/* Returns whether it has any task. */
-static bool add_front_of_lane(struct lane *lane, unsigned depth, GPtrArray *front)
-{
-    unsigned first = front->len;
-    end_waits(lane, clock_now());
-    add_first(lane->open, depth, STARTED_IN_VIEW, front);
-    add_first(lane->deferred, depth, 0, front);
-    add_first(lane->suspended, depth, 0, front);
-    if (front->len > first)
-        qsort((void *)(front->pdata + first), front->len - first, sizeof(void *), compare_urgency_of_items);
-    return front->len > first;
 }
 
 GPtrArray *queue_front(const struct queue *queue, unsigned depth)
 {
     GPtrArray *front = g_ptr_array_new();
-    for (unsigned i = 0; i < queue->projects->len; i++) {
-        GHashTableIter walk;
-        g_hash_table_iter_init(&walk, account_of(queue->projects->pdata[i])->lanes);
-        for (void *lane; g_hash_table_iter_next(&walk, NULL, &lane);)
-            if (!add_front_of_lane(lane, MAX(depth, 1), front))
-                g_hash_table_iter_remove(&walk);
-    }
+    for (unsigned i = 0; i < queue->projects->len; i++)
+        lanes_add_front(account_of(queue->projects->pdata[i])->lanes, depth, front);
     return front;
 }
 
