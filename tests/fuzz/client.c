@@ -149,7 +149,8 @@ void fuzz_folders(const GArray *parts)
         json_decref(standing_project(stock->standing, "http://project.invalid/"));
         g_strfreev(standing_leftovers(stock->standing));
     }
-    g_autoptr(Habits) habits = habits_read(fuzz_folder(), &error);
+    g_autoptr(Habits) habits =
+        habits_read(fuzz_folder(), stock ? stock->state : NULL, stock ? stock->options : NULL, &error);
     fuzz_check(habits, &error, fuzz_folder());
     read_volunteers();
     if (fuzz_find(parts, "status"))

@@ -46,7 +46,7 @@ static void append_whole(GString *out, const struct xml *root)
         g_string_append_printf(out, "<%s>%s</%s>\n", xml_name(root), content, xml_name(root));
 }
 
-static json_t *read_web(const char *dir)
+static json_t *read_web(const char *dir, const struct xml *state)
 {
     g_autoptr(XmlDocument) web = read_if_sound(dir, WEB_FILE, PREFERENCES_ELEMENT, BOINC_MAX_TEXT_BYTES);
     g_autofree char *source = url_canonical(xml_string(web, "source_project", ""), NULL);
@@ -54,33 +54,32 @@ static json_t *read_web(const char *dir)
         log_warning(WEB_FILE " does not name the project that it is from, and is left out");
     if (!source)
         return NULL;
-    g_autoptr(XmlDocument) state = read_if_sound(dir, "client_state.xml", "client_state", XML_MAX_BYTES);
     g_autoptr(GString) text = g_string_new(NULL);
     append_whole(text, web);
     return json_pack("{so so}", "xml", values_text(text->str), "venue",
                      values_text(xml_string(state, "host_venue", "")));
 }
 
-static bool read_programs(GString *programs, const char *dir, GError **error)
+static GString *read_programs(const struct xml *options)
 {
-    g_autofree char *path = g_build_filename(dir, "cc_config.xml", NULL);
-    g_autoptr(XmlDocument) root = app_files_read_xml(path, "cc_config", APP_FILES_MAX_BYTES, error);
-    XML_EACH (option, xml_child(root, "options"), NULL) {
+    GString *programs = g_string_new(NULL);
+    XML_EACH (option, options, NULL) {
         const char *name = xml_name(option);
         if ((g_str_equal(name, "exclusive_gpu_app") || g_str_equal(name, "exclusive_app")) &&
             *xml_text(option))
             g_string_append_printf(programs, "%s%s", programs->len ? ", " : "", xml_text(option));
     }
-    return !*error;
+    return programs;
 }
 
-struct habits *habits_read(const char *stock_dir, GError **error)
+struct habits *habits_read(const char *stock_dir, const struct xml *state, const struct xml *options,
+                           GError **error)
 {
     g_autoptr(Habits) habits = g_new(struct habits, 1);
-    *habits =
-        (struct habits){read_web(stock_dir), g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
+    *habits = (struct habits){read_web(stock_dir, state), g_string_new(NULL), g_string_new(NULL),
+                              read_programs(options)};
     json_auto_t *override = preferences_load_override(stock_dir, error);
-    if (*error || !read_programs(habits->programs, stock_dir, error))
+    if (*error)
         return NULL;
     if (json_object_size(override))
         preferences_write(habits->override, override);

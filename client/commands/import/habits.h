@@ -3,11 +3,14 @@
 #pragma once
 
 #include "client/commands/command.h"
+#include "client/xml/reader.h"
 
 struct habits;
 
-/* Only reads. NULL if a file that a person wrote has a mistake. `error` must not be NULL. */
-struct habits *habits_read(const char *stock_dir, GError **error);
+/* Only reads. `state` and `options` are as in struct stock. NULL if a file that a person wrote has a mistake.
+ * `error` must not be NULL. */
+struct habits *habits_read(const char *stock_dir, const struct xml *state, const struct xml *options,
+                           GError **error);
 void habits_free(struct habits *habits);
 
 typedef struct habits Habits;

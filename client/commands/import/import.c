@@ -198,7 +198,8 @@ static void print_leftovers(const struct stock *stock)
 static bool run_import(const struct invocation *invocation, GError **error)
 {
     g_autoptr(Stock) stock = stock_read(invocation->operands[0], error);
-    g_autoptr(Habits) habits = stock ? habits_read(invocation->operands[0], error) : NULL;
+    g_autoptr(Habits) habits =
+        stock ? habits_read(invocation->operands[0], stock->state, stock->options, error) : NULL;
     if (!habits || !state_dir_prepare(invocation->state_dir, error))
         return false;
     g_autoptr(GPtrArray) gpus = g_ptr_array_new_with_free_func((GDestroyNotify)device_destroy);

@@ -7,16 +7,15 @@
 
 enum { MODE_ALWAYS = 1, MODE_NEVER = 3 };
 
-/* Each is NULL if there is no such file. */
+/* Each document is NULL if there is no such file. */
 struct standing {
-    struct xml *state, *config, *manager, *login;
+    const struct xml *state, *options; /* borrowed */
+    struct xml *manager, *login;
     char *manager_url;
 };
 
 void standing_free(struct standing *standing)
 {
-    xml_free(standing->state);
-    xml_free(standing->config);
     xml_free(standing->manager);
     xml_free(standing->login);
     g_free(standing->manager_url);
@@ -27,8 +26,7 @@ static bool read_file(struct xml **document, const char *dir, const char *name, 
                       GError **error)
 {
     g_autofree char *path = g_build_filename(dir, name, NULL);
-    size_t limit = g_str_equal(root, "client_state") ? XML_MAX_BYTES : APP_FILES_MAX_BYTES;
-    *document = app_files_read_xml(path, root, limit, error);
+    *document = app_files_read_xml(path, root, APP_FILES_MAX_BYTES, error);
     return !*error;
 }
 
@@ -42,12 +40,12 @@ static bool check_manager(struct standing *standing, const char *dir, GError **e
     return true;
 }
 
-struct standing *standing_read(const char *dir, GError **error)
+struct standing *standing_read(const char *dir, const struct xml *state, const struct xml *options,
+                               GError **error)
 {
-    g_autoptr(Standing) standing = g_new0(struct standing, 1);
-    bool whole = read_file(&standing->state, dir, "client_state.xml", "client_state", error) &&
-                 read_file(&standing->config, dir, "cc_config.xml", "cc_config", error) &&
-                 read_file(&standing->manager, dir, "acct_mgr_url.xml", "acct_mgr", error) &&
+    g_autoptr(Standing) standing = g_new(struct standing, 1);
+    *standing = (struct standing){state, options};
+    bool whole = read_file(&standing->manager, dir, "acct_mgr_url.xml", "acct_mgr", error) &&
                  read_file(&standing->login, dir, "acct_mgr_login.xml", "acct_mgr_login", error) &&
                  check_manager(standing, dir, error);
     return whole ? g_steal_pointer(&standing) : NULL;
@@ -152,11 +150,10 @@ static bool uses_proxy(const struct xml *parent)
 char **standing_leftovers(const struct standing *standing)
 {
     g_autoptr(GStrvBuilder) lines = g_strv_builder_new();
-    const struct xml *options = xml_child(standing->config, "options");
     list_projects(lines, standing->state);
     list_modes(lines, standing->state);
-    list_options(lines, options);
-    if (uses_proxy(standing->state) || uses_proxy(options))
+    list_options(lines, standing->options);
+    if (uses_proxy(standing->state) || uses_proxy(standing->options))
         add(lines, "the proxy; see the setting 'proxy'");
     if (standing->manager && !has_login(standing))
         add(lines, "the account manager %s, for which it has no login", standing->manager_url);

@@ -6,10 +6,14 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "client/xml/reader.h"
+
 struct standing;
 
-/* NULL if a file has a mistake. Any of them may be missing. `error` must not be NULL. */
-struct standing *standing_read(const char *dir, GError **error);
+/* NULL if a file has a mistake. Any of them may be missing. `error` must not be NULL. The client's state and
+ * options must outlast it. */
+struct standing *standing_read(const char *dir, const struct xml *state, const struct xml *options,
+                               GError **error);
 void standing_free(struct standing *standing);
 
 typedef struct standing Standing;

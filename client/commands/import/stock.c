@@ -31,6 +31,8 @@ void stock_free(struct stock *stock)
     g_ptr_array_unref(stock->accounts);
     g_ptr_array_unref(stock->exclusions);
     g_clear_pointer(&stock->standing, standing_free);
+    xml_free(stock->state);
+    xml_free(stock->config);
     g_free(stock);
 }
 
@@ -112,10 +114,10 @@ static enum boinc_resource ignored_by(const char *option)
     return g_str_equal(option, "ignore_intel_dev") ? BOINC_INTEL : BOINC_CPU;
 }
 
-static bool read_options(struct stock *stock, const struct xml *options, GError **error)
+static bool read_options(struct stock *stock, GError **error)
 {
-    stock->uses_gpus = !xml_flag(options, "no_gpus");
-    XML_EACH (option, options, NULL) {
+    stock->uses_gpus = !xml_flag(stock->options, "no_gpus");
+    XML_EACH (option, stock->options, NULL) {
         enum boinc_resource ignored = ignored_by(xml_name(option));
         if (ignored == BOINC_CPU && !g_str_equal(xml_name(option), "exclude_gpu"))
             continue;
@@ -131,15 +133,20 @@ static bool read_options(struct stock *stock, const struct xml *options, GError 
     return true;
 }
 
-static bool read_config(struct stock *stock, const char *dir, GError **error)
+static bool read_client(struct stock *stock, const char *dir, GError **error)
 {
-    g_autofree char *path = g_build_filename(dir, "cc_config.xml", NULL);
-    g_autoptr(XmlDocument) root = app_files_read_xml(path, "cc_config", APP_FILES_MAX_BYTES, error);
+    g_autofree char *state = g_build_filename(dir, "client_state.xml", NULL);
+    g_autofree char *config = g_build_filename(dir, "cc_config.xml", NULL);
+    stock->state = app_files_read_xml(state, "client_state", XML_MAX_BYTES, error);
     if (*error)
         return false;
-    if (read_options(stock, xml_child(root, "options"), error))
+    stock->config = app_files_read_xml(config, "cc_config", APP_FILES_MAX_BYTES, error);
+    if (*error)
+        return false;
+    stock->options = xml_child(stock->config, "options");
+    if (read_options(stock, error))
         return true;
-    g_prefix_error(error, "%s: ", path);
+    g_prefix_error(error, "%s: ", config);
     return false;
 }
 
@@ -159,7 +166,8 @@ struct stock *stock_read(const char *dir, GError **error)
     for (const char *name; (name = g_dir_read_name(folder));)
         if (g_pattern_match_simple("account_*.xml", name) && !read_account(stock, dir, name, error))
             return NULL;
-    stock->standing = standing_read(dir, error);
+    if (read_client(stock, dir, error))
+        stock->standing = standing_read(dir, stock->state, stock->options, error);
     if (!stock->standing)
         return NULL;
     json_auto_t *manager = standing_manager(stock->standing);
@@ -169,5 +177,5 @@ struct stock *stock_read(const char *dir, GError **error)
         return NULL;
     }
     g_ptr_array_sort(stock->accounts, by_url);
-    return read_config(stock, dir, error) ? g_steal_pointer(&stock) : NULL;
+    return g_steal_pointer(&stock);
 }

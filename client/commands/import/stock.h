@@ -21,6 +21,8 @@ struct stock_exclusion {
 
 struct stock {
     GPtrArray *accounts, *exclusions;
+    struct xml *state, *config; /* client_state.xml and cc_config.xml, or NULL */
+    const struct xml *options;  /* in the second */
     struct standing *standing;
     bool uses_gpus;
 };
