@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from daemon import Pulsard
 from loopback import Project
+from rig import Rig
 from sharing import Host
 from timer import Timer
 
@@ -58,3 +59,10 @@ def host(build, tmp_path):
     """The daemon on scripted cards, whose tasks run until told to end."""
     with Host(build, tmp_path) as instance:
         yield instance
+
+
+@pytest.fixture
+def rig(build, tmp_path):
+    """The daemon on a scripted card. Real drivers take long to list theirs."""
+    with Rig(build, tmp_path) as made:
+        yield made

@@ -35,13 +35,6 @@ def other():
         yield served
 
 
-@pytest.fixture
-def rig(build, tmp_path):
-    """For tests that run no application, since real drivers take long to list their cards."""
-    with Rig(build, tmp_path) as made:
-        yield made
-
-
 def attached(pulsard):
     return {row["url"]: row for row in pulsard.status()["projects"][1:]}
 

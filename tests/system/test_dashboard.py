@@ -36,12 +36,6 @@ def browser(chromium):
     chromium.get("about:blank")
 
 
-@pytest.fixture
-def rig(build, tmp_path):
-    with Rig(build, tmp_path) as made:
-        yield made
-
-
 def link(rig):
     return rig.command("dashboard").stdout.strip()
 

@@ -34,12 +34,6 @@ CHANGES = [
 ]
 
 
-@pytest.fixture
-def rig(build, tmp_path):
-    with Rig(build, tmp_path) as made:
-        yield made
-
-
 def password_file(rig):
     return rig.state / "gui_rpc_auth.cfg"
 

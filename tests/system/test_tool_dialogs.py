@@ -17,12 +17,6 @@ from test_gui_rpc import Tool, boinccmd, request, trusted
 from test_preferences import FOLLOWED, OVERRIDE, day, preferences, publish, update, values, venue
 
 
-@pytest.fixture
-def rig(build, tmp_path):
-    with Rig(build, tmp_path) as made:
-        yield made
-
-
 def send(tool, name, content):
     tool.sendall(request(name, content))
     return tool.reply()
