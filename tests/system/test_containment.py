@@ -1,41 +1,24 @@
 """What a project's application can and cannot reach. Every target is the test's own."""
 
-import ctypes
 import json
 import os
 import platform
 import socket
 import stat
 import subprocess
-import sys
 import tempfile
 
 import pytest
-from applications import SUCCESS, configure, open_gate, said, serve, wait_for_checkpoint
-from daemon import ON_CPU, wait_for
+from applications import SUCCESS, configure, open_gate, serve, wait_for_checkpoint
+from confinement import ABI, attempt, compile_c, mode_of, needs_landlock, python
+from daemon import ON_CPU
 from loopback import KEY, File, Project
 
-LANDLOCK_CREATE_RULESET, ASK_VERSION = 444, 1
-ABI = ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, ctypes.c_size_t(0), ASK_VERSION)
-
-pytestmark = pytest.mark.skipif(ABI < 1, reason="this kernel has no Landlock")
+pytestmark = needs_landlock
 
 
 def connect(family, address):
     return f'/usr/bin/python3 -c "import socket; socket.socket(socket.{family}).connect({address!r})"'
-
-
-def attempt(pulsard, project, commands):
-    """Has a task try each command, and returns the names of those that worked."""
-    script = "".join(f"({text}) >/dev/null 2>&1 && echo could {name}\n" for name, text in commands.items())
-    name = f"try{len(project.reported)}"
-    project.add_job(
-        name, "app", "--shell '. ./script'", [File(name, script.encode(), "script", ref={"copy_file": True})]
-    )
-    pulsard.command("project", project.url, "update")
-    wait_for(lambda: f"{name}_0" in project.reported)
-    assert project.outcomes()[f"{name}_0"] == SUCCESS
-    return set(said(project, name, "could"))
 
 
 @pytest.mark.parametrize("mode", ["on", "network", "off"])
@@ -130,10 +113,6 @@ def test_a_link_in_place_of_an_output_or_the_log_sends_nothing(pulsard, project,
     assert KEY not in project.log_of("log_0")
 
 
-def python(code):
-    return f'/usr/bin/python3 -c "import ctypes, os, resource, struct, threading; {code}"'
-
-
 def test_the_c_librarys_temporary_files_and_shared_memory_are_the_tasks_own(pulsard, project):
     configure(pulsard, "report_at_once = true")
     serve(pulsard, project)
@@ -188,11 +167,6 @@ def test_a_python_in_the_users_home_does_not_hide_the_systems(pulsard, project, 
     pulsard.start(*ON_CPU)
     commands = {"run": "env python3 -c 'import os, sys; assert os.system(sys.executable + \" -V\") == 0'"}
     assert attempt(pulsard, project, commands) == set(commands)
-
-
-def compile_c(source, program, *flags):
-    subprocess.run(["cc", *flags, "-xc", "-", "-o", program], input=source, text=True, check=True)
-    return program
 
 
 # Its handler does not ask for calls to be restarted.
@@ -271,43 +245,6 @@ def test_the_tracer_bears_with_a_deep_stack_and_an_exec_among_threads(pulsard, p
     assert attempt(pulsard, project, commands) == set(commands)
 
 
-# Told this version, pulsard makes rules under which any kernel refuses moves between folders.
-LANDLOCK_1 = """
-#define _GNU_SOURCE
-#include <dlfcn.h>
-long syscall(long number, long a, long b, long c, long d, long e, long f)
-{
-    long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
-    return number == 444 && (int)c == 1 ? 1 : real(number, a, b, c, d, e, f);
-}
-"""
-
-
-def test_on_landlock_1_files_move_between_the_tasks_own_folders(pulsard, project, tmp_path):
-    (diary := tmp_path / "diary").touch()
-    pulsard.env["LD_PRELOAD"] = str(compile_c(LANDLOCK_1, tmp_path / "old.so", "-shared", "-fPIC"))
-    configure(pulsard, f'report_at_once = true\napp_write_paths = "{tmp_path}"')
-    serve(pulsard, project)
-    assert "Landlock 1 " in pulsard.command("doctor", check=False).stdout
-    pulsard.start(*ON_CPU)
-    folder = project.folder(pulsard)
-    needed = {
-        "rename": "mkdir a b && touch a/f && " + python("os.rename('a/f', 'b/f'); os.rename('b/', 'a/b/')"),
-        "link": f"ln a/b/f g && ln g {folder}/g",
-        "publish": python(f"os.rename('a', '/tmp/a'); os.rename('/tmp/a/b/f', '{folder}/f')"),
-        "missing": python("os.rename('none', '/tmp/none')") + " 2>&1 | grep FileNotFound",
-    }
-    forbidden = {
-        "take": python("os.rename('../../token', 'token')"),
-        "take-by-link": "ln -s ../../token s && ln -L s token",
-        "plant": python("os.rename('g', '../../planted')"),
-        "plant-by-link": "ln -s ../.. up && ln g up/planted",
-        "take-state": python(f"os.rename('{pulsard.state}', '{tmp_path}/moved')"),
-        "take-neighbour": python(f"os.rename('{diary}', 'diary')"),
-    }
-    assert attempt(pulsard, project, needed | forbidden) == set(needed)
-
-
 def test_a_denial_is_logged_with_the_settings_that_lift_it(pulsard, project, tmp_path):
     (tmp_path / "table").touch()
     serve(pulsard, project, "wrapper_app")
@@ -320,10 +257,6 @@ def test_a_denial_is_logged_with_the_settings_that_lift_it(pulsard, project, tmp
 
 def attributes(*paths):
     return [(stat.S_IMODE((s := path.stat()).st_mode), s.st_mtime, os.listxattr(path)) for path in paths]
-
-
-def mode_of(path):
-    return stat.S_IMODE(path.stat().st_mode)
 
 
 # Owner, group and others may each read and write.
@@ -465,88 +398,3 @@ def test_keys_that_were_left_open_are_named_by_doctor_and_closed_by_a_start(puls
     pulsard.start(*ON_CPU)
     assert {mode_of(path) for path in pulsard.state.glob("*.db*")} == {0o600}
     assert "accounts.db had mode 644, which is now 600 again" in pulsard.log()
-
-
-# Runs a command under a filter that answers one call as an old kernel does.
-WITHOUT_CALL = """
-import ctypes, errno, os, struct, sys
-load, equals, give, fail, allow = 0x20, 0x15, 6, 0x50000, 0x7FFF0000
-steps = [(load, 0, 0, 0), (equals, 0, 1, int(sys.argv[1]))]
-steps += [(give, 0, 0, fail | errno.ENOSYS), (give, 0, 0, allow)]
-code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-prctl, no_new_privileges, seccomp = ctypes.CDLL(None).prctl, 38, 22
-assert prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
-assert prctl(seccomp, ctypes.c_ulong(2), struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
-os.execv(sys.argv[2], sys.argv[2:])
-"""
-
-
-def take_away(pulsard, call):
-    argv = pulsard.argv
-    pulsard.argv = lambda *words: [sys.executable, "-c", WITHOUT_CALL, str(call), *argv(*words)]
-
-
-def test_a_kernel_without_landlock_is_named_and_tasks_still_run(pulsard, project):
-    serve(pulsard, project)
-    take_away(pulsard, LANDLOCK_CREATE_RULESET)
-    assert "there is no Landlock" in pulsard.command("doctor", check=False).stdout
-    project.add_job("a", "app")
-    pulsard.run_until_idle(*ON_CPU)
-    assert "this kernel has no Landlock" in pulsard.log()
-    assert project.outcomes() == {"a_0": SUCCESS}
-
-
-@pytest.mark.parametrize("call", [b"seccomp", b"ptrace"])
-def test_without_a_filter_the_modes_are_put_back(pulsard, project, call):
-    configure(pulsard, "report_at_once = true")
-    serve(pulsard, project)
-    take_away(pulsard, ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(call))
-    assert "can change the modes" in pulsard.command("doctor", check=False).stdout
-    pulsard.start(*ON_CPU)
-    assert attempt(pulsard, project, {"open": "chmod 755 ../.. && chmod 644 ../../state.db"}) == {"open"}
-    told = ["can change the modes", "state had mode 755", "state.db had mode 644"]
-    wait_for(lambda: all(words in pulsard.log() for words in told), "the warnings")
-    assert (mode_of(pulsard.state), mode_of(pulsard.state / "state.db")) == (0o700, 0o600)
-
-
-# As under Yama's scope 2, tracing needs a capability. The account has the login shell SHELL.
-WITHOUT_TRACING = """
-#define _GNU_SOURCE
-#include <errno.h>
-#include <linux/capability.h>
-#include <pwd.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-long ptrace(long request, long pid, long address, long data)
-{
-    struct __user_cap_data_struct held[2];
-    syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, held);
-    return held[0].effective ? syscall(SYS_ptrace, request, pid, address, data) : (errno = EPERM, -1);
-}
-struct passwd *getpwuid(uid_t uid)
-{
-    static struct passwd user = {"someone", "", 1000, 1000, "", "/", SHELL};
-    return &user;
-}
-"""
-
-
-@pytest.mark.parametrize("shell", ["/usr/sbin/nologin", "/bin/sh"])
-def test_without_a_tracer_only_a_service_shares_its_temporary_folders(pulsard, project, tmp_path, shell):
-    library = compile_c(WITHOUT_TRACING, tmp_path / "yama.so", "-shared", "-fPIC", f'-DSHELL="{shell}"')
-    pulsard.env["LD_PRELOAD"] = str(library)
-    configure(pulsard, "report_at_once = true")
-    serve(pulsard, project)
-    pulsard.start(*ON_CPU)
-    needed = {"temporary": "touch $TMPDIR/f"}
-    shared = {
-        "lock": python("import multiprocessing; assert multiprocessing.Lock().acquire()"),
-        "file": "rm $(mktemp -p /var/tmp)",
-    }
-    forbidden = {"token": f"cat {pulsard.state}/token"}
-    is_service = shell.endswith("nologin")
-    assert attempt(pulsard, project, needed | shared | forbidden) == {
-        *needed,
-        *(shared if is_service else ()),
-    }
-    assert ("share /tmp" if is_service else "have no /tmp") in pulsard.log()
