@@ -13,6 +13,7 @@ import pytest
 from applications import SUCCESS, on_machine, open_gate, program, running, said, serve, spare_self_tests
 from browser import Browser
 from cards import NvidiaMachine
+from confinement import compile_c
 from daemon import free_port, wait_for
 from loopback import File
 from samples import make_unit
@@ -153,7 +154,7 @@ def test_a_program_that_cannot_take_the_library_runs_cleanly(host, tmp_path, kin
     if kind == "32-bit" and not Path("/lib/ld-linux.so.2").exists():
         pytest.skip("there is no loader for 32-bit programs")
     source, flags = FINISHES[kind]
-    subprocess.run(["cc", *flags, "-xc", "-", "-o", tmp_path / "made"], input=source, text=True, check=True)
+    compile_c(source, tmp_path / "made", *flags)
     host.configure()
     host.project.add_version("app", [File("made", (tmp_path / "made").read_bytes())], **GPU)
     host.project.attach(host.pulsard, builtin=False)
