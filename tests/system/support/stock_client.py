@@ -122,7 +122,11 @@ class StockClient:
         ).stdout
 
     def stop(self):
-        """It stops its applications first, which can take several seconds."""
+        """It stops its applications first, which can take several seconds. A signal is the last resort: its
+        handler writes to the log, which is not safe while the client is doing so itself."""
         if self.process and self.process.poll() is None:
-            self.process.terminate()
+            try:
+                self.boinccmd("--quit")
+            except subprocess.CalledProcessError:
+                self.process.terminate()
             self.process.wait(PATIENCE_S)
