@@ -75,3 +75,15 @@ void values_replace(char **field, const char *text)
     g_free(*field);
     *field = copy;
 }
+
+static int compare_texts(const void *a, const void *b)
+{
+    return g_strcmp0(*(char *const *)a, *(char *const *)b);
+}
+
+char *values_join_sorted(GPtrArray *strings, const char *separator)
+{
+    g_ptr_array_sort(strings, compare_texts);
+    g_ptr_array_add(strings, NULL);
+    return g_strjoinv(separator, (char **)strings->pdata);
+}

@@ -32,3 +32,6 @@ bool values_has_integer(const json_t *array, json_int_t number);
 
 /* Makes *field, which is NULL or g_malloc'ed, a copy of `text`. */
 void values_replace(char **field, const char *text);
+
+/* Sorts the strings, ends the array with NULL, and returns them joined. The caller frees that. */
+char *values_join_sorted(GPtrArray *strings, const char *separator);

@@ -22,11 +22,6 @@ char *groups_family(const char *task)
     return g_strdup_printf("%.*s*", (int)length, task);
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static char *name_neighbours(const json_t *record)
 {
     const json_t *neighbours = json_object_get(record, "shared_with");
@@ -38,9 +33,7 @@ static char *name_neighbours(const json_t *record)
     }
     if (!names->len)
         return g_strdup("alone");
-    g_ptr_array_sort(names, compare_texts);
-    g_ptr_array_add(names, NULL);
-    g_autofree char *list = g_strjoinv(" + ", (char **)names->pdata);
+    g_autofree char *list = values_join_sorted(names, " + ");
     /* Two at once and three at once have the same neighbours. */
     double count = round(values_get_real(record, "sharers"));
     return count > 1 ? g_strdup_printf("%.0f at once beside %s", count, list)

@@ -117,11 +117,6 @@ static bool is_set_to(const struct turn_trials *trials, const struct device *dev
     return g_str_equal(settings_text(trials->services->settings, "turns", &scope), choice);
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* NULL unless two of the card's tasks can take turns, and all of them are measured. */
 static char *name_mix(const GPtrArray *placed, const struct device *device, int *tasks)
 {
@@ -137,9 +132,7 @@ static char *name_mix(const GPtrArray *placed, const struct device *device, int 
         g_ptr_array_add(names, g_strjoin(" ", task->app, task->app_version, NULL));
     }
     *tasks = (int)names->len;
-    g_ptr_array_sort(names, compare_texts);
-    g_ptr_array_add(names, NULL);
-    return takers > 1 ? g_strjoinv(" + ", (char **)names->pdata) : NULL;
+    return takers > 1 ? values_join_sorted(names, " + ") : NULL;
 }
 
 static void review_card(struct turn_trials *trials, const struct device *device, const GPtrArray *placed)
