@@ -79,9 +79,11 @@ static bool frame_series(struct workunit *unit, const struct options *options, G
 /* The gaps between templates grow at least as the square of the length. */
 static bool check_bank_duration(const struct workunit *unit, GError **error)
 {
-    double own = filler_data_count(&unit->series) * unit->series.interval_us * 1e-6,
-           meant = unit->bank.duration;
-    if (formats_is_einstein(unit->series.format) || !(meant > 0) || own <= BANK_STRETCH_NOTED * meant)
+    double meant = unit->bank.duration;
+    if (formats_is_einstein(unit->series.format) || !(meant > 0))
+        return true;
+    double own = filler_data_count(&unit->series) * unit->series.interval_us * 1e-6;
+    if (own <= BANK_STRETCH_NOTED * meant)
         return true;
     if (own > BANK_STRETCH_LIMIT * meant)
         return error_set(error, ERROR_VALUE,
