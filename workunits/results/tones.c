@@ -1,5 +1,6 @@
 /* The series is cut into rows. Each row is multiplied by one table for each tone, which leaves a number a
- * block of rows; the tone's bins are then short sums of those, in double precision. */
+ * block of rows; the tone's bins are then short sums of those, in double precision. About a row's middle,
+ * cosines are even and sines odd, so a row is folded once and then costs each tone half the products. */
 #include "workunits/results/tones.h"
 
 #include <complex.h>
@@ -96,13 +97,7 @@ static void fill_run(const struct resampling *from, uint32_t first, uint32_t end
     fill_run(from, middle, end, between, after, out + (middle - first));
 }
 
-WIDE static void subtract(float *samples, uint32_t count, float mean)
-{
-    for (uint32_t i = 0; i < count; i += LANES)
-        *(lanes *)(samples + i) -= mean;
-}
-
-/* `count` output samples from `first` on, less the mean; zeros beyond the end. */
+/* `count` output samples from `first` on, with the mean beyond the end. */
 static void fill(const struct resampling *from, uint32_t first, uint32_t count, float *out)
 {
     uint32_t end = MIN(first + count, from->length), i = first;
@@ -113,21 +108,35 @@ static void fill(const struct resampling *from, uint32_t first, uint32_t count, 
     }
     for (; i < end; i++)
         out[i - first] = from->series[(int64_t)i + shift_at(from, i)];
-    subtract(out, count, from->mean);
-    memset(out + (end - first), 0, (first + count - end) * sizeof *out);
+    for (; i < first + count; i++)
+        out[i - first] = from->mean;
 }
 
-/* The table holds `width` real parts, and then the imaginary ones. */
-WIDE static void multiply(const float *rows, uint32_t width, const float *table, float products[2 * ROWS])
+/* Gives each row, less the mean, as its even part and then its odd part. Returns the sum of them all. */
+WIDE static float fold(const float *rows, uint32_t width, float mean, float *folded)
+{
+    lanes sum = {0};
+    for (size_t row = 0; row < ROWS; row++, rows += width, folded += width) {
+        for (uint32_t i = 0; i < width / 2; i += LANES) {
+            lanes early = LOAD(rows + i) - mean, x = LOAD(rows + width - LANES - i) - mean;
+            lanes late = {x[7], x[6], x[5], x[4], x[3], x[2], x[1], x[0]};
+            sum += *(lanes *)(folded + i) = early + late;
+            *(lanes *)(folded + width / 2 + i) = early - late;
+        }
+    }
+    return TOTAL(sum);
+}
+
+/* The table holds the real parts for half a row, and then the imaginary ones. */
+WIDE static void multiply(const float *folded, size_t width, const float *table, float products[2 * ROWS])
 {
     lanes re[ROWS] = {0}, im[ROWS] = {0};
-    for (uint32_t i = 0; i < width; i += LANES) {
-        lanes cosine = LOAD(table + i), sine = LOAD(table + width + i);
+    for (size_t i = 0; i < width / 2; i += LANES) {
+        lanes cosine = LOAD(table + i), sine = LOAD(table + width / 2 + i);
 #pragma GCC unroll 4
         for (size_t row = 0; row < ROWS; row++) {
-            lanes x = LOAD(rows + row * width + i);
-            re[row] += x * cosine;
-            im[row] += x * sine;
+            re[row] += LOAD(folded + row * width + i) * cosine;
+            im[row] += LOAD(folded + row * width + width / 2 + i) * sine;
         }
     }
 #pragma GCC unroll 4
@@ -146,7 +155,7 @@ static double complex phasor(const struct job_spec *spec, int64_t halves)
 /* One tone's work. */
 struct mixer {
     float *table;
-    double complex rows[ROWS]; /* the centre's phase at the start of each */
+    double complex rows[ROWS]; /* the centre's phase in the middle of each */
     double complex sums[TONES_SPAN], phases[TONES_SPAN], steps[TONES_SPAN];
 };
 
@@ -154,14 +163,14 @@ static void mixer_init(struct mixer *mixer, const struct job_spec *spec, const s
                        uint32_t width)
 {
     int64_t centre = tone->first + tone->count / 2;
-    double complex phase = 1, step = phasor(spec, 2 * centre);
-    mixer->table = g_aligned_alloc(2 * (size_t)width, sizeof(float), sizeof(lanes));
-    for (uint32_t i = 0; i < width; i++, phase *= step) {
+    double complex phase = phasor(spec, -centre * (width - 1)), step = phasor(spec, 2 * centre);
+    mixer->table = g_aligned_alloc(width, sizeof(float), sizeof(lanes));
+    for (uint32_t i = 0; i < width / 2; i++, phase *= step) {
         mixer->table[i] = (float)creal(phase);
-        mixer->table[width + i] = (float)cimag(phase);
+        mixer->table[width / 2 + i] = (float)cimag(phase);
     }
     for (int row = 0; row < ROWS; row++)
-        mixer->rows[row] = phasor(spec, 2 * centre * row * width);
+        mixer->rows[row] = phasor(spec, centre * ((2 * row + 1) * width - 1));
     for (uint32_t k = 0; k < tone->count; k++) {
         int64_t bin = tone->first + k;
         mixer->phases[k] = phasor(spec, (bin - centre) * (ROWS * width - 1)); /* right in mid-block */
@@ -169,10 +178,10 @@ static void mixer_init(struct mixer *mixer, const struct job_spec *spec, const s
     }
 }
 
-static void mixer_add(struct mixer *mixer, uint32_t bins, const float *rows, uint32_t width)
+static void mixer_add(struct mixer *mixer, uint32_t bins, const float *folded, uint32_t width)
 {
     float products[2 * ROWS];
-    multiply(rows, width, mixer->table, products);
+    multiply(folded, width, mixer->table, products);
     double complex block = 0;
     for (size_t row = 0; row < ROWS; row++)
         block += mixer->rows[row] * (products[2 * row] + I * products[2 * row + 1]);
@@ -202,23 +211,23 @@ void tones_evaluate(const struct job_spec *spec, const float *series, double mea
                               .length = orbit ? orbit->length : spec->samples,
                               .hasty = !orbit || (hasty && is_smooth(spec, orbit))};
     orbit_table(from.table);
-    uint32_t width = CLAMP(spec->padded / (LEAST_BLOCKS * ROWS) / LANES * LANES, LANES, WIDEST_ROW);
+    uint32_t width = 2 * LANES * CLAMP(spec->padded / (LEAST_BLOCKS * ROWS * 2 * LANES), 1, WIDEST_ROW / (2 * LANES));
     g_autofree struct mixer *mixers = g_new0(struct mixer, count);
     for (uint32_t i = 0; i < count; i++)
         mixer_init(&mixers[i], spec, &tones[i], width);
 
-    _Alignas(64) float rows[ROWS * WIDEST_ROW] = {0};
-    double sums[2] = {0};
+    _Alignas(64) float rows[ROWS * WIDEST_ROW] = {0}, folded[ROWS * WIDEST_ROW] = {0};
+    double sum = 0;
     for (uint32_t first = 0; first < from.length; first += ROWS * width) {
         fill(&from, first, ROWS * width, rows);
-        add_moments(rows, ROWS * width, 0, sums);
+        sum += fold(rows, width, from.mean, folded);
         for (uint32_t i = 0; i < count; i++)
-            mixer_add(&mixers[i], tones[i].count, rows, width);
+            mixer_add(&mixers[i], tones[i].count, folded, width);
     }
     for (uint32_t i = 0; i < count; i++) {
         for (uint32_t k = 0; k < tones[i].count; k++)
             tones[i].powers[k] =
-                power_of(&from, tones[i].first + k, mixers[i].sums[k], sums[0] / from.length);
+                power_of(&from, tones[i].first + k, mixers[i].sums[k], sum / from.length);
         g_aligned_free(mixers[i].table);
     }
 }
