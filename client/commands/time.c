@@ -138,6 +138,20 @@ static void append_profile(GString *text, const struct profile *profile)
                                100 * each->gpu_s / profile->kernel_s, each->launches, each->name);
 }
 
+static void append_clock(GString *text, const json_t *conditions)
+{
+    double clock = values_get_reading(conditions, "clock_mhz");
+    if (isnan(clock))
+        return;
+    g_string_append_printf(text, "clock    %8.0f MHz", clock);
+    g_auto(GStrv) causes = values_to_strv(json_object_get(conditions, "throttle"));
+    g_autofree char *joined = g_strjoinv(", ", causes);
+    if (*causes)
+        g_string_append_printf(text, ", held down for %.0f %% of the time (%s)",
+                               100 * values_get_real(conditions, "throttled"), joined);
+    g_string_append_c(text, '\n');
+}
+
 static void print_times(const struct run *run)
 {
     const struct onlooker_result *result = &run->result;
@@ -149,6 +163,7 @@ static void print_times(const struct run *run)
     else
         g_string_assign(text, "gpu       unknown\nwaiting   unknown\n");
     g_string_append_printf(text, "elapsed  %8.3f s\ncpu      %8.3f s\n", times->elapsed_s, times->cpu_s);
+    append_clock(text, result->conditions);
     if (run->profile.launches > 0)
         append_profile(text, &run->profile);
     if (result->note)
@@ -174,6 +189,7 @@ static json_t *make_record(const struct run *run)
     task->backend = text_or_null(result->sum.card.api);
     task->sync = g_strdup(run->sync);
     task->times = result->times;
+    task->extra = json_deep_copy(result->conditions);
     task->started = run->started;
     task->ended = run->started + run->elapsed_s;
     json_t *record = task_record(task);
@@ -252,6 +268,7 @@ static bool time_program(const struct invocation *invocation, GError **error)
     }
     print_times(&run);
     bool written = !path || write_record(&run, path, error);
+    json_decref(run.result.conditions);
     if (run.status == 0)
         return written;
     if (!written)

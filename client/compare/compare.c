@@ -27,14 +27,16 @@ static json_t *mean_of(const struct sample *sample)
 static json_t *describe_group(const struct sets *sets, const struct set *set, const struct group *group)
 {
     json_t *rates = throughput_during(sets, set, group);
-    return json_pack("{ss si so so so so so so so so so so sO so}", "name", group->name, "tasks",
+    return json_pack("{ss si so so so so so so so so so so so so sO so}", "name", group->name, "tasks",
                      (int)group->runs->len, "gpu", describe_sample(&group->gpu, 1), "gpu_per_unit",
                      describe_sample(&group->gpu, set->typical_work), "elapsed",
                      describe_sample(&group->elapsed, 1), "energy", describe_sample(&group->energy, 1), "cpu",
                      describe_sample(&group->cpu, 1), "kernels", describe_sample(&group->kernels, 1), "gaps",
                      describe_sample(&group->gaps, 1), "share", mean_of(&group->share), "sharers",
-                     mean_of(&group->sharers), "clock_mhz", mean_of(&group->clock), "card_tasks_per_hour",
-                     json_object_get(json_array_get(rates, 0), "tasks_per_hour"), "card_throughput", rates);
+                     mean_of(&group->sharers), "clock_mhz", mean_of(&group->clock), "memory_clock_mhz",
+                     mean_of(&group->memory_clock), "throttled", mean_of(&group->throttled),
+                     "card_tasks_per_hour", json_object_get(json_array_get(rates, 0), "tasks_per_hour"),
+                     "card_throughput", rates);
 }
 
 static json_t *describe_set(const struct sets *sets, const struct set *set,

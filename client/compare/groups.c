@@ -146,6 +146,8 @@ static void add_run(struct group *group, const struct run *run)
     interval_add(&group->waiting, wait_s / run->elapsed_s, 0);
     interval_add(&group->sharers, values_get_reading(record, "sharers"), 0);
     interval_add(&group->clock, values_get_reading(record, "clock_mhz"), 0);
+    interval_add(&group->memory_clock, values_get_reading(record, "memory_clock_mhz"), 0);
+    interval_add(&group->throttled, values_get_reading(record, "throttled"), 0);
     const json_t *profile = json_object_get(record, "profile");
     interval_add(&group->kernels, values_get_reading(profile, "kernel_s") / run->size,
                  own_bound(record) / run->size);

@@ -27,7 +27,7 @@ struct group {
     GPtrArray *runs;
     struct sample gpu, elapsed, energy, cpu; /* for a typical task */
     struct sample share, waiting;            /* gpu_s and wait_s as parts of elapsed_s */
-    struct sample sharers, clock;
+    struct sample sharers, clock, memory_clock, throttled;
     struct sample kernels, gaps; /* from the profiles, for a typical task */
     double bias;                 /* the part of its GPU time that may be wrong in all its tasks alike */
     double probed;               /* the part of its measured tasks that the library timed */

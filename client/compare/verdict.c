@@ -179,10 +179,40 @@ static void note_other_differences(const struct contest *contest, json_t *notes)
             note(notes, "The %s differs too: %s against %s.", groups_names[traits[i]], own ? own : "several",
                  other ? other : "several");
     }
-    if (contest->by != BY_DEVICE && group->clock.count && baseline->clock.count &&
-        fabs(group->clock.mean / baseline->clock.mean - 1) > NOTABLE_CLOCK)
-        note(notes, "The card's clock differs too: %.0f against %.0f MHz.", group->clock.mean,
-             baseline->clock.mean);
+}
+
+/* Returns by what factor that may have changed the group's GPU time against the baseline's, or 1. */
+static double note_clock(const struct contest *contest, const char *name, const struct sample *own,
+                         const struct sample *other, json_t *notes)
+{
+    double factor = other->mean / own->mean, larger = fmax(factor, 1 / factor);
+    if (contest->by == BY_DEVICE || !own->count || !other->count || !(larger > 1 + NOTABLE_CLOCK))
+        return 1;
+    const struct group *slowed = factor > 1 ? contest->group : contest->baseline;
+    note(
+        notes,
+        "The card's %s was lower for %s: %.0f against %.0f MHz, which can add up to %.1f %% to its GPU time.",
+        name, slowed->phrase, fmin(own->mean, other->mean), fmax(own->mean, other->mean), percent(larger));
+    return factor;
+}
+
+/* Returns whether the verdict could be another at equal clocks. Work depends on a clock at most in
+ * proportion. */
+static bool note_clocks(const struct contest *contest, struct interval ratio, double margin, json_t *notes)
+{
+    const struct group *group = contest->group, *baseline = contest->baseline;
+    const double factors[] = {
+        note_clock(contest, "clock", &group->clock, &baseline->clock, notes),
+        note_clock(contest, "memory clock", &group->memory_clock, &baseline->memory_clock, notes)};
+    enum verdict verdict = judge(ratio, margin);
+    bool misleads = false;
+    for (size_t i = 0; verdict != TOO_FEW && i < G_N_ELEMENTS(factors); i++) {
+        struct interval even = {ratio.value / factors[i], ratio.low / factors[i], ratio.high / factors[i]};
+        misleads |= judge(even, margin) != verdict;
+    }
+    if (misleads)
+        note(notes, "At equal clocks, the verdict might not hold.");
+    return misleads;
 }
 
 /* How another set's tasks fared beside each of the two versions. NULL unless they met both. */
@@ -250,10 +280,12 @@ json_t *verdict_give(const struct contest *contest)
         note(notes, "The card finished %.1f of these tasks an hour with %s, and %.1f with %s.", contest->rate,
              group->name, contest->baseline_rate, baseline->name);
     note_other_differences(contest, notes);
-    return json_pack("{ss ss ss so so so sf so sb ss? so so so}", "group", group->name, "baseline",
+    bool clock_misleads = note_clocks(contest, ratio, margin, notes);
+    return json_pack("{ss ss ss so so so sf so sb sb ss? so so so}", "group", group->name, "baseline",
                      baseline->name, "verdict", verdict_names[verdict], "ratio", values_real(ratio.value),
                      "low", values_real(ratio.low), "high", values_real(ratio.high), "margin", margin,
                      "elapsed_ratio", values_real(group->elapsed.mean / baseline->elapsed.mean),
-                     "elapsed_misleads", misleads, "lost_in", lost_in, "neighbours", effects, "sentence",
-                     say_verdict(contest, verdict, ratio, margin), "notes", notes);
+                     "elapsed_misleads", misleads, "clock_misleads", clock_misleads, "lost_in", lost_in,
+                     "neighbours", effects, "sentence", say_verdict(contest, verdict, ratio, margin), "notes",
+                     notes);
 }

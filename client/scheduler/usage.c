@@ -4,6 +4,7 @@
 
 #include "client/base/values.h"
 #include "client/scheduler/stint.h"
+#include "client/sensors/conditions.h"
 #include "client/sensors/sensors.h"
 #include "common/clock.h"
 
@@ -17,8 +18,6 @@
 #define NEIGHBOUR_SHARE 0.03
 #define NEIGHBOUR_LIMIT 64
 
-static const char *const averaged[] = {"clock_mhz", "memory_clock_mhz", "temperature_c", "throttled"};
-
 struct account {
     struct task *task;
     char *card;
@@ -28,7 +27,7 @@ struct account {
     double power_w;  /* that a claim is worth, by that reading; NAN before any */
     double share;    /* of the card, lately; NAN if unknown */
     struct times mark;
-    double weights_s[G_N_ELEMENTS(averaged)];
+    struct conditions *conditions;
     json_t *neighbours; /* name -> seconds */
 };
 
@@ -42,6 +41,7 @@ static void free_account(void *data)
 {
     struct account *account = data;
     g_free(account->card);
+    conditions_free(account->conditions);
     json_decref(account->neighbours);
     g_free(account);
 }
@@ -77,25 +77,12 @@ static double part_of(const struct usage *usage, const struct account *account)
     return isnan(account->share) ? 1 / count : known / count * account->share / sum;
 }
 
-static double current_value(const json_t *sensors, const char *name)
+static void note_conditions(struct account *account, const json_t *sensors, double seconds)
 {
-    const json_t *throttle = json_object_get(sensors, "throttle");
-    if (!g_str_equal(name, "throttled"))
-        return values_get_reading(sensors, name);
-    return throttle ? (double)(json_array_size(throttle) > 0) : NAN;
-}
-
-static void average(struct account *account, const json_t *sensors, double seconds)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(averaged); i++) {
-        double value = current_value(sensors, averaged[i]);
-        if (isnan(value) || !(seconds > 0))
-            continue;
-        double mean = values_get_real(account->task->extra, averaged[i]);
-        account->weights_s[i] += seconds;
-        task_set_extra(account->task, averaged[i],
-                       values_real(mean + (value - mean) * seconds / account->weights_s[i]));
-    }
+    conditions_add(account->conditions, sensors, seconds);
+    json_t *members = conditions_members(account->conditions);
+    for (void *at = json_object_iter(members); at; at = json_object_iter_next(members, at))
+        task_set_extra(account->task, json_object_iter_key(at), json_deep_copy(json_object_iter_value(at)));
 }
 
 /* A task that ends between readings is charged at the latest power, so even the shortest has its part. */
@@ -114,7 +101,7 @@ static void settle(struct usage *usage)
     for (unsigned i = 0; i < usage->accounts->len; i++) {
         struct account *account = usage->accounts->pdata[i];
         account->claim_s += seconds * part_of(usage, account);
-        average(account, json_object_get(card_of(usage, account), "sensors"), seconds);
+        note_conditions(account, json_object_get(card_of(usage, account), "sensors"), seconds);
         show_energy(account);
     }
 }
@@ -173,8 +160,9 @@ void usage_enter(struct usage *usage, struct task *task, const char *card)
                                 .mark = task->times,
                                 .neighbours = json_object()};
     account->power_w = our_power(card_of(usage, account));
-    for (size_t i = 0; i < G_N_ELEMENTS(averaged); i++)
-        account->weights_s[i] = json_object_get(task->extra, averaged[i]) ? task->shared_span_s : 0;
+    /* fmin passes over a GPU time that is unknown. */
+    account->conditions =
+        conditions_new(task->extra, fmin(task->times.gpu_s + task->times.wait_s, task->shared_span_s));
     for (unsigned i = 0; i < usage->accounts->len; i++) {
         const struct account *other = usage->accounts->pdata[i];
         if (!g_str_equal(other->card, card))

@@ -1,4 +1,5 @@
 client_libclient_a_SOURCES += client/sensors/boards.c client/sensors/boards.h
+client_libclient_a_SOURCES += client/sensors/conditions.c client/sensors/conditions.h
 client_libclient_a_SOURCES += client/sensors/estimate.c client/sensors/estimate.h
 client_libclient_a_SOURCES += client/sensors/internal.h
 client_libclient_a_SOURCES += client/sensors/ledger.c client/sensors/ledger.h

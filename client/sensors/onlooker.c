@@ -7,6 +7,7 @@
 #include "client/base/timer.h"
 #include "client/base/values.h"
 #include "client/sampler/sampler.h"
+#include "client/sensors/conditions.h"
 #include "client/sensors/meter.h"
 
 #define TICK_S 0.1
@@ -17,7 +18,14 @@
 struct tally {
     double seen_s, own_s, known_s, strangers_s;
     bool sampled; /* the figures are NVIDIA's samples, and tell processes apart */
+    struct conditions *conditions;
 };
+
+static void free_tally(void *tally)
+{
+    conditions_free(((struct tally *)tally)->conditions);
+    g_free(tally);
+}
 
 struct onlooker {
     struct event_base *base;
@@ -43,8 +51,13 @@ static void count_card(struct onlooker *onlooker, const json_t *card)
 {
     const char *pci = values_get_text(card, "pci", "");
     struct tally *tally = g_hash_table_lookup(onlooker->tallies, pci);
-    if (!tally)
+    if (!tally) {
         g_hash_table_insert(onlooker->tallies, g_strdup(pci), tally = g_new0(struct tally, 1));
+        tally->conditions = conditions_new(NULL, 0);
+    }
+    /* After the command's end, the card still counts as busy, but its clock is no longer the command's. */
+    if (!onlooker->ending)
+        conditions_add(tally->conditions, json_object_get(card, "sensors"), TICKS_A_READING * TICK_S);
     tally->sampled = g_str_equal(values_get_text(card, "source", ""), "nvml");
     tally->seen_s += values_get_real(card, "span_s");
     const json_t *users = json_object_get(card, "users");
@@ -96,8 +109,9 @@ struct onlooker *onlooker_start(struct event_base *base, struct ledger *ledger, 
 {
     static const struct channel_listener listener = {on_reading, on_sampler_gone};
     struct onlooker *onlooker = g_new(struct onlooker, 1);
-    *onlooker = (struct onlooker){base, ledger, root, .own = g_hash_table_new(NULL, NULL),
-                                  .tallies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    *onlooker =
+        (struct onlooker){base, ledger, root, .own = g_hash_table_new(NULL, NULL),
+                          .tallies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_tally)};
     g_auto(GStrv) argv = sampler_command();
     onlooker->sampler = channel_open(base, argv, &listener, onlooker, NULL);
     onlooker->timer = timer_new(base, on_tick, onlooker);
@@ -161,6 +175,7 @@ struct onlooker_result onlooker_finish(struct onlooker *onlooker, double elapsed
                          : isnan(time.gpu_s) ? METER_UNAVAILABLE
                                              : METER_SAMPLES;
     result.note = choice.note;
+    result.conditions = tally.conditions ? json_incref(conditions_members(tally.conditions)) : NULL;
     double wait_s = fmin(result.sum.others_s + tally.strangers_s, fmax(elapsed_s - time.gpu_s, 0));
     result.times =
         (struct times){elapsed_s, time.gpu_s, time.error_s, isnan(time.gpu_s) ? NAN : wait_s, NAN, NAN};

@@ -2,6 +2,8 @@
  * it, so this also takes the driver's samples: to find such strangers, and to fall back on. */
 #pragma once
 
+#include <jansson.h>
+
 #include "client/sensors/ledger.h"
 #include "common/times.h"
 
@@ -14,7 +16,8 @@ struct onlooker *onlooker_start(struct event_base *base, struct ledger *ledger, 
 struct onlooker_result {
     struct times times; /* without cpu_s and energy_j */
     struct ledger_sum sum;
-    const char *note; /* why the library's figure is missing, unused or less sure; or NULL */
+    const char *note;   /* why the library's figure is missing, unused or less sure; or NULL */
+    json_t *conditions; /* as in conditions.h, or NULL; the caller owns it */
 };
 
 /* Once the command has ended. It runs the loop for a last reading, and frees the onlooker. */

@@ -124,14 +124,28 @@ def test_a_driver_that_hangs_stops_nothing(pulsard, machine):
 
 def test_short_tasks_share_out_the_energy_and_the_time(pulsard, machine):
     machine.cards.pop()
-    machine.set(counted_w=150, power_mw=150000)
+    machine.set(counted_w=150, power_mw=150000, throttle=0x04)
     submit(pulsard, 8, templates=10)
     records = pulsard.run_until_idle(*ON_MOCKS, "--tasks-per-gpu", "4")
     wall_s = max(r["ended"] for r in records) - min(r["started"] for r in records)
     gpu_s = sum(record["gpu_s"] for record in records)
     assert all(r["state"] == "done" and r["energy_j"] > 0 and r["clock_mhz"] == 1500 for r in records)
+    assert all((r["clock_max_mhz"], r["throttled"], r["throttle"]) == (1800, 1, ["power"]) for r in records)
     assert all(record["gpu_method"] and record["cpu_s"] > 0 for record in records)
     assert gpu_s <= wall_s and 0.9 * gpu_s <= sum(r["energy_j"] for r in records) / 150 <= 1.05 * wall_s
+
+
+def test_a_timed_program_hears_that_its_cards_clock_was_held_down(timer, machine):
+    machine.set(card=1, sm_clock=1200, throttle=0x04)
+    timer.env |= machine.env
+
+    def sampled_run():
+        run = timer.run("sh", "-c", 'echo 1 >"$0/$$"; sleep 1.5', machine.cards[1].faults["users"])
+        return run if "clock_mhz" in run.record else None
+
+    run = wait_for(sampled_run, "a run that the sampler saw")
+    assert (run.record["clock_mhz"], run.record["throttle"]) == (1200, ["power"])
+    assert "1200 MHz, held down for 100 % of the time (power)" in run.err
 
 
 def test_energy_is_null_without_a_sensor(pulsard):

@@ -96,6 +96,35 @@ static void more_gpu_time_is_slower_whatever_the_clock_says(void **state G_GNUC_
     assert_true(notes(records, "different story"));
 }
 
+static json_t *with_clocks(double gpu_s, const char *clock, double mhz)
+{
+    json_t *records = json_array();
+    add_several(records, "1", 5, 10, 10);
+    add_several(records, "2", 5, gpu_s, gpu_s);
+    for (size_t i = 0; i < 10; i++)
+        json_object_set_new(json_array_get(records, i), clock, json_real(i < 5 ? 2000 : mhz));
+    return records;
+}
+
+static bool clock_misleads(const json_t *records)
+{
+    json_auto_t *verdict = first_verdict(records);
+    return json_is_true(json_object_get(verdict, "clock_misleads"));
+}
+
+static void a_lower_clock_is_named_and_weighed(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *explained = with_clocks(10.5, "clock_mhz", 1600);
+    assert_true(gives(explained, "slower") && clock_misleads(explained));
+    assert_true(notes(explained, "clock was lower for 2: 1600 against 2000 MHz, which can add up to 25.0 %"));
+    json_auto_t *beyond = with_clocks(15, "memory_clock_mhz", 1600);
+    assert_true(notes(beyond, "memory clock was lower for 2") && !clock_misleads(beyond));
+    json_auto_t *despite = with_clocks(11, "clock_mhz", 2200);
+    assert_true(notes(despite, "clock was lower for 1: 2000 against 2200") && !clock_misleads(despite));
+    json_auto_t *steady = with_clocks(10.5, "clock_mhz", 1990);
+    assert_false(notes(steady, "clock") || clock_misleads(steady));
+}
+
 static void agreement_is_no_story(void **state G_GNUC_UNUSED)
 {
     json_auto_t *records = json_array();
@@ -249,6 +278,7 @@ int main(void)
         cmocka_unit_test(intervals_cover_the_true_ratio),
         cmocka_unit_test(a_smaller_share_is_not_slower),
         cmocka_unit_test(more_gpu_time_is_slower_whatever_the_clock_says),
+        cmocka_unit_test(a_lower_clock_is_named_and_weighed),
         cmocka_unit_test(agreement_is_no_story),
         cmocka_unit_test(wide_error_bounds_prevent_a_verdict),
         cmocka_unit_test(work_is_divided_out),

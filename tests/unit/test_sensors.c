@@ -2,9 +2,11 @@
 #include <glib.h>
 #include <math.h>
 
+#include "client/base/values.h"
 #include "client/sampler/fdinfo.h"
 #include "client/sampler/plausible.h"
 #include "client/sampler/sampler.h"
+#include "client/sensors/conditions.h"
 #include "client/sensors/estimate.h"
 #include "tests/unit/unit.h"
 
@@ -130,6 +132,34 @@ static void bridges_small_gaps_only(void **state G_GNUC_UNUSED)
     assert_true(isnan(estimate_bridge(measured, 0, 2).gpu_s));
 }
 
+static void add_reading(struct conditions *conditions, double seconds, double utilization, int mhz,
+                        const char *cause)
+{
+    json_auto_t *sensors = json_pack("{so si si s[s*]}", "utilization", values_real(utilization), "clock_mhz",
+                                     mhz, "clock_max_mhz", 1980, "throttle", cause);
+    conditions_add(conditions, sensors, seconds);
+}
+
+static void clocks_count_while_the_card_works(void **state G_GNUC_UNUSED)
+{
+    struct conditions *first = conditions_new(NULL, 0);
+    add_reading(first, 20, 0, 345, "clock setting");
+    conditions_add(first, NULL, 1);
+    assert_int_equal(json_object_size(conditions_members(first)), 0);
+    add_reading(first, 2, 0.5, 1980, NULL);
+    add_reading(first, 3, 1, 1580, "power");
+    NEAR(values_get_real(conditions_members(first), "clock_mhz"), 1680);
+
+    struct conditions *second = conditions_new(conditions_members(first), 4);
+    add_reading(second, 2, NAN, 1180, "thermal");
+    add_reading(second, 2, NAN, 1180, "power");
+    json_auto_t *wanted = json_pack("{sf sf sf s[ss]}", "clock_mhz", 1430.0, "clock_max_mhz", 1980.0,
+                                    "throttled", 0.875, "throttle", "power", "thermal");
+    assert_true(json_equal(conditions_members(second), wanted));
+    conditions_free(first);
+    conditions_free(second);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +168,7 @@ int main(void)
         cmocka_unit_test(reads_xe),
         cmocka_unit_test(ignores_nonsense_in_fdinfo),
         cmocka_unit_test(drops_senseless_readings),
+        cmocka_unit_test(clocks_count_while_the_card_works),
         cmocka_unit_test(bounds_hold_the_truth),
         cmocka_unit_test(counters_cannot_pass_the_wall_clock),
         cmocka_unit_test(bridges_small_gaps_only),

@@ -211,7 +211,8 @@ void tones_evaluate(const struct job_spec *spec, const float *series, double mea
                               .length = orbit ? orbit->length : spec->samples,
                               .hasty = !orbit || (hasty && is_smooth(spec, orbit))};
     orbit_table(from.table);
-    uint32_t width = 2 * LANES * CLAMP(spec->padded / (LEAST_BLOCKS * ROWS * 2 * LANES), 1, WIDEST_ROW / (2 * LANES));
+    uint32_t width =
+        2 * LANES * CLAMP(spec->padded / (LEAST_BLOCKS * ROWS * 2 * LANES), 1, WIDEST_ROW / (2 * LANES));
     g_autofree struct mixer *mixers = g_new0(struct mixer, count);
     for (uint32_t i = 0; i < count; i++)
         mixer_init(&mixers[i], spec, &tones[i], width);
@@ -226,8 +227,7 @@ void tones_evaluate(const struct job_spec *spec, const float *series, double mea
     }
     for (uint32_t i = 0; i < count; i++) {
         for (uint32_t k = 0; k < tones[i].count; k++)
-            tones[i].powers[k] =
-                power_of(&from, tones[i].first + k, mixers[i].sums[k], sum / from.length);
+            tones[i].powers[k] = power_of(&from, tones[i].first + k, mixers[i].sums[k], sum / from.length);
         g_aligned_free(mixers[i].table);
     }
 }
