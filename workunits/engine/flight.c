@@ -1,4 +1,6 @@
 /* What goes into a search's next batch, and what becomes of its hits. The engine's lock is held. */
+#include <math.h>
+
 #include "common/error.h"
 #include "common/log.h"
 #include "workunits/engine/internal.h"
@@ -79,6 +81,19 @@ static void distrust_screen(struct search *search)
     batches_rewind(&search->batches);
 }
 
+static void count_templates(const struct flight *flight, const struct outcome *outcome)
+{
+    struct tally *tally = &flight->search->tally;
+    const struct batch *batch = &flight->batch;
+    if (batch->kind == BATCH_SEARCH) {
+        *(flight->confirmed ? &tally->confirmed : &tally->unscreened) += batch->count;
+    } else if (batch->kind == BATCH_SCREEN) {
+        *(outcome->overflowed ? &tally->overflowed : &tally->screened) += batch->count;
+        for (uint32_t i = 0; !outcome->overflowed && i < outcome->hit_count; i++)
+            tally->doubtful += isinf(outcome->hits[i].sum) != 0;
+    }
+}
+
 bool flight_land(const struct flight *flight, const struct outcome *given, double busy_s, GError **error)
 {
     struct search *search = flight->search;
@@ -96,6 +111,7 @@ bool flight_land(const struct flight *flight, const struct outcome *given, doubl
         if (flight->confirmed)
             hit->template_index = g_array_index(flight->confirmed, uint32_t, hit->template_index);
     }
+    count_templates(flight, &outcome);
     if (batch->kind == BATCH_SEARCH &&
         !search->work.enter(search->work.lists, hits, outcome.hit_count, error))
         return false;

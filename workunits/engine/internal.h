@@ -23,6 +23,11 @@ struct work {
     bool (*make_way)(void *lists);
 };
 
+/* How many templates have gone each way. Some go several. */
+struct tally {
+    uint32_t screened, doubtful, overflowed, confirmed, unscreened;
+};
+
 /* The engine's lock guards all that changes here, and the work's lists. */
 struct search {
     struct seat seat; /* first, so that a seat is its search */
@@ -44,6 +49,7 @@ struct search {
     struct screening *screening;
     bool screens;
     GError *screen_fault; /* why it has stopped trusting the screen, or NULL */
+    struct tally tally;
     unsigned in_flight;
     double admitted;    /* when it last became SEARCH_RUNNING */
     struct times times; /* elapsed_s stops at `admitted` while it runs */

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "common/clock.h"
+#include "common/log.h"
 #include "workunits/engine/internal.h"
 
 static struct costs *costs_for(struct engine *engine, uint32_t padded)
@@ -79,6 +80,15 @@ struct search *search_new(struct engine *engine, struct workunit *unit, GError *
     return search;
 }
 
+static void log_tally(const struct search *search)
+{
+    const struct tally *tally = &search->tally;
+    if (tally->screened + tally->overflowed > 0)
+        log_debug("%s: templates: %u screened, %u doubtful, %u overflowed, %u confirmed, %u in float32 alone",
+                  search->work.name, tally->screened, tally->doubtful, tally->overflowed, tally->confirmed,
+                  tally->unscreened);
+}
+
 void search_free(struct search *search)
 {
     struct engine *engine = search->engine;
@@ -93,6 +103,7 @@ void search_free(struct search *search)
     }
     g_mutex_unlock(&engine->lock);
 
+    log_tally(search);
     if (usable) /* a failed device may only be closed */
         engine->backend->job_destroy(search->job);
     screening_free(search->screening);
