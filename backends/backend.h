@@ -105,6 +105,8 @@ struct batch {
     uint32_t first, count;
     const struct orbit *orbits;       /* `count` of them, copied by `enqueue` */
     float thresholds[BACKEND_LEVELS]; /* only sums strictly above these are hits */
+    /* The largest sum so far. A screen may widen its margins, so as to vouch for lines as strong. */
+    float brightest;
 };
 
 struct hit {

@@ -31,6 +31,16 @@ bool workunit_make_way(struct workunit *unit)
     return advanced || findings_narrow(&unit->findings);
 }
 
+void workunit_distrust_screen(struct workunit *unit)
+{
+    unit->distrusts_screen = true;
+}
+
+bool workunit_distrusts_screen(const struct workunit *unit)
+{
+    return unit->distrusts_screen;
+}
+
 /* Returns the first hit that no search could give, or NULL. */
 static const struct hit *find_impossible(const struct workunit *unit, const struct sizes *sizes,
                                          const struct hit *hits, uint32_t count)
@@ -70,6 +80,7 @@ GBytes *workunit_snapshot(const struct workunit *unit, uint32_t done, const stru
     checkpoint->done = done;
     checkpoint->times = *times;
     checkpoint->wide = !findings_are_narrow(findings);
+    checkpoint->distrusts_screen = unit->distrusts_screen;
     checkpoint->removed_count = findings->removed_count;
     memcpy(checkpoint->removed, findings->removed, sizeof findings->removed);
     checkpoint->hit_count = 0;
@@ -81,7 +92,8 @@ GBytes *workunit_snapshot(const struct workunit *unit, uint32_t done, const stru
 
 GBytes *workunit_blank_snapshot(const struct workunit *unit, const struct times *times)
 {
-    struct checkpoint checkpoint = {.times = *times, .wide = unit->findings.notable > 0};
+    struct checkpoint checkpoint = {
+        .times = *times, .wide = unit->findings.notable > 0, .distrusts_screen = unit->distrusts_screen};
     return checkpoint_encode(&checkpoint, unit->inputs, unit->name);
 }
 
@@ -101,6 +113,7 @@ static enum checkpoint_verdict adopt(struct workunit *unit, GBytes *bytes)
         (checkpoint->removed_count > 0 && unit->findings.notable == 0))
         return CHECKPOINT_DAMAGED;
     unit->restored_times = checkpoint->times;
+    unit->distrusts_screen = checkpoint->distrusts_screen;
     if (is_former && checkpoint->done == 0)
         return CHECKPOINT_GOOD;
 
@@ -171,6 +184,15 @@ bool unit_load_checkpoint(struct workunit *unit, GError **error)
     return true;
 }
 
+/* Whether the checkpoint at `path` claims what a screen has cleared that the snapshot distrusts. */
+static bool is_retracted(const char *path, GBytes *snapshot)
+{
+    if (!checkpoint_distrusts_screen(snapshot))
+        return false;
+    g_autoptr(GBytes) bytes = file_read(path, CHECKPOINT_SIZE_LIMIT, NULL);
+    return !bytes || !checkpoint_distrusts_screen(bytes);
+}
+
 bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error)
 {
     const char *path = unit->paths[CHECKPOINT];
@@ -178,7 +200,7 @@ bool workunit_save(const struct workunit *unit, GBytes *snapshot, GError **error
         return true;
     g_autofree char *previous = g_strconcat(path, CHECKPOINT_PREVIOUS, NULL);
     unlink(previous);
-    if (link(path, previous) != 0 && errno != ENOENT)
+    if (!is_retracted(path, snapshot) && link(path, previous) != 0 && errno != ENOENT)
         log_debug("cannot keep %s: %s", previous, g_strerror(errno));
     return file_write(path, g_bytes_get_data(snapshot, NULL), g_bytes_get_size(snapshot), 0666, error);
 }

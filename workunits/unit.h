@@ -35,6 +35,7 @@ struct workunit {
 
     struct findings findings;
     bool lists_changed; /* since workunit_make_way */
+    bool distrusts_screen;
     uint32_t restored_templates;
     struct times restored_times;
 };

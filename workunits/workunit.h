@@ -75,6 +75,10 @@ void workunit_notable(const struct workunit *unit, float notable[BACKEND_LEVELS]
  * change nothing. */
 bool workunit_make_way(struct workunit *unit);
 
+/* The screen has been wrong for this unit, and must not be used for it again. Checkpoints keep that. */
+void workunit_distrust_screen(struct workunit *unit);
+bool workunit_distrusts_screen(const struct workunit *unit);
+
 /* Hits may come in any order, and again. Fails with ERROR_DEVICE on one that no search could give. */
 bool workunit_enter(struct workunit *unit, const struct hit *hits, uint32_t count, GError **error);
 

@@ -209,24 +209,67 @@ static void a_screen_outside_its_margin_changes_nothing(void **state)
     fault = 1;
 }
 
-static void a_checkpoint_claims_no_template_that_awaits_confirming(void **state)
+static const float usual[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
+
+static void enter_screened(struct screening *screening, uint32_t first, uint32_t count,
+                           const struct hit *hits, uint32_t hit_count)
+{
+    for (uint32_t i = 0; i < hit_count; i++)
+        device.margins[i] = MARGIN;
+    screening_enter(screening, &(struct batch){BATCH_SCREEN, first, count},
+                    &(struct outcome){.hits = hits, .hit_count = hit_count, .margins = device.margins},
+                    usual);
+    assert_true(screening_settle(screening, first + count, usual, NULL));
+}
+
+/* Confirms the best contender, which must be this sum's. Returns whether the screen still stands. */
+static bool confirm(struct screening *screening, struct hit exact, bool overflowed, uint32_t passed)
+{
+    g_autoptr(GArray) taken = screening_take(screening, 1);
+    assert_int_equal(g_array_index(taken, uint32_t, 0), exact.template_index);
+    struct outcome outcome = {.hits = &exact, .hit_count = !overflowed, .overflowed = overflowed};
+    if (!screening_return(screening, taken, &outcome, NULL))
+        return false;
+    screening_enter(screening, &(struct batch){BATCH_SEARCH, 0, 1}, &outcome, usual);
+    return screening_settle(screening, passed, usual, NULL);
+}
+
+/* Template 5 is cleared only by what the screen says of template 12. */
+static void a_checkpoint_claims_nothing_that_rests_on_an_unchecked_sum(void **state)
 {
     (void)state;
-    struct screening *screening = screening_new(false, (float[BACKEND_LEVELS]){0});
-    const float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
-    struct hit hits[] = {{0, 700, 9, 19.9F}, {0, 800, 5, 19}, {4, 900, 12, 70}};
-    screening_enter(
-        screening, &(struct batch){BATCH_SCREEN, 4, 10},
-        &(struct outcome){.hits = hits, .hit_count = 3, .margins = (float[]){MARGIN, MARGIN, MARGIN}},
-        thresholds);
-    assert_int_equal(screening_first_open(screening), 9);
-    assert_true(!screening_confirms(screening, false) && screening_confirms(screening, true));
-    g_autoptr(GArray) first = screening_take(screening, 1);
-    screening_return(screening, first, true);
-    assert_int_equal(screening_first_open(screening), 9);
-    g_autoptr(GArray) again = screening_take(screening, 1);
-    screening_return(screening, again, false);
-    assert_int_equal(screening_first_open(screening), 12);
+    for (int wrong = 0; wrong < 2; wrong++) {
+        struct screening *screening = screening_new(false, (float[BACKEND_LEVELS]){0}, 0);
+        enter_screened(screening, 0, 4, NULL, 0);
+        assert_int_equal(screening_done(screening), 4);
+        enter_screened(screening, 4, 10,
+                       (struct hit[]){{0, 700, 9, 19.9F}, {4, 900, 5, 60}, {4, 900, 12, 70}}, 3);
+        assert_true(!screening_confirms(screening, false) && screening_confirms(screening, true));
+        assert_true(confirm(screening, (struct hit){4, 900, 12}, true, 14));
+        assert_true(confirm(screening, (struct hit){4, 900, 12, wrong ? 59 : 70}, false, 14));
+        assert_int_equal(screening_done(screening), 4);
+        assert_int_equal(confirm(screening, (struct hit){0, 700, 9, 20.1F}, false, 14), !wrong);
+        assert_int_equal(screening_done(screening), wrong ? 4 : 14);
+        screening_free(screening);
+    }
+}
+
+/* The last hundred templates hold the best sums, and those before them are lower by more than one margin but
+ * less than two. */
+static void exact_sums_spare_the_lesser_contenders(void **state)
+{
+    (void)state;
+    enum { LESSER = 60, ALL = LESSER + RESULT_SIZE };
+    struct hit hits[ALL];
+    for (uint32_t i = 0; i < ALL; i++)
+        hits[i] = (struct hit){4, 1000 + i, i, i < LESSER ? 70 * (1 - 1.5F * MARGIN) : 70};
+    struct screening *screening = screening_new(false, (float[BACKEND_LEVELS]){0}, 0);
+    enter_screened(screening, 0, ALL, hits, ALL);
+    uint32_t confirmed = 0;
+    for (; screening_confirms(screening, true); confirmed++)
+        assert_true(confirm(screening, hits[LESSER + confirmed], false, ALL));
+    assert_int_equal(confirmed, RESULT_SIZE);
+    assert_int_equal(screening_done(screening), ALL);
     screening_free(screening);
 }
 
@@ -239,7 +282,7 @@ static void work_that_wants_all_keeps_its_thresholds(void **state)
         hits[i] = (struct hit){4, 1000 + i, 0, 100};
     for (int wants_all = 0; wants_all < 2; wants_all++) {
         float thresholds[BACKEND_LEVELS] = {20, 24, 30, 40, 56};
-        struct screening *screening = screening_new(wants_all, (float[BACKEND_LEVELS]){0});
+        struct screening *screening = screening_new(wants_all, (float[BACKEND_LEVELS]){0}, 0);
         screening_enter(screening, &(struct batch){BATCH_SEARCH, 0, 1},
                         &(struct outcome){.hits = hits, .hit_count = G_N_ELEMENTS(hits)}, thresholds);
         screening_raise(screening, thresholds);
@@ -256,7 +299,8 @@ int main(void)
         cmocka_unit_test(work_that_wants_all_keeps_its_thresholds),
         cmocka_unit_test(a_bright_signal_turns_the_screen_off),
         cmocka_unit_test(a_screen_outside_its_margin_changes_nothing),
-        cmocka_unit_test(a_checkpoint_claims_no_template_that_awaits_confirming),
+        cmocka_unit_test(a_checkpoint_claims_nothing_that_rests_on_an_unchecked_sum),
+        cmocka_unit_test(exact_sums_spare_the_lesser_contenders),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -60,13 +60,13 @@ double batches_exact_seconds(const struct batches *batches)
 double batches_next(struct batches *batches, struct batch *batch)
 {
     bool setup = batches_need_setup(batches);
-    batch->kind = setup ? BATCH_SETUP : batches->screening ? BATCH_SCREEN : BATCH_SEARCH;
+    batch->kind = setup ? BATCH_SETUP : batches->screen_room ? BATCH_SCREEN : BATCH_SEARCH;
     const struct cost *cost = cost_of(batches, batch->kind);
     uint32_t *next = setup ? &batches->next_step : &batches->next_template;
     uint32_t count =
         count_for_a_turn(cost, batches->turn_s, setup ? batches->step_limit : batches->template_limit);
     if (batch->kind == BATCH_SCREEN)
-        count = MAX(count, 2);
+        count = MAX(MIN(count, batches->screen_room), 2);
     if (!setup && count > 1)
         count -= count % (count < 256 ? 2 : 32); /* back ends search in pairs, and best in whole rounds */
 

@@ -20,8 +20,8 @@ struct batches {
     uint32_t done; /* the leading templates that have been searched or screened */
     uint32_t step_limit, template_limit, growth;
     struct costs costs;
-    double turn_s;  /* how long a batch should take */
-    bool screening; /* the next templates go to the screen */
+    double turn_s;        /* how long a batch should take */
+    uint32_t screen_room; /* unless it is 0, the next templates go to the screen, and at most so many */
 };
 
 struct batches batches_begin(uint32_t steps, uint32_t templates, uint32_t done, const struct costs *costs);

@@ -7,7 +7,7 @@
 
 uint32_t flight_templates_done(const struct search *search)
 {
-    return MIN(search->batches.done, screening_first_open(search->screening));
+    return screening_done(search->screening);
 }
 
 bool flight_is_wanted(const struct search *search)
@@ -44,9 +44,10 @@ void flight_plan(struct flight *flight, struct search *search)
         plan_confirming(flight);
         return;
     }
-    search->batches.screening =
-        search->screens &&
-        screening_screens(search->screening, search->batches.next_template, batch->thresholds);
+    search->batches.screen_room =
+        search->screens ? screening_room(search->screening, search->batches.next_template, batch->thresholds)
+                        : 0;
+    batch->brightest = screening_brightest(search->screening);
     flight->expected_s = batches_next(&search->batches, batch);
     if (batch->kind != BATCH_SETUP)
         batch->orbits = search->work.orbits + batch->first;
@@ -76,8 +77,10 @@ static void distrust_screen(struct search *search)
     log_warning("%s: searching again without the screen: %s", search->work.name,
                 search->screen_fault->message);
     search->screens = false;
+    if (search->work.distrust_screen)
+        search->work.distrust_screen(search->work.lists);
     screening_free(search->screening);
-    search->screening = screening_new(search->work.wants_all, search->work.notable);
+    search->screening = screening_new(search->work.wants_all, search->work.notable, 0);
     batches_rewind(&search->batches);
 }
 
@@ -92,6 +95,26 @@ static void count_templates(const struct flight *flight, const struct outcome *o
         for (uint32_t i = 0; !outcome->overflowed && i < outcome->hit_count; i++)
             tally->doubtful += isinf(outcome->hits[i].sum) != 0;
     }
+}
+
+/* Fails, and sets the search's `screen_fault`, if the screen has been outside its margin. */
+static bool advance(const struct flight *flight, const struct outcome *outcome)
+{
+    struct search *search = flight->search;
+    const struct batch *batch = &flight->batch;
+    bool comes_again = batch->kind == BATCH_SCREEN && batch->first != search->batches.done;
+    if (!flight->confirmed)
+        batches_end(&search->batches, batch, outcome->gpu_s, outcome->overflowed);
+    else if (!screening_return(search->screening, flight->confirmed, outcome, &search->screen_fault))
+        return false;
+    if (batch->kind == BATCH_SETUP || comes_again)
+        return true;
+    if (search->work.is_narrow && search->work.is_narrow(search->work.lists))
+        screening_narrow(search->screening);
+    float thresholds[BACKEND_LEVELS];
+    search->work.thresholds(search->work.lists, thresholds);
+    screening_enter(search->screening, batch, outcome, thresholds);
+    return screening_settle(search->screening, search->batches.done, thresholds, &search->screen_fault);
 }
 
 bool flight_land(const struct flight *flight, const struct outcome *given, double busy_s, GError **error)
@@ -117,22 +140,9 @@ bool flight_land(const struct flight *flight, const struct outcome *given, doubl
         return false;
     if (flight->trusts_screen && !search->screens)
         return true;
-    if (flight->confirmed &&
-        !screening_check(search->screening, flight->confirmed, batch, &outcome, &search->screen_fault)) {
+    if (!advance(flight, &outcome))
         distrust_screen(search);
-        return true;
-    }
-
-    if (flight->confirmed)
-        screening_return(search->screening, flight->confirmed, outcome.overflowed);
-    else
-        batches_end(&search->batches, batch, busy_s, outcome.overflowed);
-    if (batch->kind != BATCH_SETUP) {
-        float thresholds[BACKEND_LEVELS];
-        search->work.thresholds(search->work.lists, thresholds);
-        screening_enter(search->screening, batch, &outcome, thresholds);
-    }
-    if (batch->kind == BATCH_SEARCH && outcome.overflowed)
+    else if (batch->kind == BATCH_SEARCH && outcome.overflowed)
         check_headway(flight);
     return true;
 }

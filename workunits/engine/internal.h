@@ -21,6 +21,9 @@ struct work {
     /* A template has overflowed and raised no threshold. Returns whether it may do better next time. May be
      * NULL. */
     bool (*make_way)(void *lists);
+    bool (*is_narrow)(void *lists); /* whether the lists have ceased to keep notable sums; may be NULL */
+    void (*distrust_screen)(void *lists); /* told once the screen has been outside its margin; may be NULL */
+    bool shuns_screen;
 };
 
 /* How many templates have gone each way. Some go several. */

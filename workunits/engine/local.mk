@@ -2,6 +2,7 @@ workunits_libworkunits_a_SOURCES += workunits/engine/batches.c workunits/engine/
 workunits_libworkunits_a_SOURCES += workunits/engine/cards.c workunits/engine/cards.h
 workunits_libworkunits_a_SOURCES += workunits/engine/choice.c
 workunits_libworkunits_a_SOURCES += workunits/engine/company.c workunits/engine/company.h
+workunits_libworkunits_a_SOURCES += workunits/engine/contenders.c workunits/engine/contenders.h
 workunits_libworkunits_a_SOURCES += workunits/engine/engine.c workunits/engine/engine.h
 workunits_libworkunits_a_SOURCES += workunits/engine/flight.c
 workunits_libworkunits_a_SOURCES += workunits/engine/internal.h

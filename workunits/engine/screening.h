@@ -10,35 +10,46 @@
 
 struct screening;
 
-/* With `wants_all`, thresholds never rise. `notable` is that of the work's lists; see toplist.h. */
-struct screening *screening_new(bool wants_all, const float notable[BACKEND_LEVELS]);
+/* With `wants_all`, thresholds never rise. `notable` is that of the work's lists; see toplist.h. The first
+ * `done` templates are finished. */
+struct screening *screening_new(bool wants_all, const float notable[BACKEND_LEVELS], uint32_t done);
 void screening_free(struct screening *screening);
+
+/* The work's lists have been narrowed. */
+void screening_narrow(struct screening *screening);
 
 /* Raises the work's own thresholds to where a sum can still be notable, or among the hundred best bins of
  * all levels. */
 void screening_raise(const struct screening *screening, float thresholds[BACKEND_LEVELS]);
 
-/* Whether a batch from template `first` on, with these thresholds, is worth screening. */
-bool screening_screens(const struct screening *screening, uint32_t first,
-                       const float thresholds[BACKEND_LEVELS]);
+/* How many templates from `first` on may be screened in one batch with these thresholds; 0 if the screen is
+ * not worth it there. */
+uint32_t screening_room(const struct screening *screening, uint32_t first,
+                        const float thresholds[BACKEND_LEVELS]);
 
-/* Takes the outcome of any batch of templates; `thresholds` are the work's own. */
+/* The largest sum of any kind so far. */
+float screening_brightest(const struct screening *screening);
+
+/* Takes the outcome of a batch of templates; `thresholds` are the work's own. Screened batches must come in
+ * the bank's order, so leave out one that was queued behind an overflow. */
 void screening_enter(struct screening *screening, const struct batch *batch, const struct outcome *outcome,
                      const float thresholds[BACKEND_LEVELS]);
 
 /* Whether contenders should be confirmed now. They all are once `nothing_else` is left to give out. */
 bool screening_confirms(const struct screening *screening, bool nothing_else);
 
-/* Gives out at most `most` contenders, as template numbers; the caller frees the array. */
+/* Gives out the best contenders, but at most `most`, as template numbers; the caller frees the array. */
 GArray *screening_take(struct screening *screening, uint32_t most);
 
-/* Holds the exact sums of those templates, whose numbers the hits bear, against their brackets. Call it
- * before screening_return. If it fails, nothing that was concluded from the screen stands. */
-bool screening_check(const struct screening *screening, const GArray *templates, const struct batch *batch,
-                     const struct outcome *outcome, GError **error);
+/* Those templates have been searched exactly, or if that overflowed, must be given out again. The hits bear
+ * their numbers. Fails if one is above its bracket, and then nothing stands that the screen has cleared. */
+bool screening_return(struct screening *screening, const GArray *templates, const struct outcome *outcome,
+                      GError **error);
 
-/* Those templates have been searched exactly, or if that overflowed, must be given out again. */
-void screening_return(struct screening *screening, const GArray *templates, bool overflowed);
+/* Call it after each batch, with the count of leading templates that have been searched or screened. Fails
+ * likewise, if a lower end has raised the thresholds and no exact sum has borne it out. */
+bool screening_settle(struct screening *screening, uint32_t passed, const float thresholds[BACKEND_LEVELS],
+                      GError **error);
 
-/* The first template that is still to be confirmed, or UINT32_MAX. */
-uint32_t screening_first_open(const struct screening *screening);
+/* The leading templates that owe nothing to a bracket that is still unchecked. */
+uint32_t screening_done(const struct screening *screening);

@@ -24,8 +24,9 @@ struct search *search_new_for(struct engine *engine, const struct work *work, GE
     search->engine = engine;
     search->work = *work;
     search->job = job;
-    search->screening = screening_new(work->wants_all, work->notable);
-    search->screens = engine->backend->job_screens && engine->backend->job_screens(job);
+    search->screening = screening_new(work->wants_all, work->notable, work->done);
+    search->screens =
+        !work->shuns_screen && engine->backend->job_screens && engine->backend->job_screens(job);
     search->times.energy_j = NAN;
     g_cond_init(&search->settled);
     if (engine->trace)
@@ -54,6 +55,18 @@ static bool unit_make_way(void *unit)
     return workunit_make_way(unit);
 }
 
+static bool unit_is_narrow(void *unit)
+{
+    float notable[BACKEND_LEVELS];
+    workunit_notable(unit, notable);
+    return notable[0] == 0;
+}
+
+static void unit_distrust_screen(void *unit)
+{
+    workunit_distrust_screen(unit);
+}
+
 struct search *search_new(struct engine *engine, struct workunit *unit, GError **error)
 {
     struct work work = {
@@ -66,6 +79,9 @@ struct search *search_new(struct engine *engine, struct workunit *unit, GError *
         .thresholds = unit_thresholds,
         .enter = unit_enter,
         .make_way = unit_make_way,
+        .is_narrow = unit_is_narrow,
+        .distrust_screen = unit_distrust_screen,
+        .shuns_screen = workunit_distrusts_screen(unit),
     };
     workunit_notable(unit, work.notable);
     if (!workunit_fits(unit, engine_device(engine), error) || !workunit_clean_series(unit, error))
@@ -161,8 +177,10 @@ void search_hold(struct search *search)
 
 static struct search_status read_status(const struct search *search)
 {
-    struct search_status status = {
-        .state = search->state, .done = flight_templates_done(search), .times = search->times};
+    struct search_status status = {.state = search->state,
+                                   .done = flight_templates_done(search),
+                                   .retracted = search->screen_fault != NULL,
+                                   .times = search->times};
     struct times *times = &status.times;
     if (search->state == SEARCH_RUNNING)
         times->elapsed_s += clock_now() - search->admitted;

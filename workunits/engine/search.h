@@ -23,6 +23,9 @@ struct search_settings {
 struct search_status {
     enum search_state state;
     uint32_t done; /* templates that are finished, with no gap before them */
+    /* It has found the screen wrong, and has begun again. Earlier checkpoints claim too much, so once this
+     * turns true, a new one is due at once. */
+    bool retracted;
     struct times
         times; /* since search_new; cpu_s is 0, since only the caller can know it, and energy_j NAN */
 };

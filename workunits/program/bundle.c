@@ -129,6 +129,8 @@ static bool supervise(struct bundle *bundle, GError **error)
 
         struct search_status before = bundle->status;
         bundle->status = search_wait(bundle->search, request == FRONTEND_STOP ? HOLD_LIMIT_S : POLL_S);
+        if (bundle->status.retracted && !before.retracted)
+            save(bundle);
         if (bundle->status.state == SEARCH_FAILED) {
             *error = g_error_copy(search_error(bundle->search));
             return false;

@@ -16,16 +16,21 @@ float chance_per_bin(float false_alarm, uint32_t bins)
     return (float)(1 - pow(1.0 - false_alarm, 1.0 / bins));
 }
 
-float chance_threshold(unsigned terms, float chance)
+float chance_log_threshold(unsigned terms, double wanted)
 {
-    if (chance <= 0 || chance >= 1)
-        return chance <= 0 ? INFINITY : 0;
-    double wanted = log((double)chance), low = 0, high = 256; /* enough for the least float */
+    double low = 0, high = 1024; /* enough for the least double */
     for (int i = 0; i < 64; i++) {
         double middle = (low + high) / 2;
         *(chance_log(terms, middle) > wanted ? &low : &high) = middle;
     }
     return (float)high;
+}
+
+float chance_threshold(unsigned terms, float chance)
+{
+    if (chance <= 0 || chance >= 1)
+        return chance <= 0 ? INFINITY : 0;
+    return chance_log_threshold(terms, log((double)chance));
 }
 
 double chance_true_significance(unsigned terms, double sum)

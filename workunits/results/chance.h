@@ -14,6 +14,8 @@ float chance_per_bin(float false_alarm, uint32_t bins);
 
 /* The sum that noise exceeds with the given chance: 0 for a chance of 1, and infinite for 0. */
 float chance_threshold(unsigned terms, float chance);
+/* The same from the natural logarithm of the chance, between -745 and 0. */
+float chance_log_threshold(unsigned terms, double wanted);
 
 /* Minus the chance's decimal logarithm. */
 double chance_true_significance(unsigned terms, double sum);

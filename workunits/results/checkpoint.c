@@ -6,6 +6,7 @@
 
 #define FIRST_LINE "pulsard checkpoint %08lx\n"
 #define FIRST_LINE_SIZE 28
+#define DISTRUST "distrusts_screen"
 
 static json_t *encode_hits(const struct hit *hits, uint32_t count)
 {
@@ -21,13 +22,17 @@ GBytes *checkpoint_encode(const struct checkpoint *checkpoint, const json_t *inp
     json_t *hits = encode_hits(checkpoint->hits, checkpoint->hit_count), *times = json_object();
     times_to_json(&checkpoint->times, times);
     g_autofree char *valid_name = g_utf8_make_valid(name, -1);
-    int version = checkpoint->wide || checkpoint->removed_count > 0 ? CHECKPOINT_VERSION : 1;
+    int version = checkpoint->wide || checkpoint->removed_count > 0 || checkpoint->distrusts_screen
+                      ? CHECKPOINT_VERSION
+                      : 1;
     json_auto_t *root =
         json_pack("{si ss so si so so}", "version", version, "name", valid_name, "inputs",
                   json_deep_copy(inputs), "done", (int)checkpoint->done, "times", times, "hits", hits);
     if (version > 1)
         json_object_update_new(root, json_pack("{sb so}", "wide", checkpoint->wide, "removed",
                                                encode_hits(checkpoint->removed, checkpoint->removed_count)));
+    if (checkpoint->distrusts_screen)
+        json_object_set_new(root, DISTRUST, json_true());
     char *json = json_dumps(root, JSON_COMPACT);
     g_autofree char *body = g_strconcat(json, "\n", NULL);
     free(json);
@@ -81,7 +86,14 @@ enum checkpoint_verdict checkpoint_decode(struct checkpoint *checkpoint, GBytes 
                      &checkpoint->removed_count))
         return CHECKPOINT_DAMAGED;
     checkpoint->wide = json_is_true(json_object_get(root, "wide"));
+    checkpoint->distrusts_screen = json_is_true(json_object_get(root, DISTRUST));
     checkpoint->done = (uint32_t)done;
     checkpoint->times = times_from_json(times);
     return CHECKPOINT_GOOD;
+}
+
+bool checkpoint_distrusts_screen(GBytes *bytes)
+{
+    json_auto_t *root = open_envelope(bytes);
+    return json_is_true(json_object_get(root, DISTRUST));
 }

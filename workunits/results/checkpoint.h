@@ -13,6 +13,7 @@ struct checkpoint {
     uint32_t done; /* leading templates */
     struct times times;
     bool wide; /* its lists go beyond TOPLIST_SIZE for notable sums */
+    bool distrusts_screen;
     uint32_t hit_count, removed_count;
     struct hit hits[BACKEND_LEVELS * TOPLIST_LIMIT], removed[FINDINGS_REMOVED_LIMIT];
 };
@@ -25,3 +26,6 @@ GBytes *checkpoint_encode(const struct checkpoint *checkpoint, const json_t *inp
 
 /* *checkpoint means something only if the verdict is good. The caller checks its hits against the search. */
 enum checkpoint_verdict checkpoint_decode(struct checkpoint *checkpoint, GBytes *bytes, const json_t *inputs);
+
+/* That member alone; false if the checkpoint is damaged. */
+bool checkpoint_distrusts_screen(GBytes *bytes);

@@ -55,6 +55,7 @@ struct worker_task {
     struct search_status status;
     struct times earlier;   /* of this task's earlier pairs, and the pauses between them */
     uint32_t saved, saving; /* templates in the checkpoint, and in the snapshot */
+    bool retracted;         /* the checkpoint claims too much */
     double fraction;
 
     char *group;
@@ -278,7 +279,9 @@ void worker_task_observe(struct worker_task *task)
 {
     if (!task->pair.search)
         return;
-    task->status = search_wait(task->pair.search, 0);
+    struct search_status status = search_wait(task->pair.search, 0);
+    task->retracted |= status.retracted && !task->status.retracted;
+    task->status = status;
     uint32_t templates = workunit_template_count(task->pair.unit);
     double part = templates ? (double)task->status.done / templates : 0;
     task->fraction = (task->pair.index + part) / task->options->inputs->len;
@@ -335,12 +338,14 @@ static void start_saving(struct worker_task *task)
     struct times total = times_of_all_stints(task);
     task->snapshot = search_snapshot(task->pair.search, &total);
     task->saving = task->status.done;
+    task->retracted = false;
     start_chore(task, CHORE_SAVE);
 }
 
 static bool has_unsaved_work(const struct worker_task *task)
 {
-    return task->pair.search && task->status.done != task->saved && task->options->checkpoint;
+    return task->pair.search && (task->status.done != task->saved || task->retracted) &&
+           task->options->checkpoint;
 }
 
 /* A stop does not wait for loading, nor long for the device: what they hold is released after `ended`. */
@@ -381,7 +386,7 @@ static double advance_running(struct worker_task *task, double now)
     if (task->chore != CHORE_NONE)
         return task->progress_due;
     double checkpoint_due = task->last_checkpoint + task->workshop->checkpoint_s;
-    if (now < checkpoint_due)
+    if (now < checkpoint_due && !task->retracted)
         return fmin(task->progress_due, checkpoint_due);
     if (!has_unsaved_work(task))
         return fmin(task->progress_due, now + task->workshop->checkpoint_s);
