@@ -80,9 +80,8 @@ struct task {
     double cpus;           /* the cores reserved for it, likewise */
     double safe_at;        /* clock_now() when it last had nothing to lose by a stop */
     char *waiting;         /* the scheduler's reason for not starting it, or NULL */
-    struct device *failed_on; /* where its application last failed, or NULL */
-    unsigned faults_then;     /* that device's health_faults() */
-    bool renew;               /* its application is to start from the beginning, in an empty slot */
+    bool has_failed;       /* its application has, on a sound card */
+    bool renew;            /* its application is to start from the beginning, in an empty slot */
     enum task_library library;
     double cores_used;    /* lately, while the library is active; otherwise 0 */
     GSequenceIter *place; /* the queue's */

@@ -3,6 +3,8 @@
 #include "client/base/values.h"
 #include "client/devices/health.h"
 
+static const char ALL_REFUSED[] = "every back end was refused";
+
 static void free_backend(void *data)
 {
     struct device_backend *backend = data;
@@ -117,13 +119,14 @@ const char *device_worker_obstacle(const struct device *device)
 {
     if (absence(device))
         return absence(device);
-    return device_backend(device) ? first_hold(device) : "every back end was refused";
+    return device_backend(device) ? first_hold(device) : ALL_REFUSED;
 }
 
 const char *device_shown_obstacle(const struct device *device)
 {
-    return device->fault || device->hosts_applications ? device_obstacle(device)
-                                                       : device_worker_obstacle(device);
+    if (device->fault || device->hosts_applications)
+        return device_obstacle(device);
+    return device->given_up && !absence(device) ? ALL_REFUSED : device_worker_obstacle(device);
 }
 
 const char *device_obstacle(const struct device *device)
@@ -140,7 +143,8 @@ json_t *device_to_json(const struct device *device)
         json_object_set_new(json_array_get(json_object_get(object, "backends"), i), "refusal",
                             values_text(backend->refusal));
     }
-    const struct device_backend *chosen = device_defect(device) ? NULL : device_backend(device);
+    const struct device_backend *chosen =
+        device_defect(device) || device->given_up ? NULL : device_backend(device);
     const char *obstacle = device_shown_obstacle(device);
     json_object_update_new(
         object, json_pack("{sb sb ss? ss? so so so}", "present", device->present, "usable", !obstacle,

@@ -29,6 +29,7 @@ struct device {
     bool proven;         /* a worker has it open, which outweighs whatever a probe says */
     char *exclusion;     /* why the settings rule it out, or NULL */
     char *fault;         /* why it is set aside until it passes a self-test, or NULL */
+    bool given_up;       /* every back end has failed, and none has passed a self-test since */
     struct health *health;
     bool hosts_applications; /* a project's application has run on it */
     json_t *holds;           /* holder -> reason; no task runs here while there is one. See devices_hold() */

@@ -22,12 +22,13 @@ struct strikes {
 struct health {
     struct services *services;
     struct device *device;
-    GHashTable *passed, *broken; /* back ends' names; a broken one had passed, or gives wrong numbers */
-    GHashTable *strikes;         /* by version */
+    GHashTable *passed;  /* a back end's name -> the driver with which it last did */
+    GHashTable *broken;  /* the names of those that have failed since, with that driver */
+    GHashTable *strikes; /* by version */
     struct timer *retry;
     int retries; /* since the best back end last served */
-    unsigned faults;
     bool doubted;
+    bool accused; /* an application has failed since the last test that left nothing broken */
 };
 
 static double wait_after(const struct health *health, int failures)
@@ -69,10 +70,19 @@ void health_note_return(struct health *health)
         timer_set(health->retry, 0);
 }
 
-static void find_fault(struct health *health)
+static bool has_passed(const struct health *health, const struct device_backend *backend)
 {
-    health->faults++;
-    g_hash_table_remove_all(health->strikes); /* they were not the applications' doing */
+    return backend && g_strcmp0(g_hash_table_lookup(health->passed, backend->name), backend->driver) == 0;
+}
+
+static const char *last_refusal(const struct device *device)
+{
+    const char *refusal = "";
+    for (unsigned i = 0; i < device->backends->len; i++) {
+        const struct device_backend *backend = device->backends->pdata[i];
+        refusal = backend->failed ? backend->refusal : refusal;
+    }
+    return refusal;
 }
 
 static void set_aside(struct health *health, const char *reason)
@@ -82,9 +92,20 @@ static void set_aside(struct health *health, const char *reason)
         log_warning("%s (%s) is set aside until it passes a self-test", device->name, device->id);
     g_free(device->fault);
     device->fault = g_strdup_printf("it is set aside until it passes a self-test: %s", reason);
-    health->doubted = false;
-    find_fault(health);
-    retry_later(health);
+}
+
+/* Follows each failure, of a back end or of an application. */
+static void weigh_failures(struct health *health)
+{
+    const struct device *device = health->device;
+    bool at_fault = health->accused && g_hash_table_size(health->broken) > 0;
+    if (at_fault)
+        g_hash_table_remove_all(health->strikes); /* they were not the applications' doing */
+    if (!device_backend(device)) {
+        health->doubted = false;
+        if (at_fault)
+            set_aside(health, last_refusal(device));
+    }
     devices_reconsider(health->services->devices);
 }
 
@@ -94,42 +115,47 @@ void health_note_pass(struct health *health, const char *backend)
     if (device->fault)
         log_info("%s (%s) has passed its self-test, and is used again", device->name, device->id);
     g_clear_pointer(&device->fault, g_free);
-    g_hash_table_add(health->passed, g_strdup(backend));
+    device->given_up = false;
     /* Those further down the list are not tested while this one works, so it speaks for them. */
     for (unsigned i = 0; i < device->backends->len; i++) {
         const struct device_backend *other = device->backends->pdata[i];
+        if (g_str_equal(other->name, backend))
+            g_hash_table_insert(health->passed, g_strdup(backend), g_strdup(other->driver));
         if (!other->failed)
             g_hash_table_remove(health->broken, other->name);
     }
+    health->accused &= g_hash_table_size(health->broken) > 0;
     health_drop_doubt(health);
 }
 
 void health_note_result(struct health *health)
 {
-    if (!g_hash_table_size(health->broken))
+    if (!g_hash_table_size(health->broken) && !health->device->given_up)
         health->retries = 0;
 }
 
-void health_note_failure(struct health *health, const char *backend, const char *reason, bool miscomputes)
+void health_note_failure(struct health *health, const char *backend, const char *reason)
 {
-    if (miscomputes || g_hash_table_contains(health->passed, backend)) {
+    bool broke = has_passed(health, device_find_backend(health->device, backend));
+    if (broke)
         g_hash_table_add(health->broken, g_strdup(backend));
-        find_fault(health);
-        retry_later(health);
-    }
+    else
+        g_hash_table_remove(health->broken, backend);
     devices_refuse(health->services->devices, health->device, backend, reason);
-    if (device_backend(health->device))
-        return;
-    retry_later(health);
-    if (health->doubted || g_hash_table_size(health->broken))
-        set_aside(health, reason);
+    health->device->given_up |= !device_backend(health->device);
+    if (broke || health->device->given_up)
+        retry_later(health);
+    weigh_failures(health);
 }
 
 void health_doubt(struct health *health)
 {
     /* Where our search has never run, its failure would say nothing about the card. */
-    if (device_backend(health->device) && g_hash_table_size(health->passed))
-        health->doubted = !health->device->fault;
+    const struct device *device = health->device;
+    for (unsigned i = 0; i < device->backends->len && !device->fault; i++)
+        if (has_passed(health, device->backends->pdata[i]))
+            health->doubted = health->accused = true;
+    weigh_failures(health);
 }
 
 void health_drop_doubt(struct health *health)
@@ -141,11 +167,6 @@ void health_drop_doubt(struct health *health)
 bool health_is_doubted(const struct health *health)
 {
     return health->doubted && !device_defect(health->device) && device_backend(health->device);
-}
-
-unsigned health_faults(const struct health *health)
-{
-    return health->faults;
 }
 
 static void lift_bar(void *data)
@@ -195,7 +216,7 @@ bool health_keeps_failing(const struct health *health, const char *version)
 
 const char *health_bar(const struct health *health, const char *plan_class)
 {
-    if (needs_broken_api(health, plan_class))
+    if (health->accused && needs_broken_api(health, plan_class))
         return "the driver that the ready tasks' applications need has yet to pass a self-test again";
     return NULL;
 }
@@ -205,7 +226,7 @@ struct health *health_create(struct services *services, struct device *device)
     struct health *health = g_new(struct health, 1);
     *health = (struct health){.services = services,
                               .device = device,
-                              .passed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                              .passed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                               .broken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                               .strikes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_strikes),
                               .retry = timer_new(services->base, try_again, health)};

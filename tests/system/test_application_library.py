@@ -178,6 +178,16 @@ def test_a_version_that_fails_only_with_the_library_runs_without_from_then_on(ho
     assert_measured(host, host.finish()["third"], checksum)
 
 
+def test_a_bad_task_has_one_try_with_the_library_and_one_without(host):
+    tries = host.machine.folder / "tries"
+    host.serve()
+    host.add("bad", f"echo ${{PULSARD_LEDGER:+with}}. >> {tries}; false")
+    host.pulsard.start()
+    (record,) = wait_for(host.pulsard.report, "the record")
+    assert (record["state"], record["library_failure"]) == ("failed", "both")
+    assert tries.read_text().split() == ["with.", "."]
+
+
 def test_a_version_that_has_done_well_with_the_library_is_forgiven_one_failure(host):
     host.serve()
     fails, works = "say start; [ -z $PULSARD_LEDGER ]", host.on_timed_card("1 0 a=1000")

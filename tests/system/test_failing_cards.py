@@ -55,10 +55,10 @@ def ward(build, tmp_path):
 
 
 @pytest.mark.parametrize(("fault", "most_starts"), [("lost", 2), ("crash", 3)])
-def test_a_failing_card_is_set_aside_and_the_other_goes_on(ward, fault, most_starts):
+def test_a_failing_card_is_given_up_and_the_other_goes_on(ward, fault, most_starts):
     ward.infect("GPU-0", fault)
     ward.submit(100)
-    ward.start().wait_until_idle_for("set aside")
+    ward.start().wait_until_idle_for("every back end")
     assert ward.starts("GPU-0 task") <= most_starts
     assert ward.status()["counts"]["ready"] == 100
     assert ward.stop() == 0
@@ -171,6 +171,27 @@ def test_a_task_that_fails_twice_on_a_sound_card_has_failed(ward, project):
     assert ward.log().count("will be started again") == 1
 
 
+def test_a_card_that_breaks_in_a_tasks_last_try_costs_no_work(ward, project):
+    configure(ward, "recovery_seconds = 0.2")
+    folder = project.folder(ward)
+    script = f"""#!/bin/sh
+        mkdir {folder}/first && exit 1
+        mkdir {folder}/second && until [ -e {folder}/gate ]; do sleep 0.05; done && exit 1
+        echo 0 > boinc_finish_called"""
+    project.add_version("app", [File("unlucky", script.encode())], **NVIDIA_APP)
+    project.attach(ward, builtin=False)
+    project.add_job("a", "app", outputs=[])
+    ward.start()
+    wait_for((folder / "second").exists, "the second try")
+    ward.wait_until_ready()
+    ward.infect("GPU-0", "dead")
+    open_gate(ward, project)
+    ward.wait_until_idle_for("set aside")
+    ward.infect("GPU-0", "")
+    wait_for(lambda: project.reported, "the report")
+    assert project.outcomes() == {"a_0": SUCCESS}
+
+
 def test_an_application_that_fails_on_waking_goes_on_from_its_checkpoint(build, ward, project):
     sleeper = Sleeper(build, ward)
     serve(ward, project, **NVIDIA_APP)
@@ -184,7 +205,9 @@ def test_an_application_that_fails_on_waking_goes_on_from_its_checkpoint(build, 
     assert said(project, "a", "start") == ["0", "3"]
 
 
-@pytest.mark.parametrize(("name", "fault"), [("old", ""), ("GPU-0", "dead"), ("GPU-0", "full")])
+@pytest.mark.parametrize(
+    ("name", "fault"), [("old", ""), *(("GPU-0", how) for how in ("dead", "full", "wrong"))]
+)
 def test_a_card_that_our_search_cannot_use_runs_applications(ward, project, name, fault):
     ward.infect(name, fault)
     serve(ward, project, **NVIDIA_APP)
@@ -193,14 +216,19 @@ def test_a_card_that_our_search_cannot_use_runs_applications(ward, project, name
     assert project.outcomes() == {"a_0": SUCCESS}
 
 
-def test_a_card_that_gives_wrong_numbers_runs_no_application(ward, project):
+def test_a_card_that_has_begun_to_fail_our_search_runs_applications_until_one_fails(ward, project):
+    configure(ward, "recovery_seconds = 3600")
+    ward.start().wait_until_ready()
     ward.infect("GPU-0", "wrong")
-    ward.start().wait_until_idle_for("set aside")
-    project.add_job("a", "app")
+    ward.submit(1)
+    ward.wait_until_idle_for("every back end")
+    project.add_job("good", "app")
     serve(ward, project, **NVIDIA_APP)
-    wait_for(lambda: project.requests, "a request")
-    assert ward.status()["tasks"] == []
-    assert not ward.card()["usable"]
+    wait_for(lambda: project.reported, "the report")
+    project.add_job("hit", "app", "--needs card")
+    ward.command("project", project.url, "update")
+    ward.wait_until_idle_for("set aside")
+    assert project.outcomes() == {"good_0": SUCCESS}
 
 
 def test_an_idle_worker_lets_go_of_its_card_and_comes_back_for_work(ward):
@@ -215,10 +243,15 @@ def test_an_idle_worker_lets_go_of_its_card_and_comes_back_for_work(ward):
     assert sorted(path.name for path in ward.folder.glob("trace*")) == ["trace", "trace.1"]
 
 
-def test_a_new_driver_is_tested_even_with_no_work(ward):
-    ward.configure("worker_idle_seconds = 0.1\nprobe_seconds = 0.1\n")
+def test_a_new_driver_is_tested_even_with_no_work(ward, project):
+    configure(ward, "worker_idle_seconds = 0.1\nprobe_seconds = 0.1\n")
     ward.start().wait_until_ready()
     wait_for(lambda: not ward.workers(), "the worker to leave")
     ward.infect("GPU-0", "wrong")
     ward.infect("updated", "")
-    ward.wait_until_idle_for("set aside")
+    ward.wait_until_idle_for("every back end")
+    serve(ward, project, **NVIDIA_APP)
+    project.add_job("bad", "app", "--needs luck")
+    ward.command("project", project.url, "update")
+    wait_for(lambda: project.reported, "the report")
+    assert "set aside" not in ward.log(), "our kernels have never run with that driver"

@@ -19,6 +19,12 @@ def script(project, app, text, **version):
     project.add_version(app, [File(app, text.encode())], **version)
 
 
+def on_scripted_cards(side, build, folder, count):
+    """A self-test takes long on a mock card, so pulsard gets those of scripted_faults.py."""
+    side.pulsard.program = stand_in(build, folder, "scripted_faults") / "pulsard"
+    side.env = {"FAULTS": str(folder), "CARD_COUNT": str(count)}
+
+
 def test_a_bad_batch_and_odd_programs_cost_no_good_task(build, tmp_path):
     def scenario(side):
         project, side.has_failures = side.project(), True
@@ -130,10 +136,7 @@ def test_files_reach_the_slot_however_they_are_named(build, tmp_path):
 
 
 def test_a_lesser_card_ruins_no_task(build, tmp_path):
-    """The version runs only on the first card. The stock client leaves the other one unused.
-
-    A failure has the card tested, which takes long on a mock, so pulsard's cards are scripted ones.
-    """
+    """The version runs only on the first card. The stock client leaves the other one unused."""
 
     def scenario(side):
         project = side.project()
@@ -142,8 +145,7 @@ def test_a_lesser_card_ruins_no_task(build, tmp_path):
         for name in "abcd":
             project.add_job(name, "choosy", outputs=[])
         if not side.stock:
-            side.pulsard.program = stand_in(build, tmp_path, "scripted_faults") / "pulsard"
-            side.env = {"FAULTS": str(tmp_path), "CARD_COUNT": "2"}
+            on_scripted_cards(side, build, tmp_path, 2)
             (tmp_path / "mixed").touch()
 
     cards = [Card("Small", cuda=False, memory_bytes=2 << 30), Card("Big", cuda=False, units=8)]
@@ -151,3 +153,23 @@ def test_a_lesser_card_ruins_no_task(build, tmp_path):
     assert [name for name in differences(stock, ours) if "/coprocs/" not in name] == []
     assert list(ours.projects[0].outcomes().values()) == [SUCCESS] * 4
     assert "will be started again" in ours.log()
+
+
+def test_a_card_that_miscomputes_our_kernels_runs_the_projects(build, tmp_path):
+    def scenario(side):
+        project = side.project()
+        script(project, "sound", FINISH, **ON_CARD | {"gpu": "NVIDIA"})
+        if not side.stock:
+            on_scripted_cards(side, build, tmp_path, 1)
+            (tmp_path / "GPU-0").write_text("wrong")
+
+        def act():
+            wait_for(lambda: side.stock or "no other back end" in side.log(), "the self-tests")
+            project.add_job("a", "sound", outputs=[])
+            side.update(project)
+
+        return act
+
+    stock, ours = play(scenario, build, tmp_path, [Card(cuda=False)])
+    assert [name for name in differences(stock, ours) if "/coprocs/" not in name] == []
+    assert ours.projects[0].outcomes() == {"a_0": SUCCESS}

@@ -57,8 +57,8 @@ def test_two_bad_tasks_in_a_row_do_not_set_the_card_aside(scripted):
     scripted.env["TASK_SECONDS"] = "1.5"
     submit(scripted, "poison1", "poison2", *(f"good{number}" for number in range(20)))
     scripted.start("--tasks-per-gpu", "1")
-    wait_for(lambda: len(scripted.report()) >= 3 or "set aside" in scripted.log(), "records")
-    assert "set aside" not in scripted.log()
+    wait_for(lambda: len(scripted.report()) >= 3 or "no other back end" in scripted.log(), "records")
+    assert "no other back end" not in scripted.log()
     assert {record["state"] for record in scripted.report() if "good" in record["task"]} == {"done"}
 
 

@@ -5,32 +5,40 @@
 #include "client/sources/boinc/boinc.h"
 #include "common/log.h"
 
-/* It failed before, and that card has not been found at fault since. */
-static bool is_second_failure(const struct task *task)
+void blame_open(const struct task *task)
 {
-    return task->failed_on && health_faults(task->failed_on->health) == task->faults_then;
+    if (!task->device->is_cpu)
+        health_doubt(task->device->health);
 }
 
-bool blame_excuses(struct task *task, bool slept, const char *reason)
+bool blame_is_pending(const struct task *task)
 {
-    struct device *device = task->device;
-    if (device->is_cpu)
+    return health_is_doubted(task->device->health) && !device_obstacle(task->device);
+}
+
+bool blame_falls_on_card(struct task *task, const char *reason)
+{
+    const struct device *device = task->device;
+    const struct boinc_version *version = boinc_task_version(task);
+    if (!device_defect(device) && !health_is_doubted(device->health) &&
+        !health_bar(device->health, version ? version->plan_class : ""))
         return false;
-    bool excused = slept || device->fault || !is_second_failure(task);
-    if (!slept && !device->fault) {
-        task->failed_on = device;
-        task->faults_then = health_faults(device->health);
-        g_autofree char *version = boinc_task_version_key(task);
-        health_note_application(device->health, version, false);
-        excused |= boinc_task_note_failure(task);
-    }
-    if (!excused)
-        return false;
-    health_doubt(device->health);
-    log_warning("%s: %s%s; the task will be started again%s", task->name, reason,
-                slept ? " after the machine slept" : "",
-                health_is_doubted(device->health) ? " once its card is tested" : "");
+    log_warning("%s: %s; its card may be at fault, so the task will be started again", task->name, reason);
+    task->has_failed = false;
     return true;
+}
+
+bool blame_excuses(struct task *task, const char *reason)
+{
+    if (task->device->is_cpu)
+        return false;
+    g_autofree char *version = boinc_task_version_key(task);
+    health_note_application(task->device->health, version, false);
+    bool excused = boinc_task_note_failure(task) || !task->has_failed;
+    task->has_failed = true;
+    if (excused)
+        log_warning("%s: %s; the task will be started again", task->name, reason);
+    return excused;
 }
 
 void blame_clear(const struct task *task)
@@ -39,11 +47,8 @@ void blame_clear(const struct task *task)
     health_note_application(task->device->health, version, true);
 }
 
-const char *blame_objection(const struct task *task, const struct device *device)
+const char *blame_objection(const struct device *device)
 {
-    if (health_is_doubted(device->health))
-        return "an application has failed on it, so it is being tested";
-    if (task->failed_on && health_is_doubted(task->failed_on->health) && !device_obstacle(task->failed_on))
-        return "the card on which the ready tasks failed is being tested";
-    return NULL;
+    return health_is_doubted(device->health) ? "an application has failed on it, so it is being tested"
+                                             : NULL;
 }

@@ -52,7 +52,7 @@ struct run {
     struct meter *meter;
     json_t *post;            /* what the keeper was last told */
     struct library *library; /* NULL if it has no keeper */
-    struct timer *failure;   /* set if it could not get a keeper */
+    struct timer *failure;   /* concludes it, where no keeper's exit will */
     double began, ended;     /* clock_now(), or 0 */
     double fraction, saved_fraction, cpu_s;
     double duty;            /* as the keeper has it */
@@ -60,6 +60,7 @@ struct run {
     double quit_s;          /* as in its launch spec */
     double slept;           /* clock_slept() when it began */
     bool confined, misplaced, renewable, stalled;
+    bool awaits_test;         /* it has failed, and keeps its place until its card has been tested */
     struct app_exit app_exit; /* the keeper's */
     struct app_exit overrun;  /* ours, which replaces a mere stop */
 };
@@ -310,11 +311,30 @@ static bool may_be_the_cards(const struct run *run, const struct app_exit *app_e
 }
 
 /* Whether the library may be why it ended so. A time limit would only be met again. */
-static bool may_be_the_librarys(const struct run *run, const struct app_exit *app_exit, bool slept)
+static bool may_be_the_librarys(const struct run *run, const struct app_exit *app_exit)
 {
     bool failed = app_exit->kind == APP_EXIT_FAILED && app_exit->code != APP_EXIT_TIME_LIMIT;
-    return (failed || run->stalled) && run->began > 0 && !slept && !run->task->device->fault &&
-           !run->task->abort_reason;
+    return (failed || run->stalled) && run->began > 0 && !run->task->abort_reason;
+}
+
+static bool is_tried_again(const struct run *run, const struct app_exit *app_exit)
+{
+    struct task *task = run->task;
+    bool suspicious = may_be_the_cards(run, app_exit);
+    if (!task->device->is_cpu && clock_slept() > run->slept + RUNNER_SLEEP_S) {
+        if (suspicious)
+            log_warning("%s: %s after the machine slept; the task will be started again", task->name,
+                        app_exit->reason);
+        return suspicious;
+    }
+    if (suspicious && blame_falls_on_card(task, app_exit->reason))
+        return true;
+    if (may_be_the_librarys(run, app_exit) &&
+        fallback_note_failure(task, library_is_offered(run->library), app_exit->reason)) {
+        task->has_failed |= suspicious;
+        return true;
+    }
+    return suspicious && blame_excuses(task, app_exit->reason);
 }
 
 /* Applications put themselves off when a card's memory is short, and the end of a task frees some. */
@@ -339,20 +359,19 @@ static void conclude(void *data)
     account(run, false);
     struct app_exit app_exit =
         run->overrun.kind && run->app_exit.kind != APP_EXIT_DONE ? run->overrun : run->app_exit;
-    bool slept = clock_slept() > run->slept + RUNNER_SLEEP_S;
+    json_object_del(task->extra, "pid");
+    if (!run->awaits_test && may_be_the_cards(run, &app_exit)) {
+        blame_open(task);
+        run->awaits_test = blame_is_pending(task) && !dispatch_is_shutting_down(slots->services->dispatch);
+        if (run->awaits_test)
+            return;
+    }
     if (app_exit.kind == APP_EXIT_DONE) {
         blame_clear(task);
         fallback_note_success(slots->fallback, task);
-    } else if (may_be_the_librarys(run, &app_exit, slept) &&
-               fallback_note_failure(task, library_is_offered(run->library), app_exit.reason)) {
+    } else if (is_tried_again(run, &app_exit)) {
         task->fraction = run->saved_fraction;
         app_exit.kind = APP_EXIT_STOPPED;
-    } else if (may_be_the_cards(run, &app_exit)) {
-        task->fraction = run->saved_fraction;
-        if (blame_excuses(task, slept, app_exit.reason))
-            app_exit.kind = APP_EXIT_STOPPED;
-        else
-            task->fraction = run->fraction;
     }
     /* Only as the last resort, since a good checkpoint would go too. */
     if (run->renewable && may_be_the_cards(run, &app_exit)) {
@@ -365,7 +384,6 @@ static void conclude(void *data)
     if (app_exit.kind == APP_EXIT_DONE && boinc_task_job(task)->resource != BOINC_CPU && slots->has_postponed)
         recall_postponed(slots);
     slots->has_postponed |= app_exit.kind == APP_EXIT_AGAIN;
-    json_object_del(task->extra, "pid");
     g_hash_table_remove(slots->runs, task);
     stint_end(slots->services, task, outcome_of(task, &app_exit), app_exit.reason);
     if (app_exit.kind == APP_EXIT_BAD_FILE)
@@ -459,15 +477,23 @@ static void stop(void *state, struct task *task)
 static void review(void *state)
 {
     g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
-    for (const GList *at = all; at; at = at->next)
-        steer(at->data);
+    for (const GList *at = all; at; at = at->next) {
+        struct run *run = at->data;
+        steer(run);
+        if (run->awaits_test && !blame_is_pending(run->task))
+            timer_set(run->failure, 0);
+    }
 }
 
 static void shut_down(void *state)
 {
     g_autoptr(GList) all = g_hash_table_get_values(((struct slots *)state)->runs);
-    for (const GList *at = all; at; at = at->next)
-        ask_to_stop(at->data, false);
+    for (const GList *at = all; at; at = at->next) {
+        struct run *run = at->data;
+        ask_to_stop(run, false);
+        if (run->awaits_test)
+            timer_set(run->failure, 0);
+    }
 }
 
 static double stop_seconds(void *state)
@@ -482,7 +508,7 @@ static double stop_seconds(void *state)
 /* Which cards suit a version is the source's to say. */
 static const char *objection(void *state G_GNUC_UNUSED, const struct task *task, const struct device *device)
 {
-    return boinc_task_version(task) ? blame_objection(task, device)
+    return boinc_task_version(task) ? blame_objection(device)
                                     : "the ready tasks have no version of their application";
 }
 

@@ -39,7 +39,7 @@ static void give_up_waiting(struct worker *worker, const char *what)
 {
     g_autofree char *reason =
         g_strdup_printf("%s within %g s (startup_seconds)", what, worker_setting(worker, "startup_seconds"));
-    worker_faults_give_up(worker, reason, false);
+    worker_faults_give_up(worker, reason);
 }
 
 /* An FFT library's planning has been known never to return. */

@@ -105,8 +105,7 @@ static void on_message(const json_t *message, void *data)
     else if (g_str_equal(type, "refused") && json_is_true(json_object_get(message, "no_memory")))
         on_no_memory(worker, values_get_text(message, "reason", type));
     else if (g_str_equal(type, "refused"))
-        worker_faults_give_up(worker, values_get_text(message, "reason", type),
-                              json_is_true(json_object_get(message, "miscomputes")));
+        worker_faults_give_up(worker, values_get_text(message, "reason", type));
     else if (g_str_equal(type, "failed"))
         worker_faults_on_failure(worker, values_get_text(message, "reason", type));
     else
@@ -132,7 +131,7 @@ static void on_exited(int status, void *data)
     while (worker->tasks->len)
         worker_tasks_let_go(worker, worker->tasks->pdata[0], outcome, error);
     if (was == WORKER_STARTING && ++worker->failed_starts >= START_LIMIT)
-        worker_faults_give_up(worker, error, false);
+        worker_faults_give_up(worker, error);
     dispatch_wake(worker->services->dispatch);
 }
 
@@ -162,7 +161,7 @@ static void start(struct worker *worker, const struct device_backend *backend)
     g_autoptr(GError) error = NULL;
     worker->channel = channel_open(worker->services->base, argv, &listener, worker, &error);
     if (!worker->channel) {
-        worker_faults_give_up(worker, error->message, false);
+        worker_faults_give_up(worker, error->message);
         return;
     }
     ++*worker->starts;

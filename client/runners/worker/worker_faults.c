@@ -18,11 +18,11 @@ void worker_faults_clear_suspects(struct worker *worker)
     g_array_set_size(worker->suspects, 0);
 }
 
-void worker_faults_give_up(struct worker *worker, const char *reason, bool miscomputes)
+void worker_faults_give_up(struct worker *worker, const char *reason)
 {
     worker->failed_starts = 0;
     worker_quit(worker);
-    health_note_failure(worker->device->health, worker->backend, reason, miscomputes);
+    health_note_failure(worker->device->health, worker->backend, reason);
 }
 
 static bool has_slept(const struct worker *worker)
@@ -55,7 +55,7 @@ void worker_faults_on_failure(struct worker *worker, const char *reason)
         worker_quit(worker);
         return;
     }
-    worker_faults_give_up(worker, reason, false);
+    worker_faults_give_up(worker, reason);
     suspect_tasks(worker);
 }
 
@@ -92,7 +92,7 @@ enum stint_outcome worker_faults_judge_crash(struct worker *worker, const char *
         return STINT_STOPPED;
     if (narrow_suspects(worker))
         return worker->tasks->len == 1 ? STINT_CRASHED : STINT_CRASHED_MANY;
-    worker_faults_give_up(worker, error, false);
+    worker_faults_give_up(worker, error);
     /* So that a queue of nothing but bad tasks comes to an end, the first crash after the wait is its task's.
      */
     if (!device_backend(worker->device))

@@ -69,7 +69,7 @@ void watchdog_on_stall_look(void *data);
 void watchdog_on_stop_limit(void *data);
 
 /* Ends the process; the next one takes the next back end. */
-void worker_faults_give_up(struct worker *worker, const char *reason, bool miscomputes);
+void worker_faults_give_up(struct worker *worker, const char *reason);
 /* The device has failed or stalled under a process that still lives. */
 void worker_faults_on_failure(struct worker *worker, const char *reason);
 /* The process has died unasked. Returns how its tasks' stints end. */

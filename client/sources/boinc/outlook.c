@@ -163,7 +163,7 @@ static void add_project(struct builder *builder, const struct boinc_project *pro
         const struct device *device = builder->devices->pdata[i];
         enum boinc_resource resource = outlook->forecast.cards[i].resource;
         bool known_to_boinc = resource != BOINC_CPU || device->is_cpu || project->account->builtin[0];
-        bool sound = !project->account->builtin[0] || device_backend(device);
+        bool sound = !project->account->builtin[0] || (device_backend(device) && !device->given_up);
         seen->cards[i] = known_to_boinc && sound && !versions_exclusion(project, NULL, device);
     }
 }
