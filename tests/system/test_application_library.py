@@ -69,7 +69,7 @@ class Host:
             self.pulsard.command("project", self.project.url, "update")
         open_gate(self.pulsard, self.project)
         wait_for(
-            lambda: not self.project.unsent and not self.pulsard.status()["tasks"] and self.project.reported
+            lambda: not (self.project.unsent or self.project.in_progress or self.pulsard.status()["tasks"])
         )
         assert set(self.project.outcomes().values()) == {SUCCESS}
         assert self.pulsard.stop() == 0
