@@ -74,11 +74,11 @@ def test_boincs_library_finds_the_assigned_opencl_card(pulsard, project, build, 
     assert said(project, "a", "answer") == ["144"]
 
 
-@pytest.mark.parametrize("replacement", ["itself", "twin"])
-def test_a_started_task_never_moves_to_another_model(pulsard, project, build, tmp_path, replacement):
-    own, twin, other = amd("Old"), amd("Old", present=False), amd("New", present=False)
-    machine = spare_self_tests(Machine(build, tmp_path, [other, twin, own], cuda=None))
-    on_machine(pulsard, machine, "probe_seconds = 0.1")
+@pytest.mark.parametrize("left", ["own", "twin", "other"])
+def test_a_started_task_keeps_to_its_model_while_the_host_has_one(pulsard, project, build, tmp_path, left):
+    cards = {"other": amd("New", present=False), "twin": amd("Old", present=False), "own": amd("Old")}
+    machine = spare_self_tests(Machine(build, tmp_path, list(cards.values()), cuda=None))
+    on_machine(pulsard, machine)
     serve(pulsard, project, gpu="ATI", extra={"avg_ncpus": 0.1})
     project.add_job("a", "app", "--steps 4 --gate 2")
     pulsard.start()
@@ -87,18 +87,13 @@ def test_a_started_task_never_moves_to_another_model(pulsard, project, build, tm
     wait_for(lambda: not processes(pulsard))
     open_gate(pulsard, project)
 
-    own.present, other.present = False, True
+    for name, card in cards.items():
+        card.present = name in ("other", left) or left == "own"
     machine.save()
     pulsard.start()
-    wait_for(
-        lambda: any("another model" in (card["idle_reason"] or "") for card in pulsard.status()["devices"])
-    )
-    assert not processes(pulsard)
-    twin.present, own.present = True, replacement == "itself"
-    machine.save()
     wait_for(lambda: project.reported)
     assert project.outcomes() == {"a_0": SUCCESS}
-    assert ran_on(pulsard) == {"a": own.uuid if replacement == "itself" else twin.uuid}
+    assert ran_on(pulsard) == {"a": cards[left].uuid}
     assert said(project, "a", "start") == ["0", "2"]
 
 

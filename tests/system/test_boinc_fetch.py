@@ -203,17 +203,6 @@ def test_a_clock_that_is_ahead_at_the_start_costs_no_work(rig, project, build, r
     }
 
 
-def test_measured_times_give_back_what_cannot_be_done(rig, project):
-    project.attach(rig)
-    add(project, "done-36000", 60)
-    rig.run_until_idle()
-    add(project, "done-1", 60, deadline_s=5 * HOUR)
-    add(project, "done-2", 60, deadline_s=20 * HOUR)
-    rig.run_until_idle()
-    assert project.outcomes() == {"done-36000_0": (5, 0), "done-1_0": (6, 200), "done-2_0": (5, 0)}
-    assert demand(project.requests[-1], "NVIDIA")[0] < BUFFER_S / 100, "the server's seconds are short ones"
-
-
 def test_a_long_task_is_forecast_by_its_own_pace(rig, project):
     rig.command("attach", project.url, "--key", KEY, "--builtin", APP, "--builtin", "long")
     add(project, "done-1800", 100)

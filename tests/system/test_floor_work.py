@@ -113,6 +113,47 @@ def test_two_models_of_card_are_both_kept_busy(build, tmp_path):
     assert set(ours.projects[0].outcomes().values()) == {SUCCESS}
 
 
+def test_a_task_that_has_put_itself_off_leaves_the_card_to_another_project(build, tmp_path):
+    def scenario(side):
+        first, second = side.project("First"), side.project("Second")
+        later = "printf '80000\\nno memory\\n' > boinc_temporary_exit"
+        script(first, "hungry", f"if mkdir $home/tried; then {later}; else {FINISH}; fi", **ON_CARD)
+        script(second, "quick", FINISH, **ON_CARD)
+        first.add_job("long", "hungry", outputs=[], fpops=1e14)
+
+        def act():
+            wait_for(lambda: "no memory" in side.log(), "the task to be put off")
+            second.add_job("a", "quick", outputs=[])
+            wait_for(lambda: side.update(second) or second.reported, "the other project's work")
+            with first.lock:
+                first.in_progress.clear()  # the stock client would sit out the delay
+
+        return act
+
+    stock, ours = play(scenario, build, tmp_path, [Card("Red", AMD, cuda=False)], "tasks_per_gpu = 1")
+    assert [side.projects[1].outcomes() for side in (stock, ours)] == [{"a_0": SUCCESS}] * 2
+
+
+def test_one_task_that_was_far_too_slow_costs_no_other(build, tmp_path):
+    """The first takes seconds for a foretold millisecond. At that rate the second would be late."""
+
+    def scenario(side):
+        project = side.project()
+        script(project, "uneven", f"sleep $1; {FINISH}")
+        project.add_job("slow", "uneven", "5", outputs=[], fpops=1e6)
+
+        def act():
+            wait_for(side.is_done, "the first report")
+            project.add_job("quick", "uneven", "0", outputs=[], fpops=4e13, deadline_s=86400)
+            side.update(project)
+
+        return act
+
+    stock, ours = play(scenario, build, tmp_path)
+    assert differences(stock, ours) == {}
+    assert set(ours.projects[0].outcomes().values()) == {SUCCESS}
+
+
 def test_files_reach_the_slot_however_they_are_named(build, tmp_path):
     def scenario(side):
         project = side.project()

@@ -42,7 +42,7 @@ static void sharing_a_card_does_not_lengthen_estimates(void **state G_GNUC_UNUSE
 static void verdicts_follow_the_deadlines(void **state G_GNUC_UNUSED)
 {
     struct forecast_card card = {BOINC_NVIDIA, 1};
-    struct forecast_kind kind = {.ratio = ONES, .measured = true};
+    struct forecast_kind kind = {.ratio = ONES};
     struct forecast_task tasks[] = {
         {.card = -1, .amount = HOUR, .deadline_s = -1},
         {.card = -1, .amount = HOUR, .deadline_s = 10 * HOUR},
@@ -50,23 +50,32 @@ static void verdicts_follow_the_deadlines(void **state G_GNUC_UNUSED)
         {.card = -1, .amount = 8 * HOUR, .deadline_s = 12 * HOUR},
         {.card = -1, .amount = HOUR, .deadline_s = 7 * DAY},
     };
-    const enum forecast_verdict expected[] = {FORECAST_HOPELESS, FORECAST_AT_RISK, FORECAST_AT_RISK,
-                                              FORECAST_HOPELESS, FORECAST_SAFE};
+    /* The fourth seems too long, but the estimate may be wrong. */
+    const enum forecast_verdict expected[] = {FORECAST_OVERDUE, FORECAST_AT_RISK, FORECAST_AT_RISK,
+                                              FORECAST_AT_RISK, FORECAST_SAFE};
     struct forecast forecast = {&card, &kind, tasks, 1, 1, G_N_ELEMENTS(tasks)};
     forecast_run(&forecast);
     for (size_t i = 0; i < G_N_ELEMENTS(tasks); i++)
         assert_int_equal(tasks[i].verdict, expected[i]);
-    assert_float_equal(card.busy_s, 10 * HOUR, 1e-3);
+    assert_float_equal(card.busy_s, 18 * HOUR, 1e-3);
 
-    /* A server's guess gives nothing back, and neither does a card that is gone. */
-    kind.measured = false;
-    forecast_run(&forecast);
-    assert_int_equal(tasks[3].verdict, FORECAST_AT_RISK);
     card.places = 0;
-    kind.measured = true;
     forecast_run(&forecast);
-    assert_int_equal(tasks[0].verdict, FORECAST_HOPELESS);
+    assert_int_equal(tasks[0].verdict, FORECAST_OVERDUE);
     assert_int_equal(tasks[3].verdict, FORECAST_SAFE);
+}
+
+static void a_host_that_is_often_off_sees_a_risk_sooner(void **state G_GNUC_UNUSED)
+{
+    struct forecast_card card = {BOINC_NVIDIA, 1};
+    struct forecast_kind kind = {.ratio = ONES};
+    struct forecast_task task = {.card = -1, .amount = 20 * HOUR, .deadline_s = 3 * DAY};
+    struct forecast forecast = {&card, &kind, &task, 1, 1, 1};
+    forecast_run(&forecast);
+    assert_int_equal(task.verdict, FORECAST_SAFE);
+    forecast.off_share = 16.0 / 24;
+    forecast_run(&forecast);
+    assert_int_equal(task.verdict, FORECAST_AT_RISK);
 }
 
 static void only_open_and_usable_cards_are_fed(void **state G_GNUC_UNUSED)
@@ -128,6 +137,7 @@ int main(void)
         cmocka_unit_test(one_application_does_not_colour_another),
         cmocka_unit_test(sharing_a_card_does_not_lengthen_estimates),
         cmocka_unit_test(verdicts_follow_the_deadlines),
+        cmocka_unit_test(a_host_that_is_often_off_sees_a_risk_sooner),
         cmocka_unit_test(only_open_and_usable_cards_are_fed),
         cmocka_unit_test(projects_take_turns_by_share),
         cmocka_unit_test(backs_off_as_the_stock_client_does),

@@ -278,12 +278,12 @@ static void fetch_work(struct world *world, const struct outlook *outlook)
 static void steer(struct world *world)
 {
     struct outlook outlook;
-    outlook_build(&outlook, &world->client, BUFFER_S);
+    outlook_build(&outlook, &world->client, BUFFER_S, 1);
     for (int i = 0; i < outlook.forecast.task_count; i++) {
         const struct forecast_task *entry = &outlook.forecast.tasks[i];
         struct task *task = ((struct boinc_task *)entry->owner)->task;
         task->at_risk = entry->verdict == FORECAST_AT_RISK;
-        if (entry->verdict == FORECAST_HOPELESS)
+        if (entry->verdict == FORECAST_OVERDUE)
             task->phase = TASK_ENDED;
     }
     fetch_work(world, &outlook);

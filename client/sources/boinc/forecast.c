@@ -53,7 +53,7 @@ static void play(struct forecast *forecast, struct forecast_task *task)
     struct forecast_kind *kind = &forecast->kinds[task->kind];
     int index = choose_card(forecast, task);
     bool overdue = !task->started && task->deadline_s <= 0;
-    task->verdict = overdue ? FORECAST_HOPELESS : FORECAST_SAFE;
+    task->verdict = overdue ? FORECAST_OVERDUE : FORECAST_SAFE;
     task->remaining_s = index < 0 ? NAN : cost_on(forecast, task, index);
     task->start_s = index < 0 ? INFINITY : forecast->cards[index].busy_s;
     if (overdue || index < 0)
@@ -61,13 +61,9 @@ static void play(struct forecast *forecast, struct forecast_task *task)
 
     struct forecast_card *card = &forecast->cards[index];
     double cost = task->remaining_s;
-    if (!task->started && kind->measured && fmax(card->busy_s, kind->capped_s) + cost > task->deadline_s) {
-        task->verdict = FORECAST_HOPELESS;
-        return;
-    }
     /* While it runs it has only its turn of the card, and so had each task before it under a cap. */
     double end = fmax(card->busy_s, kind->capped_s * card->places) + cost * card->places;
-    if (end * CAUTION + MARGIN_S > task->deadline_s)
+    if (end * CAUTION / (1 - forecast->off_share) + MARGIN_S > task->deadline_s)
         task->verdict = FORECAST_AT_RISK;
     card->busy_s += cost;
     card->tasks++;
@@ -83,7 +79,7 @@ static void spread_risk(struct forecast *forecast)
         struct forecast_task *task = &forecast->tasks[i];
         const double *ratio = forecast->kinds[task->kind].ratio;
         bool own_risk = task->verdict == FORECAST_AT_RISK;
-        for (int card = 0; card < forecast->card_count && task->verdict != FORECAST_HOPELESS; card++) {
+        for (int card = 0; card < forecast->card_count && task->verdict != FORECAST_OVERDUE; card++) {
             if (ratio[card] > 0 && (pressed[card] |= own_risk))
                 task->verdict = FORECAST_AT_RISK;
         }

@@ -19,7 +19,6 @@ struct forecast_kind {
     int project;
     int cap;             /* the most that may run at once on the host, or 0 */
     const double *ratio; /* for each card: its seconds for a second of `amount`, or 0 where they cannot run */
-    bool measured;       /* the ratios are more than the server's guess */
 
     double capped_s; /* out: if it has a cap, how long it is until one more could start */
     double queued_s; /* out: the device time that its tasks need */
@@ -27,8 +26,8 @@ struct forecast_kind {
 
 enum forecast_verdict {
     FORECAST_SAFE,
-    FORECAST_AT_RISK,  /* it must run before tasks that are safe */
-    FORECAST_HOPELESS, /* it has not started, and cannot be done by its deadline */
+    FORECAST_AT_RISK, /* it must run before tasks that are safe */
+    FORECAST_OVERDUE, /* its deadline has passed, and it has not started */
 };
 
 struct forecast_task {
@@ -49,6 +48,7 @@ struct forecast {
     struct forecast_kind *kinds;
     struct forecast_task *tasks; /* sorted by deadline afterwards */
     int card_count, kind_count, task_count;
+    double off_share; /* the part of all time in which the host does not compute; under 1 */
 };
 
 void forecast_run(struct forecast *forecast);

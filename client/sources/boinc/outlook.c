@@ -13,6 +13,9 @@
 
 enum { MOST_SPARE_TASKS = 8 };
 
+/* A card may as well wait for a task that will be back within this time. */
+static const double BRIEF_WAIT_S = 60;
+
 struct builder {
     struct outlook *outlook;
     GPtrArray *devices;
@@ -41,7 +44,7 @@ static struct forecast_kind make_kind(struct builder *builder, const struct boin
     const struct task *task = boinc_task->task;
     const struct forecast_card *cards = builder->outlook->forecast.cards;
     double *ratio = own(builder->outlook, builder->devices->len, sizeof *ratio);
-    struct forecast_kind kind = {builder->project, versions_cap(boinc_task->project, task->app), ratio, true};
+    struct forecast_kind kind = {builder->project, versions_cap(boinc_task->project, task->app), ratio};
     for (unsigned i = 0; i < builder->devices->len; i++) {
         const struct device *device = builder->devices->pdata[i];
         if (cards[i].places == 0 || versions_unsuitable(boinc_task, device) ||
@@ -49,17 +52,21 @@ static struct forecast_kind make_kind(struct builder *builder, const struct boin
             continue;
         double known =
             estimate_ratio(boinc_task->project->account->speeds, task->app, task->app_version, device->name);
-        kind.measured &= !isnan(known);
         ratio[i] = parked ? 0 : isnan(known) ? 1 : known;
     }
     return kind;
+}
+
+static bool is_put_off(const struct task *task)
+{
+    return task->phase == TASK_READY && task->not_before > clock_now() + BRIEF_WAIT_S;
 }
 
 /* A parked task takes no card for the present, though its deadline still passes. */
 static bool is_parked(const struct boinc_task *boinc_task)
 {
     const struct task *task = boinc_task->task;
-    return task->suspended || boinc_task->project->row->suspended ||
+    return task->suspended || boinc_task->project->row->suspended || is_put_off(task) ||
            (task->phase == TASK_FETCHING && lane_problem(boinc_task->project->downloads));
 }
 
@@ -123,6 +130,7 @@ static void add_task(struct builder *builder, struct boinc_task *boinc_task, dou
     } else {
         seen->unfinished++;
         seen->has_suspended |= task->suspended;
+        seen->put_off[boinc_task->job->resource] += is_put_off(task);
         add_unfinished(builder, boinc_task, deadline_s);
     }
 }
@@ -165,6 +173,7 @@ static void add_project(struct builder *builder, const struct boinc_project *pro
         bool known_to_boinc = resource != BOINC_CPU || device->is_cpu || project->account->builtin[0];
         bool sound = !project->account->builtin[0] || (device_backend(device) && !device->given_up);
         seen->cards[i] = known_to_boinc && sound && !versions_exclusion(project, NULL, device);
+        seen->places[resource] += seen->cards[i] ? outlook->forecast.cards[i].places : 0;
     }
 }
 
@@ -195,12 +204,14 @@ static void limit_misfits(struct outlook *outlook, unsigned project_count, doubl
     }
 }
 
-void outlook_build(struct outlook *outlook, const struct boinc_client *client, double buffer_s)
+void outlook_build(struct outlook *outlook, const struct boinc_client *client, double buffer_s,
+                   double availability)
 {
     GPtrArray *devices = (GPtrArray *)devices_all(client->services->devices);
     *outlook = (struct outlook){.owned = g_ptr_array_new_with_free_func(g_free)};
     struct forecast *forecast = &outlook->forecast;
     forecast->card_count = (int)devices->len;
+    forecast->off_share = 1 - availability;
     forecast->cards = own(outlook, devices->len, sizeof *forecast->cards);
     outlook->weights = own(outlook, devices->len, sizeof *outlook->weights);
     outlook->fetch = own(outlook, client->projects->len, sizeof *outlook->fetch);

@@ -8,6 +8,8 @@
 /* What the queue shows of one project. */
 struct outlook_project {
     bool *cards, *picky;
+    int places[BOINC_RESOURCES];    /* on the cards that are open to it */
+    int put_off[BOINC_RESOURCES];   /* its tasks that cannot start for some time */
     bool unsuited[BOINC_RESOURCES]; /* a card is closed to it, since too many of its tasks do not suit that
                                        card */
     bool has_suspended;
@@ -28,5 +30,6 @@ struct outlook {
 };
 
 /* The forecast has been run. `buffer_s` is how much work a card should have queued. */
-void outlook_build(struct outlook *outlook, const struct boinc_client *client, double buffer_s);
+void outlook_build(struct outlook *outlook, const struct boinc_client *client, double buffer_s,
+                   double availability);
 void outlook_clear(struct outlook *outlook);

@@ -74,13 +74,13 @@ static bool follow_verdict(const struct forecast_task *entry)
         project->next_deadline = task->deadline;
 
     struct setting_scope scope = {.project = project->row->url};
-    bool hopeless = entry->verdict == FORECAST_HOPELESS;
+    bool overdue = entry->verdict == FORECAST_OVERDUE;
     bool unwanted = entry->deadline_s < 0 &&
                     strcmp(settings_text(project->services->settings, "late_tasks", &scope), "abort") == 0;
-    bool released = await_clock(boinc_task, hopeless || unwanted);
+    bool released = await_clock(boinc_task, overdue || unwanted);
     if (project->account->detaching) /* it came in a reply that was already on its way */
         jobs_abort(boinc_task, BOINC_ABORTED_BY_USER, "its project was detached");
-    else if (hopeless && project->clock_known)
+    else if (overdue && project->clock_known)
         jobs_abort(boinc_task, BOINC_TOO_LATE, "given back, since it cannot be done by its deadline");
     else if (unwanted && project->clock_known)
         jobs_abort(boinc_task, BOINC_ABORTED_BY_CLIENT, "its deadline has passed, and late_tasks is abort");
@@ -192,6 +192,8 @@ static const char *resource_obstacle(const struct boinc_project *project, const 
     }
     if (managed_unwanted(project->row) & 1 << resource)
         return "the account manager rules it out";
+    if (seen->put_off[resource] >= MAX(seen->places[resource], 1))
+        return "its tasks have been put off, and more of them would only pile up";
     /* A contact that is made anyway may as well ask. */
     if (clock_now() < project->pace.dry_until[resource] && !has_business(project, seen))
         return "the project had no work when last asked";
@@ -321,14 +323,17 @@ static void follow_verdicts(const struct boinc_client *client, const struct fore
         dispatch_wake(client->services->dispatch);
 }
 
+static double host_availability(const struct services *services)
+{
+    return fmax(uptime_availability(services), LEAST_AVAILABILITY);
+}
+
 /* The preferences' buffer is in days of the calendar, as servers take requests to be. The host computes for
  * only this part of them. */
 static double buffer_availability(const struct services *services)
 {
     const struct setting_value *value = settings_value(services->settings, "work_buffer_hours", NULL);
-    return value && value->layer == LAYER_PREFERENCES
-               ? fmax(uptime_availability(services), LEAST_AVAILABILITY)
-               : 1;
+    return value && value->layer == LAYER_PREFERENCES ? host_availability(services) : 1;
 }
 
 double steer_projects(struct boinc_client *client)
@@ -339,7 +344,7 @@ double steer_projects(struct boinc_client *client)
     double buffer_s =
         availability * 3600 * settings_real(client->services->settings, "work_buffer_hours", NULL);
     struct outlook outlook;
-    outlook_build(&outlook, client, buffer_s);
+    outlook_build(&outlook, client, buffer_s, host_availability(client->services));
     follow_verdicts(client, &outlook.forecast);
 
     for (unsigned i = 0; i < client->projects->len; i++) {

@@ -256,7 +256,16 @@ static const char *misfit(const struct boinc_version *version, const struct devi
 bool versions_tied(const struct boinc_task *boinc_task)
 {
     const struct task *task = boinc_task->task;
-    return boinc_task->job->origin != BOINC_BUILT_IN && task->device_name && task->fraction > 0;
+    if (boinc_task->job->origin == BOINC_BUILT_IN || !task->device_name || task->fraction <= 0)
+        return false;
+    const GPtrArray *devices = devices_all(boinc_task->project->services->devices);
+    for (unsigned i = 0; i < devices->len; i++) {
+        const struct device *device = devices->pdata[i];
+        if (device->present && strcmp(task->device_name, device->name) == 0 &&
+            !versions_exclusion(boinc_task->project, task->app, device))
+            return true;
+    }
+    return false;
 }
 
 static const char *obstacle(const struct boinc_task *boinc_task, const struct device *device)

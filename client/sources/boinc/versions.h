@@ -30,7 +30,7 @@ void versions_prune(struct boinc_project *project);
 const char *versions_exclusion(const struct boinc_project *project, const char *app,
                                const struct device *device);
 
-/* Whether it has work saved by one model of card, from which another might go on wrongly. */
+/* Whether it has work saved by a model of card that it can still have. Another might go on wrongly. */
 bool versions_tied(const struct boinc_task *boinc_task);
 
 /* Whether its version may be unable to run on this device, and a usable one gives no such cause for doubt. */
