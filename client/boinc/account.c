@@ -43,6 +43,8 @@ static const struct field TABLE[] = {
     FIELD_OURS(boinc_account, messages, OBJECT),
     FIELD_LIST_OF(boinc_account, versions, boinc_version_fields),
     FIELD_LIST_OF(boinc_account, sticky, boinc_file_fields),
+    FIELD_LIST_OF(boinc_account, project_files, boinc_file_fields),
+    FIELD_THEIRS(boinc_account, send_full_workload, FLAG),
     FIELD_OURS(boinc_account, last_contact, REAL),
     FIELD_OURS(boinc_account, usual_delay_s, REAL),
     FIELD_OURS(boinc_account, delay_s, REAL),

@@ -29,6 +29,8 @@ struct boinc_account {
     json_t *messages;      /* "latest": an array of {time, priority, text} */
     GPtrArray *versions;   /* of struct boinc_version */
     GPtrArray *sticky;     /* of struct boinc_file */
+    GPtrArray *project_files; /* likewise; see project_files.h */
+    bool send_full_workload;  /* its server wants to know of all the host's tasks */
 
     /* Unix times and spans in seconds. */
     double last_contact;

@@ -15,6 +15,7 @@ enum {
     BOINC_MAX_VERSIONS = 256,          /* of a project */
     BOINC_MAX_TASKS = 20000,           /* held for a project */
     BOINC_MAX_STICKY_FILES = 20000,    /* kept for a project */
+    BOINC_MAX_PROJECT_FILES = 1024,    /* that belong to no task */
     BOINC_MAX_MESSAGES = 20,           /* taken from one reply */
     BOINC_MAX_DELAY_S = 7 * 24 * 3600, /* that a server may impose */
 };

@@ -178,9 +178,20 @@ bool boinc_file_check(const struct boinc_file *file, GError **error)
     return check_file(file, 1, error);
 }
 
+/* Applications look for their libraries in the project's folder and in the slot. */
+static bool names_library(const char *name)
+{
+    return strstr(name, ".so") && g_regex_match_simple("\\.so(\\.[0-9].*)?$", name, G_REGEX_RAW, 0);
+}
+
 bool boinc_input_check(const struct boinc_file *file, GError **error)
 {
-    return check_file(file, MOST_PARTS, error);
+    if (!check_file(file, MOST_PARTS, error))
+        return false;
+    bool is_code = file->executable || names_library(file->name) || names_library(file->open_name);
+    return !is_code || *file->file_signature ||
+           error_set(error, ERROR_VALUE, "%s is a program, and is not signed (error %d)", file->name,
+                     BOINC_UNSIGNED);
 }
 
 GHashTable *boinc_index(const struct xml *parent, const char *element)

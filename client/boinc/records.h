@@ -111,7 +111,7 @@ void boinc_file_free(void *file);
 /* Whether both names stay in their folders, and neither is one that the volunteer or the client owns. */
 bool boinc_file_check(const struct boinc_file *file, GError **error);
 
-/* The same for a task's input, which may be in a subfolder. */
+/* The same for a task's input, which may be in a subfolder, and must be signed if it is a program. */
 bool boinc_input_check(const struct boinc_file *file, GError **error);
 
 /* The children of `parent` that are called `element`, by their <name>. The table lasts as long as the

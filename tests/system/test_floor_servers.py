@@ -3,10 +3,12 @@
 import threading
 
 import faults
-from applications import SUCCESS
-from daemon import PATIENCE_S, wait_for
-from floor import differences, play
+import pytest
+from applications import SUCCESS, serve
+from daemon import ON_CPU, PATIENCE_S, free_port, wait_for
+from floor import differences, flatten, play
 from loopback import File, Project, message, tags
+from mocks import Card
 from stock_client import folder_name
 
 
@@ -128,3 +130,84 @@ def test_a_server_that_limits_the_tasks_in_progress_is_asked_again_when_one_is_d
     )
     assert differences(stock, ours) == {}
     assert list(ours.projects[0].outcomes().values()) == [SUCCESS] * 4
+
+
+def list_own_files(project, *files):
+    """Every reply lists them from now on."""
+    references = tags(project_files="".join(file.reference() for file in files))
+    project.footer = "".join(map(project.describe_file, files)) + references
+
+
+def test_a_projects_own_files_are_kept_and_linked(build, tmp_path):
+    def scenario(side):
+        project, old = side.project(), File("logo_1", b"old", "logo")
+        table = File("table_1", b"rows", "table")
+        list_own_files(project, old, table)
+
+        def act():
+            folder = side.folder(project)
+            wait_for(lambda: (folder / "logo").exists() and (folder / "table").exists(), "the links")
+            list_own_files(project, File("logo_2", b"new", "logo"), table)
+            side.update(project)
+            wait_for(lambda: (folder / "logo_2").exists() and not (folder / "logo_1").exists(), "the change")
+            wait_for(
+                lambda: any("logo_2" in path.read_text() for path in folder.glob("logo")), "the new link"
+            )
+            for path in folder.iterdir():
+                side.facts[f"folder/{path.name}"] = path.read_text().replace(folder.name, "NAME")
+            side.facts["downloads"] = project.count("download")
+
+        return act
+
+    stock, ours = play(scenario, build, tmp_path)
+    assert differences(stock, ours) == {}
+    assert ours.facts["folder/table"] == "<soft_link>projects/NAME/table_1</soft_link>\n"
+    assert ours.facts["downloads"] == 3
+
+
+def test_a_projects_own_files_replace_nothing_and_hold_up_no_work(pulsard, project):
+    serve(pulsard, project)
+    folder = project.folder(pulsard)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "notes").write_text("mine")
+    links = {"a": "notes", "b": "app_info.xml", "c": "../outside", "d": "libc.so.6", "e": "icon"}
+    dead = File("dead", b"x", "logo", {"url": f"http://127.0.0.1:{free_port()}/dead"})
+    list_own_files(project, dead, *(File(name, b"old", link) for name, link in links.items()))
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: (folder / "icon").exists() and "cannot download dead" in pulsard.log(), "the downloads")
+    project.add_job("work", "app")
+    pulsard.command("project", project.url, "update")
+    wait_for(lambda: project.reported and not (folder / "work_0_out").exists(), "the task")
+    assert {path.name for path in folder.iterdir()} == {"a", "e", "icon", "notes", "plain_app"}
+    assert (folder / "notes").read_text() == "mine"
+
+    pulsard.stop()
+    project.downloads["e"] = b"new"
+    list_own_files(project, File("e", b"new", "badge"))
+    pulsard.start(*ON_CPU).command("project", project.url, "update")
+    left = {"badge", "e", "notes", "plain_app"}
+    wait_for(lambda: {path.name for path in folder.iterdir()} == left, "the new list")
+    assert (folder / "e").read_text() == "new"
+
+
+def test_a_server_that_asks_is_told_the_full_workload(build, tmp_path):
+    def scenario(side):
+        project = side.project(gpu="ATI", plan_class="opencl_ati", gpu_usage=0.5)
+        project.extra = tags(send_full_workload=True)
+        project.add_job("a", "app", "--steps 2 --gate 1", fpops=1e13)
+
+        def act():
+            path = "in_progress_results/ip_result"
+            wait_for(lambda: project.in_progress, "the task")
+            wait_for(lambda: side.update(project) or project.requests[-1].findall(path), "the workload")
+            told = flatten(project.requests[-1].find(path), "told")
+            assert told.pop("told/report_deadline") == pytest.approx(project.now() + 7 * 86400, abs=600)
+            assert told.pop("told/time_remaining") > 0
+            side.facts |= told
+            (side.folder(project) / "gate").touch()
+
+        return act
+
+    stock, ours = play(scenario, build, tmp_path, [Card("Red", "Advanced Micro Devices, Inc.", cuda=False)])
+    assert differences(stock, ours) == {}
+    assert (ours.facts["told/name"], ours.facts["told/natis"]) == ("a_0", 0.5)

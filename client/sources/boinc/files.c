@@ -8,8 +8,10 @@
 #include "client/boinc/fields.h"
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/project.h"
+#include "client/sources/boinc/project_files.h"
 #include "client/sources/boinc/transfer.h"
 #include "common/error.h"
+#include "common/log.h"
 
 struct file_entry {
     struct boinc_project *project;
@@ -19,6 +21,8 @@ struct file_entry {
     int holders;
     bool sticky; /* it is in the account's list, which is no holder */
     bool present, removing;
+    bool wanted;  /* files_want() is waiting for it */
+    bool refused; /* its latest download failed for good */
     double reserved;
     struct transfer *download;
     GTree *waiters; /* a set of task ids, oldest first */
@@ -58,6 +62,13 @@ static void tell_waiters(struct file_entry *entry, int code, const char *problem
     struct boinc_project *project = entry->project;
     g_autoptr(GTree) waiters = entry->waiters;
     entry->waiters = g_tree_new(compare_ids);
+    bool wanted = entry->wanted;
+    entry->wanted = false;
+    if (wanted && code)
+        log_info("%s: cannot download %s, which is for no task: %s", project->row->name, entry->file->name,
+                 problem);
+    else if (wanted)
+        project_files_advance(project, entry->file->name);
     for (GTreeNode *node = g_tree_node_first(waiters); node; node = g_tree_node_next(node)) {
         struct task *task = queue_find(project->services->queue, (intptr_t)g_tree_node_key(node));
         struct boinc_task *boinc_task = g_hash_table_lookup(project->tasks, task);
@@ -193,7 +204,7 @@ struct file_entry *files_hold(struct boinc_project *project, struct boinc_file *
     } else if (changed) {
         drop_from_sticky(entry);
         g_clear_pointer(&entry->download, transfer_cancel);
-        entry->present = false;
+        entry->present = entry->refused = false;
     }
     if (role == FILE_VOLUNTEER && entry->role == FILE_DOWNLOAD && entry->holders > 0)
         entry->displaced = g_steal_pointer(&entry->file);
@@ -259,6 +270,7 @@ static void downloaded(const struct boinc_file *file, int code, const char *prob
     entry->present = code == 0;
     if (code == BOINC_WRONG_SIGNATURE && take_newer_key(entry, file))
         code = 0; /* those who wait ask for it again */
+    entry->refused = code != 0 && code != BOINC_DOWNLOAD_FAILED;
     reserve(entry, entry->present ? entry->file->nbytes : 0);
     if (entry->present)
         stick(entry);
@@ -273,6 +285,21 @@ bool files_need(struct boinc_task *boinc_task, const char *name)
     g_tree_insert(entry->waiters, (void *)(intptr_t)boinc_task->task->id, NULL);
     if (!entry->download && !entry->removing)
         entry->download = download_start(boinc_task->project, entry->file, downloaded, entry);
+    if (entry->download)
+        entry->download->tries_once = false;
+    return false;
+}
+
+bool files_want(struct boinc_project *project, const char *name)
+{
+    struct file_entry *entry = g_hash_table_lookup(project->files, name);
+    if (entry->present || entry->role != FILE_DOWNLOAD)
+        return true;
+    entry->wanted = !entry->refused;
+    if (entry->wanted && !entry->download && !entry->removing) {
+        entry->download = download_start(project, entry->file, downloaded, entry);
+        entry->download->tries_once = true; /* a project whose downloads are failing is asked for no work */
+    }
     return false;
 }
 

@@ -25,6 +25,10 @@ void files_release(struct boinc_project *project, const char *name);
 /* Whether it is here and checked. If not it is fetched, and jobs_advance() or jobs_lose_file() follows. */
 bool files_need(struct boinc_task *boinc_task, const char *name);
 
+/* The same for one of project_files.h, where project_files_advance() follows. A failed download is not tried
+ * again before the next call, or at all if the file was refused or wrong. */
+bool files_want(struct boinc_project *project, const char *name);
+
 /* Has a held download checked again when it is next needed. */
 void files_doubt(struct boinc_project *project, const char *name);
 

@@ -173,12 +173,6 @@ void jobs_advance(struct boinc_task *boinc_task)
     pool_run(boinc_task->project->services->pool, stage, staged, staging);
 }
 
-/* Applications look for their libraries in the project's folder and in the slot. */
-static bool names_library(const char *name)
-{
-    return strstr(name, ".so") && g_regex_match_simple("\\.so(\\.[0-9].*)?$", name, G_REGEX_RAW, 0);
-}
-
 static bool hold_files(struct boinc_task *boinc_task, const GPtrArray *files, enum file_role role,
                        GError **error)
 {
@@ -188,10 +182,6 @@ static bool hold_files(struct boinc_task *boinc_task, const GPtrArray *files, en
         struct boinc_file *file = files->pdata[i];
         if (role == FILE_DOWNLOAD ? !boinc_input_check(file, error) : !boinc_file_check(file, error))
             return false;
-        bool is_code = file->executable || names_library(file->name) || names_library(file->open_name);
-        if (role == FILE_DOWNLOAD && is_code && !*file->file_signature)
-            return error_set(error, ERROR_VALUE, "%s is a program, and is not signed (error %d)", file->name,
-                             BOINC_UNSIGNED);
         if (!files_hold(boinc_task->project, file, role, boinc_task->task->phase != TASK_FETCHING, error))
             return false;
         g_ptr_array_add(boinc_task->files, file->name);

@@ -17,6 +17,7 @@ client_libclient_a_SOURCES += client/sources/boinc/network.c client/sources/boin
 client_libclient_a_SOURCES += client/sources/boinc/outcome.c client/sources/boinc/outcome.h
 client_libclient_a_SOURCES += client/sources/boinc/outlook.c client/sources/boinc/outlook.h
 client_libclient_a_SOURCES += client/sources/boinc/project.c client/sources/boinc/project.h
+client_libclient_a_SOURCES += client/sources/boinc/project_files.c client/sources/boinc/project_files.h
 client_libclient_a_SOURCES += client/sources/boinc/reply.c client/sources/boinc/reply.h
 client_libclient_a_SOURCES += client/sources/boinc/request.c client/sources/boinc/request.h
 client_libclient_a_SOURCES += client/sources/boinc/source.c

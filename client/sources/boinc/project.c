@@ -17,6 +17,7 @@
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/managed.h"
 #include "client/sources/boinc/outcome.h"
+#include "client/sources/boinc/project_files.h"
 #include "client/sources/boinc/transfer.h"
 #include "client/sources/boinc/web_preferences.h"
 #include "common/clock.h"
@@ -131,6 +132,7 @@ struct boinc_project *project_open(struct services *services, struct project *ro
     if (!*account->host_cpid)
         choose_host_cpid(project);
     files_open(project);
+    project_files_open(project);
     project->app_files = app_files_watch_open(project);
     g_autoptr(GPtrArray) tasks = queue_tasks(services->queue, row);
     for (unsigned i = 0; i < tasks->len; i++)

@@ -9,6 +9,7 @@
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/outcome.h"
 #include "client/sources/boinc/project.h"
+#include "client/sources/boinc/project_files.h"
 #include "client/sources/boinc/versions.h"
 #include "client/sources/boinc/web_preferences.h"
 #include "common/error.h"
@@ -109,9 +110,9 @@ static void take_result(struct reply *reply, const struct xml *result, int new_t
     new_tasks[job->resource]++;
 }
 
-static void take_work(struct boinc_project *project, const struct xml *xml, int new_tasks[BOINC_RESOURCES])
+static void take_work(struct boinc_project *project, const struct xml *xml, GHashTable *file_infos,
+                      int new_tasks[BOINC_RESOURCES])
 {
-    g_autoptr(GHashTable) file_infos = boinc_index(xml, "file_info");
     g_autoptr(GHashTable) workunits = boinc_index(xml, "workunit");
     g_autoptr(GHashTable) refusals =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_error_free);
@@ -141,8 +142,10 @@ void reply_apply(struct boinc_project *project, const struct xml *xml, int new_t
         log_warning("%s: %s", project->row->name, error->message);
     web_preferences_take_project(project->services, project->row->url, xml, project_server_time(project));
 
-    /* New work comes first, so that files which it shares with finished tasks stay. */
-    take_work(project, xml, new_tasks);
+    /* New work comes before acknowledgements, so that files which it shares with finished tasks stay. */
+    g_autoptr(GHashTable) file_infos = boinc_index(xml, "file_info");
+    project_files_take(project, xml, file_infos);
+    take_work(project, xml, file_infos, new_tasks);
     XML_EACH (order, xml, NULL) {
         const char *kind = xml_name(order);
         if (strcmp(kind, "delete_file_info") == 0)

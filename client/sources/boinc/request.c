@@ -285,6 +285,40 @@ static void write_tasks(GString *out, const struct boinc_project *project)
     xml_close(out, "other_results");
 }
 
+static void write_load(GString *out, const struct boinc_task *boinc_task, bool named)
+{
+    static const char *const COUNTS[BOINC_RESOURCES] = {NULL, "ncudas", "natis", "nintel_gpus"};
+    const struct task *task = boinc_task->task;
+    const struct boinc_version *version = versions_find(boinc_task);
+    if (task->outcome || task->remaining_s <= 0 || !version)
+        return;
+    double share = task->gpu_share > 0 ? task->gpu_share : version->gpu_usage;
+    xml_open(out, "ip_result");
+    if (named)
+        xml_put(out, "name", task->name);
+    xml_put_real(out, "report_deadline", task->deadline);
+    xml_put_real(out, "time_remaining", task->remaining_s / share);
+    xml_put_real(out, "avg_ncpus", task->cpus > 0 ? task->cpus : version->avg_ncpus);
+    if (COUNTS[version->resource])
+        xml_put_real(out, COUNTS[version->resource], share);
+    xml_close(out, "ip_result");
+}
+
+/* For a server that plays the host's queue through before it adds to it. It needs no other project's names.
+ */
+static void write_workload(GString *out, const struct boinc_project *project)
+{
+    xml_open(out, "in_progress_results");
+    for (unsigned i = 0; i < project->client->projects->len; i++) {
+        const struct boinc_project *each = project->client->projects->pdata[i];
+        GHashTableIter walk;
+        g_hash_table_iter_init(&walk, each->tasks);
+        for (void *boinc_task; g_hash_table_iter_next(&walk, NULL, &boinc_task);)
+            write_load(out, boinc_task, each == project);
+    }
+    xml_close(out, "in_progress_results");
+}
+
 static double id_made_at(const struct boinc_account *account)
 {
     return account->cpid_time > 0 ? account->cpid_time : account->user_create_time;
@@ -336,6 +370,8 @@ GString *request_scheduler(const struct boinc_project *project)
     write_sticky_files(out, project);
     trickles_write(out, project);
     write_tasks(out, project);
+    if (account->send_full_workload)
+        write_workload(out, project);
     xml_close(out, "scheduler_request");
     return out;
 }

@@ -325,6 +325,10 @@ static void end_outage(struct lane *lane, const char *server)
 
 void transfer_postpone(struct transfer *transfer, const char *problem)
 {
+    if (transfer->tries_once) {
+        transfer_finish(transfer, BOINC_DOWNLOAD_FAILED, problem);
+        return;
+    }
     struct lane *lane = transfer->lane;
     double unit_s = project_retry_unit(lane->project);
     double wait_s = backoff_after_transfer(++transfer->failures, unit_s, g_random_double());

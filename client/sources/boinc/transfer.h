@@ -70,7 +70,8 @@ struct transfer {
     transfer_reply_step *answered;
     struct http_call *call;
     bool active, on_pool, cancelled;
-    bool held_back; /* it rests for its server's failures, not for its own */
+    bool tries_once; /* it ends with BOINC_DOWNLOAD_FAILED instead of being postponed */
+    bool held_back;  /* it rests for its server's failures, not for its own */
     transfer_done_fn *done;
     void *data;
 };

@@ -87,13 +87,7 @@ class Side:
 
 def always(project, text):
     """Adds the text to every reply."""
-
-    def add(handler, answer):
-        project.extra += text
-        project.misbehave("scheduler", add)
-        handler.send(answer())
-
-    project.misbehave("scheduler", add)
+    project.footer += text
 
 
 def flatten(element, path):

@@ -152,6 +152,7 @@ class Project:
         self.clock_ahead_s = 0
         self.preferences = "<resource_share>100</resource_share>"
         self.extra = ""  # added to the next ordinary reply
+        self.footer = ""  # and to every one
         self.key = Key(1)
         self.versions, self.unsent, self.in_progress = [], [], {}
         self.downloads, self.uploads, self.reported = {}, {}, {}
@@ -320,7 +321,7 @@ class Project:
             self.take_reports(request),
             self.take_trickles(handler.body),
             message("Not sending work. Last request too recent.") if too_soon else self.give_work(request),
-            self.extra,
+            self.extra + self.footer,
             tags(rss_feeds=tags(rss_feed=tags(url=f"{self.url}notices.php?userid=7&auth=7_0"))),
         ]
         self.extra = ""
