@@ -37,7 +37,11 @@ KERNEL(columns, GROUP, BLOCKS)
         chunk = chunk + 1 < chunks ? chunk + 1 : 0;
         w = point_of(root(residue * chunk % RESIDUES, RESIDUES));
         GLOBAL const uint2 *from = in + chunk * CHUNK;
-        UNROLL for (int i = 0; i < RADIX; i++) v[i] = point_fma(w, point_of_bits(from[RADIX * i]), v[i]);
+#define ADD_CHUNK(i) v[i] = point_fma(w, point_of_bits(from[RADIX * (i)]), v[i]);
+        SIXTEEN_TIMES(ADD_CHUNK, 0)
+#if RADIX == 32
+        SIXTEEN_TIMES(ADD_CHUNK, 16)
+#endif
     }
     twisted_fft(v, (float)residue * (1.0f / GROUP));
 
@@ -63,5 +67,6 @@ KERNEL(columns, GROUP, BLOCKS)
 #undef GROUP
 #undef BLOCKS
 #undef CHUNK
+#undef ADD_CHUNK
 #undef SHARED_AT
 #undef twisted_fft

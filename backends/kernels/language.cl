@@ -70,6 +70,11 @@
 
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
+/* Intel's compiler may ignore UNROLL for a long loop, and then keeps the loop's array in memory. */
+#define FOUR_TIMES(STEP, from) STEP(from) STEP((from) + 1) STEP((from) + 2) STEP((from) + 3)
+#define SIXTEEN_TIMES(STEP, from)                                                                            \
+    FOUR_TIMES(STEP, from)                                                                                   \
+    FOUR_TIMES(STEP, (from) + 4) FOUR_TIMES(STEP, (from) + 8) FOUR_TIMES(STEP, (from) + 12)
 #define NAMED(name) NAMED_WITH(name, SCREEN, VARIANT_A, VARIANT_B)
 #define NAMED_WITH(name, screen, a, b) NAMED_PASTED(name, screen, a, b)
 #define NAMED_PASTED(name, screen, a, b) name##_##screen##_##a##_##b

@@ -97,18 +97,19 @@ INLINE real real_narrow(float2 wide)
 
 #define real_of_two(first, second) real_narrow((float2)(first, second))
 #define real_part(a, which) real_widen((a) >> 16 * (which)).x
-#define real_neg(a) ((a) ^ 0x80008000u)
 #ifdef cl_khr_fp16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define real_fma(a, b, c) as_uint(fma(as_half2(a), as_half2(b), as_half2(c)))
 #define real_add(a, b) as_uint(as_half2(a) + as_half2(b))
 #define real_sub(a, b) as_uint(as_half2(a) - as_half2(b))
 #define real_mul(a, b) as_uint(as_half2(a) * as_half2(b))
+#define real_neg(a) as_uint(-as_half2(a))
 #else /* the same roundings through float: no faster, but any device can check the screen */
 #define real_fma(a, b, c) real_narrow(mad(real_widen(a), real_widen(b), real_widen(c)))
 #define real_add(a, b) real_narrow(real_widen(a) + real_widen(b))
 #define real_sub(a, b) real_narrow(real_widen(a) - real_widen(b))
 #define real_mul(a, b) real_narrow(real_widen(a) * real_widen(b))
+#define real_neg(a) ((a) ^ 0x80008000u)
 #endif
 #endif
 #endif

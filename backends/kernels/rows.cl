@@ -37,8 +37,11 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
 #else
     float2 fold = root(row, rows);
     point w = point_of(make_float2(fold.x, conjugate ? -fold.y : fold.y));
-    UNROLL for (int i = 0; i < 32; i++) v[i] =
-        point_fma(w, point_of_bits(middle[8 * (32 * i + ROW_LENGTH)]), point_of_bits(middle[8 * 32 * i]));
+#define JOIN_HALVES(i)                                                                                       \
+    v[i] = point_fma(w, point_of_bits(middle[8 * (32 * (i) + ROW_LENGTH)]),                                  \
+                     point_of_bits(middle[8 * 32 * (i)]));
+    SIXTEEN_TIMES(JOIN_HALVES, 0)
+    SIXTEEN_TIMES(JOIN_HALVES, 16)
 #endif
     if (conjugate) {
         UNROLL for (int i = 0; i < 32; i++) v[i].y = real_neg(v[i].y);
@@ -74,26 +77,29 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
     float2 join = small_root((float)bin * (0.5f * per_point));
     if (!mirror)
         join = make_float2(join.y, -join.x);
-    UNROLL for (int b = 0; b < 16; b++)
-    {
-        point own = v[OUTPUT(b, 32)];
-        point other =
-            make_point(FROM_PARTNER(v[OUTPUT(b + 16, 32)].x), FROM_PARTNER(v[OUTPUT(b + 16, 32)].y));
-        point rising = make_point(real_add(own.x, other.x), real_add(own.y, other.y));
-        point falling = make_point(real_sub(own.x, other.x), real_sub(own.y, other.y));
-        butterfly(&rising, &falling, point_of(turned64(join, b)));
 #if SPECTRUM
-        uint32_t k = bin + 32 * rows * (b + 16 * mirror);
-        falling.y = real_neg(falling.y);
-        ((GLOBAL uint2 *)out)[k] = point_bits(rising);
-        if (residue != 0 || k == 0) /* the others of residue 0 are some pair's rising bins */
-            ((GLOBAL uint2 *)out)[args.padded / 2 - k] = point_bits(falling);
+#define KEEP(b)                                                                                              \
+    uint32_t k = bin + 32 * rows * ((b) + 16 * mirror);                                                      \
+    falling.y = real_neg(falling.y);                                                                         \
+    ((GLOBAL uint2 *)out)[k] = point_bits(rising);                                                           \
+    if (residue != 0 || k == 0) /* the others of residue 0 are some pair's rising bins */                    \
+        ((GLOBAL uint2 *)out)[args.padded / 2 - k] = point_bits(falling);
 #else
-        uint32_t at = ((4 * place + pair) ^ 16 * mirror) + mirror * 2 * ROW_LENGTH + 128 * b;
-        shared[at] = real_fma(rising.x, rising.x, real_mul(rising.y, rising.y));
-        shared[at + FALLING] = real_fma(falling.x, falling.x, real_mul(falling.y, falling.y));
+#define KEEP(b)                                                                                              \
+    uint32_t at = ((4 * place + pair) ^ 16 * mirror) + mirror * 2 * ROW_LENGTH + 128 * (b);                  \
+    shared[at] = real_fma(rising.x, rising.x, real_mul(rising.y, rising.y));                                 \
+    shared[at + FALLING] = real_fma(falling.x, falling.x, real_mul(falling.y, falling.y));
 #endif
+#define UNPACK(b)                                                                                            \
+    {                                                                                                        \
+        point own = v[OUTPUT(b, 32)], handed = v[OUTPUT((b) + 16, 32)];                                      \
+        point other = make_point(FROM_PARTNER(handed.x), FROM_PARTNER(handed.y));                            \
+        point rising = make_point(real_add(own.x, other.x), real_add(own.y, other.y));                       \
+        point falling = make_point(real_sub(own.x, other.x), real_sub(own.y, other.y));                      \
+        butterfly(&rising, &falling, point_of(turned64(join, b)));                                           \
+        KEEP(b)                                                                                              \
     }
+    SIXTEEN_TIMES(UNPACK, 0)
 
 #if !SPECTRUM
     BARRIER();
@@ -132,3 +138,6 @@ KERNEL(rows, THREADS, SCREEN ? 2 : 3)
 #undef SPECTRUM
 #undef FALLING
 #undef FROM_PARTNER
+#undef JOIN_HALVES
+#undef KEEP
+#undef UNPACK

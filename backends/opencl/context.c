@@ -55,6 +55,8 @@ static void read_facts(struct gpu *gpu, struct gpu_facts *facts)
         nvidia_major ? nvidia_major >= 7 : !facts->is_cpu && half_width > 0 && (half & wanted) == wanted;
     /* Without the extension they are emulated. */
     facts->has_half = facts->fast_half || (!nvidia_major && (facts->is_cpu || half == 0));
+    /* No extension names that mode, but every chip with matrix units has it. */
+    gpu->has_large_registers = strstr(extensions, "cl_intel_subgroup_matrix_multiply_accumulate") != NULL;
     facts->costly_launches = true;
 }
 

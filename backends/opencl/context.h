@@ -28,6 +28,7 @@ struct gpu {
     char *cache_dir; /* or NULL */
     char *identity;  /* of the device and its driver, for the cache */
     uint64_t shared_bytes;
+    bool has_large_registers;       /* Intel's mode of twice the registers for half the threads */
     GMutex lock;                    /* of the kernels */
     GHashTable *programs, *kernels; /* by the digest of the text; by name */
     struct slot slots[BACKEND_QUEUE_DEPTH], *filling;

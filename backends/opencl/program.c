@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backends/gpu/names.h"
 #include "backends/opencl/context.h"
 #include "backends/opencl/source.h"
 #include "common/error.h"
@@ -30,13 +31,24 @@ static void store_compiled(struct gpu *gpu, const char *key, cl_program program)
         cache_store(gpu, key, code, size);
 }
 
+#define OPTIONS "-cl-std=CL1.2 -w"
+
+/* Intel's compiler gives each half a register of its own, so the screen's transform needs over 128. */
+static const char *options_for(const struct gpu *gpu, const char *name)
+{
+    struct kernel_name parsed = names_parse_kernel(name);
+    bool transforms = g_str_equal(parsed.entry, "columns") || g_str_equal(parsed.entry, "rows");
+    return gpu->has_large_registers && parsed.screen && transforms ? OPTIONS " -cl-intel-256-GRF-per-thread"
+                                                                   : OPTIONS;
+}
+
 static cl_program compile(struct gpu *gpu, const char *text, const char *name, GError **error)
 {
     cl_int status;
     cl_program program = clCreateProgramWithSource(gpu->context, 1, &text, NULL, &status);
     if (!context_check(status, "compiling the kernels", error))
         return NULL;
-    status = clBuildProgram(program, 1, &gpu->device, "-cl-std=CL1.2 -w", NULL, NULL);
+    status = clBuildProgram(program, 1, &gpu->device, options_for(gpu, name), NULL, NULL);
     if (status == CL_SUCCESS)
         return program;
     size_t size = 0;
