@@ -27,6 +27,7 @@
 struct post {
     post_tell_fn *tell;
     void *data;
+    const char *dir; /* the slot, or "" if that is the working folder */
     struct handover *handover;
     json_t *news;        /* not yet acted on, or NULL */
     int64_t told;        /* the last trickle up that the daemon has been given */
@@ -43,6 +44,7 @@ struct post *post_create(const json_t *spec, post_tell_fn *tell, void *data)
     struct post *post = g_new(struct post, 1);
     *post = (struct post){.tell = tell,
                           .data = data,
+                          .dir = "",
                           .handover = handover_create(spec, tell, data),
                           .told = values_get_int(news, "taken"),
                           .upload_due = true};
@@ -109,10 +111,12 @@ static bool pass_up(struct post *post, const char *name, int descriptor, const s
 /* A trickle waits in the slot, under its number, until the daemon has stored it. */
 static bool collect_trickles(struct post *post, GError **error)
 {
+    g_autofree char *written = g_build_filename(post->dir, WRITTEN, NULL);
     post->trickle_due = true;
     for (int count = 0; count < TRICKLES_AT_ONCE; count++) {
-        g_autofree char *name = spooled("up", post->told + 1);
-        if (file_check_absent(name, NULL) && rename(WRITTEN, name) != 0) {
+        g_autofree char *plain = spooled("up", post->told + 1);
+        g_autofree char *name = g_build_filename(post->dir, plain, NULL);
+        if (file_check_absent(name, NULL) && rename(written, name) != 0) {
             post->trickle_due = false;
             return errno == ENOENT || error_writing(error, "cannot move " WRITTEN);
         }
@@ -222,6 +226,18 @@ bool post_tend(struct post *post, struct mailbox *mailbox, GError **error)
 bool post_finish(struct post *post, GError **error)
 {
     return handover_take(post->handover, error) && collect_trickles(post, error);
+}
+
+static void gather(const char *event G_GNUC_UNUSED, json_t *members, void *found)
+{
+    json_array_append_new(found, members);
+}
+
+json_t *post_salvage(const char *dir, int64_t taken)
+{
+    struct post post = {.tell = gather, .data = json_array(), .dir = dir, .told = taken};
+    collect_trickles(&post, NULL);
+    return post.data;
 }
 
 bool post_is_awaited(const struct post *post)

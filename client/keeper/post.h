@@ -34,5 +34,9 @@ bool post_tend(struct post *post, struct mailbox *mailbox, GError **error);
 /* Takes what the application has left without a notice. */
 bool post_finish(struct post *post, GError **error);
 
+/* For a slot that no keeper will see again, and so is not the working folder. Returns an array of the
+ * "trickle" events that one would have sent, past the number `taken`. */
+json_t *post_salvage(const char *dir, int64_t taken);
+
 /* Whether the application may be waiting for an upload. */
 bool post_is_awaited(const struct post *post);

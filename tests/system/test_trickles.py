@@ -196,6 +196,19 @@ def test_a_refused_early_upload_ends_its_task(pulsard, served):
     assert "unwanted" in served.log_of("a_0") and "larger than the project allows" in served.log_of("b_0")
 
 
+def test_trickles_that_a_killed_keeper_left_are_sent_though_the_task_is_aborted(pulsard, served):
+    add_job(served, "a", "gate:first up:late gate:never")
+    pulsard.start(*ON_CPU)
+    keeper = parent_of(wait_for(lambda: running(pulsard), "the application")[0]["pid"])
+    os.kill(keeper, signal.SIGSTOP)
+    (served.folder(pulsard) / "first").touch()
+    wait_for(lambda: any(b"late" in path.read_bytes() for path in slot_has(pulsard, "trickle_up.xml")))
+    pulsard.command("task", "a_0", "cancel")
+    os.kill(keeper, signal.SIGKILL)
+    wait_for(lambda: served.reported, "the report")
+    assert (served.outcomes(), texts(served)) == ({"a_0": (6, 203)}, sent("late"))
+
+
 def test_the_slot_is_not_trusted(pulsard, served):
     secret = pulsard.folder / "secret"
     secret.write_text("<variety>secret</variety>\n")

@@ -32,6 +32,7 @@ struct boinc_task {
     double staged_at;
     GSList *failed_on;          /* the devices on which its application has failed */
     int stored_up, stored_down; /* the job's numbers of trickles, as far as they are durable */
+    enum { SALVAGE_NOT_YET, SALVAGE_NOW, SALVAGE_DONE } salvage; /* see trickles_salvage() */
     bool aborting;
     bool seems_late;    /* by a clock that the server has yet to confirm */
     bool delivered;     /* its outcome is durable */
@@ -65,6 +66,7 @@ struct boinc_project {
     GHashTable *files; /* see files.c */
     struct lane *downloads, *uploads;
     GPtrArray *builtin_versions, *volunteer_versions; /* the latter may be NULL */
+    size_t trickle_bytes[2]; /* that wait to go up and down; 0 if they are to be counted */
 
     struct app_files_watch *app_files;
 

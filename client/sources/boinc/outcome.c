@@ -180,7 +180,7 @@ void outcome_deliver(struct boinc_task *boinc_task)
 {
     const struct task *task = boinc_task->task;
     const struct boinc_job *job = boinc_task->job;
-    if (boinc_task->delivered)
+    if (boinc_task->delivered || !trickles_salvage(boinc_task))
         return;
     boinc_task->delivered = true;
     pool_remove(boinc_task->project->services->pool, task->dir);

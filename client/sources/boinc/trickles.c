@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "client/base/pool.h"
 #include "client/base/values.h"
 #include "client/boinc/bounds.h"
 #include "client/boinc/trickle.h"
+#include "client/keeper/post.h"
 #include "client/sources/boinc/boinc_client.h"
 #include "client/sources/boinc/jobs.h"
 #include "client/sources/boinc/outcome.h"
@@ -15,8 +17,8 @@
 
 /* Arrays in the project's source_data, oldest first, of {task, time, base64}. Those that go down also have a
  * `serial`. */
-#define UP "trickles_up"
-#define DOWN "trickles_down"
+enum direction { UP, DOWN };
+static const char *const STORED_AS[] = {"trickles_up", "trickles_down"};
 
 /* In units of back-off: the wait before trickles that a server has passed over are again a reason to call. */
 enum { PASSED_OVER_UNITS = 60 };
@@ -27,9 +29,9 @@ struct receipt {
     int up, down;
 };
 
-static json_t *waiting(const struct boinc_project *project, const char *direction)
+static json_t *waiting(const struct boinc_project *project, enum direction direction)
 {
-    return json_object_get(project->row->source_data, direction);
+    return json_object_get(project->row->source_data, STORED_AS[direction]);
 }
 
 static size_t bytes_of(const json_t *trickle)
@@ -38,21 +40,30 @@ static size_t bytes_of(const json_t *trickle)
 }
 
 /* Takes the reference. */
-static void add(struct boinc_project *project, const char *direction, json_t *trickle)
+static void add(struct boinc_project *project, enum direction direction, json_t *trickle)
 {
     if (!json_is_array(waiting(project, direction)))
-        json_object_set_new(project->row->source_data, direction, json_array());
+        json_object_set_new(project->row->source_data, STORED_AS[direction], json_array());
     json_t *all = waiting(project, direction);
-    size_t bytes = bytes_of(trickle);
-    for (size_t i = 0; i < json_array_size(all); i++)
-        bytes += bytes_of(json_array_get(all, i));
-    if (json_array_size(all) < BOINC_MAX_TRICKLES && bytes <= BOINC_MAX_WAITING_TRICKLE_BYTES)
+    size_t *bytes = &project->trickle_bytes[direction];
+    for (size_t i = *bytes ? 0 : json_array_size(all); i-- > 0;)
+        *bytes += bytes_of(json_array_get(all, i));
+    if (json_array_size(all) < BOINC_MAX_TRICKLES &&
+        *bytes + bytes_of(trickle) <= BOINC_MAX_WAITING_TRICKLE_BYTES) {
         json_array_append(all, trickle);
-    else
+        *bytes += bytes_of(trickle);
+    } else {
         log_warning("%s: a trickle is dropped, since at most %d of them, or %d bytes, may wait",
                     values_get_text(trickle, "task", ""), BOINC_MAX_TRICKLES,
                     BOINC_MAX_WAITING_TRICKLE_BYTES);
+    }
     json_decref(trickle);
+}
+
+static void drop(struct boinc_project *project, enum direction direction, size_t index)
+{
+    json_array_remove(waiting(project, direction), index);
+    project->trickle_bytes[direction] = 0;
 }
 
 size_t trickles_count(const struct boinc_project *project)
@@ -131,7 +142,7 @@ void trickles_take_reply(struct boinc_project *project, const struct xml *reply,
     if (sent > 0 && !acknowledged && sent == trickles_count(project))
         project->pace.trickles_until = clock_now() + PASSED_OVER_UNITS * project_retry_unit(project);
     for (size_t i = 0; acknowledged && i < sent; i++)
-        json_array_remove(waiting(project, UP), 0);
+        drop(project, UP, 0);
     int count = 0;
     g_autoptr(GHashTable) addressed = g_hash_table_new(NULL, NULL);
     XML_EACH (element, reply, "trickle_down") {
@@ -161,7 +172,7 @@ static void drop_down_to(struct boinc_task *boinc_task, int serial)
     for (size_t i = before; i-- > 0;) {
         const json_t *trickle = json_array_get(all, i);
         if (is_for(trickle, boinc_task->task) && values_get_int(trickle, "serial") <= serial)
-            json_array_remove(all, i);
+            drop(boinc_task->project, DOWN, i);
     }
     if (json_array_size(all) < before)
         project_save(boinc_task->project);
@@ -191,6 +202,69 @@ static void take_up(struct boinc_task *boinc_task, const json_t *message)
     save_numbers(boinc_task);
     project->pace.trickles_until = 0;
     boinc_client_wake(project->client);
+}
+
+struct salvage {
+    struct boinc_project *project;
+    int64_t task;
+    char *dir;
+    int taken;
+    json_t *found;
+};
+
+static struct boinc_task *task_of(const struct salvage *salvage)
+{
+    struct boinc_project *project = salvage->project;
+    return project->closed
+               ? NULL
+               : g_hash_table_lookup(project->tasks, queue_find(project->services->queue, salvage->task));
+}
+
+static void search_slot(void *data)
+{
+    struct salvage *salvage = data;
+    salvage->found = post_salvage(salvage->dir, salvage->taken);
+}
+
+static void end_salvage(void *data)
+{
+    g_autofree struct salvage *salvage = data;
+    struct boinc_task *boinc_task = task_of(salvage);
+    project_release(salvage->project);
+    g_free(salvage->dir);
+    json_decref(salvage->found);
+    if (boinc_task) {
+        boinc_task->salvage = SALVAGE_DONE;
+        outcome_deliver(boinc_task);
+    }
+}
+
+static void take_salvage(void *data)
+{
+    struct salvage *salvage = data;
+    struct boinc_task *boinc_task = task_of(salvage);
+    if (!boinc_task || json_array_size(salvage->found) == 0) {
+        end_salvage(salvage);
+        return;
+    }
+    for (size_t i = 0; i < json_array_size(salvage->found); i++)
+        take_up(boinc_task, json_array_get(salvage->found, i));
+    store_then(salvage->project->services->store, end_salvage, salvage);
+}
+
+bool trickles_salvage(struct boinc_task *boinc_task)
+{
+    const struct task *task = boinc_task->task;
+    if (task->outcome == TASK_DONE || task->started == 0 || boinc_task->job->origin == BOINC_BUILT_IN)
+        return true;
+    if (boinc_task->salvage == SALVAGE_NOT_YET) {
+        struct salvage salvage = {project_keep(boinc_task->project), task->id, g_strdup(task->dir),
+                                  boinc_task->job->trickles_up};
+        boinc_task->salvage = SALVAGE_NOW;
+        pool_run(salvage.project->services->pool, search_slot, take_salvage,
+                 g_memdup2(&salvage, sizeof salvage));
+    }
+    return boinc_task->salvage == SALVAGE_DONE;
 }
 
 void boinc_task_take_post(struct task *task, const json_t *message)

@@ -15,5 +15,9 @@ void trickles_write(GString *out, const struct boinc_project *project);
  * the project. */
 void trickles_take_reply(struct boinc_project *project, const struct xml *reply, size_t sent);
 
+/* A keeper that was killed may have left some in the slot of a task that has now ended. Returns whether the
+ * slot may go. If not, outcome_deliver() follows once they are stored. */
+bool trickles_salvage(struct boinc_task *boinc_task);
+
 /* Drops those for a task that will not run again. */
 void trickles_drop_down(struct boinc_task *boinc_task);
