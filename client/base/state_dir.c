@@ -63,7 +63,7 @@ static bool may_precede_state(const char *folder, const char *name)
         g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
         return dir && !g_dir_read_name(dir);
     }
-    static const char *const names[] = {"lost+found", STATE_GUI_RPC_PASSWORD, LOCK, NULL};
+    static const char *const names[] = {"lost+found", STATE_GUI_RPC_PASSWORD, STATE_PREFERENCES, LOCK, NULL};
     return name[0] == '.' || g_strv_contains(names, name) || g_str_has_suffix(name, FILE_TEMPORARY);
 }
 

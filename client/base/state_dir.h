@@ -11,6 +11,7 @@
 #define STATE_DATABASE "state.db"
 #define STATE_GUI_RPC_PASSWORD "gui_rpc_auth.cfg"
 #define STATE_MIRROR "mirror.db"
+#define STATE_PREFERENCES "global_prefs_override.xml"
 #define STATE_SOCKET "api.sock"
 #define STATE_TOKEN "token"
 

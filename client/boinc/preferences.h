@@ -7,10 +7,11 @@
 
 #include <jansson.h>
 
+#include "client/base/state_dir.h"
 #include "client/xml/reader.h"
 
 #define PREFERENCES_ELEMENT "global_preferences"
-#define PREFERENCES_OVERRIDE_FILE "global_prefs_override.xml"
+#define PREFERENCES_OVERRIDE_FILE STATE_PREFERENCES
 
 /* The set that a parsed element states. Unknown elements, venues and values that are no numbers are left out.
  */

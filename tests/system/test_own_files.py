@@ -58,6 +58,14 @@ def test_a_mount_point_and_a_first_start_that_was_killed_become_a_state(pulsard)
     assert pulsard.report() == []
 
 
+def test_a_folder_that_holds_only_the_preferences_override_becomes_a_state(pulsard):
+    pulsard.state.mkdir()
+    text = "<global_preferences><disk_max_used_gb>7</disk_max_used_gb></global_preferences>"
+    (pulsard.state / "global_prefs_override.xml").write_text(text)
+    assert pulsard.report() == []
+    assert (pulsard.state / "global_prefs_override.xml").read_text() == text
+
+
 def test_a_receipt_whose_writer_was_killed_is_swept(pulsard, tmp_path):
     pulsard.env["XDG_STATE_HOME"] = str(tmp_path)
     plant(tmp_path / "pulsard-receipts", "a.json.pulsard.tmp", "notes.tmp")
