@@ -93,7 +93,7 @@ static char *system_path(const char *name)
 }
 
 /* The program idle_detect, which the stock client recommends, shares two Unix times. */
-static enum desktop_answer ask_detector(double quiet_s)
+enum desktop_answer desktop_ask_detector(double quiet_s)
 {
     struct {
         int64_t updated, last_input;
@@ -134,7 +134,7 @@ static enum desktop_answer ask_logind(double quiet_s, const char **why)
 
 enum desktop_answer desktop_user_is_active(double quiet_s, const char **why)
 {
-    enum desktop_answer answer = ask_detector(quiet_s);
+    enum desktop_answer answer = desktop_ask_detector(quiet_s);
     return answer == DESKTOP_UNKNOWN ? ask_logind(quiet_s, why) : answer;
 }
 

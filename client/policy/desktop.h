@@ -8,6 +8,9 @@ enum desktop_answer { DESKTOP_UNKNOWN, DESKTOP_NO, DESKTOP_YES };
  * the answer is unknown, `*why` is set, to a string that lives for ever. */
 enum desktop_answer desktop_user_is_active(double quiet_s, const char **why);
 
+/* The first of those two alone, which waits for nothing but a file in memory. */
+enum desktop_answer desktop_ask_detector(double quiet_s);
+
 enum desktop_answer desktop_is_on_battery(void);
 
 /* The first of a comma-separated list of programs that is found running, or NULL. Case does not count. The

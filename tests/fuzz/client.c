@@ -14,6 +14,7 @@
 #include "client/keeper/app_exit.h"
 #include "client/keeper/mailbox.h"
 #include "client/keeper/tree.h"
+#include "client/policy/desktop.h"
 #include "client/sampler/fdinfo.h"
 #include "client/sampler/procs.h"
 #include "client/sampler/sysfs.h"
@@ -21,6 +22,7 @@
 #include "client/settings/hours.h"
 #include "client/settings/rules.h"
 #include "client/xml/writer.h"
+#include "common/clock.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/wrap.h"
 
@@ -230,6 +232,21 @@ static void measure_as_keeper(const char *stat)
     played_text = NULL;
 }
 
+/* Random bytes would never hold a recent time, so the file is also tried with its first one made the present.
+ */
+static void ask_idle_detect(const struct part *part)
+{
+    static const char path[] = "dev/shm/idle_detect_shmem";
+    int64_t now = (int64_t)clock_wall();
+    g_autofree char *fresh = g_memdup2(part->data, part->size + 1);
+    memcpy(fresh, &now, MIN(sizeof now, part->size));
+    const char *const contents[] = {part->data, fresh};
+    for (size_t i = 0; i < G_N_ELEMENTS(contents); i++) {
+        fuzz_write(path, contents[i], part->size);
+        g_assert_true(desktop_ask_detector(60) == DESKTOP_UNKNOWN || part->size >= 2 * sizeof now);
+    }
+}
+
 /* The working folder stands for the root, and a label is a path under /proc or /sys. */
 void fuzz_kernel(const GArray *parts)
 {
@@ -239,6 +256,8 @@ void fuzz_kernel(const GArray *parts)
             fuzz_write(part->label, part->data, part->size);
     if (fuzz_find(parts, "proc/11/stat"))
         measure_as_keeper(fuzz_find(parts, "proc/11/stat")->data);
+    if (fuzz_find(parts, "idle_detect"))
+        ask_idle_detect(fuzz_find(parts, "idle_detect"));
     json_auto_t *roots = json_pack("[ii]", 10, 11), *cards = json_array();
     json_auto_t *trees = procs_trees(roots), *process = procs_describe(11);
     sysfs_read(cards);
