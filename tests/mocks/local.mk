@@ -9,7 +9,7 @@ tests_mocks_opencl_so_LDADD = $(COMMON_LIBS) -ldl
 
 if HAVE_CUDA
 noinst_PROGRAMS += tests/mocks/cuda.so
-tests_mocks_cuda_so_SOURCES = tests/mocks/cuda.c $(MOCK_SOURCES_COMMON)
+tests_mocks_cuda_so_SOURCES = tests/mocks/cuda.c tests/mocks/cuda_stock.c $(MOCK_SOURCES_COMMON)
 tests_mocks_cuda_so_SOURCES += tests/mocks/processor.c tests/mocks/processor.h
 tests_mocks_cuda_so_SOURCES += backends/gpu/names.c backends/opencl/source.c
 tests_mocks_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(embedding)

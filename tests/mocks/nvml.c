@@ -55,6 +55,20 @@ int nvmlInit_v2(void)
     return scenario_fault(SCENARIO_DRIVER, "nvmlInit", 0);
 }
 
+/* The stock client uses these two. */
+MOCK_EXPORT int nvmlInit(void);
+MOCK_EXPORT int nvmlShutdown(void);
+
+int nvmlInit(void)
+{
+    return nvmlInit_v2();
+}
+
+int nvmlShutdown(void)
+{
+    return NVML_OK;
+}
+
 int nvmlSystemGetDriverVersion(char *text, unsigned size)
 {
     g_strlcpy(text, scenario_text(SCENARIO_DRIVER, "version"), size);

@@ -3,11 +3,12 @@
 import re
 
 import faults
+import pytest
 from applications import program
 from daemon import wait_for
 from floor import WITNESS, always, differences, play
 from loopback import File, demand, tags
-from mocks import Card
+from mocks import Card, cuda_build
 from test_volunteer_files import APP_INFO
 
 RED = Card("Red", "Advanced Micro Devices, Inc.", cuda=False)
@@ -57,6 +58,29 @@ def test_a_task_on_a_card(build, tmp_path):
     assert ours.facts["init_data/a/project_preferences/kernel"] == "large"
     assert ours.facts["init_data/a/host_info/coprocs/coproc_ati/count"] == 1
     assert ours.facts["init_data/a/global_preferences/disk_interval"] > 0
+
+
+def test_a_task_on_a_cuda_card(build, tmp_path):
+    """The card is described twice, by CUDA and by OpenCL, and plan classes test both."""
+
+    def scenario(side):
+        side.project(gpu="NVIDIA", plan_class="cuda102").add_job("a", "app", WITNESS)
+
+    card = Card("Green", capability="9.0", memory_bytes=24 << 30, units=132)
+    stock, ours = play(scenario, build, tmp_path, [card], cuda=cuda_build(build).toolkit)
+    assert differences(stock, ours) == {}
+    assert ours.facts["result/a_0/state"] == 5
+    for side in stock, ours:
+        names = ("have_cuda", "have_opencl", "drvVersion", "major", "totalGlobalMem", "multiProcessorCount")
+        assert [side.facts[f"request/coprocs/coproc_cuda/{name}"] for name in names] == [
+            1,
+            1,
+            58065,
+            9,
+            24 << 30,
+            132,
+        ]
+    assert ours.facts["request/coprocs/coproc_cuda/peak_flops"] == pytest.approx(132 * 256 * 1.5e9)
 
 
 def test_how_tasks_end(build, tmp_path):

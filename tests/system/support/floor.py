@@ -148,6 +148,10 @@ def play(scenario, build, folder, cards=(), settings="", options="", cuda=None):
             settings = f"report_at_once = true\n{settings}"
         if cards:
             machine = Machine(build, folder, list(cards), cuda=cuda)
+            for name, mock in (
+                {"libcuda.so": "cuda.so", "libnvidia-ml.so.1": "nvml.so"}.items() if cuda else ()
+            ):
+                (machine.folder / "lib" / name).symlink_to(build / "tests/mocks" / mock)
             on_machine(pulsard, spare_self_tests(machine), settings)
             drivers = {name: value for name, value in machine.env.items() if name.startswith(DRIVERS)}
         else:
