@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import struct
 import subprocess
 import urllib.request
 from pathlib import Path
@@ -17,6 +16,8 @@ from confinement import compile_c
 from daemon import free_port, wait_for
 from loopback import File
 from samples import make_unit
+from shared_layout import Seat
+from timer import mapped, orders_of, variable_of
 
 GPU = {"gpu": "NVIDIA", "plan_class": "opencl", "gpu_usage": 0.5}
 
@@ -296,15 +297,9 @@ def test_a_launch_bound_task_shows_in_the_status_the_metrics_and_the_dashboard(h
         assert browser.complaints() == []
 
 
-def variable_of(task, name):
-    words = Path(f"/proc/{task['pid']}/environ").read_text().split("\0")
-    return next(word.partition("=")[2] for word in words if word.startswith(f"{name}="))
-
-
-def orders_of(task):
-    """(sleep, turns, weight, duty), from the ledger that the task's processes read."""
-    with open(variable_of(task, "PULSARD_LEDGER"), "rb") as ledger:
-        return struct.unpack("8xi4xi4xd16xd", ledger.read(56))
+def ordered(task):
+    orders = orders_of(task["pid"])
+    return orders.sleep, orders.turns, orders.weight, orders.duty
 
 
 def test_settings_reach_running_tasks_and_the_reserved_cores_follow(host):
@@ -314,12 +309,12 @@ def test_settings_reach_running_tasks_and_the_reserved_cores_follow(host):
     host.add("b", "compute; await", "other")
     host.pulsard.start()
     tasks = host.measured(2)
-    assert orders_of(tasks["a"]) == (True, False, 1, 1)
+    assert ordered(tasks["a"]) == (True, False, 1, 1)
     wait_for(lambda: host.measured(2)["a"]["cpus"] < 0.7, "the core to be given back")
     for words in (("sync", "spin"), ("weight", "2", "--app", "app"), ("duty_limit", "50"), ("turns", "on")):
         host.pulsard.command("set", *words)
-    wait_for(lambda: orders_of(tasks["a"]) == (False, True, 2, 0.5))
-    assert orders_of(tasks["b"]) == (False, True, 1, 0.5)
+    wait_for(lambda: ordered(tasks["a"]) == (False, True, 2, 0.5))
+    assert ordered(tasks["b"]) == (False, True, 1, 0.5)
     wait_for(lambda: host.pulsard.status()["cores"]["reserved"] == 2)
     wait_for(lambda: host.measured(2)["a"]["sync"] == "spin")
 
@@ -334,7 +329,7 @@ def test_auto_tries_turns_and_keeps_its_verdict(host):
 
     host.pulsard.start()
     task = host.measured(2)["a"]
-    wait_for(lambda: orders_of(task)[1], "a spell of turns")
+    wait_for(lambda: ordered(task)[1], "a spell of turns")
     settled = wait_for(lambda: (found := verdict()).get("settled") and found)
     assert settled["turns"] == (settled["speedup"] >= 1.03)
     assert "turns changed the throughput" in host.pulsard.command("status").stdout
@@ -350,13 +345,13 @@ def test_our_own_search_takes_a_seat_beside_an_application(host, tmp_path):
     unit = make_unit(tmp_path, templates=20000)
     host.add("a", "endless plain")
     host.pulsard.start()
-    boards = Path(variable_of(host.measured()["a"], "PULSARD_BOARDS"))
+    boards = Path(variable_of(host.measured()["a"]["pid"], "PULSARD_BOARDS"))
     host.pulsard.command("submit", *unit.flags, unit.series)
 
     def seats():
         """(card, pid) of those that have had GPU time."""
-        firsts = [struct.unpack_from("Qi52xQ", board.read_bytes()) for board in boards.iterdir()]
-        return [(card, pid) for card, pid, busy in firsts if busy]
+        firsts = [mapped(Seat, board) for board in boards.iterdir()]
+        return [(seat.card_key, seat.pid) for seat in firsts if seat.busy]
 
     (card, first), (same_card, second) = wait_for(lambda: len(found := seats()) == 2 and found, "two seats")
     assert card == same_card
@@ -366,7 +361,7 @@ def test_our_own_search_takes_a_seat_beside_an_application(host, tmp_path):
     )
     assert ours[0]["gpu_s"] <= ours[0]["elapsed_s"]
     task = host.measured()["a"]
-    assert (task["gpu_method"], orders_of(task)[2]) == ("probes", 2)
+    assert (task["gpu_method"], ordered(task)[2]) == ("probes", 2)
     wait_for(lambda: host.measured()["a"]["wait_s"] > 0)
 
 
@@ -380,12 +375,12 @@ def test_an_application_keeps_to_its_weight_beside_our_own_search(host, tmp_path
     unit = make_unit(tmp_path, templates=200000)
     host.add("a", host.on_timed_card("1000000000 0 " + "a=2000 " * 20) + " & await")
     host.pulsard.start()
-    boards = Path(variable_of(host.measured()["a"], "PULSARD_BOARDS"))
+    boards = Path(variable_of(host.measured()["a"]["pid"], "PULSARD_BOARDS"))
     host.pulsard.command("submit", *unit.flags, unit.series)
 
     def once_the_search_has_had(seconds):
         def read():
-            times = [struct.unpack_from("64xq", (boards / name).read_bytes())[0] * 1e-9 for name in "01"]
+            times = [mapped(Seat, boards / name).busy * 1e-9 for name in "01"]
             return times[1] > seconds and times
 
         return wait_for(read, "GPU time", 120)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from daemon import wait_for
-from timer import ORDERS
+from timer import orders_of
 
 FOR_EVER = 10**9
 
@@ -53,11 +53,8 @@ def observe(*processes, seconds=1.5, settling=0.3):
 
 def order(process, **orders):
     """As a starter does."""
-    words = Path(f"/proc/{process.seat.pid}/environ").read_text().split("\0")
-    with open(dict(word.split("=", 1) for word in words if word)["PULSARD_LEDGER"], "r+b") as ledger:
-        for name, value in orders.items():
-            offset, kind = ORDERS[name]
-            os.pwrite(ledger.fileno(), struct.pack(kind, value), offset)
+    for name, value in orders.items():
+        setattr(orders_of(process.seat.pid), name, value)
 
 
 @pytest.mark.parametrize("shape", ["kernels", "contexts"])

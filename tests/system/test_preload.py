@@ -2,7 +2,6 @@
 
 import os
 import re
-import struct
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ import pytest
 from daemon import wait_for
 from loopback import KEY, File
 from played_client import PlayedClient, Task
+from shared_layout import VERSION, Orders
 from stock_client import NO_DISPLAY, StockClient
 
 
@@ -119,9 +119,9 @@ def test_watch_gets_a_tasks_time_from_the_library(pulsard, machine, project, bui
 def test_watch_trusts_no_ledger(pulsard, machine):
     machine.shared.mkdir(parents=True)
     cases = {
-        "older": (lambda path: path.write_bytes(struct.pack("I", 1)), "another release"),
-        "short": (lambda path: path.write_bytes(struct.pack("I", 2) + b"\xff" * 4096), "wrote over"),
-        "noise": (lambda path: path.write_bytes(struct.pack("I", 2) + b"\x7f" * 2**25), "wrote over"),
+        "older": (lambda path: path.write_bytes(bytes(Orders(VERSION - 1))), "another release"),
+        "short": (lambda path: path.write_bytes(bytes(Orders(VERSION)) + b"\xff" * 4096), "wrote over"),
+        "noise": (lambda path: path.write_bytes(bytes(Orders(VERSION)) + b"\x7f" * 2**25), "wrote over"),
         "pipe": (os.mkfifo, None),
     }
     client = PlayedClient()

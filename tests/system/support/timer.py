@@ -6,26 +6,25 @@ import mmap
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 from daemon import wait_for
-
-SEATS = 64
-
-# Each order's place in a ledger, and its format.
-ORDERS = {"turns": (16, "i")}
+from shared_layout import SEATS, Orders, Seat
 
 
-class Seat(ctypes.Structure):
-    _fields_ = (
-        ("card_key", ctypes.c_uint64),
-        ("pid", ctypes.c_int32),
-        ("task", ctypes.c_uint32),
-        *((name, ctypes.c_int64) for name in ("beat", "working", "asked", "window", "rest", "spans", "busy")),
-        ("turn", ctypes.c_int64),
-        ("lapse", ctypes.c_int64),
-        ("weight", ctypes.c_double),
-        ("padding", ctypes.c_char * 32),
-    )
+def mapped(layout, path):
+    """The start of the file. It is live, and can be written."""
+    with open(path, "r+b") as file:
+        return layout.from_buffer(mmap.mmap(file.fileno(), ctypes.sizeof(layout)))
+
+
+def variable_of(pid, name):
+    words = Path(f"/proc/{pid}/environ").read_text().split("\0")
+    return next(word.partition("=")[2] for word in words if word.startswith(f"{name}="))
+
+
+def orders_of(pid):
+    return mapped(Orders, variable_of(pid, "PULSARD_LEDGER"))
 
 
 class Timer:
@@ -69,8 +68,7 @@ class Timer:
         """They are live, and can be written."""
         if not self.board.exists() or not self.board.stat().st_size:
             return []
-        with self.board.open("r+b") as board:
-            return (Seat * SEATS).from_buffer(mmap.mmap(board.fileno(), 0))
+        return mapped(Seat * SEATS, self.board)
 
     def seats(self):
         """Those in which something has been launched."""
