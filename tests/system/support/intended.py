@@ -59,9 +59,9 @@ INTENDED = {
         "*/coproc_opencl/amd_simd_* */coproc_opencl/execution_capabilities */coproc_opencl/extensions"
         " */coproc_opencl/local_mem_size */coproc_opencl/opencl_platform_version */opencl_cpu_prop/*"
     ),
-    "CUDA's limits on blocks and grids are read by no server, and applications ask the driver for them": (
+    "No server reads these limits and addresses, and an application asks CUDA for them": (
         "*/coproc_cuda/*PerBlock */coproc_cuda/max* */warpSize */memPitch */totalConstMem */textureAlignment"
-        " */deviceOverlap"
+        " */deviceOverlap */coproc_cuda/pci_info/*"
     ),
     "Where CUDA lists a card too, its words for the vendor and the capability are given": (
         "*/coproc_cuda/coproc_opencl/vendor */coproc_cuda/coproc_opencl/nv_compute_capability_*"
