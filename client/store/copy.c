@@ -11,7 +11,7 @@
 
 void copy_close(struct copy *copy)
 {
-    sqlite3_close(g_steal_pointer(&copy->database));
+    sql_close(g_steal_pointer(&copy->database));
 }
 
 static bool connect_to(struct copy *copy, const char *path, GError **error)

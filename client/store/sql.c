@@ -1,6 +1,7 @@
 #include "client/store/sql.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "client/base/values.h"
 #include "common/error.h"
@@ -97,10 +98,19 @@ static json_t *read_column(sqlite3_stmt *statement, int column)
     return value ? value : json_null();
 }
 
+/* Compiling a statement with the seal's triggers costs more than running it. */
+static sqlite3_stmt *find_compiled(sqlite3 *database, const char *sql)
+{
+    sqlite3_stmt *statement = sqlite3_next_stmt(database, NULL);
+    while (statement && strcmp(sqlite3_sql(statement), sql) != 0)
+        statement = sqlite3_next_stmt(database, statement);
+    return statement;
+}
+
 json_t *sql_run(sqlite3 *database, const char *sql, const json_t *values, GError **error)
 {
-    sqlite3_stmt *statement;
-    if (sqlite3_prepare_v2(database, sql, -1, &statement, NULL) != SQLITE_OK) {
+    sqlite3_stmt *statement = find_compiled(database, sql);
+    if (!statement && sqlite3_prepare_v2(database, sql, -1, &statement, NULL) != SQLITE_OK) {
         sql_fail(database, error);
         return NULL;
     }
@@ -118,8 +128,16 @@ json_t *sql_run(sqlite3 *database, const char *sql, const json_t *values, GError
         sql_fail(database, error);
         g_clear_pointer(&rows, json_decref);
     }
-    sqlite3_finalize(statement);
+    sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement);
     return rows;
+}
+
+void sql_close(sqlite3 *database)
+{
+    for (sqlite3_stmt *statement; database && (statement = sqlite3_next_stmt(database, NULL));)
+        sqlite3_finalize(statement);
+    sqlite3_close(database);
 }
 
 bool sql_script(sqlite3 *database, const char *sql, GError **error)

@@ -6,9 +6,12 @@
 #include <sqlite3.h>
 #include <stdbool.h>
 
-/* One statement. `values` is NULL or an array of scalars. Returns the rows, as store_query() describes them.
- */
+/* One statement of a fixed text, which stays compiled until sql_close(). `values` is NULL or an array of
+ * scalars. Returns the rows, as store_query() describes them. */
 json_t *sql_run(sqlite3 *database, const char *sql, const json_t *values, GError **error);
+
+/* NULL is allowed. */
+void sql_close(sqlite3 *database);
 
 /* Any number of statements, without parameters. */
 bool sql_script(sqlite3 *database, const char *sql, GError **error);
