@@ -248,7 +248,6 @@ void engine_close(struct engine *engine)
     g_clear_pointer(&engine->trace, trace_free);
     g_clear_pointer(&engine->carried, g_bytes_unref);
     g_clear_error(&engine->failure);
-    g_clear_pointer(&engine->spare_series, g_array_unref);
     g_hash_table_unref(engine->costs);
     turns_free(engine->turns);
     g_ptr_array_unref(engine->running);

@@ -106,7 +106,6 @@ struct engine {
     double turn_s, duty, rest_until;
     GHashTable *costs; /* padded length to struct costs */
     bool miscomputes;
-    GArray *spare_series; /* float; or NULL */
 };
 
 /* Opens one device and starts the thread, with no choice and no known-answer search. `trace` may be NULL; it

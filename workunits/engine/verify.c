@@ -115,27 +115,14 @@ static enum search_verdict judge(const struct search *search, const float *serie
     return SEARCH_SOUND;
 }
 
-/* Fresh pages would cost more than the check itself, so the engine keeps one buffer. */
-static GArray *swap_spare(struct engine *engine, GArray *buffer)
-{
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&engine->lock);
-    GArray *spare = engine->spare_series;
-    engine->spare_series = buffer;
-    return spare;
-}
-
 static enum search_verdict read_and_judge(struct search *search, GError **error)
 {
     struct engine *engine = search->engine;
     double cpu_before = clock_thread_cpu();
-    GArray *buffer = swap_spare(engine, NULL);
-    buffer = g_array_set_size(buffer ? buffer : g_array_new(FALSE, FALSE, sizeof(float)),
-                              workunit_spec(search->work.lists)->samples);
-    float *series = (void *)buffer->data;
+    g_autofree float *series = g_new(float, workunit_spec(search->work.lists)->samples);
     enum search_verdict verdict = engine->backend->read_series(search->job, series, error)
                                       ? judge(search, series, error)
                                       : SEARCH_UNCHECKED;
-    g_autoptr(GArray) surplus G_GNUC_UNUSED = swap_spare(engine, buffer);
     log_debug("%s: the recheck took %.1f ms of processor time", search->work.name,
               1e3 * (clock_thread_cpu() - cpu_before));
     return verdict;

@@ -1,5 +1,6 @@
 /* pulsard-search: one search, as a command-line tool, a BOINC application, or the daemon's worker. */
 #include <fenv.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #include "common/error.h"
@@ -33,6 +34,15 @@ static int show_help(void)
     return 0;
 }
 
+/* One thread or another needs room for a series, twice for each task. By default each thread has a heap of
+ * its own, which soon gives such room back, and fresh pages cost as much as unpacking the series does. */
+static void reuse_memory(void)
+{
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+}
+
 int main(int argc, char **argv)
 {
     /* A library built with -ffast-math turns on flush-to-zero as it loads. Later threads inherit this. */
@@ -51,6 +61,7 @@ int main(int argc, char **argv)
     }
     if (options->debug)
         log_configure(LOG_STYLE_COMMAND, LOG_LEVEL_DEBUG);
+    reuse_memory();
     switch (options->mode) {
     case OPTIONS_HELP:
         return show_help();
