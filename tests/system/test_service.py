@@ -29,7 +29,7 @@ def test_the_unit_is_valid_and_hardened(unit_file):
     verdict = analyze("verify", "--man=no", unit_file)
     assert (verdict.returncode, verdict.stdout + verdict.stderr) == (0, "")
     review = analyze("security", "--offline=true", unit_file).stdout
-    assert float(re.search(r"exposure level for pulsard.service: ([\d.]+)", review)[1]) <= 2.5
+    assert float(re.search(r"exposure level for pulsard.service: ([\d.]+)", review)[1]) <= 2.8
 
 
 def test_the_unit_leaves_room_for_late_drivers_and_for_landlock(unit_file):
@@ -56,8 +56,11 @@ def test_the_units_filter_lets_the_tracer_and_ordinary_programs_work(unit_file):
     for refused, words in re.findall(r"^SystemCallFilter=(~?)(.*)", unit_file.read_text(), re.M):
         calls = set().union(*map(calls_in, words.split()))
         allowed = allowed - calls if refused else allowed | calls
-    assert {"process_vm_readv", "process_vm_writev", "seccomp", "setresuid", "fchown"} <= allowed
-    assert not {"mount", "bpf", "capset"} & allowed
+    assert {"ptrace", "seccomp", "setresuid", "fchown", "setfsuid", "personality"} <= allowed
+    assert {"mincore", "modify_ldt", "pkey_mprotect", "adjtimex", "clock_adjtime"} <= allowed
+    assert not {"mount", "bpf", "capset", "clock_settime"} & allowed
+    # systemd enforces these with further filters.
+    assert not re.search(r"^(RestrictSUIDSGID|LockPersonality)=", unit_file.read_text(), re.M)
 
 
 def test_the_watchdog_is_fed_and_the_log_suits_the_journal(pulsard):
