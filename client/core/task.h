@@ -82,6 +82,7 @@ struct task {
     char *waiting;         /* the scheduler's reason for not starting it, or NULL */
     bool has_failed;       /* its application has, on a sound card */
     bool renew;            /* its application is to start from the beginning, in an empty slot */
+    bool untraced;         /* its application is confined, but has no tracer */
     enum task_library library;
     double cores_used;    /* lately, while the library is active; otherwise 0 */
     GSequenceIter *place; /* the queue's */

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "client/base/state_dir.h"
+#include "client/core/queue.h"
 #include "client/keeper/contain.h"
-#include "client/keeper/tracer.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -25,6 +25,8 @@ struct privacy {
     char *folders[2]; /* the state's, and the token's */
     mode_t modes[2];  /* theirs at the start, which are the user's choice */
     int stop;
+    struct queue *queue;
+    bool guarding;
 };
 
 static bool is_secret(const char *name)
@@ -100,18 +102,31 @@ static void *guard(void *data)
     for (size_t i = 0; i < G_N_ELEMENTS(privacy->folders); i++)
         inotify_add_watch(changes, privacy->folders[i], IN_ATTRIB);
     for (struct pollfd waits[] = {{privacy->stop, POLLIN}, {changes, POLLIN}}; !waits[0].revents;) {
-        poll(waits, G_N_ELEMENTS(waits), LOOK_MS);
         char events[4096];
         bool told = read(changes, events, sizeof events) > 0;
         for (size_t i = 0; i < G_N_ELEMENTS(privacy->folders); i++)
             restore(privacy->folders[i], privacy->modes[i]);
         close_secrets(privacy->folders[0]);
         clock_sleep(told ? REST_S : 0);
+        poll(waits, G_N_ELEMENTS(waits), LOOK_MS);
     }
     if (changes >= 0)
         close(changes);
     g_atomic_rc_box_release_full(privacy, clear);
     return NULL;
+}
+
+static void begin_guarding(struct privacy *privacy)
+{
+    if (!privacy->guarding)
+        g_thread_unref(g_thread_new("privacy", guard, g_atomic_rc_box_acquire(privacy)));
+    privacy->guarding = true;
+}
+
+static void on_task(struct task *task, enum task_event event G_GNUC_UNUSED, void *data)
+{
+    if (task->untraced)
+        begin_guarding(data);
 }
 
 void *privacy_start(struct services *services, GError **error G_GNUC_UNUSED)
@@ -120,17 +135,20 @@ void *privacy_start(struct services *services, GError **error G_GNUC_UNUSED)
     g_autofree char *token = state_dir_runtime_path(services->state_dir, STATE_TOKEN);
     struct privacy *privacy = g_atomic_rc_box_new(struct privacy);
     *privacy = (struct privacy){{g_strdup(services->state_dir), g_path_get_dirname(token)},
-                                .stop = eventfd(0, EFD_CLOEXEC)};
+                                .stop = eventfd(0, EFD_CLOEXEC),
+                                .queue = services->queue};
     for (size_t i = 0; i < G_N_ELEMENTS(privacy->folders); i++)
         privacy->modes[i] = mode_of(privacy->folders[i]);
-    if (contain_abi() == 0 || tracer_obstacle())
-        g_thread_unref(g_thread_new("privacy", guard, g_atomic_rc_box_acquire(privacy)));
+    if (contain_abi() == 0)
+        begin_guarding(privacy);
+    queue_observe(privacy->queue, on_task, privacy);
     return privacy;
 }
 
 void privacy_stop(void *module)
 {
     struct privacy *privacy = module;
+    queue_unobserve(privacy->queue, on_task, privacy);
     eventfd_write(privacy->stop, 1);
     g_atomic_rc_box_release_full(privacy, clear);
 }

@@ -105,7 +105,7 @@ static int change_times(const struct caller *caller, enum change change, uint64_
     } words;
     bool narrow = caller->narrow && change != WIDE_NANOSECONDS;
     size_t each = change == SECONDS ? 1 : 2, size = 2 * each * (narrow ? sizeof(int32_t) : sizeof(int64_t));
-    if (caller_read(caller, address, &words, size) != (ssize_t)size)
+    if (!caller_read(caller, address, &words, size))
         return EFAULT;
     struct timespec times[2] = {0};
     for (size_t i = 0; i < 2; i++) {
@@ -133,7 +133,7 @@ static int change_xattr(const struct caller *caller, enum change change, const u
     if (size > XATTR_SIZE_MAX)
         return E2BIG;
     g_autofree char *value = g_malloc(size);
-    if (size > 0 && caller_read(caller, values[1], value, size) != (ssize_t)size)
+    if (size > 0 && !caller_read(caller, values[1], value, size))
         return EFAULT;
     return setxattr(link, name, value, size, (int)values[3]) == 0 ? 0 : errno;
 }

@@ -35,23 +35,35 @@ bool caller_load(struct caller *caller, pid_t thread)
     return true;
 }
 
-static struct iovec in_caller(uint64_t address, size_t size)
+/* Returns how many bytes it got. Memory is reached through ptrace, a word at a time, since process_vm_readv
+ * stops working for a task that is under way if Yama's scope is raised. */
+static size_t peek(const struct caller *caller, uint64_t address, char *bytes, size_t size, bool is_text)
 {
-    return (struct iovec){(void *)(uintptr_t)address, size}; // NOLINT(performance-no-int-to-ptr)
+    size_t count = 0;
+    for (bool ended = false; count < size && !ended;) {
+        size_t skipped = (address + count) % sizeof(long), part = MIN(sizeof(long) - skipped, size - count);
+        errno = 0;
+        long word = ptrace(PTRACE_PEEKDATA, caller->thread, address + count - skipped, NULL);
+        if (errno)
+            break;
+        memcpy(bytes + count, (const char *)&word + skipped, part);
+        ended = is_text && memchr(bytes + count, '\0', part);
+        count += part;
+    }
+    return count;
 }
 
-ssize_t caller_read(const struct caller *caller, uint64_t address, void *bytes, size_t size)
+bool caller_read(const struct caller *caller, uint64_t address, void *bytes, size_t size)
 {
-    struct iovec ours = {bytes, size}, theirs = in_caller(address, size);
-    return process_vm_readv(caller->thread, &ours, 1, &theirs, 1, 0);
+    return peek(caller, address, bytes, size, false) == size;
 }
 
 int caller_read_text(const struct caller *caller, uint64_t address, char *text, size_t size)
 {
-    ssize_t count = caller_read(caller, address, text, size);
-    if (count > 0 && memchr(text, '\0', (size_t)count))
+    size_t count = peek(caller, address, text, size, true);
+    if (memchr(text, '\0', count))
         return 0;
-    return count == (ssize_t)size ? ENAMETOOLONG : EFAULT;
+    return count == size ? ENAMETOOLONG : EFAULT;
 }
 
 char *caller_translate(const struct caller *caller, int folder, const char *path)
@@ -70,13 +82,18 @@ char *caller_translate(const struct caller *caller, int folder, const char *path
 
 uint64_t caller_push(struct caller *caller, const void *bytes, size_t size)
 {
-    if (caller->pushed + size > PUSH_LIMIT)
+    size_t room = (size + sizeof(long) - 1) / sizeof(long) * sizeof(long);
+    if (caller->pushed + room > PUSH_LIMIT)
         return 0;
-    caller->pushed += size;
+    caller->pushed += room;
     uint64_t address = caller->stack - RED_ZONE_BYTES - caller->pushed;
-    struct iovec ours = {(void *)bytes, size}, theirs = in_caller(address, size);
-    ptrace(PTRACE_PEEKDATA, caller->thread, theirs.iov_base, NULL); /* it grows a stack, unlike the write */
-    return process_vm_writev(caller->thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size ? address : 0;
+    for (size_t at = 0; at < size; at += sizeof(long)) {
+        long word = 0;
+        memcpy(&word, (const char *)bytes + at, MIN(sizeof word, size - at));
+        if (ptrace(PTRACE_POKEDATA, caller->thread, address + at, word) != 0)
+            return 0;
+    }
+    return address;
 }
 
 #ifdef __x86_64__

@@ -26,8 +26,8 @@ struct caller {
 /* Fails with ESRCH if the thread has been killed meanwhile. */
 bool caller_load(struct caller *caller, pid_t thread);
 
-/* Returns how many bytes there were before the end of the mapping, or -1. */
-ssize_t caller_read(const struct caller *caller, uint64_t address, void *bytes, size_t size);
+/* Fails unless all the bytes are there. */
+bool caller_read(const struct caller *caller, uint64_t address, void *bytes, size_t size);
 
 /* Returns 0, EFAULT, or ENAMETOOLONG if the text and its end do not fit. */
 int caller_read_text(const struct caller *caller, uint64_t address, char *text, size_t size);

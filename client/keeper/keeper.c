@@ -425,7 +425,8 @@ static struct app_exit keep(struct keeper *keeper)
     if (keeper->pid < 0)
         return app_exit_of_error(error);
     tell(keeper, "started",
-         json_pack("{si ss sb}", "pid", keeper->pid, "checked", checked, "library", library));
+         json_pack("{si ss sb ss* ss*}", "pid", keeper->pid, "checked", checked, "library", library,
+                   "obstacle", launch.obstacle, "loss", launch.loss));
     watch(keeper);
     return conclude(keeper);
 }

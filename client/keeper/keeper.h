@@ -18,11 +18,11 @@
  * Later ones are {post}, {duty}, the part of the time in which it may run, {gpu_s}, which is null if unknown,
  * and {stop: "quit" or "abort"}.
  *
- * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid, library), "progress" (checkpointed),
- * "quiet" (seconds) when the application shows no progress but may be busy, "finishing" when it needs its
- * card no more, and "ended". That has the members of struct app_exit, log, saved_fraction, `killed` if it did
- * not leave in time, `stalled` if it hung, and `renewable` if it may have failed only because an earlier
- * start was cut off.
+ * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid, library, and the `obstacle` and `loss` of
+ * tracer.h if it is confined but not traced), "progress" (checkpointed), "quiet" (seconds) when the
+ * application shows no progress but may be busy, "finishing" when it needs its card no more, and "ended".
+ * That has the members of struct app_exit, log, saved_fraction, `killed` if it did not leave in time,
+ * `stalled` if it hung, and `renewable` if it may have failed only because an earlier start was cut off.
  *
  * The post adds "trickle" (serial, time and base64, or else `refused` with a reason), "delivered" (serial)
  * and "upload" (name). */

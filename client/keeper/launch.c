@@ -29,7 +29,9 @@ static bool confine(struct launch *launch, GError **error)
     g_auto(GStrv) hidden = values_to_strv(json_object_get(rules, "hidden"));
     g_auto(GStrv) mapped = values_to_strv(json_object_get(rules, "mapped"));
     bool network = json_is_true(json_object_get(rules, "network"));
-    bool traced = !tracer_obstacle();
+    launch->obstacle = tracer_obstacle();
+    bool traced = !launch->obstacle;
+    launch->loss = traced ? NULL : tracer_loss();
     if (!traced && scratch_may_be_shared())
         writable = scratch_add_shared(writable);
     struct containment containment = {writable, readable, hidden, network, mapped};

@@ -12,6 +12,7 @@ struct launch {
     const json_t *spec;
     int rules; /* Landlock's, or -1 for none. They are made once, since a confined process cannot list /dev */
     struct tracer tracer;
+    const char *obstacle, *loss; /* of tracer.h, if it is confined but has no tracer */
 };
 
 /* Makes the slot the working folder, once the keeper before has gone with all its processes. This process is

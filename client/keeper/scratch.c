@@ -210,7 +210,7 @@ static void redirect_address(const struct scratch *scratch, struct caller *calle
 {
     struct sockaddr_un name = {0};
     size_t size = MIN((socklen_t)caller->arguments[2], sizeof name - 1);
-    if (caller_read(caller, caller->arguments[1], &name, size) != (ssize_t)size || name.sun_family != AF_UNIX)
+    if (!caller_read(caller, caller->arguments[1], &name, size) || name.sun_family != AF_UNIX)
         return;
     g_autofree char *own = own_path(scratch, name.sun_path);
     bool fits = own && g_strlcpy(name.sun_path, own, sizeof name.sun_path) < sizeof name.sun_path;

@@ -14,7 +14,8 @@ struct tracer {
     int socket;
 };
 
-/* Why this system cannot trace and filter, or NULL if it can. */
+/* Why this system cannot trace and filter, or NULL if it can. The answer can change at any time. It waits for
+ * processes, so the daemon leaves the question to its keepers. */
 const char *tracer_obstacle(void);
 
 /* What follows from an obstacle, as a phrase. */

@@ -33,5 +33,5 @@ FUZZ_STAND_INS = commands_table settings_read pool_run pool_post pool_remove tim
 	store_open store_close store_write store_then store_await store_query desktop_user_is_active \
 	http_start http_cancel http_position http_take_traffic \
 	child_spawn child_destroy child_abandon child_kill child_pid \
-	link_create link_call api_handle call_api g_file_get_contents evconnlistener_new_bind tracer_obstacle
+	link_create link_call api_handle call_api g_file_get_contents evconnlistener_new_bind
 endif

@@ -12,7 +12,6 @@
 #include "client/base/pool.h"
 #include "client/base/timer.h"
 #include "client/http/http.h"
-#include "client/keeper/tracer.h"
 #include "client/policy/desktop.h"
 #include "client/store/store.h"
 #include "client/watch/link.h"
@@ -92,12 +91,6 @@ STAND_IN(int, fsync, (int descriptor))
 STAND_IN(int, kill, (pid_t pid, int number))
 {
     return 0;
-}
-
-/* It would wait for a child that it cannot kill here. */
-STAND_IN(const char *, tracer_obstacle, (void))
-{
-    return NULL;
 }
 
 /* One store serves every input, and stays empty. */

@@ -131,3 +131,57 @@ def test_without_a_tracer_only_a_service_shares_its_temporary_folders(pulsard, p
         *(shared if is_service else ()),
     }
     assert ("share /tmp" if is_service else "have no /tmp") in pulsard.log()
+
+
+# While the file RAISED exists, it refuses what Yama's scope 3 refuses. While HELD exists, attaching waits.
+CHANGING_SCOPE = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <unistd.h>
+enum { SEIZE = 0x4206 };
+#define GUARDED(name, when) long name(long a, long b, long c, long d, long e, long f) { \\
+    while ((when) && access(HELD, F_OK) == 0) usleep(10000); \\
+    long (*real)(long, ...) = dlsym(RTLD_NEXT, #name); \\
+    return (when) && access(RAISED, F_OK) == 0 ? (errno = EPERM, -1) : real(a, b, c, d, e, f); }
+GUARDED(ptrace, a == SEIZE)
+GUARDED(process_vm_readv, 1)
+GUARDED(process_vm_writev, 1)
+"""
+
+
+def under_a_changing_scope(pulsard, project, tmp_path):
+    configure(pulsard, "report_at_once = true")
+    serve(pulsard, project)
+    raised, held = project.folder(pulsard) / "raised", tmp_path / "held"
+    flags = ["-shared", "-fPIC", f'-DRAISED="{raised}"', f'-DHELD="{held}"']
+    pulsard.env["LD_PRELOAD"] = str(compile_c(CHANGING_SCOPE, tmp_path / "yama.so", *flags))
+    return raised, held
+
+
+def test_forbidding_ptrace_on_a_running_system_costs_no_task_and_is_noticed(pulsard, project, tmp_path):
+    raised, _ = under_a_changing_scope(pulsard, project, tmp_path)
+    pulsard.start(*ON_CPU)
+    needed = {
+        "raise": f"echo > {raised}",
+        "lock": python("import multiprocessing; assert multiprocessing.Lock().acquire()"),
+        "mode": "touch -d @5 /tmp/f && chmod 751 /tmp/f && test $(stat -c %a,%Y $TMPDIR/f) = 751,5",
+    }
+    opening = {"open": "chmod 755 ../.."}
+    assert attempt(pulsard, project, needed | opening) == set(needed)
+    assert "ptrace is forbidden" not in pulsard.log()
+    assert attempt(pulsard, project, opening) == {"open"}
+    told = ["ptrace is forbidden", "state had mode 755"]
+    wait_for(lambda: all(words in pulsard.log() for words in told), "the warnings")
+    assert mode_of(pulsard.state) == 0o700
+
+
+def test_the_daemon_does_not_wait_for_a_trial_of_tracing(pulsard, project, tmp_path):
+    _, held = under_a_changing_scope(pulsard, project, tmp_path)
+    held.touch()
+    project.add_job("a", "app")
+    pulsard.start(*ON_CPU)
+    wait_for(lambda: any(pulsard.state.glob("slots/*")), "the keeper")
+    assert len(pulsard.status()["tasks"]) == 1 and not project.reported
+    held.unlink()
+    wait_for(lambda: project.outcomes() == {"a_0": SUCCESS})

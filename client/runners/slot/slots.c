@@ -11,7 +11,6 @@
 #include "client/keeper/app_exit.h"
 #include "client/keeper/contain.h"
 #include "client/keeper/keeper.h"
-#include "client/keeper/tracer.h"
 #include "client/keeper/tree.h"
 #include "client/runners/slot/blame.h"
 #include "client/runners/slot/launch_spec.h"
@@ -41,7 +40,7 @@ struct slots {
     GHashTable *checked; /* boinc_task_version_key() -> the latest mark of signed_check() */
     struct fallback *fallback;
     bool has_postponed; /* since the last recall_postponed() */
-    bool warned;
+    bool warned, warned_untraced;
 };
 
 /* One start of one task. */
@@ -179,6 +178,16 @@ static void check_time_limit(struct run *run)
     ask_to_stop(run, true);
 }
 
+static void note_tracing(struct run *run, const json_t *message)
+{
+    const char *obstacle = values_get_text(message, "obstacle", NULL);
+    run->task->untraced = obstacle != NULL;
+    if (obstacle && !run->slots->warned_untraced)
+        log_warning("%s, so %s; pulsard puts its own files' modes back", obstacle,
+                    values_get_text(message, "loss", ""));
+    run->slots->warned_untraced |= run->task->untraced;
+}
+
 static void begin(struct run *run, const json_t *message)
 {
     struct services *services = run->slots->services;
@@ -188,6 +197,7 @@ static void begin(struct run *run, const json_t *message)
     run->slept = clock_slept();
     task->renew = false;
     task->device->hosts_applications = true;
+    note_tracing(run, message);
     g_hash_table_insert(run->slots->checked, boinc_task_version_key(task),
                         g_strdup(values_get_text(message, "checked", "")));
     run->meter = meter_start(services->sensors, channel_pid(run->channel), task->device->id);
@@ -441,9 +451,6 @@ static void run_task(void *state, struct task *task)
         g_autofree char *warning = contain_describe();
         log_warning("%s", warning);
     }
-    const char *obstacle = slots->warned ? NULL : tracer_obstacle();
-    if (obstacle)
-        log_warning("%s, so %s; pulsard puts its own files' modes back", obstacle, tracer_loss());
     slots->warned = true;
 
     /* This very program, even if a package has replaced it on the disk. */
