@@ -84,8 +84,9 @@ struct task {
     bool renew;            /* its application is to start from the beginning, in an empty slot */
     bool untraced;         /* its application is confined, but has no tracer */
     enum task_library library;
-    double cores_used;    /* lately, while the library is active; otherwise 0 */
-    GSequenceIter *place; /* the queue's */
+    double cores_used;     /* lately, while the library is active; otherwise 0 */
+    double resident_bytes; /* the host's memory that its application last held, or 0 */
+    GSequenceIter *place;  /* the queue's */
 };
 
 /* A task in TASK_FETCHING that no queue knows yet. */

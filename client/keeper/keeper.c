@@ -299,7 +299,9 @@ static void report(struct keeper *keeper, double now)
     keeper->usage = tree_measure();
     mailbox_heartbeat(keeper->mailbox, keeper->usage.resident_bytes,
                       values_get_real(keeper->spec, "memory_bytes"));
-    tell(keeper, "progress", json_pack("{sb}", "checkpointed", keeper->checkpointed));
+    tell(keeper, "progress",
+         json_pack("{sb sf}", "checkpointed", keeper->checkpointed, "resident_bytes",
+                   keeper->usage.resident_bytes));
     keeper->checkpointed = false;
     if (!keeper->finishing)
         check_limits(keeper, now);

@@ -19,10 +19,11 @@
  * and {stop: "quit" or "abort"}.
  *
  * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid, library, and the `obstacle` and `loss` of
- * tracer.h if it is confined but not traced), "progress" (checkpointed), "quiet" (seconds) when the
- * application shows no progress but may be busy, "finishing" when it needs its card no more, and "ended".
- * That has the members of struct app_exit, log, saved_fraction, `killed` if it did not leave in time,
- * `stalled` if it hung, and `renewable` if it may have failed only because an earlier start was cut off.
+ * tracer.h if it is confined but not traced), "progress" (checkpointed, resident_bytes), "quiet" (seconds)
+ * when the application shows no progress but may be busy, "finishing" when it needs its card no more, and
+ * "ended". That has the members of struct app_exit, log, saved_fraction, `killed` if it did not leave in
+ * time, `stalled` if it hung, and `renewable` if it may have failed only because an earlier start was cut
+ * off.
  *
  * The post adds "trickle" (serial, time and base64, or else `refused` with a reason), "delivered" (serial)
  * and "upload" (name). */

@@ -7,6 +7,7 @@
 
 static const char no_room[] = "the card has no room for another task just now";
 static const char no_memory[] = "the next task does not fit in the card's memory";
+static const char no_host_memory[] = "the next task does not fit in the host's memory";
 static const char no_place[] = "the card has no place free";
 
 void plan_open(struct plan *plan, struct schedule *schedule)
@@ -99,6 +100,8 @@ struct census plan_census(const struct plan *plan, const struct schedule_task *t
             census.running++;
             count_kin(&census.kin_running, task, other);
             census.share += share_of(plan, other, card);
+            census.host_bytes += other->host_bytes;
+            census.urgent_host_bytes += other->at_risk ? other->host_bytes : 0;
             census.cpus += cpus_of(plan, other, card);
             census.foe |=
                 task && schedule->apart && schedule->apart[task->app * schedule->app_count + other->app];
@@ -177,6 +180,20 @@ static const char *bars_on_host(const struct plan *plan, const struct schedule_t
     return NULL;
 }
 
+/* One task always runs, whatever it needs. One at risk counts only others at risk, and the rest
+ * then make way. */
+static bool overfills_host(const struct plan *plan, const struct schedule_task *task)
+{
+    if (task->host_bytes <= 0)
+        return false;
+    double others = 0;
+    for (int card = 0; card < plan->schedule->card_count; card++) {
+        struct census census = plan_census(plan, task, card);
+        others += task->at_risk ? census.urgent_host_bytes : census.host_bytes;
+    }
+    return others > 0 && others + task->host_bytes > plan->schedule->host_bytes;
+}
+
 const char *plan_bars_company(const struct plan *plan, const struct schedule_task *task, int card)
 {
     struct census census = plan_census(plan, task, card);
@@ -186,7 +203,7 @@ const char *plan_bars_company(const struct plan *plan, const struct schedule_tas
         return "max_per_gpu allows no more of the ready tasks on the card";
     if (census.foe)
         return "never_with keeps the ready tasks from one that runs on the card";
-    return bars_on_host(plan, task, card);
+    return overfills_host(plan, task) ? no_host_memory : bars_on_host(plan, task, card);
 }
 
 const char *plan_bars_start(const struct plan *plan, const struct schedule_task *task, int card)
@@ -203,7 +220,7 @@ const char *plan_bars_start(const struct plan *plan, const struct schedule_task 
 
 bool plan_is_memory(const char *reason)
 {
-    return reason == no_memory || reason == no_room;
+    return reason == no_memory || reason == no_host_memory || reason == no_room;
 }
 
 bool plan_is_full(const char *reason)

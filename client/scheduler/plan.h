@@ -37,8 +37,9 @@ struct census {
     int placed, prepared, running;
     struct schedule_quota kin_running, kin_prepared; /* of the task's application and project */
     double share, memory_bytes, cpus;
-    bool exclusive; /* one of them must be alone */
-    bool foe;       /* one that runs may not run with the task */
+    double host_bytes, urgent_host_bytes; /* of those that run, and of those of them that are at risk */
+    bool exclusive;                       /* one of them must be alone */
+    bool foe;                             /* one that runs may not run with the task */
 };
 
 struct census plan_census(const struct plan *plan, const struct schedule_task *task, int card);

@@ -51,7 +51,8 @@ struct schedule_task {
     double priority; /* of its project; higher goes first */
     double deadline; /* on the clock of `now`, or 0 */
     double remaining_s;
-    double memory_bytes;
+    double memory_bytes;                /* of its card */
+    double host_bytes;                  /* of the host's memory, while it runs */
     struct schedule_quota most;         /* on the whole host */
     const char *deferral;               /* why it may start nowhere just now, or NULL */
     const char *const *barred;          /* NULL, or for each card: why it may not start there, or NULL */
@@ -70,6 +71,7 @@ struct schedule {
     int cores;         /* the processor's tasks get those that the cards' tasks have not reserved */
     const bool *apart; /* NULL, or app_count squared, symmetric: these two never share a card */
     int app_count;
+    double host_bytes; /* what the running tasks may use of the host's memory */
 };
 
 struct schedule_decision {

@@ -1,6 +1,7 @@
 #include "client/scheduler/survey.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #include "client/base/values.h"
 #include "client/devices/devices.h"
@@ -13,6 +14,8 @@
 
 /* A driver and a desktop may hold up to this share of a card's memory, and they never give it back. */
 #define STANDING_SHARE 0.25
+/* Of the host's memory, as the stock client allows on an idle machine. */
+#define HOST_SHARE 0.9
 
 /* The sensor may see only a part of what the API offers: on an APU, what the firmware has set aside. */
 static double free_memory(const struct device *device)
@@ -95,6 +98,22 @@ static void number_apps(struct survey *survey, const struct settings *settings, 
                 rules_keep_apart(settings, &apps[a], &apps[b]);
 }
 
+/* Only what has been measured counts, since servers state far more than most tasks use. */
+static void expect_host_memory(struct schedule *schedule, const GPtrArray *tasks)
+{
+    g_autofree double *largest = g_new0(double, schedule->app_count + 1);
+    for (unsigned i = 0; i < tasks->len; i++) {
+        const struct task *task = tasks->pdata[i];
+        largest[schedule->tasks[i].app] = fmax(largest[schedule->tasks[i].app], task->resident_bytes);
+    }
+    for (unsigned i = 0; i < tasks->len; i++) {
+        const struct task *task = tasks->pdata[i];
+        schedule->tasks[i].host_bytes =
+            task->resident_bytes > 0 ? task->resident_bytes : largest[schedule->tasks[i].app];
+    }
+    schedule->host_bytes = HOST_SHARE * (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+}
+
 static bool weighs_projects(const struct services *services, const GPtrArray *tasks)
 {
     for (unsigned i = 0; i < tasks->len; i++) {
@@ -159,6 +178,7 @@ void survey_take(struct survey *survey, const struct services *services, const s
         survey->schedule.tasks[i].barred = survey->barred + i * devices->len;
     }
     number_apps(survey, services->settings, tasks);
+    expect_host_memory(&survey->schedule, tasks);
     weigh(survey, services, fairness, tasks);
 }
 

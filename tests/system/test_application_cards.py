@@ -9,6 +9,7 @@ from applications import (
     on_machine,
     open_gate,
     processes,
+    program,
     restart_aged,
     running,
     said,
@@ -18,7 +19,9 @@ from applications import (
     wait_past,
 )
 from cards import NvidiaMachine
-from daemon import wait_for
+from confinement import compile_c
+from daemon import ON_CPU, wait_for
+from loopback import File
 from mocks import Card, Machine, cuda_build
 
 AMD = "Advanced Micro Devices, Inc."
@@ -178,3 +181,29 @@ def test_an_application_on_the_wrong_card_is_reported(pulsard, project, build, t
     wait_for(lambda: f"but runs on {machine.cards[wrong].uuid}" in pulsard.log())
     assert running(pulsard)[0]["ran_on"] == machine.cards[wrong].uuid
     assert f"its application used {machine.cards[wrong].uuid}" in pulsard.command("status").stdout
+
+
+SMALL_HOST = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <unistd.h>
+long sysconf(int name) {
+    long (*real)(int) = dlsym(RTLD_NEXT, "sysconf");
+    return name == _SC_PHYS_PAGES ? 400000000 / getpagesize() : real(name);
+}
+"""
+
+
+def test_applications_wait_for_the_hosts_memory_only_if_they_use_it(pulsard, project, tmp_path):
+    pulsard.env["LD_PRELOAD"] = str(compile_c(SMALL_HOST, tmp_path / "small.so", "-shared", "-fPIC"))
+    serve(pulsard, project)
+    project.add_version("modest", [File("modest", program(pulsard))])
+    for name in "ab":
+        project.add_job(name, "app", "--steps 2 --gate 1 --eat-mb 190")
+        project.add_job(f"{name}-modest", "modest", "--steps 2 --gate 1", bounds={"rsc_memory_bound": 1e12})
+    pulsard.start(*ON_CPU, "--tasks-per-gpu", "4")
+    wait_for(lambda: any("host's memory" in (task["waiting"] or "") for task in pulsard.status()["tasks"]))
+    wait_for(lambda: sorted(task["app"] for task in running(pulsard)) == ["app", "modest", "modest"])
+    open_gate(pulsard, project)
+    wait_for(lambda: len(project.reported) == 4, "the reports")
+    assert set(project.outcomes().values()) == {SUCCESS}

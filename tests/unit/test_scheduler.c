@@ -60,6 +60,27 @@ static void fills_places_then_prepares_as_many(void **state G_GNUC_UNUSED)
     expect(&scene, "run 2@0, prepare 4@0");
 }
 
+static void tasks_keep_within_the_hosts_memory(void **state G_GNUC_UNUSED)
+{
+    struct scene scene;
+    set_up(&scene, 3, 1, 3);
+    scene.schedule.host_bytes = 10;
+    for (int i = 0; i < 3; i++) {
+        scene.tasks[i].preparable = false;
+        scene.tasks[i].host_bytes = 4;
+    }
+    expect(&scene, "run 0@0, run 1@1");
+    assert_true(scene.cards[2].out_of_memory);
+
+    scene.tasks[2].at_risk = true;
+    expect(&scene, "run 2@2");
+    expect(&scene, "stop 1@1");
+
+    set_up(&scene, 1, 1, 1);
+    scene.tasks[0].host_bytes = 20;
+    expect(&scene, "run 0@0");
+}
+
 static void spreads_a_short_queue_and_explains_idle_cards(void **state G_GNUC_UNUSED)
 {
     struct scene scene;
@@ -220,6 +241,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fills_places_then_prepares_as_many),
+        cmocka_unit_test(tasks_keep_within_the_hosts_memory),
         cmocka_unit_test(spreads_a_short_queue_and_explains_idle_cards),
         cmocka_unit_test(local_tasks_go_first_unless_a_deadline_is_at_risk),
         cmocka_unit_test(a_task_that_must_be_alone_is),

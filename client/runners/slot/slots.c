@@ -267,6 +267,7 @@ static void on_message(const json_t *message, void *data)
     if (g_str_equal(event, "started") && !run->began) {
         begin(run, message);
     } else if (g_str_equal(event, "progress")) {
+        run->task->resident_bytes = values_get_real(message, "resident_bytes");
         account(run, json_is_true(json_object_get(message, "checkpointed")));
         check_time_limit(run);
         send_post(run);
