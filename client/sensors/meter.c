@@ -19,8 +19,8 @@ struct tally {
     const char *obstacle; /* why the card cannot tell whose work it does, or NULL */
     bool strangers;       /* it has named pids that we cannot see */
     double own_s, others_s, seen_s;
-    double unseated_s; /* the part of others_s for processes that keep no windows */
-    json_t *counters;  /* client -> [total_s, overlap_s] */
+    json_t *unseated; /* pid -> its part of others_s, for processes that keep no windows */
+    json_t *counters; /* client -> [total_s, overlap_s] */
 };
 
 struct meter {
@@ -42,6 +42,7 @@ static void free_tally(void *data)
 {
     struct tally *tally = data;
     g_free(tally->card);
+    json_decref(tally->unseated);
     json_decref(tally->counters);
     g_free(tally);
 }
@@ -60,6 +61,7 @@ static struct tally *tally_for(struct meter *meter, const json_t *card)
     struct tally *tally = g_new(struct tally, 1);
     *tally = (struct tally){.card = g_strdup(id),
                             .sampled = g_str_equal(values_get_text(card, "source", ""), "nvml"),
+                            .unseated = json_object(),
                             .counters = json_object()};
     g_ptr_array_add(meter->tallies, tally);
     return tally;
@@ -94,18 +96,38 @@ static const char *find_obstacle(const json_t *card)
                                                            : "the driver gives no samples for this card";
 }
 
+/* A task is known to keep windows only some time after its first launch, but it has kept them all along. */
+static void note_unseated(const struct meter *meter, struct tally *tally, const json_t *users, double part)
+{
+    for (size_t i = 0; i < json_array_size(users); i++) {
+        const json_t *user = json_array_get(users, i);
+        g_autofree char *pid = g_strdup_printf("%d", values_get_int(user, "pid"));
+        double busy_s = values_get_real(tally->unseated, pid) + part * values_get_real(user, "busy_s");
+        if (meter_owns(meter, user) || sensors_is_seated(meter->sensors, user, meter->stock))
+            json_object_del(tally->unseated, pid);
+        else if (busy_s > 0)
+            json_object_set_new(tally->unseated, pid, json_real(busy_s));
+    }
+}
+
+static double unseated_time(const struct tally *tally)
+{
+    double sum_s = 0;
+    for (void *at = json_object_iter(tally->unseated); at; at = json_object_iter_next(tally->unseated, at))
+        sum_s += json_number_value(json_object_iter_value(at));
+    return sum_s;
+}
+
 static void take_card(struct meter *meter, const json_t *card, double born_at)
 {
     struct tally *tally = tally_for(meter, card);
     double time = values_get_real(card, "time"), span_s = values_get_real(card, "span_s");
-    double own_s = 0, others_s = 0, unseated_s = 0;
+    double own_s = 0, others_s = 0;
     const json_t *users = json_object_get(card, "users");
     for (size_t i = 0; i < json_array_size(users); i++) {
         const json_t *user = json_array_get(users, i);
         if (!meter_owns(meter, user)) {
             others_s += values_get_real(user, "busy_s");
-            unseated_s +=
-                sensors_is_seated(meter->sensors, user, meter->stock) ? 0 : values_get_real(user, "busy_s");
             tally->strangers |= !values_get_text(user, "name", NULL);
             continue;
         }
@@ -125,7 +147,7 @@ static void take_card(struct meter *meter, const json_t *card, double born_at)
     tally->seen_s += lived_s;
     if (tally->listed || time > meter->started_at) {
         tally->others_s += others_s * lived_s / span_s;
-        tally->unseated_s += unseated_s * lived_s / span_s;
+        note_unseated(meter, tally, users, lived_s / span_s);
     }
     meter->first_at = meter->first_at > 0 ? MIN(meter->first_at, time - lived_s) : time - lived_s;
     meter->last_at = MAX(meter->last_at, time);
@@ -257,7 +279,7 @@ struct meter_reading meter_read(const struct meter *meter)
         struct estimate part = estimate_tally(tally);
         sum = (struct estimate){sum.gpu_s + part.gpu_s, sum.error_s + part.error_s};
         if (used ? tally == used : is_expected(meter, tally))
-            reading.strangers_s = tally->unseated_s;
+            reading.strangers_s = unseated_time(tally);
     }
     if (meter->rocm)
         reading.reason = "it uses ROCm's compute queues, which the kernel's counters leave out";

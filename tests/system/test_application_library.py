@@ -276,6 +276,25 @@ def test_a_program_without_the_library_widens_the_bound_or_leaves_the_time_to_th
     wait_for(lambda: running(host.pulsard)[0]["gpu_method"] == "nvml-samples")
 
 
+def test_a_neighbour_that_the_driver_sees_before_the_library_is_no_stranger(host):
+    host.serve("tasks_per_gpu = 2")
+    endless = host.on_timed_card("1000000000 0 a=1000")
+    host.add("a", endless)
+    host.add("b", f"await; {endless}")
+    host.pulsard.start()
+
+    def task(name):
+        return next((task for task in running(host.pulsard) if task["task"] == f"{name}_0"), {})
+
+    host.measured()
+    host.machine.use(wait_for(lambda: task("b"))["pid"], 1)
+    wait_for(lambda: "without the library" in task("a").get("gpu_note", ""))
+    open_gate(host.pulsard, host.project)
+    then_s = host.measured(2)["a"]["elapsed_s"]
+    later = wait_for(lambda: (now := task("a"))["elapsed_s"] > then_s + 4 and now)
+    assert "gpu_note" not in later
+
+
 def test_a_launch_bound_task_shows_in_the_status_the_metrics_and_the_dashboard(host):
     host.serve()
     host.add("a", host.on_timed_card("1000000000 300 " + "'<i>tiny=2' " * 60) + " & await")
