@@ -115,7 +115,7 @@ struct hit {
 };
 
 /* Hits come in any order, and a bin may come several times. A sum may be left out if this job has met a
- * larger one in the same level and bin, since that one is, or on overflow will be, reported. */
+ * larger exact one in the same level and bin, since that one is, or on overflow will be, reported. */
 struct outcome {
     const struct hit *hits; /* valid until the next `finish` */
     uint32_t hit_count;

@@ -23,6 +23,7 @@ UNIT_TESTS += tests/unit/test_screening
 UNIT_TESTS += tests/unit/test_search_inputs
 UNIT_TESTS += tests/unit/test_sensors
 UNIT_TESTS += tests/unit/test_settings
+UNIT_TESTS += tests/unit/test_shade
 UNIT_TESTS += tests/unit/test_statistics
 UNIT_TESTS += tests/unit/test_store
 UNIT_TESTS += tests/unit/test_times
@@ -47,6 +48,7 @@ WEEK_STAND_INS = devices_all dispatch_places dispatch_memory project_server_time
 tests_unit_test_filter_bank_SOURCES = tests/unit/test_filter_bank.c backends/gpu/request.c backends/gpu/shape.c \
 	backends/gpu/tables.c
 tests_unit_test_gpu_SOURCES = tests/unit/test_gpu.c backends/orbit_prepare.c
+tests_unit_test_shade_SOURCES = tests/unit/test_shade.c backends/gpu/request.c backends/gpu/shape.c
 tests_unit_test_kernel_source_SOURCES = tests/unit/test_kernel_source.c backends/gpu/names.c backends/opencl/source.c
 tests_unit_test_kernel_source_CPPFLAGS = $(AM_CPPFLAGS) $(embedding)
 backends/opencl/tests_unit_test_kernel_source-source.$(OBJEXT): $(KERNEL_TEXTS)

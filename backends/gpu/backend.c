@@ -14,6 +14,7 @@ struct flight {
     struct job *job;
     enum batch_kind kind;
     uint32_t first, count;
+    struct shade shade;
     bool timed;
     double queued;
 };
@@ -168,6 +169,7 @@ static bool enqueue(struct job *job, const struct batch *batch, GError **error)
         .kind = batch->kind,
         .first = batch->first,
         .count = batch->count,
+        .shade = request_shade(&job->workspace->shape, batch),
         .timed = device->options.trace || !(leaves_stamps(job) || device->facts.is_cpu),
         .queued = clock_now(),
     };
@@ -194,14 +196,15 @@ static bool collect_hits(struct device *device, const struct flight *flight, con
 {
     bool screen = flight->kind == BATCH_SCREEN;
     const struct shape *shape = &flight->job->workspace->shape;
+    float gain = request_gain(shape, screen) * flight->shade.dimming;
     outcome->overflowed = reply->overflowed;
     for (uint32_t level = 0; level < LEVELS; level++) {
         for (uint32_t i = 0; i < MIN(reply->counts[level], HIT_LIMIT); i++) {
             const struct reply_hit *hit = &reply->hits[level][i];
             if (hit->index >= flight->count || hit->bin >= flight->job->args.fundamentals)
                 return error_set(error, ERROR_DEVICE, "the device reported a candidate outside the search");
-            device->hits[outcome->hit_count++] = (struct hit){level, hit->bin, flight->first + hit->index,
-                                                              hit->sum / request_gain(shape, screen)};
+            device->hits[outcome->hit_count++] =
+                (struct hit){level, hit->bin, flight->first + hit->index, hit->sum / gain};
         }
     }
     for (uint32_t i = 0; screen && i < flight->count; i++) {
@@ -210,10 +213,10 @@ static bool collect_hits(struct device *device, const struct flight *flight, con
                 (struct hit){.template_index = flight->first + i, .sum = INFINITY};
     }
     for (uint32_t i = 0; screen && i < outcome->hit_count; i++) {
-        uint32_t index = device->hits[i].template_index - flight->first;
-        device->margins[i] =
-            request_margin(shape, device->hits[i].sum, reply->leaky[index / 32] >> index % 32 & 1) +
-            request_drift_margin(shape, &flight->job->args, device->hits[i].bin, device->hits[i].sum);
+        const struct hit *hit = &device->hits[i];
+        uint32_t index = hit->template_index - flight->first;
+        device->margins[i] = request_whole_margin(shape, &flight->job->args, flight->shade, hit->bin,
+                                                  hit->sum, reply->leaky[index / 32] >> index % 32 & 1);
     }
     outcome->margins = device->margins;
     return true;

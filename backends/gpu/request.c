@@ -5,15 +5,23 @@
 
 #include "backends/kernels/channels.h"
 
-/* The screen vouches for a template only while no power is above this many times the lowest threshold, and
- * while its padding moves the lowest bin's amplitude by less than this. See docs/kernels.md. */
-#define SCREEN_BRIGHT 32
+/* The screen vouches for a template only while its padding moves the amplitude of the calm bin by less than
+ * this. See docs/kernels.md. */
 #define SCREEN_DRIFT 0.002
 #define CALM_DIVISOR 32768 /* of the padded length: 0.5 Hz with samples of 64 microseconds */
 #define CALM_REACH 10      /* of the first bin, since the thresholds fall by what the drift can do there */
 
-/* The two-pass screen's sums are off by at most this share. */
+/* Beside a bright signal, the screen vouches for lines a little above the largest sum so far, but no more
+ * than REACH times the lowest threshold. It dims them to RANGE, which halves can square at every stage. */
+#define BRIGHT_HEADROOM 1.25F
+#define BRIGHT_REACH 200
+#define BRIGHT_RANGE 2000
+
+/* The two-pass screen's sums are off by at most MARGIN, as a share, beside lines of up to BRIGHT times the
+ * lowest threshold. A line's spurs have SPUR of its amplitude. */
 #define TWO_PASS_MARGIN 0.015F
+#define TWO_PASS_BRIGHT 32
+#define TWO_PASS_SPUR 0.0006F
 
 /* The filter bank's sum S is off by at most NOISE * sqrt(S) + SHARE * S. A line of up to the power BRIGHT
  * adds LEAK * sqrt(S). */
@@ -53,6 +61,31 @@ float request_drift_margin(const struct shape *shape, const struct arguments *ar
     return bin >= calm ? 0 : (float)(2.5 * error / sqrt(fmax(sum, 1)));
 }
 
+struct shade request_shade(const struct shape *shape, const struct batch *batch)
+{
+    if (batch->kind != BATCH_SCREEN)
+        return (struct shade){.dimming = 1};
+    float wanted = fminf(BRIGHT_HEADROOM * batch->brightest, BRIGHT_REACH * batch->thresholds[0]);
+    if (shape->channel_pairs) /* the filter bank's `halve` does not dim */
+        wanted = fminf(wanted, BRIGHT_RANGE);
+    float dimming = BRIGHT_RANGE / fmaxf(wanted, BRIGHT_RANGE);
+    float usual = shape->channel_pairs
+                      ? CHANNEL_BRIGHT
+                      : fminf(TWO_PASS_BRIGHT * dimming * batch->thresholds[0], BRIGHT_RANGE);
+    float bright = fmaxf(usual, dimming * wanted);
+    float rate = shape->channel_pairs ? CHANNEL_LEAK / sqrtf(CHANNEL_BRIGHT) : 2 * TWO_PASS_SPUR;
+    return (struct shade){dimming, bright, rate * (sqrtf(bright) - sqrtf(usual))};
+}
+
+float request_whole_margin(const struct shape *shape, const struct arguments *args, struct shade shade,
+                           uint32_t bin, float sum, bool leaky)
+{
+    float dimmed = fmaxf(shade.dimming * sum, 1), leak = leaky || !shape->channel_pairs ? shade.leak : 0;
+    float margin = request_margin(shape, dimmed, leaky) + request_drift_margin(shape, args, bin, dimmed);
+    float least_root = sqrtf(dimmed / (1 + margin)) - leak; /* of the true sum */
+    return margin + leak / least_root;
+}
+
 static void fill_two_pass(struct request *request, double drift)
 {
     float highest = 1e-30F;
@@ -62,7 +95,6 @@ static void fill_two_pass(struct request *request, double drift)
     for (uint32_t level = 0; level < LEVELS; level++)
         request->bars[level] =
             (uint32_t)(0.9999F * CLAMP(request->thresholds[level], 0, highest) * request->quanta);
-    request->bright = fminf(SCREEN_BRIGHT * request->thresholds[0], 60000);
     request->drift = (float)(0.5 * sqrt(SCREEN_GAIN) * drift);
 }
 
@@ -72,7 +104,6 @@ static void fill_filter_bank(struct request *request, double drift)
         float bar = request->thresholds[level] - 0.5F * (float)(1U << level); /* each cell is rounded */
         request->bars[level] = (uint32_t)CLAMP(bar, 0, 0x8000);
     }
-    request->bright = CHANNEL_BRIGHT * CHANNEL_GAIN;
     request->drift = (float)(sqrt(CHANNEL_GAIN) * drift);
 }
 
@@ -82,12 +113,16 @@ size_t request_fill(struct request *request, const struct shape *shape, const st
     if (!has_templates(batch->kind))
         return offsetof(struct request, table);
     bool screen = batch->kind == BATCH_SCREEN;
+    struct shade shade = request_shade(shape, batch);
+    float gain = request_gain(shape, screen);
+    request->dimming = sqrtf(shade.dimming);
+    request->bright = gain * shade.bright;
     for (uint32_t level = 0; level < LEVELS; level++) {
         float threshold = batch->thresholds[level],
-              margin = screen ? request_margin(shape, threshold, true) +
-                                    request_drift_margin(shape, args, args->first_bin, threshold)
-                              : 0;
-        request->thresholds[level] = request_gain(shape, screen) * threshold * (1 - margin);
+              margin =
+                  screen ? request_whole_margin(shape, args, shade, args->first_bin, threshold, true) : 0;
+        request->least_gains[level] = gain * shade.dimming * (1 - margin);
+        request->thresholds[level] = request->least_gains[level] * threshold;
     }
     /* A step of d over the samples adds at most d * M / (pi * k) to bin k, and the amplitude is scaled alike.
      */

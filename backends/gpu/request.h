@@ -7,10 +7,24 @@
 size_t request_fill(struct request *request, const struct shape *shape, const struct arguments *args,
                     const struct batch *batch);
 
-/* How many times the true ones the device's powers are. */
+/* How the screen copes with the bright lines of one batch. It searches the series as if that were fainter, so
+ * all its margins are those of the dimmed sums. */
+struct shade {
+    float dimming; /* of the powers */
+    float bright;  /* the largest dimmed power that it vouches for */
+    float leak;    /* what a line that strong adds to the usual error of a dimmed sum S, over sqrt(S) */
+};
+
+struct shade request_shade(const struct shape *shape, const struct batch *batch);
+
+/* All that a screened sum, no longer dimmed, may be off by, as a share of the true one. */
+float request_whole_margin(const struct shape *shape, const struct arguments *args, struct shade shade,
+                           uint32_t bin, float sum, bool leaky);
+
+/* How many times the true ones the device's powers are, unless they are dimmed. */
 float request_gain(const struct shape *shape, bool screen);
 
-/* By what share of the true sum this screened one may be off. */
+/* The part of the whole margin that rounding and the usual lines take. */
 float request_margin(const struct shape *shape, float sum, bool leaky);
 
 /* What the padding adds to that in the very lowest bins. */

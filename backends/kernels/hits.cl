@@ -6,18 +6,19 @@ INLINE uint32_t term_bin(uint32_t r, uint32_t n)
     return r / 16 * n + (r % 16 * n + 8) / 16;
 }
 
-/* Whether this job has met a larger sum in that level and bin. Leaving such sums out keeps a bright pulsar
- * from flooding the list. Bins share the places of `best`, each of which has its largest sum, rounded down,
- * with the rest of that sum's bin in the lowest bits. */
-INLINE bool is_beaten(GLOBAL uint32_t *best, uint32_t level, uint32_t bin, float sum)
+/* Whether this job has met a larger exact sum in that level and bin. Leaving such sums out keeps a bright
+ * pulsar from flooding the list. Bins share the places of `best`, each of which has its largest sum, rounded
+ * down, with the rest of that sum's bin in the lowest bits. Screened sums are too rough to beat others. */
+INLINE bool is_beaten(GLOBAL const struct request *request, GLOBAL uint32_t *best, uint32_t level,
+                      uint32_t bin, float sum)
 {
     uint32_t tags = (1u << 14) - 1, tag = bin / BEST_PLACES;
-    uint32_t old = atomic_max(&best[level * BEST_PLACES + bin % BEST_PLACES], (as_uint(sum) & ~tags) | tag);
-    return (old & tags) == tag && (old & ~tags) > as_uint(sum);
+    best += level * BEST_PLACES + bin % BEST_PLACES;
+    uint32_t old = SCREEN ? *best : atomic_max(best, (as_uint(sum) & ~tags) | tag);
+    return (old & tags) == tag && as_float(old & ~tags) * request->least_gains[level] > sum;
 }
 
-/* q[n] is the power at term n's bin, for n from 1 to 16. The screen's sums are too rough to beat one another.
- */
+/* q[n] is the power at term n's bin, for n from 1 to 16. */
 INLINE void record_hits(COMMON, GLOBAL uint32_t *best, const float *q, uint32_t r, uint32_t index)
 {
     float sums[LEVELS];
@@ -31,7 +32,7 @@ INLINE void record_hits(COMMON, GLOBAL uint32_t *best, const float *q, uint32_t 
         uint32_t bin = (r + (1u << level) / 2) >> level;
         if (!(sums[level] > request->thresholds[level]) || bin < args.first_bin || bin >= args.fundamentals)
             continue;
-        if (!SCREEN && is_beaten(best, level, bin, sums[level]))
+        if (is_beaten(request, best, level, bin, sums[level]))
             continue;
         uint32_t place = atomic_add(&reply->counts[level], 1u);
         if (place < HIT_LIMIT) {

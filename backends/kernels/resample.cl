@@ -35,7 +35,7 @@ KERNEL(resample, THREADS, 4)
     GLOBAL const struct orbit *orbits =
         request->orbits + request->cursor[args.lane] + TEMPLATES_IN_REAL * BLOCK_Z;
     uint32_t stride = 2 * args.columns, start = BLOCK_Y * TILE_ROWS * stride + BLOCK_X * RUN;
-    float offset = -series[args.samples] * args.scale;
+    float scale = SCREEN ? args.scale * request->dimming : args.scale, offset = -series[args.samples] * scale;
     if (THREAD < TILE_ROWS * TEMPLATES_IN_REAL) {
         uint32_t row = THREAD % TILE_ROWS, which = THREAD / TILE_ROWS, first = start + row * stride;
         struct orbit orbit = orbits[which];
@@ -78,8 +78,8 @@ KERNEL(resample, THREADS, 4)
     real sum = real_of_bits(0u);
     UNROLL for (int n = 0; n < TURNS; n++)
     {
-        real value = real_of_two(fmaf(got[n][0], args.scale, offset),
-                                 fmaf(got[n][TEMPLATES_IN_REAL - 1], args.scale, offset));
+        real value =
+            real_of_two(fmaf(got[n][0], scale, offset), fmaf(got[n][TEMPLATES_IN_REAL - 1], scale, offset));
         tile[first_row + n * (THREADS / RUN)][place] = value;
         sum = real_add(sum, value);
     }

@@ -142,6 +142,35 @@ static void compare_hits(const float *got, const float *expected, const struct b
     assert_true(matched >= 20 && worst <= tolerance);
 }
 
+/* Once it has been told how bright they are, the screen vouches for the lines that it doubted. It then lists
+ * every sum that no other beats, within its margin. */
+static void screen_beside_bright_lines(const struct side *side, struct batch batch, const float *expected,
+                                       uint32_t bins)
+{
+    size_t places = (size_t)BACKEND_LEVELS * bins;
+    for (size_t i = 0; i < places; i++)
+        batch.brightest = fmaxf(batch.brightest, expected[i]);
+    GError *error = NULL;
+    struct outcome outcome = {0};
+    check(side->backend->enqueue(side->job, &batch, &error) &&
+              side->backend->finish(side->device, SYNC_SPIN, &outcome, &error),
+          &error);
+    assert_false(outcome.overflowed);
+    g_autofree float *upper = g_new0(float, places);
+    for (uint32_t i = 0; i < outcome.hit_count; i++) {
+        const struct hit *hit = &outcome.hits[i];
+        size_t place = (size_t)hit->level * bins + hit->bin;
+        assert_false(isinf(hit->sum));
+        assert_true(hit->sum / (1 + outcome.margins[i]) <=
+                    fmaxf(expected[place], batch.thresholds[hit->level]));
+        assert_true(hit->sum > 0.8F * expected[place]); /* or the exact search has beaten it */
+        upper[place] = fmaxf(upper[place], hit->sum / (1 - outcome.margins[i]));
+    }
+    print_message("  %u screened hits beside a sum of %.0f\n", outcome.hit_count, batch.brightest);
+    for (size_t i = 0; i < places; i++)
+        assert_true(upper[i] >= expected[i]);
+}
+
 static void compare_searches(const struct scene *scene, const struct side *sides, const struct job_spec *spec,
                              const struct orbit *orbits)
 {
@@ -163,6 +192,8 @@ static void compare_searches(const struct scene *scene, const struct side *sides
     assert_int_equal(doubtful > 0, scene->pulsar > 1);
     if (!doubtful)
         compare_hits(rough, expected, &batch, spec->fundamentals, SCREEN_SUM_ERROR);
+    else if (scene->samples == scene->padded) /* which takes the two-pass screen; only that dims */
+        screen_beside_bright_lines(&sides[0], batch, expected, spec->fundamentals);
 }
 
 /* The screen's margin rests on this bound for every bin's amplitude, beside the brightest tone that it

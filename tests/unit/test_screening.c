@@ -273,6 +273,21 @@ static void exact_sums_spare_the_lesser_contenders(void **state)
     screening_free(screening);
 }
 
+/* The screen leaves out what an exact sum has beaten, and that is no fault of its own. */
+static void only_a_beaten_sum_may_be_missing_from_the_screen(void **state)
+{
+    (void)state;
+    for (int beaten = 0; beaten < 2; beaten++) {
+        struct screening *screening = screening_new(false, (float[BACKEND_LEVELS]){0}, 0);
+        screening_enter(screening, &(struct batch){BATCH_SEARCH, 0, 1},
+                        &(struct outcome){.hits = &(struct hit){4, 900, 0, 800}, .hit_count = 1}, usual);
+        enter_screened(screening, 1, 4, &(struct hit){0, 700, 3, 19.9F}, 1);
+        assert_true(screening_brightest(screening) == 800);
+        assert_int_equal(confirm(screening, (struct hit){4, 900, 3, beaten ? 790 : 810}, false, 5), beaten);
+        screening_free(screening);
+    }
+}
+
 /* The known-answer search holds weak sums against stored ones too, however its batches fall. */
 static void work_that_wants_all_keeps_its_thresholds(void **state)
 {
@@ -301,6 +316,7 @@ int main(void)
         cmocka_unit_test(a_screen_outside_its_margin_changes_nothing),
         cmocka_unit_test(a_checkpoint_claims_nothing_that_rests_on_an_unchecked_sum),
         cmocka_unit_test(exact_sums_spare_the_lesser_contenders),
+        cmocka_unit_test(only_a_beaten_sum_may_be_missing_from_the_screen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -255,9 +255,11 @@ GArray *screening_take(struct screening *screening, uint32_t most)
 bool screening_return(struct screening *screening, const GArray *templates, const struct outcome *outcome,
                       GError **error)
 {
-    /* Thresholds only rise, so the screen must have listed whatever passes them now. */
+    /* Thresholds only rise, so the screen must have listed whatever passes them now, unless it was beaten. */
     for (const struct hit *hit = outcome->hits; hit != outcome->hits + outcome->hit_count; hit++) {
-        if (!contenders_foresaw(screening->contenders, hit))
+        bool beaten = hit->sum < best_of_bin(screening->exact, hit) ||
+                      hit->sum < toplist_threshold(&screening->exact[hit->level]);
+        if (!beaten && !contenders_foresaw(screening->contenders, hit))
             return error_set(error, ERROR_VALUE,
                              "the screen put a sum of %.2f in bin %u of template %u too low", hit->sum,
                              hit->bin, hit->template_index + 1);
