@@ -29,7 +29,7 @@ struct ledger {
     const struct shared_board *board;
     uint64_t busy[SHARED_SEATS];
     struct company companies[SHARED_SEATS];
-    GHashTable *pids;
+    GHashTable *pids; /* -> clock_now() when it was last on the board */
     unsigned looks;
 };
 
@@ -135,7 +135,7 @@ struct ledger *ledger_create(bool sleep, bool allow_cpu, GError **error)
                               .task = g_random_int(),
                               .shared = MAP_FAILED,
                               .board = MAP_FAILED,
-                              .pids = g_hash_table_new(NULL, NULL)};
+                              .pids = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
     if (!find_library(ledger, error) || !map_files(ledger, error)) {
         ledger_destroy(ledger);
         return NULL;
@@ -217,7 +217,7 @@ void ledger_follow(struct ledger *ledger)
         bool alive = fabs(now - (double)seat->beat * 1e-9) < SHARED_SILENCE_NS * 1e-9;
         ledger->busy[i] = busy;
         if (alive || busy != before)
-            g_hash_table_add(ledger->pids, GINT_TO_POINTER(seat->pid));
+            g_hash_table_insert(ledger->pids, GINT_TO_POINTER(seat->pid), g_memdup2(&now, sizeof now));
         int found = find_company(ledger, key);
         if (!key || seat->task == ledger->task || found == SHARED_SEATS)
             continue;
@@ -241,9 +241,10 @@ bool ledger_owns(const struct ledger *ledger, pid_t pid)
     return false;
 }
 
-bool ledger_knows(const struct ledger *ledger, pid_t pid)
+bool ledger_knows(const struct ledger *ledger, pid_t pid, double within_s)
 {
-    return g_hash_table_contains(ledger->pids, GINT_TO_POINTER(pid));
+    const double *seen_at = g_hash_table_lookup(ledger->pids, GINT_TO_POINTER(pid));
+    return seen_at && clock_now() - *seen_at <= within_s;
 }
 
 static double seconds(int64_t nanoseconds)

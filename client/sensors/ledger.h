@@ -34,9 +34,9 @@ char **ledger_environment(const struct ledger *ledger, char **environment);
 /* Notes what the other tasks on the board have done. Call it several times a second while the task runs. */
 void ledger_follow(struct ledger *ledger);
 
-/* Whether a process is the task's, and whether it has been on the board at all. */
+/* Whether a process is the task's, and whether it has been on the board lately. */
 bool ledger_owns(const struct ledger *ledger, pid_t pid);
-bool ledger_knows(const struct ledger *ledger, pid_t pid);
+bool ledger_knows(const struct ledger *ledger, pid_t pid, double within_s);
 
 struct ledger_sum {
     struct estimate time; /* NAN if `unknown` is set */

@@ -14,6 +14,10 @@
 #define TICKS_A_READING 10
 #define LAST_READING_S 0.25
 
+/* A process's samples may come so long after it has left the board. Later ones show that it has stepped
+ * aside. */
+#define TRAILING_S 2.0
+
 /* What the driver has said of one card. */
 struct tally {
     double seen_s, own_s, known_s, strangers_s;
@@ -59,14 +63,15 @@ static void count_card(struct onlooker *onlooker, const json_t *card)
     if (!onlooker->ending)
         conditions_add(tally->conditions, json_object_get(card, "sensors"), TICKS_A_READING * TICK_S);
     tally->sampled = g_str_equal(values_get_text(card, "source", ""), "nvml");
-    tally->seen_s += values_get_real(card, "span_s");
+    double span_s = values_get_real(card, "span_s");
+    tally->seen_s += span_s;
     const json_t *users = json_object_get(card, "users");
     for (size_t i = 0; i < json_array_size(users); i++) {
         const json_t *user = json_array_get(users, i);
         pid_t pid = values_get_int(user, "pid");
-        double *sum = is_own(onlooker, user, pid)           ? &tally->own_s
-                      : ledger_knows(onlooker->ledger, pid) ? &tally->known_s
-                                                            : &tally->strangers_s;
+        double *sum = is_own(onlooker, user, pid)                                ? &tally->own_s
+                      : ledger_knows(onlooker->ledger, pid, span_s + TRAILING_S) ? &tally->known_s
+                                                                                 : &tally->strangers_s;
         *sum += values_get_real(user, "busy_s");
     }
 }

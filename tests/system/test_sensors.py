@@ -1,5 +1,6 @@
 """The cards' readings, each task's energy, and the limits on duty and temperature."""
 
+import os
 import time
 from pathlib import Path
 
@@ -146,6 +147,28 @@ def test_a_timed_program_hears_that_its_cards_clock_was_held_down(timer, machine
     run = wait_for(sampled_run, "a run that the sampler saw")
     assert (run.record["clock_mhz"], run.record["throttle"]) == (1200, ["power"])
     assert "1200 MHz, held down for 100 % of the time (power)" in run.err
+
+
+@pytest.mark.parametrize("steps_aside", [False, True])
+def test_a_timed_programs_neighbour_is_a_stranger_after_stepping_aside(timer, machine, build, steps_aside):
+    timer.env |= machine.env | {"MOCK_CARD": str(timer.folder / "card")}
+    app, driver = build / "tests/apps/timed_app", build / "tests/mocks/timed_card.so"
+    run = timer.start(app, driver, "kernels", 10**9, 0, "a=1000")
+    machine.use(timer.seated(), 0.5)
+    neighbour = timer.all_seats()[-1]
+    neighbour.pid = os.getpid()
+
+    def beat(seconds):
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            neighbour.beat = time.monotonic_ns()
+            time.sleep(0.02)
+
+    beat(0.5)
+    machine.use(neighbour.pid, 0.5)
+    (time.sleep if steps_aside else beat)(6)
+    run.terminate()
+    assert ("without the library" in timer.finish(run).err) == steps_aside, run.err
 
 
 def test_energy_is_null_without_a_sensor(pulsard):
