@@ -19,7 +19,7 @@ struct tally {
     const char *obstacle; /* why the card cannot tell whose work it does, or NULL */
     bool strangers;       /* it has named pids that we cannot see */
     double own_s, others_s, seen_s;
-    json_t *unseated; /* pid -> its part of others_s, for processes that keep no windows */
+    json_t *unseated; /* pid -> its part of others_s, or null if it keeps windows */
     json_t *counters; /* client -> [total_s, overlap_s] */
 };
 
@@ -96,16 +96,19 @@ static const char *find_obstacle(const json_t *card)
                                                            : "the driver gives no samples for this card";
 }
 
-/* A task is known to keep windows only some time after its first launch, but it has kept them all along. */
+/* A task is known to keep windows only some time after its first launch, but it has kept them all along. Its
+ * last samples come when it has gone, and so has no name. */
 static void note_unseated(const struct meter *meter, struct tally *tally, const json_t *users, double part)
 {
     for (size_t i = 0; i < json_array_size(users); i++) {
         const json_t *user = json_array_get(users, i);
         g_autofree char *pid = g_strdup_printf("%d", values_get_int(user, "pid"));
         double busy_s = values_get_real(tally->unseated, pid) + part * values_get_real(user, "busy_s");
+        bool departed =
+            json_is_null(json_object_get(tally->unseated, pid)) && !values_get_text(user, "name", NULL);
         if (meter_owns(meter, user) || sensors_is_seated(meter->sensors, user, meter->stock))
-            json_object_del(tally->unseated, pid);
-        else if (busy_s > 0)
+            json_object_set_new(tally->unseated, pid, json_null());
+        else if (busy_s > 0 && !departed)
             json_object_set_new(tally->unseated, pid, json_real(busy_s));
     }
 }

@@ -295,6 +295,24 @@ def test_a_neighbour_that_the_driver_sees_before_the_library_is_no_stranger(host
     assert "gpu_note" not in later
 
 
+def test_a_neighbour_is_no_stranger_as_it_starts_or_once_it_has_gone(host):
+    """The driver's samples of a process can come before its first launch is known, and after its end."""
+    host.serve()
+    leave = host.machine.folder / "leave"
+    host.add("a", "endless pausing")
+    host.add("b", f"compute; until [ -e {leave} ]; do sleep 0.1; done")
+    host.pulsard.start()
+    (pid,) = wait_for(lambda: [task["pid"] for task in running(host.pulsard) if task["task"] == "b_0"])
+    host.machine.use(pid, 0.5)
+    wait_for(lambda: host.measured(2)["b"]["elapsed_s"] > 3)
+    leave.touch()
+    wait_for(host.pulsard.report, "the neighbour's end")
+    ended_s = host.measured()["a"]["elapsed_s"]
+    wait_for(lambda: host.measured()["a"]["elapsed_s"] > ended_s + 2)
+    host.machine.use(pid, None)
+    assert host.finish()["a"].get("gpu_note") is None
+
+
 def test_a_launch_bound_task_shows_in_the_status_the_metrics_and_the_dashboard(host):
     host.serve()
     host.add("a", host.on_timed_card("1000000000 300 " + "'<i>tiny=2' " * 60) + " & await")

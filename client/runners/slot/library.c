@@ -96,13 +96,18 @@ bool library_is_offered(const struct library *library)
     return library && library->booth;
 }
 
+bool library_keeps_windows(const struct library *library)
+{
+    return library_is_offered(library) && (library->awaited || library->task->library == TASK_LIBRARY_ACTIVE);
+}
+
 bool library_steer(struct library *library)
 {
     if (!library_is_offered(library))
         return false;
     struct ledger_orders orders = orders_for(library->services, library->task);
     boards_order(library->booth, &orders);
-    return library->awaited || library->task->library == TASK_LIBRARY_ACTIVE;
+    return library_keeps_windows(library);
 }
 
 /* Adds what the card's other tasks have had since the last reading, if they keep windows. */

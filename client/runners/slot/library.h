@@ -17,6 +17,9 @@ void library_destroy(struct library *library);
 void library_withdraw(struct library *library, const char *why);
 bool library_is_offered(const struct library *library);
 
+/* Whether it is at work in the task, or still expected to be. */
+bool library_keeps_windows(const struct library *library);
+
 /* Passes the settings on. Returns whether the library keeps the task to its card's duty_limit. */
 bool library_steer(struct library *library);
 

@@ -129,7 +129,7 @@ static void account(struct run *run, bool checkpointed)
                           .energy_j = NAN};
     g_strlcpy(times.gpu_method, reading.method, sizeof times.gpu_method);
     library_account(run->library, &reading, run->app_exit.kind == APP_EXIT_DONE, &times);
-    meter_set_seated(run->meter, run->task->library == TASK_LIBRARY_ACTIVE);
+    meter_set_seated(run->meter, library_keeps_windows(run->library));
     if (run->ended && isnan(times.gpu_s))
         task_set_extra(run->task, "gpu_unknown", values_text(reading.reason));
     note_placement(run, reading.card);
@@ -203,6 +203,7 @@ static void begin(struct run *run, const json_t *message)
     run->meter = meter_start(services->sensors, channel_pid(run->channel), task->device->id);
     if (library_is_offered(run->library) && !json_is_true(json_object_get(message, "library")))
         library_withdraw(run->library, "the library cannot be loaded into a 32-bit program");
+    meter_set_seated(run->meter, library_keeps_windows(run->library));
     dispatch_wake(services->dispatch); /* its neighbours' orders depend on it */
     task_set_extra(task, "pid", json_integer(values_get_int(message, "pid")));
     stint_begin(services, task, "application", backend ? backend->driver : NULL, NULL);
