@@ -24,8 +24,9 @@ static struct {
 
 static double overlap = 1; /* the time in which any queue runs, over the sum of the queues' times */
 static int windows;
-static double ratios[RECENT]; /* of recent probes' times to their prices */
-static unsigned ratio_count;
+static double last_ratio; /* of a probe's time to its price */
+static uint16_t jumps;    /* a bit for each recent probe whose ratio was unlike the one before */
+static int64_t ratio_count;
 static bool steady;
 
 struct kind *costs_kind(uint64_t code, uint64_t size)
@@ -58,13 +59,14 @@ void costs_guess(struct kind *kind, nanoseconds took)
     kind->low = kind->cost / 2;
 }
 
+/* Probes that agree with each other are steady even if the costs are off, as after one that a starting
+ * neighbour has stretched. Such a stray makes two jumps. */
 static void note_ratio(double ratio)
 {
-    ratios[ratio_count++ % RECENT] = ratio;
-    int count = (int)LESSER(ratio_count, (unsigned)RECENT), outliers = 0;
-    for (int i = 0; i < count; i++)
-        outliers += ratios[i] < 0.96 || ratios[i] > 1.04;
-    steady = count >= RECENT / 2 && outliers <= 2;
+    bool jumped = ratio_count++ > 0 && (ratio < 0.95 * last_ratio || ratio > 1.05 * last_ratio);
+    jumps = (uint16_t)(jumps << 1 | jumped);
+    last_ratio = ratio;
+    steady = ratio_count >= RECENT / 2 && __builtin_popcount(jumps) <= LESSER(ratio_count, RECENT) / 4;
 }
 
 /* A probe's time is shared among its launches in proportion to their costs so far. */

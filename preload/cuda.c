@@ -122,7 +122,7 @@ static void flush(struct lane *lane)
     (void)lane;
 }
 
-static const struct lanes_api api = {plug, stamp, passed, read_stamps, release, flush};
+static const struct lanes_api api = {plug, stamp, passed, read_stamps, release, flush, .prompt = true};
 
 static void visit(bool entering)
 {

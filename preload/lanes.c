@@ -14,6 +14,7 @@ enum { LANES = 128, COVERED = 64 };
 #define UNKNOWN_WORK (100 * US) /* planned for a launch whose kind has no cost yet */
 #define LONG_LAUNCH (200 * US)  /* alone between stamps, it takes about as long as among others */
 #define LONGEST_PLUG (2 * MS)
+#define LATEST_START (10 * US) /* a shorter plug would end before the launch behind it */
 
 static struct lane lanes[LANES];
 static int lane_count, frozen;
@@ -59,6 +60,20 @@ struct lane *lanes_get(const struct lanes_api *api, uintptr_t key, void *queue)
     return spare;
 }
 
+/* Idle lanes that are plugged in quick succession start together, or they would overlap less than usual. */
+static void plug(struct lane *lane, nanoseconds length, struct prerequisites after, nanoseconds now)
+{
+    static const struct lane *last;
+    static nanoseconds last_end;
+    if (lane->dry_at <= now && lane != last && last_end - now > LATEST_START)
+        length = last_end - now;
+    else if (lane->dry_at <= now)
+        last_end = now + length;
+    last = lane;
+    lane->api->plug(lane, length, after);
+    lane->dry_at = GREATER(lane->dry_at, now) + length * 7 / 8;
+}
+
 void lanes_begin(struct lane *lane, enum span_type type, struct prerequisites after, bool alone,
                  uint64_t others)
 {
@@ -79,10 +94,8 @@ void lanes_begin(struct lane *lane, enum span_type type, struct prerequisites af
         return;
     nanoseconds length = type == SPAN_WINDOW ? plug_length : type == SPAN_LOOK ? 50 * US : 0;
     bool plugged = length && lane->dry_at - now < length;
-    if (plugged) {
-        lane->api->plug(lane, length, after);
-        lane->dry_at = GREATER(lane->dry_at, now) + length * 7 / 8;
-    }
+    if (plugged)
+        plug(lane, length, after, now);
     span->cover = lane->dry_at - now;
     span->from = lane->api->stamp(lane, true, after);
     if (type == SPAN_WINDOW) {
@@ -109,10 +122,18 @@ void lanes_add(struct lane *lane, struct kind *kind)
     span->low += (nanoseconds)kind->low;
     lane->launches++;
     lane->queued += work;
+    span->needed_at = lane->dry_at;
     lane->dry_at = GREATER(lane->dry_at, lane->touched) + (nanoseconds)kind->low;
     state.launches++;
     state.queued += work;
     state.probed_work += span->type == SPAN_WINDOW ? work : 0;
+}
+
+void lanes_launched(struct lane *lane)
+{
+    struct span *span = lane->open;
+    if (span && span->type != SPAN_FREE)
+        span->gap += GREATER(process_now() - span->needed_at, 0);
 }
 
 bool lanes_span_full(const struct lane *lane, bool short_spans)
@@ -159,8 +180,9 @@ void lanes_cut(struct lane *lane)
     if (span->type == SPAN_FREE || !process_active())
         return;
     /* While the first stamp still waits, no launch has come late. */
-    if (lane->api->passed(span->from))
-        span->gap = process_now() - span->opened;
+    bool begun = lane->api->passed(span->from);
+    nanoseconds now = process_now(), open = begun ? now - span->opened : 0;
+    span->gap = lane->api->prompt ? LESSER(span->gap + GREATER(now - lane->dry_at, 0), open) : open;
     if (span->type == SPAN_WINDOW && span->gap * 20 > span->work)
         fit_probes(true, span->count);
     else if (span->type == SPAN_WINDOW)
@@ -242,6 +264,7 @@ static void retire(struct lane *lane, const struct span *span)
     lane->launches -= span->count;
     lane->queued -= span->work;
     state.queued -= span->work;
+    state.done += span->work;
     state.window_probes -= span->type == SPAN_WINDOW;
     if (--state.spans > 0)
         return;

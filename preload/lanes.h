@@ -26,6 +26,7 @@ struct lanes_api {
     void (*read)(void *from, void *to, nanoseconds *start, nanoseconds *end);
     void (*release)(void *untimed_stamp);
     void (*flush)(struct lane *lane);
+    bool prompt; /* a launch is on its way to the device when its call returns, with no flush */
 };
 
 enum span_type {
@@ -40,7 +41,8 @@ struct span {
     void *from, *to;
     int count;
     nanoseconds work, low;   /* its expected length, on average and at least */
-    nanoseconds opened, gap; /* when it began; and how long it was open, if the lane may have run dry */
+    nanoseconds opened, gap; /* when it began; and for how long the lane may have run dry since */
+    nanoseconds needed_at;   /* when the lane could run dry, but for the latest launch */
     nanoseconds cover;       /* how long the work before it should last */
     uint64_t others;         /* the board's count of spans when it began */
     bool spoilt;             /* its time is no more than an upper limit */
@@ -79,6 +81,9 @@ void lanes_begin(struct lane *lane, enum span_type type, struct prerequisites af
 void lanes_add(struct lane *lane, struct kind *kind);
 bool lanes_span_full(const struct lane *lane, bool short_spans);
 
+/* The driver has returned from that launch. */
+void lanes_launched(struct lane *lane);
+
 /* Takes back the count of a launch that the driver refused. */
 void lanes_refused(struct lane *lane, struct kind *kind);
 
@@ -105,9 +110,9 @@ void lanes_count(struct kind *kind);
 struct lanes_state {
     int64_t launches;
     int spans, window_probes; /* not known to be done */
-    nanoseconds queued;
-    nanoseconds progress;   /* when a span was last seen to end */
-    nanoseconds overlapped; /* when two lanes last had work at once, or 0 */
+    nanoseconds queued, done; /* the expected work of those, and of all others so far */
+    nanoseconds progress;     /* when a span was last seen to end */
+    nanoseconds overlapped;   /* when two lanes last had work at once, or 0 */
     /* Running totals for probes in windows: their number, their work, and the device time that they wasted.
      */
     int64_t probed;

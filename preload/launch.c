@@ -214,6 +214,7 @@ uintptr_t launch_run(const struct call *call, struct lane *lane, struct kind *ki
     lane->inside++;
     uintptr_t result = hooks_forward(call);
     lane->inside--;
+    lanes_launched(lane);
     if ((int)result != 0)
         lanes_refused(lane, kind);
     if (lane->open && lanes_span_full(lane, company || lane->touched - deep_at < 100 * MS))

@@ -134,7 +134,7 @@ static void flush(struct lane *lane)
     process_check(driver.clFlush(lane->queue));
 }
 
-static const struct lanes_api api = {plug, stamp, passed, read_stamps, release, flush};
+static const struct lanes_api api = {plug, stamp, passed, read_stamps, release, flush, .prompt = false};
 
 static bool load_driver(const struct call *call)
 {

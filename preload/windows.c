@@ -6,7 +6,8 @@ enum {
     PROBES = 12,       /* a window ends with this many, or with WINDOW_WORK */
     FIRST_WINDOWS = 3, /* a new process has these without waiting for its turn */
     SHARE = 50,        /* windows that hold up others take one part in so many of the time */
-    OWN_SHARE = 200,   /* likewise for plugs and stamps */
+    BUSY_SHARE = 12,   /* or in so many, if costs vary and the card is kept busy meanwhile */
+    OWN_SHARE = 200,   /* plugs and stamps take one part in so many, or two if costs vary */
     YIELD_SHARE = 10,  /* and the most that we yield, in the long run */
 };
 #define WINDOW_WORK (60 * MS)
@@ -25,18 +26,31 @@ static bool refusing;
 static bool is_full(nanoseconds now)
 {
     const struct lanes_state *state = lanes_state();
+    int64_t probes = state->probed - window.before.probed;
+    nanoseconds work = state->probed_work - window.before.probed_work;
     /* Queues overlap less at a window's edges, so it is longer for them. */
-    bool overlapping = lanes_overlapping(now);
-    return state->probed - window.before.probed >= (overlapping ? 24 * PROBES : PROBES) ||
-           state->probed_work - window.before.probed_work >= (overlapping ? 3 * WINDOW_WORK : WINDOW_WORK);
+    if (lanes_overlapping(now))
+        return probes >= 24 * PROBES || work >= 3 * WINDOW_WORK;
+    /* Costs that vary need many probes, and have them where probes waste little. */
+    bool cheap = 4 * (state->overhead - window.before.overhead) < work;
+    return work >= WINDOW_WORK || (probes >= PROBES && (costs_steady() || !cheap));
+}
+
+/* How long everybody goes without a window after this one. */
+static nanoseconds rest_after(nanoseconds now)
+{
+    nanoseconds length = LESSER(now - window.opened, PROCESS_TIMEOUT / 2);
+    nanoseconds busy = costs_steady() ? 0 : lanes_state()->done - window.before.done;
+    return GREATER((length - busy) * (SHARE - 1), length * (BUSY_SHARE - 1));
 }
 
 static void close_window(nanoseconds now)
 {
     bool early = ++windows_done <= FIRST_WINDOWS;
-    nanoseconds pause = early ? 0 : (lanes_state()->overhead - window.before.overhead) * OWN_SHARE;
+    nanoseconds overhead = lanes_state()->overhead - window.before.overhead;
+    nanoseconds pause = early ? 0 : overhead * (costs_steady() ? OWN_SHARE : OWN_SHARE / 2);
     if (window.shared && !early) {
-        board_seat()->rest = now + LESSER(now - window.opened, PROCESS_TIMEOUT / 2) * (SHARE - 1);
+        board_seat()->rest = now + rest_after(now);
         if (costs_steady()) /* leave the windows to those who need them */
             pause = GREATER(pause, STEADY_PAUSE);
     }

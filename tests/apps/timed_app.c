@@ -1,8 +1,10 @@
 /* A CUDA program for tests/mocks/timed_card.c, which finds the driver's calls as cudart does:
  *
- *     timed_app DRIVER kernels|graph|contexts ROUNDS PAUSE_US NAME=US...
+ *     timed_app DRIVER kernels|varying|graph|contexts ROUNDS PAUSE_US NAME=US...
  *
  * In each round it launches the named kernels, waits for them, and pauses. Every other kernel is a library's.
+ * With `varying`, each round's lengths are from 0.1 to 1.9 times the given ones, and exactly those on
+ * average.
  */
 #include <dlfcn.h>
 #include <signal.h>
@@ -57,18 +59,27 @@ static void load_kernels(char **words)
     }
 }
 
-static void launch_kernels(void)
+static void launch_kernels(int64_t percent)
 {
     for (int i = 0; i < count; i++)
         must(driver.cuLaunchKernel(kernels[i].function, 1, 1, 1, 1, 1, 1, 0, NULL,
-                                   (void *[]){&kernels[i].length}, NULL));
+                                   (void *[]){&(int64_t){kernels[i].length * percent / 100}}, NULL));
+}
+
+/* Round `ROUNDS / 2 + i` makes up for round `i`. */
+static int64_t varied_percent(long round, long rounds)
+{
+    long twin = round < rounds / 2 ? round : round - rounds / 2;
+    uint64_t dice = ((uint64_t)twin << 22 | (uint64_t)getpid()) * UINT64_C(0x9e3779b97f4a7c15);
+    int64_t change = (int64_t)((dice ^ dice >> 31) * UINT64_C(0xbf58476d1ce4e5b9) >> 32) % 181 - 90;
+    return 100 + (round < rounds / 2 ? change : -change);
 }
 
 static void *capture_kernels(void)
 {
     void *graph;
     must(driver.cuStreamBeginCapture(NULL, 0));
-    launch_kernels();
+    launch_kernels(100);
     usleep(50000); /* long enough for any other thread to spoil it */
     must(driver.cuStreamEndCapture(NULL, &graph));
     return graph;
@@ -88,7 +99,7 @@ int main(int argc, char **argv)
         if (graph)
             must(driver.cuGraphLaunch(graph, NULL));
         else
-            launch_kernels();
+            launch_kernels(strcmp(argv[2], "varying") == 0 ? varied_percent(round, rounds) : 100);
         if (!graph && strcmp(argv[2], "graph") == 0)
             graph = capture_kernels();
         must(driver.cuStreamSynchronize(NULL));

@@ -96,6 +96,14 @@ def test_programs_that_share_a_card_get_their_own_times(timer, card):
     assert [record["gpu_s"] for record in records] == pytest.approx([1.0, 0.3], rel=0.03)
 
 
+def test_kernels_of_random_length_get_a_wider_bound_that_holds(timer, card):
+    """The bound may miss one run in twenty, so twice the bound is asked for."""
+    runs = [card.start("a=2000", shape="varying", rounds=1000), card.start("a=2000", rounds=1000)]
+    varying, steady = (timer.finish(run).record for run in runs)
+    assert abs(varying["gpu_s"] - 2) < 2 * varying["gpu_error_s"]
+    assert steady["gpu_error_s"] < varying["gpu_error_s"] < 1
+
+
 @pytest.mark.parametrize(
     ("heavy", "light", "flags"),
     [("a=4000", "a=4000", []), ("a=2000", "a=12000", []), ("a=12000", "a=2000", ["--turns"])],
