@@ -6,7 +6,7 @@ enum {
     PROBES = 12,       /* a window ends with this many, or with WINDOW_WORK */
     FIRST_WINDOWS = 3, /* a new process has these without waiting for its turn */
     SHARE = 50,        /* windows that hold up others take one part in so many of the time */
-    BUSY_SHARE = 12,   /* or in so many, if costs vary and the card is kept busy meanwhile */
+    BUSY_SHARE = 20,   /* or in so many, if costs vary and the card is kept busy meanwhile */
     OWN_SHARE = 200,   /* plugs and stamps take one part in so many, or two if costs vary */
     YIELD_SHARE = 10,  /* and the most that we yield, in the long run */
 };
@@ -15,8 +15,9 @@ enum {
 #define STEADY_PAUSE (2000 * MS)
 
 static struct {
-    nanoseconds opened; /* 0 if there is none */
-    bool granted, shared;
+    nanoseconds opened;  /* 0 if there is none */
+    nanoseconds granted; /* 0 while others still work */
+    bool shared;
     struct lanes_state before;
 } window;
 static int windows_done;
@@ -31,8 +32,8 @@ static bool is_full(nanoseconds now)
     /* Queues overlap less at a window's edges, so it is longer for them. */
     if (lanes_overlapping(now))
         return probes >= 24 * PROBES || work >= 3 * WINDOW_WORK;
-    /* Costs that vary need many probes, and have them where probes waste little. */
-    bool cheap = 4 * (state->overhead - window.before.overhead) < work;
+    /* Costs that vary need many probes, and have them if the card is kept busy meanwhile. */
+    bool cheap = 2 * (now - window.granted) < 3 * work;
     return work >= WINDOW_WORK || (probes >= PROBES && (costs_steady() || !cheap));
 }
 
@@ -108,7 +109,7 @@ enum windows_advice windows_advise(const struct board_view *view, nanoseconds no
             return may_yield(now) ? WINDOWS_YIELD : WINDOWS_RUN;
         if (!is_due(view, now))
             return WINDOWS_RUN;
-        window.granted = false;
+        window.granted = 0;
         window.shared = view->company;
         window.before = *lanes_state();
         board_seat()->window = window.opened = now;
@@ -120,7 +121,7 @@ enum windows_advice windows_advise(const struct board_view *view, nanoseconds no
         return WINDOWS_RUN;
     if (!window.granted && apart)
         return WINDOWS_DRAIN;
-    window.granted = true;
+    window.granted = window.granted ? window.granted : now;
     if (!is_full(now))
         return WINDOWS_PROBE;
     return apart ? WINDOWS_DRAIN : WINDOWS_RUN;
