@@ -8,10 +8,9 @@
 /* The GPU back ends have kernels of their own for lengths of 2^n and 3 * 2^n between these. */
 #define FUSED_LEAST 0x1p20
 #define FUSED_MOST 0x1p25
-#define FUSED_REACH 1.225                  /* the root of 1.5, which is their widest gap */
-#define COMPATIBLE_SAMPLE_LIMIT (1u << 24) /* that resampler counts samples in a float */
-#define LEAST_TURNS 3                      /* of the slowest pulsar that is looked for */
-#define TOP_MARGIN 96                      /* bins under the Nyquist frequency that have no window */
+#define FUSED_REACH 1.225 /* the root of 1.5, which is their widest gap */
+#define LEAST_TURNS 3     /* of the slowest pulsar that is looked for */
+#define TOP_MARGIN 96     /* bins under the Nyquist frequency that have no window */
 
 double sizes_fast_length(double wanted, uint32_t least)
 {
@@ -109,7 +108,7 @@ bool sizes_compute(struct sizes *sizes, const struct series *series, const struc
 struct job_spec sizes_spec(const struct sizes *sizes, const struct series *series,
                            struct orbit_sampling *sampling)
 {
-    bool compatible = formats_is_einstein(series->format) && series->count <= COMPATIBLE_SAMPLE_LIMIT;
+    bool compatible = formats_is_einstein(series->format) && series->count <= SIZES_COMPATIBLE_LIMIT;
     orbit_sampling_init(sampling, compatible ? RESAMPLER_COMPATIBLE : RESAMPLER_EXACT, series->count,
                         series->interval_us * 1e-6);
     return (struct job_spec){

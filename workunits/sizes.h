@@ -6,6 +6,7 @@
 #include "workunits/options/options.h"
 
 #define SIZES_PADDED_LIMIT (1u << 30)
+#define SIZES_COMPATIBLE_LIMIT (1u << 24) /* that resampler counts samples in a float */
 
 struct sizes {
     uint32_t padded;               /* M, which is even */

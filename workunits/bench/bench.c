@@ -22,7 +22,7 @@
 struct request {
     char *backend, *cache_dir;
     int32_t device, padded;
-    double seconds;
+    double padding, seconds;
     bool lengths, json, help;
 };
 
@@ -33,6 +33,7 @@ static const struct flag flags[] = {
      PROBE_DEVICE_LIMIT},
     {0, "padded", "M", "padded length (12582912; on a processor 1048576)", FLAG_INT, FIELD(padded), 1 << 16,
      LONGEST},
+    {0, "padding", "P", "padded length over the series' own (3)", FLAG_DOUBLE, FIELD(padding), 1, 10},
     {0, "lengths", NULL, "every length of the fused transform, in brief", FLAG_SWITCH, FIELD(lengths)},
     {0, "seconds", "S", "time for each figure (1)", FLAG_DOUBLE, FIELD(seconds), 0.01, 60},
     {0, "cache-dir", "DIR", "where compiled kernels are kept", FLAG_TEXT, FIELD(cache_dir)},
@@ -61,8 +62,12 @@ static bool measure_device(const void *asked, struct probe_answer *answer G_GNUC
 {
     const struct question *question = asked;
     const struct request *request = question->request;
-    struct measurement measurement = {module_load(question->backend, error), &question->info,
-                                      question->cache_dir, request->seconds, request->lengths};
+    struct measurement measurement = {module_load(question->backend, error),
+                                      &question->info,
+                                      question->cache_dir,
+                                      request->padding,
+                                      request->seconds,
+                                      request->lengths};
     if (!measurement.backend)
         return false;
     uint32_t only = request->padded         ? (uint32_t)request->padded / 2 * 2
@@ -171,7 +176,7 @@ static void bench_backend(struct question *question, json_t *results)
 
 int bench_main(const char *const *args)
 {
-    struct request request = {.device = -1, .seconds = 1};
+    struct request request = {.device = -1, .padding = 3, .seconds = 1};
     error_exit_without_memory();
     g_autoptr(GError) error = NULL;
     bool parsed = flags_parse(flags, args, &request, &(struct flags_report){0}, &error);

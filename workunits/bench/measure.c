@@ -13,7 +13,7 @@
 
 /* The library's comes first, since the others are held against it. */
 static const struct device_options paths[] = {
-    {.library_fft = true}, {.screen = SCREEN_OFF}, {.screen = SCREEN_AUTO}};
+    {.library_fft = true}, {.screen = SCREEN_OFF}, {.two_pass_screen = true}, {.screen = SCREEN_AUTO}};
 
 struct run {
     struct toplist lists[BACKEND_LEVELS];
@@ -177,16 +177,18 @@ static bool measure_path(const struct measurement *measurement, struct device_op
         return false;
     /* Every threshold starts at zero, so all hundred places fill; the screen joins in once they have risen.
      */
-    struct run run;
+    struct run run = {0};
     bool measured =
         run_search(engine, sample, measurement->info->is_cpu ? FEW : 32 * FEW, 1, SYNC_BLOCK, &run, error);
+    bool two_pass = measured && options.two_pass_screen && strcmp(run.method, "screened") == 0;
+    const char *name = two_pass ? "two-pass" : run.method;
     const json_t *last = json_array_get(results, json_array_size(results) - 1);
-    if (!measured || g_strcmp0(json_string_value(json_object_get(last, "fft")), run.method) == 0) {
+    if (!measured || g_strcmp0(json_string_value(json_object_get(last, "fft")), name) == 0) {
         engine_close(engine);
         return measured;
     }
     json_auto_t *path =
-        json_pack("{ss so}", "fft", run.method, "agreeing_of_100",
+        json_pack("{ss so}", "fft", name, "agreeing_of_100",
                   reference->method ? json_integer(count_agreeing(reference, &run)) : json_null());
     if (!reference->method)
         *reference = run;
@@ -206,7 +208,7 @@ static bool measure_path(const struct measurement *measurement, struct device_op
 
 json_t *measure_length(const struct measurement *measurement, uint32_t padded, GError **error)
 {
-    struct sample *sample = sample_new(padded, error);
+    struct sample *sample = sample_new(padded, measurement->padding, error);
     if (!sample)
         return NULL;
     json_t *results = json_array(), *problems = json_array();

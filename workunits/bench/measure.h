@@ -9,6 +9,7 @@ struct measurement {
     const struct backend *backend;
     const struct device_info *info;
     const char *cache_dir;
+    double padding; /* the padded length over the series' own */
     double seconds; /* for each timing, roughly */
     bool brief;     /* leave out the stages, the copy, and spinning */
 };

@@ -2,18 +2,20 @@
 
 #include "backends/orbit_prepare.h"
 #include "workunits/results/chance.h"
+#include "workunits/sizes.h"
 
 #define INTERVAL 65.476e-6
 #define BOX 1000
 #define HIGHEST_HZ 400
 
-struct sample *sample_new(uint32_t padded, GError **error)
+struct sample *sample_new(uint32_t padded, double padding, GError **error)
 {
     g_autofree struct sample *sample = g_new0(struct sample, 1);
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    uint32_t samples = padded / 3, bins = padded / 2 + 1;
+    uint32_t samples = (uint32_t)(padded / padding), bins = padded / 2 + 1;
     struct orbit_sampling sampling;
-    orbit_sampling_init(&sampling, RESAMPLER_COMPATIBLE, samples, INTERVAL);
+    orbit_sampling_init(&sampling, samples <= SIZES_COMPATIBLE_LIMIT ? RESAMPLER_COMPATIBLE : RESAMPLER_EXACT,
+                        samples, INTERVAL);
     for (uint32_t i = 0; i < SAMPLE_TEMPLATES; i++) {
         struct orbit_elements elements = {.period = g_rand_double_range(random, 660, 2230)};
         elements.radius = g_rand_double_range(random, 0, 0.335);

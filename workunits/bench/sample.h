@@ -1,4 +1,4 @@
-/* Made-up work in the proportions of an Arecibo work unit: white noise, padded to three times its length. */
+/* Made-up work with the bank and the frequencies of an Arecibo work unit, on white noise. */
 #pragma once
 
 #include "backends/backend.h"
@@ -11,7 +11,8 @@ struct sample {
     struct orbit orbits[SAMPLE_TEMPLATES];
 };
 
-struct sample *sample_new(uint32_t padded, GError **error);
+/* `padding` is the padded length over the series' own, and at least 1. */
+struct sample *sample_new(uint32_t padded, double padding, GError **error);
 void sample_free(struct sample *sample);
 
 /* The thresholds of a search with that false-alarm chance. */
