@@ -34,7 +34,6 @@ static bool read_facts(struct gpu *gpu, struct gpu_facts *facts, GError **error)
     *facts = (struct gpu_facts){
         .memory_bytes = memory,
         .units = (uint32_t)units,
-        .is_nvidia = true,
         .has_half = halves,
         .fast_half = halves,
         .has_clock = true,

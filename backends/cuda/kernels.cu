@@ -22,13 +22,6 @@
 #include "backends/kernels/setup.cl"
 #include "backends/kernels/trial.h"
 #include "backends/kernels/trial.cl"
-#else
-#include "backends/kernels/channels.h"
-#include "backends/kernels/halves.cl"
-#include "backends/kernels/locate.cl"
-#include "backends/kernels/split.cl"
-#include "backends/kernels/zoom.cl"
-#include "backends/kernels/byte_sums.cl"
 #endif
 
 #undef VARIANT_A
@@ -48,4 +41,8 @@
 #undef VARIANT_B
 #define VARIANT_B 8
 #include "backends/kernels/columns.cl"
+
+#if SCREEN
+#include "backends/cuda/channels.cuh"
+#endif
 #endif

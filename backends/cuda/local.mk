@@ -1,4 +1,4 @@
-CUDA_TEXTS = backends/cuda/kernels.cu backends/cuda/columns.cuh backends/cuda/rows.cuh
+CUDA_TEXTS = backends/cuda/kernels.cu backends/cuda/channels.cuh backends/cuda/columns.cuh backends/cuda/rows.cuh
 EXTRA_DIST += $(CUDA_TEXTS)
 
 if HAVE_CUDA
@@ -11,7 +11,7 @@ backends_cuda_so_LDADD = $(COMMON_LDADD) -ldl
 backends/cuda/backends_cuda_so-context.$(OBJEXT): backends/cuda/exact.fatbin backends/cuda/screen.fatbin
 
 backends/cuda/exact.fatbin backends/cuda/screen.fatbin: $(CUDA_TEXTS) $(KERNEL_TEXTS) config.h
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -fatbin -I$(srcdir) -DSCREEN=$(if $(findstring screen,$@),1,0) \
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -fatbin --threads 0 -I$(srcdir) -DSCREEN=$(if $(findstring screen,$@),1,0) \
 		-Wno-deprecated-gpu-targets $(if $(WERROR),-Werror all-warnings) $(NVCC_ARCH_FLAGS) $(NVCCFLAGS) \
 		-o $@ $(srcdir)/backends/cuda/kernels.cu
 CLEANFILES += backends/cuda/exact.fatbin backends/cuda/screen.fatbin

@@ -16,7 +16,7 @@ struct gpu_fft;
 struct gpu_facts {
     uint64_t memory_bytes;
     uint32_t units;
-    bool is_cpu, is_nvidia;
+    bool is_cpu;
     bool has_half;        /* the screen's kernels exist for it, and round as their margin assumes */
     bool fast_half;       /* half-precision arithmetic runs at least as fast as float32 */
     bool has_clock;       /* kernels can read the time */

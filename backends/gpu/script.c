@@ -148,7 +148,8 @@ void script_from_spectrum(struct script *script)
 static void add_glare(struct script *script)
 {
     const struct workspace *workspace = script->workspace;
-    uint32_t first = channel_count(script->args) * (CHANNEL_BINS / 16 * 15),
+    uint32_t first = channel_count(script->args, workspace->shape.channel_fold) *
+                     (workspace->shape.channel_bins / 16 * 15),
              bins = script->args.padded / 2 + 1 - first;
     struct launch *launch = add_sized(script, "glare", HALVES, GRID(blocks_for(bins, THREADS)), THREADS,
                                       BUFFERS(workspace->spectrum, workspace->gains, script->memory->best));
@@ -227,22 +228,31 @@ static void add_fused_round(struct script *script, bool screen, const struct lan
 void script_before_rounds(struct script *script, bool screen)
 {
     if (screen && script->workspace->shape.channel_pairs)
-        add_sized(script, "halve", HALVES, GRID(CHANNEL_SAMPLES / 4 / THREADS), THREADS,
+        add_sized(script, "halve", (struct variant){1, script->args.resampler},
+                  GRID(pool_series(script->args.samples) / THREADS), THREADS,
                   BUFFERS(script->memory->series, script->workspace->pool));
 }
 
 static void add_filter_bank_round(struct script *script, const struct lane *lane, uint32_t templates)
 {
     const struct workspace *workspace = script->workspace;
+    const struct shape *shape = &workspace->shape;
     const struct arguments *args = &script->args;
-    uint32_t pairs = (templates + 1) / 2, earlier = args->lane * shape_round_size(&workspace->shape, true);
+    uint32_t pairs = (templates + 1) / 2, earlier = args->lane * shape_round_size(shape, true);
+    uint32_t fold = shape->channel_fold, segments = segment_count(args->samples, fold);
+    uint32_t runs = 3 * (segments + HOPS - 1) * (fold / 4 / POOL_RUN);
 
-    add_sized(script, "locate", HALVES, GRID(blocks_for(8ULL * STRIPES, POOL_RUN), 1, 2 * pairs), POOL_RUN,
-              BUFFERS(workspace->pool, lane->peaks))
-        ->args.first = POOL_PATCHES + earlier * (CHANNEL_SAMPLES / 4);
-    add_sized(script, "split", HALVES, GRID(pairs, QUADS), THREADS,
-              BUFFERS(workspace->tables, workspace->pool, lane->peaks, lane->middle));
-    add_sized(script, "zoom", HALVES, GRID(channel_count(*args) / 2, pairs), ZOOM_THREADS,
+    script->args.box = fold;
+    add_sized(script, "locate", (struct variant){1, args->resampler},
+              GRID(blocks_for(runs, POOL_RUN), 1, 2 * pairs), POOL_RUN, BUFFERS(workspace->pool, lane->peaks))
+        ->args.first = pool_patches(args->samples, earlier);
+    struct launch *split = add_sized(script, "split", (struct variant){1, fold},
+                                     GRID(pairs, blocks_for(segments, FOLD_LIMIT / fold)), THREADS,
+                                     BUFFERS(workspace->tables, workspace->pool, lane->peaks, lane->middle));
+    split->args.box = shape->channel_slots;
+    split->args.first = first_slot(shape->channel_slots, segments);
+    add_sized(script, "zoom", (struct variant){1, shape->channel_bins, shape->zoom_variant},
+              GRID(channel_count(*args, fold) / 2, pairs), ZOOM_THREADS,
               BUFFERS(workspace->tables, lane->middle, lane->work, lane->peaks));
     add_sized(script, "byte_suspect", HALVES,
               GRID(blocks_for(args->harmonics, BOUND_THREADS * BOUND_SPAN), 1, pairs), BOUND_THREADS,

@@ -16,6 +16,21 @@ static const struct {
     {32, 4, 1}, {32, 6, 1}, {32, 8, 1}, {32, 6, 2}, {32, 8, 2},
 };
 
+/* The kinds of channel in the filter bank, the cheapest first. The taps limit the segments, and so the share
+ * of the padded length that may be samples. */
+static const struct {
+    uint32_t bins, slots, segments;
+    bool filled; /* only for just that many segments, which saves `zoom` from counting them */
+} zooms[] = {
+    {4096, NARROW_SLOTS, NARROW_SEGMENTS},       /* a quarter */
+    {3072, NARROW_SLOTS, NARROW_SEGMENTS, true}, /* a third, as in Einstein@Home's tasks */
+    {3072, NARROW_SLOTS, NARROW_SEGMENTS},       /* less */
+    {3072, WIDE_SLOTS, WIDE_SEGMENTS},           /* 0.385, the most that a .dat or .tim has by default */
+    {2048, NARROW_SLOTS, NARROW_SEGMENTS},       /* a half */
+    {1536, SLOT_LIMIT, SEGMENT_LIMIT},           /* all, with no taps */
+    {1024, NARROW_SLOTS, NARROW_SEGMENTS},       /* all */
+};
+
 static uint32_t round_up(uint32_t value, uint32_t step)
 {
     return (value + step - 1) / step * step;
@@ -36,17 +51,34 @@ static void choose_rounds(struct shape *shape, const struct gpu_facts *facts)
     shape->units = MIN(in_flight / shape->lanes, UNIT_LIMIT);
 }
 
-/* The filter bank's margin has been measured only with NVIDIA's arithmetic. */
-static bool suits_filter_bank(const struct job_spec *spec, const struct gpu_facts *facts)
+/* A round shares one reading of the series, so it should be large, but it may take only an eleventh of the
+ * memory on each lane. That is for the patches, the channels and the power. */
+static uint32_t channel_pairs(const struct shape *shape, const struct gpu_facts *facts)
 {
-    return facts->is_nvidia && spec->resampler == RESAMPLER_COMPATIBLE && spec->samples == CHANNEL_SAMPLES &&
-           spec->padded == 3 * CHANNEL_SAMPLES;
+    uint64_t samples = 2ULL * ROW_LENGTH * shape->fold * shape->filled_rows;
+    uint64_t bytes = 4 * samples + 8ULL * channel_index(shape->channel_fold, shape->channel_slots, 1, 0) +
+                     2ULL * shape->padded;
+    uint32_t pairs = facts->is_cpu ? 2 : UNIT_LIMIT;
+    while (pairs > 2 && 11 * bytes * pairs > facts->memory_bytes)
+        pairs /= 2;
+    return pairs;
 }
 
-/* A round shares one reading of the series, so it should be large. A pair takes 60 MB on each lane. */
-static uint32_t channel_pairs(const struct gpu_facts *facts)
+static void choose_channels(struct shape *shape, uint32_t samples, const struct gpu_facts *facts)
 {
-    return facts->memory_bytes > 5ULL << 30 ? UNIT_LIMIT : facts->memory_bytes > 5ULL << 29 ? 4 : 2;
+    for (size_t i = 0; !shape->channel_pairs && i < G_N_ELEMENTS(zooms); i++) {
+        uint32_t fold = shape->padded / zooms[i].bins;
+        if (shape->padded % zooms[i].bins || fold % 3 == 0 || fold < LEAST_FOLD || fold > FOLD_LIMIT)
+            continue;
+        uint32_t segments = segment_count(samples, fold);
+        if (zooms[i].filled ? segments != zooms[i].segments : segments > zooms[i].segments)
+            continue;
+        shape->zoom_variant = zooms[i].filled ? segments : zooms[i].slots;
+        shape->channel_bins = zooms[i].bins;
+        shape->channel_slots = zooms[i].slots;
+        shape->channel_fold = fold;
+        shape->channel_pairs = channel_pairs(shape, facts);
+    }
 }
 
 struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,
@@ -75,8 +107,8 @@ struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *f
         shape.screens = shape.whitens && facts->has_half && options->screen != SCREEN_OFF &&
                         (facts->fast_half || options->screen == SCREEN_ON);
         choose_rounds(&shape, facts);
-        if (shape.screens && !options->two_pass_screen && suits_filter_bank(spec, facts))
-            shape.channel_pairs = channel_pairs(facts);
+        if (shape.screens && !options->two_pass_screen)
+            choose_channels(&shape, spec->samples, facts);
     }
     return shape;
 }

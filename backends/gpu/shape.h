@@ -12,8 +12,9 @@ struct shape {
     uint32_t used_columns;          /* fused: columns that hold harmonics */
     uint32_t lanes;
     uint32_t units; /* transforms in a round */
-    uint32_t
-        channel_pairs; /* pairs of templates in a round of the filter bank, or 0 if that is not its screen */
+    /* The filter bank's, or 0 if that is not its screen; see kernels/channels.h. */
+    uint32_t channel_pairs; /* pairs of templates in a round */
+    uint32_t channel_bins, channel_slots, channel_fold, zoom_variant;
 };
 
 struct shape shape_choose(const struct job_spec *spec, const struct gpu_facts *facts,

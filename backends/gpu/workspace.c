@@ -21,9 +21,11 @@ static bool allocate_fused(struct gpu *gpu, struct workspace *workspace, uint32_
     size_t partials = MAX(2 * pairs * tile_count(*args), PLAIN_BLOCKS);
     size_t middle = units * shape->padded, peaks = MAX(peak_index(*args, pairs, 0, 0), suspects);
     if (shape->channel_pairs) {
-        work = MAX(work, zoomed_index(*args, shape->channel_pairs, 0));
-        middle = MAX(middle, 2 * (size_t)channel_index(shape->channel_pairs, 0, 0));
-        peaks = MAX(peaks, sizeof(struct channel_lists) / sizeof(uint32_t));
+        work = MAX(work, (size_t)shape->channel_pairs * zoomed_size(*args));
+        middle = MAX(middle, 2 * (size_t)channel_index(shape->channel_fold, shape->channel_slots,
+                                                       shape->channel_pairs, 0));
+        peaks = MAX(peaks, sizeof(struct channel_lists) / sizeof(uint32_t) +
+                               first_cell(*args, shape->channel_pairs) / 2);
     }
     return allocate(gpu, &lane->work, sizeof(float) * MAX(work, index ? 0 : shape->padded), error) &&
            allocate(gpu, &lane->middle, sizeof(float) * middle, error) &&
@@ -31,12 +33,14 @@ static bool allocate_fused(struct gpu *gpu, struct workspace *workspace, uint32_
            allocate(gpu, &lane->notes, sizeof(struct notes) + sizeof(float) * partials, error);
 }
 
-static bool allocate_filter_bank(struct gpu *gpu, struct workspace *workspace, GError **error)
+/* The pool has room for the longest series of the shape. */
+static bool allocate_filter_bank(struct gpu *gpu, struct workspace *workspace, const struct arguments *args,
+                                 GError **error)
 {
-    size_t templates = 2 * (size_t)workspace->shape.channel_pairs * workspace->shape.lanes;
-    size_t fours = POOL_PATCHES + templates * (CHANNEL_SAMPLES / 4);
-    g_autofree struct channel_tables *tables = g_new(struct channel_tables, 1);
-    tables_fill(tables);
+    uint32_t templates = 2 * workspace->shape.channel_pairs * workspace->shape.lanes;
+    size_t fours = pool_patches(2 * args->columns * args->filled_rows, templates);
+    g_autofree struct channel_tables *tables = g_new0(struct channel_tables, 1);
+    tables_fill(tables, &workspace->shape);
     return allocate(gpu, &workspace->pool, 4 * sizeof(uint16_t) * fours, error) &&
            allocate(gpu, &workspace->tables, sizeof *tables, error) &&
            gpu_write(gpu, workspace->tables, tables, sizeof *tables, error);
@@ -68,7 +72,7 @@ struct workspace *workspace_create(struct gpu *gpu, const struct shape *shape, c
         made = allocate(gpu, &workspace->spectrum, 2 * sizeof(float) * bins, error) &&
                allocate(gpu, &workspace->gains, sizeof(float) * bins, error);
     if (made && shape->channel_pairs)
-        made = allocate_filter_bank(gpu, workspace, error);
+        made = allocate_filter_bank(gpu, workspace, args, error);
     if (made)
         return workspace;
     workspace_destroy(gpu, workspace);

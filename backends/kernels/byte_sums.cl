@@ -19,7 +19,7 @@ KERNEL(byte_suspect, BOUND_THREADS, 12)(COMMON, GLOBAL struct channel_lists *lis
     stamp(reply);
     if (BLOCK_X + BLOCK_Z + THREAD == 0)
         request->cursor[args.lane] += args.advance;
-    GLOBAL const uint16_t *cells = lists->cells[BLOCK_Z];
+    GLOBAL const uint16_t *cells = lists->cells + first_cell(args, BLOCK_Z);
     UNROLL for (int n = 1; n <= 16; n++)
     {
         UNROLL for (int round = 0; round < 2; round++)
@@ -87,6 +87,14 @@ KERNEL(byte_examine, THREADS, 2)
             real_part(power[zoomed_index(args, which / 2, term_bin(r, n))], which % 2);
         record_hits(args, request, reply, best, q, r, request->current[args.lane] + which);
     }
+}
+
+/* For checks: the first template's power in the order of its bins. */
+KERNEL(zoom_unscramble, THREADS, 4)(COMMON, GLOBAL const real *power, GLOBAL float *out)
+{
+    uint32_t bin = GLOBAL_THREAD;
+    if (bin < args.harmonics)
+        out[bin] = bin ? real_part(power[zoomed_index(args, 0, bin)], 0) / CHANNEL_GAIN : 0;
 }
 
 /* Notes the largest whitened power from bin args.first on, if that matters to the screen. */

@@ -68,10 +68,18 @@ INLINE uint4 pack_four(const real *from)
                   2 * k >= (span) ? make_point(im, real_neg(re)) : make_point(re, im));                      \
     }
 
-/* As twisted_fft32, with factors from LOAD_ROOTS. */
-INLINE void stored_fft32(point *v, const real *roots){STORED_STAGE(v, roots, 1) STORED_STAGE(v, roots, 2)
-                                                          STORED_STAGE(v, roots, 4) STORED_STAGE(v, roots, 8)
-                                                              STORED_STAGE(v, roots, 16)}
+/* As twisted_fft32, with factors from LOAD_ROOTS. With a `size` of 4 to 16 it makes several interleaved
+ * transforms, whose outputs follow one another with the transforms' numbers in reversed bits. */
+INLINE void stored_ffts(point *v, const real *roots, int size)
+{
+    /* clang-format off */
+    STORED_STAGE(v, roots, 1)
+    STORED_STAGE(v, roots, 2)
+    if (size > 4) STORED_STAGE(v, roots, 4)
+    if (size > 8) STORED_STAGE(v, roots, 8)
+    if (size > 16) STORED_STAGE(v, roots, 16)
+    /* clang-format on */
+}
 
 /* Sets the bit of the round's template `which`. */
 INLINE void mark(COMMON, GLOBAL uint32_t *bits, uint32_t which)

@@ -50,7 +50,7 @@ static void read_facts(struct gpu *gpu, struct gpu_facts *facts)
     if (strstr(extensions, "cl_khr_fp16"))
         clGetDeviceInfo(gpu->device, DEVICE_HALF_FP_CONFIG, sizeof half, &half, NULL);
     cl_device_fp_config wanted = CL_FP_DENORM | CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN | CL_FP_FMA;
-    facts->has_clock = facts->is_nvidia = nvidia_major > 0;
+    facts->has_clock = nvidia_major > 0;
     facts->fast_half =
         nvidia_major ? nvidia_major >= 7 : !facts->is_cpu && half_width > 0 && (half & wanted) == wanted;
     /* Without the extension they are emulated. */

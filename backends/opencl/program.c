@@ -37,7 +37,8 @@ static void store_compiled(struct gpu *gpu, const char *key, cl_program program)
 static const char *options_for(const struct gpu *gpu, const char *name)
 {
     struct kernel_name parsed = names_parse_kernel(name);
-    bool transforms = g_str_equal(parsed.entry, "columns") || g_str_equal(parsed.entry, "rows");
+    bool transforms =
+        g_strv_contains((const char *[]){"columns", "rows", "split", "zoom", NULL}, parsed.entry);
     return gpu->has_large_registers && parsed.screen && transforms ? OPTIONS " -cl-intel-256-GRF-per-thread"
                                                                    : OPTIONS;
 }

@@ -5,7 +5,7 @@
 #include "backends/gpu/names.h"
 #include "common/embed.h"
 
-/* Every file, and the program that it is part of; those of NULL are part of all. Files are joined in this
+/* Every file, and the programs that it is part of; those of NULL are part of all. Files are joined in this
  * order. A program is compiled only when one of its kernels is needed. */
 #define KERNEL_FILES(ROW)                                                                                    \
     ROW(portable_text, "backends/portable.h", NULL)                                                          \
@@ -23,12 +23,12 @@
     ROW(rows_text, "backends/kernels/rows.cl", "rows")                                                       \
     ROW(pad_text, "backends/kernels/pad.cl", "sums")                                                         \
     ROW(sums_text, "backends/kernels/sums.cl", "sums")                                                       \
-    ROW(channels_text, "backends/kernels/channels.h", "channels")                                            \
-    ROW(halves_text, "backends/kernels/halves.cl", "channels")                                               \
-    ROW(locate_text, "backends/kernels/locate.cl", "channels")                                               \
-    ROW(split_text, "backends/kernels/split.cl", "channels")                                                 \
-    ROW(zoom_text, "backends/kernels/zoom.cl", "channels")                                                   \
-    ROW(byte_sums_text, "backends/kernels/byte_sums.cl", "channels")                                         \
+    ROW(channels_text, "backends/kernels/channels.h", "locate split zoom bytes")                             \
+    ROW(halves_text, "backends/kernels/halves.cl", "split zoom bytes")                                       \
+    ROW(locate_text, "backends/kernels/locate.cl", "locate")                                                 \
+    ROW(split_text, "backends/kernels/split.cl", "split")                                                    \
+    ROW(zoom_text, "backends/kernels/zoom.cl", "zoom")                                                       \
+    ROW(byte_sums_text, "backends/kernels/byte_sums.cl", "bytes")                                            \
     ROW(plain_text, "backends/kernels/plain.cl", "plain")                                                    \
     ROW(setup_text, "backends/kernels/setup.cl", "setup")                                                    \
     ROW(median_text, "backends/kernels/median.cl", "setup")                                                  \
@@ -62,7 +62,7 @@ char *source_of_kernel(const char *name)
     g_string_printf(text, "#define SCREEN %u\n#define VARIANT_A %u\n#define VARIANT_B %u\n", parsed.screen,
                     parsed.a, parsed.b);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
-        if (!files[i].program || g_str_equal(files[i].program, program))
+        if (!files[i].program || strstr(files[i].program, program))
             g_string_append(text, files[i].text);
     return g_string_free(text, FALSE);
 }

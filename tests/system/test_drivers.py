@@ -86,7 +86,7 @@ def test_candidates_are_those_of_the_cpu_back_end(
 
     record = json.loads(times.read_text())
     assert (record["backend"], record["fft"]) == ("opencl", method), done.stderr
-    assert ('"screen"' in trace.read_text()) == (fft == "screened")
+    assert ('"zoom"' in trace.read_text()) == (fft == "screened")
     got = samples.read_result(out)
     assert len(got) == len(expected) == 100
     samples.assert_pulsar_found(got)

@@ -22,7 +22,8 @@ MIRROR = "THREAD != 1 ? -1.0f : 1.0f|THREAD != 1 ? 1.0f : 1.0f"
 # The padding, --fft, what the compiler does (see tests/mocks/opencl.c), and the path that is left.
 FAULTS = {
     "one_shape": (OTHER, "fused", f"{variant(0, 16, 3)}|{MIRROR}", "VkFFT"),
-    "screen": (OTHER, "screened", f"{variant(1, 16, 3)}|{MIRROR}", "fused"),
+    "filter_bank": (USUAL, "screened", "KERNEL(locate|from % 4 * stride + from / 4|from / 4", "screened"),
+    "both_screens": (OTHER, "screened", "#define SCREEN 1;|typedef uint32_t real;|", "fused"),
     "whitening": (OTHER, "fused", f"{variant(0, 16, 3)}|done < chunks|done < min(chunks, 2u)", "VkFFT"),
     "lost_sums": (USUAL, "fused", f"{variant(0, 0, 0)}|flags &= 0xffffu;|; else flags &= 0xffffu;", "VkFFT"),
     "no_build": (USUAL, "fused", f"{variant(0, 16, 2)}|uint32_t chunk =|uint32_t =", "VkFFT"),

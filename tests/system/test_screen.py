@@ -30,14 +30,17 @@ def test_the_screen_changes_no_candidate(build, tmp_path, amplitude):
     exact, _ = search(build, unit, tmp_path, "fused")
     screened, trace = search(build, unit, tmp_path, "screened")
     assert '"screen"' in trace, "no batch was screened"
+    assert '"zoom"' in trace, "the filter bank was given up"
     assert len(exact) == 100
     assert screened == exact
 
 
 def test_bench_sets_our_transform_beside_the_library(build):
     command = [build / "pulsard", "bench", "--backend", "opencl", "--seconds", "0.01", "--json"]
+    command += ["--padding", "4"]
     (device,) = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     (length,) = device["lengths"]
+    assert length["padded"] == 4 * length["samples"]
     library, fused = length["paths"]
     assert (library["fft"], fused["fft"], length["problems"]) == ("VkFFT", "fused", [])
     assert fused["agreeing_of_100"] >= 98

@@ -18,6 +18,7 @@
 #define INTERVAL 6.4e-5
 #define SCREEN_RELATIVE_ERROR 0.002
 #define SCREEN_ABSOLUTE_ERROR 0.02
+#define SCREEN_RMS_ERROR 0.002
 #define SCREEN_SUM_ERROR 0.0105F
 #define FILTER_BANK_ERROR 0.03
 #define FILTER_BANK_LEAK 0.0015 /* of the brightest line's amplitude */
@@ -29,7 +30,8 @@ struct scene {
     uint32_t box; /* 0: no whitening */
     float pulsar; /* amplitude, in units of the noise */
     bool screen;
-    float hum; /* the power of a pure tone */
+    float hum;     /* the power of a pure tone */
+    bool two_pass; /* the screen, instead of the filter bank */
 };
 
 struct side {
@@ -46,7 +48,7 @@ static void check(bool succeeded, GError *const *error)
         fail_msg("%s", (*error)->message);
 }
 
-static struct side open_side(const char *name, bool library, const struct job_spec *spec)
+static struct side open_side(const char *name, struct device_options options, const struct job_spec *spec)
 {
     g_autofree char *relative = g_strdup_printf("../../backends/%s.so", name),
                     *path = file_beside_program(relative);
@@ -55,8 +57,7 @@ static struct side open_side(const char *name, bool library, const struct job_sp
         fail_msg("%s", dlerror());
     struct side side = {.backend = dlsym(module, BACKEND_SYMBOL)};
     GError *error = NULL;
-    side.device =
-        side.backend->open(0, &(struct device_options){.screen = SCREEN_ON, .library_fft = library}, &error);
+    side.device = side.backend->open(0, &options, &error);
     check(side.device, &error);
     side.job = side.backend->job_create(side.device, spec, &error);
     check(side.job, &error);
@@ -189,17 +190,19 @@ static void compare_searches(const struct scene *scene, const struct side *sides
         return;
     batch.kind = BATCH_SCREEN;
     g_autofree float *rough = search(&sides[0], &batch, spec->fundamentals, &doubtful);
-    assert_int_equal(doubtful > 0, scene->pulsar > 1);
+    /* In a long series the widest orbit can move the mean too far for the screen's padding. */
+    uint32_t excused = scene->padded >= 1U << 23;
+    assert_int_equal(doubtful > excused, scene->pulsar > 1);
     if (!doubtful)
         compare_hits(rough, expected, &batch, spec->fundamentals, SCREEN_SUM_ERROR);
-    else if (scene->samples == scene->padded) /* which takes the two-pass screen; only that dims */
+    else if (scene->two_pass) /* only that screen dims */
         screen_beside_bright_lines(&sides[0], batch, expected, spec->fundamentals);
 }
 
 /* The screen's margin rests on this bound for every bin's amplitude, beside the brightest tone that it
  * accepts. */
-static void compare_screened_power(const struct side *side, const struct job_spec *spec,
-                                   const struct orbit *orbit)
+static void compare_screened_power(const struct scene *scene, const struct side *side,
+                                   const struct job_spec *spec, const struct orbit *orbit)
 {
     g_autofree float *rough = g_new(float, spec->harmonics), *exact = g_new(float, spec->harmonics);
     GError *error = NULL;
@@ -215,9 +218,9 @@ static void compare_screened_power(const struct side *side, const struct job_spe
     }
     print_message("  screen beside a power of %.0f: amplitudes off by %.4f rms, at most %.4f\n", brightest,
                   sqrt(squares / spec->harmonics), worst);
-    bool filter_bank = spec->samples == 1U << 22 && spec->padded == 3U << 22;
-    assert_true(worst < (filter_bank ? FILTER_BANK_ERROR + FILTER_BANK_LEAK * sqrt(brightest)
-                                     : SCREEN_ABSOLUTE_ERROR));
+    assert_true(sqrt(squares / spec->harmonics) < SCREEN_RMS_ERROR);
+    assert_true(worst < (scene->two_pass ? SCREEN_ABSOLUTE_ERROR
+                                         : FILTER_BANK_ERROR + FILTER_BANK_LEAK * sqrt(brightest)));
 }
 
 static void agrees_with_the_reference(void **state)
@@ -247,7 +250,9 @@ static void agrees_with_the_reference(void **state)
         .zaps = (struct zap_bin[]){{edge + 5, 0.5F, -1}, {bins / 2, 2, 0.25F}},
         .zap_count = scene->box ? 2 : 0,
     };
-    struct side sides[2] = {open_side(tested, false, &spec), open_side(reference, true, &spec)};
+    struct side sides[2] = {
+        open_side(tested, (struct device_options){SCREEN_ON, .two_pass_screen = scene->two_pass}, &spec),
+        open_side(reference, (struct device_options){.library_fft = true}, &spec)};
     uint32_t odd_part = scene->padded >> g_bit_nth_lsf(scene->padded, -1);
     assert_int_equal(strcmp(sides[0].backend->job_method(sides[0].job), "fused") == 0,
                      scene->padded >= 1U << 20 && odd_part <= 3);
@@ -271,7 +276,7 @@ static void agrees_with_the_reference(void **state)
         assert_true(worst < 5e-5);
     }
     if (scene->hum > 0)
-        compare_screened_power(&sides[0], &spec, &orbits[1]);
+        compare_screened_power(scene, &sides[0], &spec, &orbits[1]);
     if (scene->hum < LOUD)
         compare_searches(scene, sides, &spec, orbits);
     close_side(&sides[0]);
@@ -280,7 +285,10 @@ static void agrees_with_the_reference(void **state)
 
 static const struct scene quick[] = {
     {"2^20, whitened and screened", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, 0.05F, true, 200},
-    {"2^20, a pulsar too bright to screen", 1U << 20, 1U << 20, RESAMPLER_COMPATIBLE, 3001, 3, true},
+    {"2^20, a pulsar too bright to screen", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 3001, 1.2F, true},
+    {"2^20, the two-pass screen", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, 0.05F, true, 200, true},
+    {"2^20, too bright for that", 1U << 20, 1U << 20, RESAMPLER_COMPATIBLE, 3001, 3, true, 0, true},
+    {"3 * 2^19, the longest .tim, screened", 3U << 19, 605393, RESAMPLER_EXACT, 1000, 0.05F, true, 200},
     {"3 * 2^19, odd length, exact resampler", 3U << 19, 1000003, RESAMPLER_EXACT, 0, 0, false},
     {"3 * 2^21, radix 32", 3U << 21, 1U << 21, RESAMPLER_COMPATIBLE, 0, 0, false},
     {"the library's transform", 2 * 3 * 5 * 5 * 4099, 300001, RESAMPLER_EXACT, 500, 0, false},
@@ -301,6 +309,19 @@ static struct scene *every_length(size_t *count)
         both[0].name = g_strdup_printf("%u, loud", padded);
         both[0].hum = LOUD;
         g_array_append_vals(scenes, both, 1);
+        /* Every kind of channel, and the other screen. */
+        static const double shares[] = {0.25, 0.385, 0.5, 1, 0.34};
+        for (size_t i = 0; i < G_N_ELEMENTS(shares); i++) {
+            bool two_pass = i + 1 == G_N_ELEMENTS(shares);
+            struct scene scene = both[0];
+            scene.name = g_strdup_printf("%u, %g%s", padded, shares[i], two_pass ? ", two-pass" : "");
+            scene.samples = (uint32_t)(shares[i] * padded);
+            scene.resampler = RESAMPLER_EXACT;
+            scene.hum =
+                shares[i] < 0.3 ? 30 : 200; /* padding widens the tone, and its hits must fit the list */
+            scene.two_pass = two_pass;
+            g_array_append_val(scenes, scene);
+        }
     }
     *count = scenes->len;
     return (struct scene *)g_array_free(scenes, FALSE);

@@ -13,9 +13,8 @@ static const struct job_spec arecibo = {.samples = 1 << 22,
 
 static struct shape shape_of(bool two_pass)
 {
-    struct gpu_facts nvidia = {
-        .memory_bytes = 8ULL << 30, .is_nvidia = true, .has_half = true, .fast_half = true};
-    return shape_choose(&arecibo, &nvidia, &(struct device_options){.two_pass_screen = two_pass});
+    struct gpu_facts card = {.memory_bytes = 8ULL << 30, .has_half = true, .fast_half = true};
+    return shape_choose(&arecibo, &card, &(struct device_options){.two_pass_screen = two_pass});
 }
 
 /* What docs/kernels.md allows for a sum beside a line, both as the device sees them. */
