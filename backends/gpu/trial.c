@@ -29,6 +29,7 @@ G_STATIC_ASSERT(sizeof(struct trial_buffer) <= sizeof(struct zap_bin) * LEAST_ZA
  * 0.03. */
 #define EXACT_TOLERANCE 2e-3
 #define SCREEN_TOLERANCE 5e-2
+#define RMS_TOLERANCE 4e-3 /* the most that the filter bank's margin allows for */
 
 struct pulse {
     uint32_t place;
@@ -274,13 +275,17 @@ static bool wrong(const struct trial *trial, const char *what, uint32_t where, d
 /* The screen pads with the series' mean, and not the template's. */
 static bool check_power(const struct trial *trial, bool screen, GError **error)
 {
+    double squares = 0;
     for (uint32_t i = 0; i < trial->bin_count; i++) {
         double got = trial->buffer.values[TRIAL_POWER + i], expected = cabs(trial->resampled[i]);
-        if (!(fabs(sqrt(got) - expected) <=
-              (screen ? SCREEN_TOLERANCE + trial->padding[i] : EXACT_TOLERANCE)))
+        double excess = fabs(sqrt(got) - expected) - (screen ? trial->padding[i] : 0);
+        if (!(excess <= (screen ? SCREEN_TOLERANCE : EXACT_TOLERANCE)))
             return wrong(trial, "the power in bin", bin_at(trial, i), got, expected * expected, error);
+        squares += pow(fmax(excess, 0), 2);
     }
-    return true;
+    double rms = sqrt(squares / MAX(trial->bin_count, 1));
+    return rms <= RMS_TOLERANCE || wrong(trial, "the amplitudes' rms error up to bin",
+                                         bin_at(trial, trial->bin_count - 1), rms, 0, error);
 }
 
 struct list {

@@ -22,7 +22,7 @@ MIRROR = "THREAD != 1 ? -1.0f : 1.0f|THREAD != 1 ? 1.0f : 1.0f"
 # The padding, --fft, what the compiler does (see tests/mocks/opencl.c), and the path that is left.
 FAULTS = {
     "one_shape": (OTHER, "fused", f"{variant(0, 16, 3)}|{MIRROR}", "VkFFT"),
-    "filter_bank": (USUAL, "screened", "KERNEL(locate|from % 4 * stride + from / 4|from / 4", "screened"),
+    "filter_bank": (USUAL, "screened", "KERNEL(halve|SERIES_SCALE;|SERIES_SCALE * 1.006f;", "screened"),
     "both_screens": (OTHER, "screened", "#define SCREEN 1;|typedef uint32_t real;|", "fused"),
     "whitening": (OTHER, "fused", f"{variant(0, 16, 3)}|done < chunks|done < min(chunks, 2u)", "VkFFT"),
     "lost_sums": (USUAL, "fused", f"{variant(0, 0, 0)}|flags &= 0xffffu;|; else flags &= 0xffffu;", "VkFFT"),
@@ -68,6 +68,7 @@ def test_a_miscompiled_path_gives_way_to_the_next(build, tmp_path, unit, name):
     assert_same_candidates(read_result(expected), read_result(machine.folder / "out"))
     assert json.loads((machine.folder / "times").read_text())["fft"] == left
     assert done.stderr.count("which is slower") == 1
+    assert ("rms error" in done.stderr) == (name == "filter_bank")  # whose every bin is nearly right
 
 
 @pytest.mark.parametrize(
