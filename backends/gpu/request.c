@@ -66,8 +66,6 @@ struct shade request_shade(const struct shape *shape, const struct batch *batch)
     if (batch->kind != BATCH_SCREEN)
         return (struct shade){.dimming = 1};
     float wanted = fminf(BRIGHT_HEADROOM * batch->brightest, BRIGHT_REACH * batch->thresholds[0]);
-    if (shape->channel_pairs) /* the filter bank's `halve` does not dim */
-        wanted = fminf(wanted, BRIGHT_RANGE);
     float dimming = BRIGHT_RANGE / fmaxf(wanted, BRIGHT_RANGE);
     float usual = shape->channel_pairs
                       ? CHANNEL_BRIGHT

@@ -49,7 +49,7 @@ struct arguments {
 struct request {
     uint32_t cursor[LANE_LIMIT],
         current[LANE_LIMIT];   /* the first template of a lane's next, and this, round */
-    float dimming;             /* the two-pass screen multiplies the samples by this */
+    float dimming;             /* the screen multiplies the samples by this */
     float least_gains[LEVELS]; /* a sum above its threshold comes out at least this many times as large */
     float thresholds[LEVELS];
     float quanta;          /* integer steps of a bound for each unit of power */

@@ -8,9 +8,9 @@ KERNEL(halve, THREADS, 4)(COMMON, GLOBAL const float *RESTRICT series, GLOBAL ui
 {
     stamp(reply);
     uint32_t stride = pool_series(args.samples);
-    float x[7], mean = series[args.samples];
+    float x[7], mean = series[args.samples], scale = SERIES_SCALE * request->dimming;
     UNROLL for (int i = 0; i < 7; i++) x[i] =
-        (series[min(4 * GLOBAL_THREAD + i, args.samples)] - mean) * SERIES_SCALE;
+        (series[min(4 * GLOBAL_THREAD + i, args.samples)] - mean) * scale;
     UNROLL for (int copy = 0; copy < 4; copy++) pool[copy * stride + GLOBAL_THREAD] =
         make_uint2(real_of_two(x[copy], x[copy + 1]), real_of_two(x[copy + 2], x[copy + 3]));
     if (GLOBAL_THREAD < POOL_RUN / 4)

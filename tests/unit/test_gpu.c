@@ -195,7 +195,7 @@ static void compare_searches(const struct scene *scene, const struct side *sides
     assert_int_equal(doubtful > excused, scene->pulsar > 1);
     if (!doubtful)
         compare_hits(rough, expected, &batch, spec->fundamentals, SCREEN_SUM_ERROR);
-    else if (scene->two_pass) /* only that screen dims */
+    else if (scene->pulsar > 1)
         screen_beside_bright_lines(&sides[0], batch, expected, spec->fundamentals);
 }
 
