@@ -249,7 +249,8 @@ static void read_probe(struct lane *lane, const struct span *span, nanoseconds n
     nanoseconds fresh = sound ? cover(end - took, end) : 0;
     /* Outside a window, another lane's launches may have run meanwhile, and are counted too. */
     sound &= span->type == SPAN_WINDOW || !lanes_overlapping(now);
-    if (sound && (span->type != SPAN_LOOK || took > LONG_LAUNCH))
+    /* A kind's first launch may have loaded its code, so it gives only a guess. */
+    if (sound && (span->type != SPAN_LOOK || (took > LONG_LAUNCH && span->kinds[0]->cost > 0)))
         costs_learn(span->kinds, span->count, took, fresh);
     else if (span->count == 1)
         costs_guess(span->kinds[0], took);

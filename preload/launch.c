@@ -125,9 +125,15 @@ static bool has_stalled(nanoseconds began, nanoseconds now)
     return state->spans && now - GREATER(began, state->progress) > PROCESS_TIMEOUT + 4 * state->queued;
 }
 
+/* Probes keep the proportions of the first guesses, and any one launch may be slow. */
+static bool needs_look(const struct kind *kind)
+{
+    return kind->weight <= 0 && kind->looks < LOOKS;
+}
+
 static enum span_type choose_type(struct kind *kind, enum windows_advice advice, bool alone, nanoseconds now)
 {
-    if (kind->weight <= 0 && kind->looks < LOOKS && (advice != WINDOWS_PROBE || !kind->looks)) {
+    if (needs_look(kind)) {
         kind->looks++;
         return SPAN_LOOK;
     }
@@ -201,7 +207,7 @@ uintptr_t launch_run(const struct call *call, struct lane *lane, struct kind *ki
                      struct prerequisites after)
 {
     /* A probe must not hold a wait for another queue. */
-    if (lane->open && (!kind->looks || (after.count && lane->open->type != SPAN_FREE)))
+    if (lane->open && (needs_look(kind) || (after.count && lane->open->type != SPAN_FREE)))
         lanes_cut(lane);
     if (!lane->open)
         open_span(lane, kind, after);

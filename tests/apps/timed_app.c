@@ -1,10 +1,10 @@
 /* A CUDA program for tests/mocks/timed_card.c, which finds the driver's calls as cudart does:
  *
- *     timed_app DRIVER kernels|varying|graph|contexts ROUNDS PAUSE_US NAME=US...
+ *     timed_app DRIVER kernels|varying|cold|graph|contexts ROUNDS PAUSE_US NAME=US...
  *
  * In each round it launches the named kernels, waits for them, and pauses. Every other kernel is a library's.
  * With `varying`, each round's lengths are from 0.1 to 1.9 times the given ones, and exactly those on
- * average.
+ * average. With `cold`, the first launch of all takes twelve times as long.
  */
 #include <dlfcn.h>
 #include <signal.h>
@@ -29,6 +29,7 @@ static struct {
     int64_t length;
 } kernels[MOST];
 static int count;
+static bool cold;
 
 static void must(int status)
 {
@@ -61,9 +62,11 @@ static void load_kernels(char **words)
 
 static void launch_kernels(int64_t percent)
 {
-    for (int i = 0; i < count; i++)
-        must(driver.cuLaunchKernel(kernels[i].function, 1, 1, 1, 1, 1, 1, 0, NULL,
-                                   (void *[]){&(int64_t){kernels[i].length * percent / 100}}, NULL));
+    for (int i = 0; i < count; i++, cold = false) {
+        int64_t length = kernels[i].length * percent / 100 * (cold ? 12 : 1);
+        must(
+            driver.cuLaunchKernel(kernels[i].function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&length}, NULL));
+    }
 }
 
 /* Round `ROUNDS / 2 + i` makes up for round `i`. */
@@ -94,6 +97,7 @@ int main(int argc, char **argv)
     void *context, *graph = NULL;
     must(driver.cuCtxCreate(&context, 0, 0));
     load_kernels(argv + FIRST_KERNEL);
+    cold = strcmp(argv[2], "cold") == 0;
     long rounds = strtol(argv[3], NULL, 10), pause = strtol(argv[4], NULL, 10);
     for (long round = 0; round < rounds; round++) {
         if (graph)

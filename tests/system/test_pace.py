@@ -72,6 +72,17 @@ def test_cuda_kernels_are_timed_and_named(timer, card, shape):
     assert ("big?[2J" in run.err, "\x1b" in run.err, profile["launch_bound"]) == (True, False, False)
 
 
+@pytest.mark.parametrize("cold_us", [10, 25])
+def test_a_slow_first_launch_does_not_make_a_kernel_the_costliest(timer, card, cold_us):
+    """On a real card, a first launch loads the kernel's code, or meets a neighbour that is starting."""
+    lengths = {"cold": cold_us, "b": 30, "c": 40, "d": 50}
+    run = timer.finish(
+        card.start(*(f"{name}={us}" for name, us in lengths.items()), shape="cold", rounds=3000)
+    )
+    times = {kernel["name"]: kernel["gpu_s"] for kernel in run.record["profile"]["kernels"]}
+    assert times == pytest.approx({name: 3000e-6 * us for name, us in lengths.items()}, rel=0.2)
+
+
 def test_a_capture_is_not_spoilt_and_its_graph_is_timed(timer, card):
     run = timer.finish(card.start("a=1000", "b=3000", shape="graph", rounds=100))
     assert (run.returncode, run.record["gpu_s"]) == (0, pytest.approx(0.4, rel=0.03)), run.out
