@@ -9,7 +9,7 @@ struct kind {
     double cost, low; /* nanoseconds, on average and at least; 0 if unknown */
     double weight;    /* launches behind the cost; 0 while it is a guess */
     int64_t owed;     /* launches that are not in the totals yet */
-    int looks;        /* how often one launch was timed; the shortest is the first guess */
+    int looks;        /* how often one launch was timed, for a first guess */
     /* For the profile: its launches and time that are in the totals, and what the ledger has been told. */
     struct shared_kernel *kernel; /* NULL until it has a name */
     int64_t launches, told_launches, told_time;

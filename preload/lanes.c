@@ -13,6 +13,7 @@ enum { LANES = 128, COVERED = 64 };
 #define STAMPS_COST 1300        /* what a pair of stamps adds to a probe, as an empty pair shows on an H100 */
 #define UNKNOWN_WORK (100 * US) /* planned for a launch whose kind has no cost yet */
 #define LONG_LAUNCH (200 * US)  /* alone between stamps, it takes about as long as among others */
+#define LONG_FIRST (5 * MS)     /* the same for a kind's first launch, which may load its code */
 #define LONGEST_PLUG (2 * MS)
 #define LATEST_START (10 * US) /* a shorter plug would end before the launch behind it */
 
@@ -249,8 +250,7 @@ static void read_probe(struct lane *lane, const struct span *span, nanoseconds n
     nanoseconds fresh = sound ? cover(end - took, end) : 0;
     /* Outside a window, another lane's launches may have run meanwhile, and are counted too. */
     sound &= span->type == SPAN_WINDOW || !lanes_overlapping(now);
-    /* A kind's first launch may have loaded its code, so it gives only a guess. */
-    if (sound && (span->type != SPAN_LOOK || (took > LONG_LAUNCH && span->kinds[0]->cost > 0)))
+    if (sound && (span->type != SPAN_LOOK || took > (span->kinds[0]->cost > 0 ? LONG_LAUNCH : LONG_FIRST)))
         costs_learn(span->kinds, span->count, took, fresh);
     else if (span->count == 1)
         costs_guess(span->kinds[0], took);
