@@ -22,7 +22,7 @@ MIRROR = "THREAD != 1 ? -1.0f : 1.0f|THREAD != 1 ? 1.0f : 1.0f"
 # The padding, --fft, what the compiler does (see tests/mocks/opencl.c), and the path that is left.
 FAULTS = {
     "one_shape": (OTHER, "fused", f"{variant(0, 16, 3)}|{MIRROR}", "VkFFT"),
-    "filter_bank": (USUAL, "screened", "KERNEL(halve|SERIES_SCALE;|SERIES_SCALE * 1.006f;", "screened"),
+    "filter_bank": (USUAL, "screened", "KERNEL(halve|= SERIES_SCALE|= 1.006f * SERIES_SCALE", "screened"),
     "both_screens": (OTHER, "screened", "#define SCREEN 1;|typedef uint32_t real;|", "fused"),
     "whitening": (OTHER, "fused", f"{variant(0, 16, 3)}|done < chunks|done < min(chunks, 2u)", "VkFFT"),
     "lost_sums": (USUAL, "fused", f"{variant(0, 0, 0)}|flags &= 0xffffu;|; else flags &= 0xffffu;", "VkFFT"),
