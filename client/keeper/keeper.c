@@ -41,10 +41,10 @@
 
 /* A stretch of time in which the application has shown no progress. */
 struct quiet {
-    double seconds;      /* of running */
-    double cpu_s, gpu_s; /* at its start */
-    bool marked;         /* those two are set */
-    bool told;           /* the daemon has heard of this or an earlier stretch since the last progress */
+    double seconds;                 /* of running */
+    double cpu_s, gpu_s, gpu_as_of; /* at its start */
+    bool marked;                    /* those three are set */
+    bool told; /* the daemon has heard of this or an earlier stretch since the last progress */
 };
 
 struct keeper {
@@ -70,6 +70,7 @@ struct keeper {
     double disk_due;     /* when it will have been over its limit for too long */
     uint64_t files_mark; /* see folder_measure() */
     double gpu_s;        /* the daemon's figure, or NAN */
+    double gpu_as_of;    /* when that was measured */
     struct quiet quiet;
     double duty;
     bool suspended;
@@ -106,19 +107,24 @@ static void stop(struct keeper *keeper, struct app_exit cause, bool for_good)
         keeper->kill_at = fmin(keeper->kill_at, clock_now() + timeout_s);
 }
 
+static void note_gpu_time(struct keeper *keeper, const json_t *message)
+{
+    keeper->gpu_s = values_get_reading(message, "gpu_s");
+    keeper->gpu_as_of = values_get_real(message, "as_of");
+}
+
 static void listen_to_daemon(struct keeper *keeper, double timeout_s)
 {
     static const struct app_exit asked = {APP_EXIT_STOPPED};
     for (json_t *message;
          (message = json_lines_receive(keeper->lines, keeper->child_signals, timeout_s, NULL));) {
         const char *how = values_get_text(message, "stop", NULL);
-        const json_t *gpu_s = json_object_get(message, "gpu_s");
         if (how)
             stop(keeper, asked, g_str_equal(how, "abort"));
         else if (json_object_get(message, "post"))
             post_hear(keeper->post, json_object_get(message, "post"));
-        else if (gpu_s)
-            keeper->gpu_s = json_is_number(gpu_s) ? json_number_value(gpu_s) : NAN;
+        else if (json_object_get(message, "gpu_s"))
+            note_gpu_time(keeper, message);
         else
             keeper->duty = values_get_real(message, "duty");
         json_decref(message);
@@ -251,12 +257,15 @@ static void check_for_hang(struct keeper *keeper)
         keeper->quiet.marked = true;
         keeper->quiet.cpu_s = keeper->usage.cpu_s;
         keeper->quiet.gpu_s = isnan(keeper->gpu_s) ? 0 : keeper->gpu_s;
+        keeper->quiet.gpu_as_of = keeper->gpu_as_of;
+        return;
     }
     /* It may be waiting for something, so each restart in vain doubles the time. */
     double stall_s = ldexp(values_get_real(keeper->spec, "stall_s"), keeper->memo.stalls);
     if (stall_s <= 0 || keeper->quiet.seconds <= stall_s)
         return;
     bool still = keeper->usage.cpu_s - keeper->quiet.cpu_s < BUSY_SHARE * keeper->quiet.seconds &&
+                 keeper->gpu_as_of > keeper->quiet.gpu_as_of &&
                  keeper->gpu_s <= keeper->quiet.gpu_s; /* false if it is unknown */
     if (still)
         stop(keeper, app_exit_make(APP_EXIT_STALLED, 0, "it made no progress for %.0f s", stall_s), false);

@@ -15,8 +15,8 @@
  *   post         {taken, down, uploads}: the number of the last trickle up that is stored, the [{serial,
  *                time, base64}] that wait to go down, and {name: whether it is sent} of the early uploads
  *
- * Later ones are {post}, {duty}, the part of the time in which it may run, {gpu_s}, which is null if unknown,
- * and {stop: "quit" or "abort"}.
+ * Later ones are {post}, {duty}, the part of the time in which it may run, {gpu_s, as_of}, the GPU time or
+ * null and when it was measured, and {stop: "quit" or "abort"}.
  *
  * Its own have `fraction`, `cpu_s` and an `event`: "started" (pid, library, and the `obstacle` and `loss` of
  * tracer.h if it is confined but not traced), "progress" (checkpointed, resident_bytes), "quiet" (seconds)

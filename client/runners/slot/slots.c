@@ -93,12 +93,20 @@ static void note_placement(struct run *run, const char *card)
 }
 
 /* The figure also stands still while the sensors do not answer, which must not pass for an idle card. */
-static double fresh_gpu_time(struct run *run, const struct meter_reading *reading)
+static void send_gpu_time(struct run *run, const struct meter_reading *reading, double library_s)
 {
+    double gpu_s = 0, as_of = clock_now();
     if (reading->seen_s != run->seen_s)
-        run->seen_at = clock_now();
+        run->seen_at = as_of;
     run->seen_s = reading->seen_s;
-    return clock_now() - run->seen_at < STALE_READING_S ? reading->gpu_s : NAN;
+    if (!run->task->device->is_cpu && isnan(reading->gpu_s) && run->task->library == TASK_LIBRARY_ACTIVE) {
+        gpu_s = library_s;
+    } else if (!run->task->device->is_cpu) {
+        gpu_s = as_of - run->seen_at < STALE_READING_S ? reading->gpu_s : NAN;
+        as_of = run->seen_at;
+    }
+    if (!run->ended && run->channel)
+        channel_send(run->channel, json_pack("{so sf}", "gpu_s", values_real(gpu_s), "as_of", as_of));
 }
 
 static double duty_limit(const struct run *run)
@@ -133,12 +141,7 @@ static void account(struct run *run, bool checkpointed)
     if (run->ended && isnan(times.gpu_s))
         task_set_extra(run->task, "gpu_unknown", values_text(reading.reason));
     note_placement(run, reading.card);
-    double gpu_s = fresh_gpu_time(run, &reading);
-    if (isnan(reading.gpu_s) && run->task->library == TASK_LIBRARY_ACTIVE)
-        gpu_s = times.gpu_s;
-    if (!run->ended && run->channel)
-        channel_send(run->channel,
-                     json_pack("{so}", "gpu_s", values_real(run->task->device->is_cpu ? 0 : gpu_s)));
+    send_gpu_time(run, &reading, times.gpu_s);
     steer(run);
     stint_progress(run->slots->services, run->task, run->fraction, &times, checkpointed);
 }
