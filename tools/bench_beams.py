@@ -88,10 +88,11 @@ def write_noise(
 
 
 def pulse_train(turns: Floats, width: float) -> Floats:
-    harmonics = np.arange(1, min(0.5 / np.diff(turns).max(), 2 / width))
+    harmonics = np.arange(1, min(0.5 / float(np.diff(turns).max()), 2 / width))
     spectrum = np.exp(-2 * (math.pi * harmonics * width / 2.3548) ** 2)
     profile = np.fft.irfft(np.concatenate([[0], spectrum]), 1 << 14)
-    return np.interp(turns % 1, np.arange(1 << 14) / (1 << 14), profile, period=1)
+    train: Floats = np.interp(turns % 1, np.arange(1 << 14) / (1 << 14), profile, period=1)
+    return train
 
 
 def inspect_series(bench: Bench, series: Path, search: list[object], inspect: list[object]) -> list[Row]:
@@ -158,7 +159,7 @@ def ghosts(bench: Bench) -> None:
         values = random.standard_normal(len(times)) + pulsar(spin * times + random.random(), width, strength)
         rows = inspect_series(bench, write_series(bench.folder / "one.dat", values, interval), [], [])
         ghost = any(row["log_false_alarms"] < -3 for row in rows[1:])
-        wrong = bool(rows) and abs(rows[0]["frequency_hz"] - spin) > 1 / times[-1]
+        wrong = bool(rows and abs(rows[0]["frequency_hz"] - spin) > 1 / times[-1])
         haunted, misplaced = haunted + ghost, misplaced + wrong
         if ghost or wrong:
             ratios = [round(row["frequency_hz"] / spin, 3) for row in rows[:5]]
