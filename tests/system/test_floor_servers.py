@@ -94,7 +94,8 @@ def test_a_server_that_limits_the_tasks_in_progress_is_asked_again_when_one_is_d
         give, describe, refusals = project.give_work, project.describe_job, []
 
         def give_within_limit(request):
-            project.per_reply = (3 if project.reported else 2) - len(project.in_progress)
+            # One at a time, since either task of one reply may be ready first.
+            project.per_reply = min((3 if project.reported else 2) - len(project.in_progress), 1)
             refusals.extend([request] * (project.per_reply == 0))
             return give(request)
 
@@ -104,17 +105,15 @@ def test_a_server_that_limits_the_tasks_in_progress_is_asked_again_when_one_is_d
         )
         go = f"../../projects/{folder_name(project.url)}/go"
         project.add_job("stays", "app", "--gate 0")
-        project.add_job(
-            "first",
-            "app",
-            f"--shell 'until [ -e {go} ]; do sleep 0.1; done'",
-        )
-        project.add_job("urgent", "app")
+        for name in ("first", "urgent"):
+            project.add_job(name, "app", f"--shell 'until [ -e {go}-{name} ]; do sleep 0.1; done'")
         project.add_job("long", "app", "--gate 0", fpops=1e16, deadline_s=1e9)
 
         def act():
             wait_for(lambda: refusals, "a request in vain")
-            (side.folder(project) / "go").touch()
+            (side.folder(project) / "go-first").touch()
+            wait_for(lambda: "long_0" in project.in_progress, "the long task")
+            (side.folder(project) / "go-urgent").touch()
             wait_for(lambda: "urgent_0" in project.reported, "the urgent report")
             (side.folder(project) / "gate").touch()
             side.has_failures = True  # or the stock client would keep the last results for a while
