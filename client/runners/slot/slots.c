@@ -95,15 +95,17 @@ static void note_placement(struct run *run, const char *card)
 /* The figure also stands still while the sensors do not answer, which must not pass for an idle card. */
 static void send_gpu_time(struct run *run, const struct meter_reading *reading, double library_s)
 {
-    double gpu_s = 0, as_of = clock_now();
+    double now = clock_now(), gpu_s, as_of = now;
     if (reading->seen_s != run->seen_s)
-        run->seen_at = as_of;
+        run->seen_at = now;
     run->seen_s = reading->seen_s;
-    if (!run->task->device->is_cpu && isnan(reading->gpu_s) && run->task->library == TASK_LIBRARY_ACTIVE) {
+    if (run->task->device->is_cpu) {
+        gpu_s = 0;
+    } else if (isnan(reading->gpu_s) && run->task->library == TASK_LIBRARY_ACTIVE) {
         gpu_s = library_s;
-    } else if (!run->task->device->is_cpu) {
-        gpu_s = as_of - run->seen_at < STALE_READING_S ? reading->gpu_s : NAN;
+    } else {
         as_of = run->seen_at;
+        gpu_s = now - as_of < STALE_READING_S ? reading->gpu_s : NAN;
     }
     if (!run->ended && run->channel)
         channel_send(run->channel, json_pack("{so sf}", "gpu_s", values_real(gpu_s), "as_of", as_of));
