@@ -9,7 +9,17 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from applications import SUCCESS, on_machine, open_gate, program, running, said, serve, spare_self_tests
+from applications import (
+    SUCCESS,
+    on_machine,
+    open_gate,
+    processes,
+    program,
+    running,
+    said,
+    serve,
+    spare_self_tests,
+)
 from browser import Browser
 from cards import NvidiaMachine
 from confinement import compile_c
@@ -256,6 +266,7 @@ def test_times_add_up_over_a_killed_daemon(host, checksum):
     saved_s = host.measured()["a"]["elapsed_s"] + 6
     wait_for(lambda: host.measured()["a"]["elapsed_s"] > saved_s)
     host.pulsard.kill()
+    wait_for(lambda: not processes(host.pulsard), "the tree to end with no daemon")
     record = host.finish()["a"]
     assert_measured(host, record, checksum, runs=2)
     assert (record["profile"]["launches"], record["gpu_error_s"] > 5) == (160, True)
