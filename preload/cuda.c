@@ -232,9 +232,11 @@ static uintptr_t submit(const struct call *call, void *stream, void *function, u
         return hooks_forward(call);
     lane->private = (uintptr_t)stream == PER_THREAD_STREAM;
     struct kind *kind = costs_kind(code, size);
-    uintptr_t result = launch_run(call, lane, kind, (struct prerequisites){0});
+    if (kind->kernel)
+        return launch_run(call, lane, kind, (struct prerequisites){0}, true);
+    uintptr_t result = launch_run(call, lane, kind, (struct prerequisites){0}, false);
     /* Only now is the handle known to be good. */
-    if (!kind->kernel && (int)result == 0 && process_active() && !lanes_frozen())
+    if ((int)result == 0 && process_active() && !lanes_frozen())
         name_kind(kind, call, function);
     return result;
 }

@@ -21,6 +21,7 @@ struct call {
     void *real;
     bool per_thread; /* CUDA's stream 0 is the calling thread's own */
     uintptr_t *words;
+    bool *locked;
 };
 
 /* The tables of the two APIs end with a NULL name. */
@@ -28,6 +29,9 @@ extern const struct hook cuda_hooks[], opencl_hooks[];
 
 /* Makes the program's call, without the lock meanwhile. */
 uintptr_t hooks_forward(const struct call *call);
+
+/* The same, but the lock is not taken again, so the handler must do no more than return. */
+uintptr_t hooks_forward_last(const struct call *call);
 
 /* Handlers that step aside: for work that waits for the host, and for launches that cannot be timed. */
 uintptr_t hooks_host_signal(const struct call *call);

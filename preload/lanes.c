@@ -25,6 +25,11 @@ static int burst = LANES_BURST;
 static bool counted_blind, worked; /* the second, when the figures were last published */
 static int64_t published_launches;
 
+static bool is_launching(const struct lane *lane)
+{
+    return lane->inside || lane->passing;
+}
+
 struct lane *lanes_at(int index)
 {
     return index < lane_count ? &lanes[index] : NULL;
@@ -44,7 +49,7 @@ struct lane *lanes_get(const struct lanes_api *api, uintptr_t key, void *queue)
     for (struct lane *lane = lanes; lane < lanes + lane_count; lane++) {
         if (lane->key == key && lane->api == api)
             return lane;
-        if (lane->head == lane->tail && !lane->inside && !lane->waiting)
+        if (lane->head == lane->tail && !is_launching(lane) && !lane->waiting)
             spare = lane;
     }
     if (!spare && lane_count == LANES) {
@@ -173,7 +178,7 @@ static void fit_probes(bool dry, int count)
 void lanes_cut(struct lane *lane)
 {
     struct span *span = lane->open;
-    if (!span || lane->inside || frozen || !process_active())
+    if (!span || is_launching(lane) || frozen || !process_active())
         return;
     lane->open = NULL;
     span->to = lane->api->stamp(lane, span->type != SPAN_FREE, (struct prerequisites){0});
@@ -308,7 +313,7 @@ void lanes_harvest(void)
 
 void lanes_drained(struct lane *lane, int64_t launches)
 {
-    if (!lane->open || lane->open->type != SPAN_FREE || lane->inside || launches != state.launches)
+    if (!lane->open || lane->open->type != SPAN_FREE || is_launching(lane) || launches != state.launches)
         return;
     retire(lane, lane->open);
     lane->open = NULL;

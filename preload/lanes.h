@@ -53,9 +53,10 @@ struct lane {
     const struct lanes_api *api;
     uintptr_t key;
     void *queue;
-    bool private; /* only one thread can name it, so no span stays open */
-    int inside;   /* threads that are in the driver, launching */
-    int waiting;  /* threads whose launches are held back */
+    bool private;        /* only one thread can name it, so no span stays open */
+    int inside;          /* threads that are in the driver, launching */
+    atomic_bool passing; /* and one more, which will leave without the lock */
+    int waiting;         /* threads whose launches are held back */
     struct span *open;
     uint64_t head, tail; /* the spans that are not known to be done */
     int launches;        /* in those spans */

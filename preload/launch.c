@@ -203,8 +203,28 @@ static void open_span(struct lane *lane, struct kind *kind, struct prerequisites
     }
 }
 
+static bool is_span_full(const struct lane *lane)
+{
+    return lane->open && lanes_span_full(lane, company || lane->touched - deep_at < 100 * MS);
+}
+
+/* Most launches leave nothing to do afterwards. A program that is bound by its launches feels even the lock.
+ */
+static uintptr_t pass(const struct call *call, struct lane *lane, struct kind *kind)
+{
+    atomic_store_explicit(&lane->passing, true, memory_order_relaxed);
+    uintptr_t result = hooks_forward_last(call);
+    if ((int)result != 0) {
+        process_lock();
+        lanes_refused(lane, kind);
+        process_unlock();
+    }
+    atomic_store_explicit(&lane->passing, false, memory_order_release);
+    return result;
+}
+
 uintptr_t launch_run(const struct call *call, struct lane *lane, struct kind *kind,
-                     struct prerequisites after)
+                     struct prerequisites after, bool last)
 {
     /* A probe must not hold a wait for another queue. */
     if (lane->open && (needs_look(kind) || (after.count && lane->open->type != SPAN_FREE)))
@@ -217,13 +237,15 @@ uintptr_t launch_run(const struct call *call, struct lane *lane, struct kind *ki
         lanes_add(lane, kind);
     else
         lanes_count(kind);
+    if (last && lane->open && lane->open->type == SPAN_FREE && !lane->passing && !is_span_full(lane))
+        return pass(call, lane, kind);
     lane->inside++;
     uintptr_t result = hooks_forward(call);
     lane->inside--;
     lanes_launched(lane);
     if ((int)result != 0)
         lanes_refused(lane, kind);
-    if (lane->open && lanes_span_full(lane, company || lane->touched - deep_at < 100 * MS))
+    if (is_span_full(lane))
         lanes_cut(lane);
     return result;
 }

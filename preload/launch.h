@@ -9,6 +9,7 @@
  * with true before it calls the driver and with false after. Returns false after stepping aside. */
 bool launch_start(const struct shared_card *card, void (*visit)(bool entering));
 
-/* Makes the program's call, when it may be made, and returns its result. */
+/* Makes the program's call, when it may be made, and returns its result. With `last`, the handler does no
+ * more than return that, and may have lost the lock. */
 uintptr_t launch_run(const struct call *call, struct lane *lane, struct kind *kind,
-                     struct prerequisites after);
+                     struct prerequisites after, bool last);

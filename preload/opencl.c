@@ -267,7 +267,9 @@ static uintptr_t submit(const struct call *call, void *kernel, uint64_t code, ui
     if (!kind->kernel)
         name_kind(kind, call, kernel);
     bool compiles = on_processor && !kind->looks; /* such drivers do that in the queue, at a first launch */
-    uintptr_t result = launch_run(call, lane, kind, after);
+    if (!compiles && !call->words[call->hook->event])
+        return launch_run(call, lane, kind, after, true);
+    uintptr_t result = launch_run(call, lane, kind, after, false);
     if (compiles && lane->head < lane->tail)
         lane->ring[(lane->tail - 1) % LANES_RING].spoilt = true;
     if ((int)result == 0)

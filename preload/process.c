@@ -173,12 +173,6 @@ nanoseconds process_oversleep(void)
     return oversleep;
 }
 
-uint64_t process_hash(uint64_t hash, uint64_t value)
-{
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 29;
-}
-
 uint64_t process_hash_text(const char *text)
 {
     uint64_t hash = 1;

@@ -46,5 +46,10 @@ void process_close(void (*last)(void));
 void process_sleep(nanoseconds length);
 nanoseconds process_oversleep(void);
 
-uint64_t process_hash(uint64_t hash, uint64_t value);
+static inline uint64_t process_hash(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}
+
 uint64_t process_hash_text(const char *text);

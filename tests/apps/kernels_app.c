@@ -5,6 +5,7 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@
 #define CL(name) name
 #endif
 
-enum { MOST = 4096, BURST = 4, STEPS = 1000000 };
+enum { MOST = 4096, BURST = 4, STEPS = 1000000, THRONG = 5000 };
 
 static cl_event events[MOST];
 static int launches;
@@ -73,6 +74,34 @@ static void await_flag(cl_context context, cl_command_queue queue, cl_program pr
     must(CL(clEnqueueNDRangeKernel)(queue, kernel, 1, NULL, &one, NULL, 0, NULL, NULL));
 }
 
+struct crowd {
+    cl_command_queue queue;
+    cl_kernel kernel;
+};
+
+/* Short launches with no events, and as many that the driver refuses. */
+static void *throng(void *given)
+{
+    const struct crowd *crowd = given;
+    size_t one = 1;
+    for (cl_uint i = 0; i < 2 * THRONG; i++) {
+        cl_int status =
+            CL(clEnqueueNDRangeKernel)(crowd->queue, crowd->kernel, i % 2, NULL, &one, NULL, 0, NULL, NULL);
+        must(status != (i % 2 ? CL_SUCCESS : CL_INVALID_WORK_DIMENSION));
+    }
+    return NULL;
+}
+
+static void throng_in_two_threads(struct crowd crowd)
+{
+    cl_uint steps = 100;
+    pthread_t other;
+    must(CL(clSetKernelArg)(crowd.kernel, 1, sizeof steps, &steps));
+    must(pthread_create(&other, NULL, throng, &crowd));
+    throng(&crowd);
+    must(pthread_join(other, NULL));
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3)
@@ -94,6 +123,9 @@ int main(int argc, char **argv)
     cl_uint value = 1;
     cl_mem buffer = CL(clCreateBuffer)(context, CL_MEM_COPY_HOST_PTR, sizeof value, &value, NULL);
     must(CL(clSetKernelArg)(kernel, 0, sizeof(cl_mem), &buffer));
+
+    if (strcmp(shape, "threads") == 0)
+        throng_in_two_threads((struct crowd){queues[0], kernel});
 
     static _Alignas(4096) volatile cl_int flag;
     bool awaiting = false;

@@ -47,6 +47,14 @@ def test_a_program_that_opens_opencl_itself_is_measured(timer, checksum, sync):
     )
 
 
+def test_threads_that_share_a_queue_have_each_launch_counted_unless_it_is_refused(timer):
+    plain = subprocess.check_output([timer.linked, "threads", "1"], text=True)
+    run = timer.run(timer.linked, "threads", 1)
+    assert (run.out.split()[0], run.record["gpu_method"]) == (plain.split()[0], "probes")
+    profile = run.record["profile"]
+    assert profile["launches"] == profile["kernels"][0]["launches"] == 2 * 5000 + 4
+
+
 def test_pauses_are_not_gpu_time(timer):
     record = timer.run(timer.linked, "pausing", 20).record
     assert record["gpu_s"] - record["gpu_error_s"] < record["elapsed_s"] - 20 * 0.03
