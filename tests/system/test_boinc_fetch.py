@@ -180,6 +180,7 @@ def test_a_clock_that_jumps_costs_no_work(rig, project, build, days):
 
     rig.stop()
     jump.unlink()
+    project.delay_s = 0  # no stopped daemon can tell that a delay outlasts a jump
     add(project, "done-2")
     rig.run_until_idle()
     assert project.outcomes()["done-2_0"] == (5, 0)
