@@ -47,8 +47,8 @@ void *hooks_symbol(void *library, const char *name)
 static uintptr_t call_real(const struct call *call)
 {
     const uintptr_t *w = call->words;
-    return ((uintptr_t(*)(HOOKS_PARAMETERS))call->real)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8],
-                                                        w[9], w[10], w[11], w[12], w[13]);
+    return ((uintptr_t (*)(HOOKS_PARAMETERS))call->real)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8],
+                                                         w[9], w[10], w[11], w[12], w[13]);
 }
 
 uintptr_t hooks_forward(const struct call *call)
