@@ -243,6 +243,8 @@ def test_the_server_may_abort_and_resend(rig, project):
 
 
 def test_shares_divide_the_work(rig, project):
+    # A card that runs empty in the pause after a contact takes a whole buffer from the other project.
+    rig.env["TASK_S"] = "0.05"
     rig.configure("retry_seconds = 0.2")
     with Project("Small") as small:
         project.preferences = tags(resource_share=300)

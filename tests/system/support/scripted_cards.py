@@ -2,11 +2,13 @@
 
 The file CARDS holds their listing. A task whose input is called done-N.bin4 ends at once, having had
 N seconds of its card; half-N.bin4 gets halfway in N seconds; any other runs until stopped.
+With TASK_S, the first kind takes that many real seconds.
 """
 
 import json
 import os
 import re
+import time
 from pathlib import Path
 
 from scripted import orders, say, serve
@@ -21,6 +23,7 @@ def work():
         if script and script[1] == "half":
             say("progress", id=task, fraction=0.5, times=times)
         elif script:
+            time.sleep(float(os.environ.get("TASK_S", 0)))
             folder = Path(tasks[task]["dir"])
             (folder / re.search(">(.*)<", (folder / tasks[task]["args"][3]).read_text())[1]).write_text(
                 "%DONE%\n"
