@@ -44,7 +44,7 @@ void *hooks_symbol(void *library, const char *name)
     return library ? real_dlsym()(library, name) : NULL;
 }
 
-static uintptr_t call_real(const struct call *call)
+__attribute__((always_inline)) static inline uintptr_t call_real(const struct call *call)
 {
     const uintptr_t *w = call->words;
     return ((uintptr_t (*)(HOOKS_PARAMETERS))call->real)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8],
@@ -57,13 +57,6 @@ uintptr_t hooks_forward(const struct call *call)
     uintptr_t result = call_real(call);
     process_lock();
     return result;
-}
-
-uintptr_t hooks_forward_last(const struct call *call)
-{
-    *call->locked = false;
-    process_unlock();
-    return call_real(call);
 }
 
 uintptr_t hooks_host_signal(const struct call *call)
@@ -80,8 +73,8 @@ uintptr_t hooks_unknown_launch(const struct call *call)
 
 static uintptr_t intercept(const struct hooks_entry *entry, uintptr_t *words)
 {
-    bool locked = true;
-    struct call call = {entry->hook, entry->real, entry->per_thread, words, &locked};
+    struct hooks_sequel sequel = {0};
+    struct call call = {entry->hook, entry->real, entry->per_thread, words, &sequel};
     if (bypassing || !process_ledger())
         return call_real(&call);
     if (!process_active()) {
@@ -93,8 +86,11 @@ static uintptr_t intercept(const struct hooks_entry *entry, uintptr_t *words)
     bypassing = true;
     process_lock();
     uintptr_t result = process_active() ? call.hook->handle(&call) : hooks_forward(&call);
-    if (locked)
-        process_unlock();
+    process_unlock();
+    if (sequel.run) {
+        result = call_real(&call);
+        sequel.run(sequel.lane, sequel.kind, result);
+    }
     bypassing = false;
     errno = saved;
     return result;

@@ -11,9 +11,19 @@ struct call;
 
 struct hook {
     const char *name; /* without a suffix for its version or default stream */
-    /* Called with the lock, unless the library has stepped aside. It makes the call. */
+    /* Called with the lock, unless the library has stepped aside. It makes the call, or sets a sequel. */
     uintptr_t (*handle)(const struct call *call);
     int queue, size, event; /* which arguments these are, or HOOKS_NONE */
+};
+
+struct lane;
+struct kind;
+
+/* What is to follow a launch that its handler has left to be made afterwards. It runs without the lock. */
+struct hooks_sequel {
+    void (*run)(struct lane *lane, struct kind *kind, uintptr_t result);
+    struct lane *lane;
+    struct kind *kind;
 };
 
 struct call {
@@ -21,7 +31,9 @@ struct call {
     void *real;
     bool per_thread; /* CUDA's stream 0 is the calling thread's own */
     uintptr_t *words;
-    bool *locked;
+    /* A handler that sets this does not make the call. Each frame of ours above the driver's many costs a
+     * return that the processor cannot foresee, which a program that is bound by its launches feels. */
+    struct hooks_sequel *sequel;
 };
 
 /* The tables of the two APIs end with a NULL name. */
@@ -29,9 +41,6 @@ extern const struct hook cuda_hooks[], opencl_hooks[];
 
 /* Makes the program's call, without the lock meanwhile. */
 uintptr_t hooks_forward(const struct call *call);
-
-/* The same, but the lock is not taken again, so the handler must do no more than return. */
-uintptr_t hooks_forward_last(const struct call *call);
 
 /* Handlers that step aside: for work that waits for the host, and for launches that cannot be timed. */
 uintptr_t hooks_host_signal(const struct call *call);

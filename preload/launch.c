@@ -208,19 +208,23 @@ static bool is_span_full(const struct lane *lane)
     return lane->open && lanes_span_full(lane, company || lane->touched - deep_at < 100 * MS);
 }
 
-/* Most launches leave nothing to do afterwards. A program that is bound by its launches feels even the lock.
- */
-static uintptr_t pass(const struct call *call, struct lane *lane, struct kind *kind)
+static void end_pass(struct lane *lane, struct kind *kind, uintptr_t result)
 {
-    atomic_store_explicit(&lane->passing, true, memory_order_relaxed);
-    uintptr_t result = hooks_forward_last(call);
     if ((int)result != 0) {
         process_lock();
         lanes_refused(lane, kind);
         process_unlock();
     }
     atomic_store_explicit(&lane->passing, false, memory_order_release);
-    return result;
+}
+
+/* Most launches leave nothing to do afterwards. A program that is bound by its launches feels even the lock.
+ */
+static uintptr_t pass(const struct call *call, struct lane *lane, struct kind *kind)
+{
+    atomic_store_explicit(&lane->passing, true, memory_order_relaxed);
+    *call->sequel = (struct hooks_sequel){end_pass, lane, kind};
+    return 0;
 }
 
 uintptr_t launch_run(const struct call *call, struct lane *lane, struct kind *kind,

@@ -10,6 +10,6 @@
 bool launch_start(const struct shared_card *card, void (*visit)(bool entering));
 
 /* Makes the program's call, when it may be made, and returns its result. With `last`, the handler does no
- * more than return that, and may have lost the lock. */
+ * more than return that, and the call may be left for when it has. */
 uintptr_t launch_run(const struct call *call, struct lane *lane, struct kind *kind,
                      struct prerequisites after, bool last);
