@@ -58,7 +58,7 @@ static uint32_t channel_pairs(const struct shape *shape, const struct gpu_facts 
     uint64_t samples = 2ULL * ROW_LENGTH * shape->fold * shape->filled_rows;
     uint64_t bytes = 4 * samples + 8ULL * channel_index(shape->channel_fold, shape->channel_slots, 1, 0) +
                      2ULL * shape->padded;
-    uint32_t pairs = facts->is_cpu ? 2 : UNIT_LIMIT;
+    uint32_t pairs = facts->is_cpu ? 2 : PAIR_LIMIT / shape->lanes;
     while (pairs > 2 && 11 * bytes * pairs > facts->memory_bytes)
         pairs /= 2;
     return pairs;

@@ -12,6 +12,7 @@
 #include <math.h>
 
 #include "backends/gpu/request.h"
+#include "backends/kernels/channels.h"
 #include "backends/kernels/layout.h"
 #include "backends/kernels/trial.h"
 #include "backends/orbit_prepare.h"
@@ -239,7 +240,7 @@ static bool search(struct trial *trial, struct batch batch, GError **error)
     struct script *script = &trial->script;
     const struct workspace *workspace = script->workspace;
     bool screen = batch.kind == BATCH_SCREEN;
-    struct orbit orbits[2 * UNIT_LIMIT + 1] = {trial->orbit};
+    struct orbit orbits[2 * PAIR_LIMIT + 1] = {trial->orbit};
     orbits[batch.count - 1] = trial->orbit;
     batch.orbits = orbits;
     size_t bytes = request_fill(&trial->request, &workspace->shape, &script->args, &batch);

@@ -78,8 +78,8 @@ KERNEL(byte_examine, THREADS, 2)
     uint32_t count = SUSPECT_SPAN * min(lists->suspect_count, (uint32_t)CHANNEL_SUSPECTS);
     for (uint32_t i = GLOBAL_THREAD; i < count && !overflowed(reply); i += BLOCKS_X * THREADS) {
         stamp(reply);
-        uint32_t suspect = lists->suspects[i / SUSPECT_SPAN], which = suspect % (2 * UNIT_LIMIT);
-        uint32_t r = suspect / (2 * UNIT_LIMIT) * SUSPECT_SPAN + i % SUSPECT_SPAN;
+        uint32_t suspect = lists->suspects[i / SUSPECT_SPAN], which = suspect % (2 * PAIR_LIMIT);
+        uint32_t r = suspect / (2 * PAIR_LIMIT) * SUSPECT_SPAN + i % SUSPECT_SPAN;
         if (r < args.first_bin || r >= args.harmonics)
             continue;
         float q[17];

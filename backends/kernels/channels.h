@@ -38,6 +38,7 @@
 #define GLARE_DOUBTFUL 30000
 
 #define ZOOM_THREADS 128
+#define PAIR_LIMIT 16              /* of templates, in the rounds of all lanes together */
 #define CHANNEL_SUSPECTS (1 << 21) /* in a round */
 
 /* All in halves. The factors of a transform of 32 points are 16 complex numbers, in four parts. */
@@ -51,7 +52,7 @@ struct channel_tables {
 /* What a lane's kernels hand on, besides the channels and the power. */
 struct channel_lists {
     /* In the pool: [pair][run of the stripe][stripe][template] */
-    uint32_t places[UNIT_LIMIT][FOLD_LIMIT / 4 / POOL_RUN][STRIPE_LIMIT][2];
+    uint32_t places[PAIR_LIMIT][FOLD_LIMIT / 4 / POOL_RUN][STRIPE_LIMIT][2];
     uint32_t suspects[CHANNEL_SUSPECTS];
     uint32_t suspect_count, rest_of_line[63];
     uint16_t cells[8]; /* and on: the largest of four powers, rounded, in a byte for each template */

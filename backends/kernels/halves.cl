@@ -92,7 +92,7 @@ INLINE void list_suspect(COMMON, GLOBAL struct channel_lists *lists, uint32_t pl
                          uint32_t which)
 {
     if (place < CHANNEL_SUSPECTS)
-        lists->suspects[place] = 2 * UNIT_LIMIT * span + which;
+        lists->suspects[place] = 2 * PAIR_LIMIT * span + which;
     else
         mark(args, request, reply, reply->doubtful, which);
 }

@@ -24,9 +24,15 @@ static uint32_t pairs_for(struct job_spec spec, struct gpu_facts facts, struct d
 static void it_takes_only_whitened_work_that_is_screened(void **state G_GNUC_UNUSED)
 {
     const struct device_options usual = {0};
-    assert_int_equal(pairs_for(arecibo, card, usual), UNIT_LIMIT);
+    assert_int_equal(pairs_for(arecibo, card, usual), 8);
     assert_int_equal(pairs_for(arecibo, card, (struct device_options){.screen = SCREEN_OFF}), 0);
     assert_int_equal(pairs_for(arecibo, card, (struct device_options){.two_pass_screen = true}), 0);
+
+    struct gpu_facts large = card;
+    large.memory_bytes = 12ULL << 30;
+    assert_int_equal(pairs_for(arecibo, large, usual), PAIR_LIMIT / LANE_LIMIT);
+    large.costly_launches = true;
+    assert_int_equal(pairs_for(arecibo, large, usual), PAIR_LIMIT);
 
     struct gpu_facts small = card;
     small.memory_bytes = 2ULL << 30;
