@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "backends/orbit.h"
+#include "backends/packed.h"
 
 #define BACKEND_VERSION 1
 #define BACKEND_SYMBOL "pulsard_backend"
@@ -66,7 +67,7 @@ struct zap_bin {
 
 /* Everything that this points to is copied by `job_create`. */
 struct job_spec {
-    const float *series;
+    const float *series;   /* or NULL, if they are `packed` */
     uint32_t samples;      /* N */
     uint32_t padded;       /* M: even, and at least N; the spectrum has M / 2 + 1 bins */
     uint32_t first_bin;    /* w: the lowest bin that counts, as a fundamental or as a highest harmonic */
@@ -81,7 +82,18 @@ struct job_spec {
     uint32_t zone_count;
     const struct zap_bin *zaps;
     uint32_t zap_count;
+
+    const struct packed *packed;
 };
+
+/* Copies samples [first, first + count), from whichever form the spec has them in. */
+static inline void job_spec_samples(const struct job_spec *spec, uint32_t first, uint32_t count, float *out)
+{
+    if (spec->series)
+        memcpy(out, spec->series + first, count * sizeof *out);
+    else
+        packed_unpack(spec->packed, first, count, out);
+}
 
 enum batch_kind {
     /* Steps [first, first + count) of the job's set-up, which is mostly whitening. They run once, in order,
@@ -162,8 +174,9 @@ struct backend {
     /* Waits for the oldest batch in flight. */
     bool (*finish)(struct device *device, enum sync_mode sync, struct outcome *outcome, GError **error);
 
-    /* The N samples after the set-up. From any thread, once the job's own batches have ended. */
-    bool (*read_series)(struct job *job, float *series, GError **error);
+    /* The N samples after the set-up, which the job owns. From any thread, once its own batches have ended.
+     */
+    const float *(*read_series)(struct job *job, GError **error);
     /* For tests, with nothing in flight: one orbit's first H powers. */
     bool (*read_power)(struct job *job, const struct orbit *orbit, float *power, GError **error);
     /* The same powers as the screen sees them, for a job that screens. */

@@ -24,7 +24,7 @@ GUARDED(struct job *, job_create, (struct device *device, const struct job_spec 
 GUARDED(bool, enqueue, (struct job *job, const struct batch *batch, GError **error), (job, batch, error))
 GUARDED(bool, finish, (struct device *device, enum sync_mode sync, struct outcome *outcome, GError **error),
         (device, sync, outcome, error))
-GUARDED(bool, read_series, (struct job *job, float *series, GError **error), (job, series, error))
+GUARDED(const float *, read_series, (struct job *job, GError **error), (job, error))
 /* clang-format on */
 
 static void guarded_close(struct device *device)

@@ -1,5 +1,5 @@
 noinst_LIBRARIES += workunits/libworkunits.a
-workunits_libworkunits_a_SOURCES = backends/orbit_prepare.c backends/orbit_prepare.h
+workunits_libworkunits_a_SOURCES = backends/orbit_prepare.c backends/orbit_prepare.h backends/packed.h
 workunits_libworkunits_a_SOURCES += workunits/overlap.c workunits/overlap.h
 workunits_libworkunits_a_SOURCES += workunits/passes.c workunits/progress.c workunits/unit.h
 workunits_libworkunits_a_SOURCES += workunits/sizes.c workunits/sizes.h

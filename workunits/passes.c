@@ -47,13 +47,14 @@ void unit_begin_pass(struct workunit *unit)
 static bool read_again(struct workunit *unit, GError **error)
 {
     struct series series;
-    if (!series_read(&series, unit->dir, unit->typed_name, unit->signedness, error))
+    if (!series_read_packed(&series, unit->dir, unit->typed_name, unit->signedness, error))
         return false;
     if (series.digest != unit->series.digest || series.count != unit->series.count) {
         series_clear(&series);
         return error_set(error, ERROR_IO, "%s has changed while it was being searched", unit->paths[INPUT]);
     }
     unit->series.samples = series.samples;
+    unit->series.packed = series.packed;
     filler_level(&unit->series);
     return unit_normalise(unit, error);
 }
@@ -110,7 +111,7 @@ bool workunit_clean_series(struct workunit *unit, GError **error)
 {
     if (unit->cleaned)
         return true;
-    if (!unit->series.samples && !read_again(unit, error))
+    if (!unit->series.samples && !unit->series.packed && !read_again(unit, error))
         return false;
     subtract_bright(unit);
     unit->spec = sizes_spec(unit_sizes(unit), &unit->series, &unit->sampling);

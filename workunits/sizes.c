@@ -113,6 +113,7 @@ struct job_spec sizes_spec(const struct sizes *sizes, const struct series *serie
                         series->interval_us * 1e-6);
     return (struct job_spec){
         .series = series->samples,
+        .packed = series->packed,
         .samples = series->count,
         .padded = sizes->padded,
         .first_bin = sizes->edge,

@@ -206,7 +206,7 @@ static bool load(struct workunit *unit, const struct options *typed, unsigned pa
                  GError **error)
 {
     if (!resolve_paths(unit, typed, pair, dir, error) ||
-        !series_read(&unit->series, dir, typed->inputs->pdata[pair], typed->signedness, error) ||
+        !series_read_packed(&unit->series, dir, typed->inputs->pdata[pair], typed->signedness, error) ||
         !options_suit_format(typed, unit->series.format, error))
         return false;
     const struct options options = options_for_format(typed, unit->series.format);
@@ -297,6 +297,7 @@ void workunit_drop_series(struct workunit *unit)
 {
     series_clear(&unit->series);
     unit->spec.series = NULL;
+    unit->spec.packed = NULL;
     unit->cleaned = false;
 }
 

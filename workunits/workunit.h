@@ -48,7 +48,7 @@ void workunit_explain(const struct workunit *unit, GError **error);
  * another pass, its file is read again, and must not have changed. */
 bool workunit_clean_series(struct workunit *unit, GError **error);
 
-/* Frees the samples once `job_create` has copied them; the spec's `series` becomes NULL. */
+/* Frees the samples once `job_create` has copied them; the spec then has none. */
 void workunit_drop_series(struct workunit *unit);
 
 /* All templates, in bank order. There may be none. */

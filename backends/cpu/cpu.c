@@ -142,10 +142,9 @@ static bool cpu_finish(struct device *device, G_GNUC_UNUSED enum sync_mode sync,
     return true;
 }
 
-static bool cpu_read_series(struct job *job, float *series, G_GNUC_UNUSED GError **error)
+static const float *cpu_read_series(struct job *job, G_GNUC_UNUSED GError **error)
 {
-    memcpy(series, reference_series(job->reference), job->samples * sizeof *series);
-    return true;
+    return reference_series(job->reference);
 }
 
 static bool cpu_read_power(struct job *job, const struct orbit *orbit, float *power,

@@ -46,6 +46,7 @@ struct reference *reference_create(const struct job_spec *spec, GError **error)
     self->spec.series = self->series = g_try_new(float, spec->samples);
     self->spec.zaps = self->zaps = g_memdup2(spec->zaps, spec->zap_count * sizeof *spec->zaps);
     self->spec.zones = NULL;
+    self->spec.packed = NULL;
     self->pieces = cut_zones(spec);
     self->bins = spec->padded / 2 + 1;
     self->work = fftwf_alloc_real(spec->padded);
@@ -56,7 +57,7 @@ struct reference *reference_create(const struct job_spec *spec, GError **error)
         error_set(error, ERROR_DEVICE_MEMORY, "too little memory for a padded length of %u", spec->padded);
         return NULL;
     }
-    memcpy(self->series, spec->series, spec->samples * sizeof(float));
+    job_spec_samples(spec, 0, spec->samples, self->series);
     orbit_table(self->table);
 
     /* Measured plans would take longer than most searches, and round differently from run to run. */

@@ -115,6 +115,21 @@ void gpu_free(struct gpu *gpu, struct gpu_buffer *buffer)
         gpu->driver.cuMemFree(ADDRESS(buffer));
 }
 
+bool gpu_pin(struct gpu *gpu, struct gpu_pinned *pinned, size_t bytes, GError **error)
+{
+    void *data = NULL;
+    g_autofree char *action = g_strdup_printf("pinning %.0f MB of the host's memory", 1e-6 * (double)bytes);
+    bool made = context_enter(gpu, error) && CHECK(gpu, cuMemAllocHost(&data, bytes), action, error);
+    *pinned = (struct gpu_pinned){made ? data : NULL};
+    return made;
+}
+
+void gpu_unpin(struct gpu *gpu, const struct gpu_pinned *pinned)
+{
+    if (pinned->data && context_enter(gpu, NULL))
+        gpu->driver.cuMemFreeHost(pinned->data);
+}
+
 bool gpu_write(struct gpu *gpu, struct gpu_buffer *buffer, const void *data, size_t bytes, GError **error)
 {
     const char *action = "copying to the device";

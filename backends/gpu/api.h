@@ -65,6 +65,15 @@ void gpu_close(struct gpu *gpu);
 struct gpu_buffer *gpu_allocate(struct gpu *gpu, size_t bytes, GError **error);
 /* May wait for the device to fall idle. NULL is ignored. */
 void gpu_free(struct gpu *gpu, struct gpu_buffer *buffer);
+
+/* Host memory that the device reaches by itself. From any other, the driver first copies into such memory. */
+struct gpu_pinned {
+    void *data, *handle;
+};
+bool gpu_pin(struct gpu *gpu, struct gpu_pinned *pinned, size_t bytes, GError **error);
+/* Also takes one that is all zero, or for which gpu_pin() has failed. */
+void gpu_unpin(struct gpu *gpu, const struct gpu_pinned *pinned);
+
 bool gpu_write(struct gpu *gpu, struct gpu_buffer *buffer, const void *data, size_t bytes, GError **error);
 bool gpu_read(struct gpu *gpu, struct gpu_buffer *buffer, void *data, size_t bytes, GError **error);
 

@@ -281,9 +281,11 @@ static bool finish(struct device *device, enum sync_mode sync, struct outcome *o
     return collect_hits(device, flight, reply, outcome, error);
 }
 
-static bool read_series(struct job *job, float *series, GError **error)
+static const float *read_series(struct job *job, GError **error)
 {
-    return gpu_read(job->device->gpu, job->memory.series, series, sizeof *series * job->args.samples, error);
+    size_t bytes = sizeof(float) * job->args.samples;
+    return gpu_read(job->device->gpu, job->memory.series, job->samples.data, bytes, error) ? job->samples.data
+                                                                                           : NULL;
 }
 
 static bool read_power_of(struct job *job, enum batch_kind kind, const struct orbit *orbit, float *power,

@@ -8,6 +8,7 @@ struct job {
     struct device *device;
     struct workspace *workspace;
     struct job_memory memory;
+    struct gpu_pinned samples; /* the series, on its way to the device and back */
     struct arguments args;
     uint32_t zap_capacity;
     GArray *brackets, *setup, *step_ends;

@@ -61,19 +61,31 @@ static void read_facts(struct gpu *gpu, struct gpu_facts *facts)
 }
 
 /* Drivers pin what they allocate for mapping, and only then do transfers run without the host. */
+bool gpu_pin(struct gpu *gpu, struct gpu_pinned *pinned, size_t bytes, GError **error)
+{
+    g_autofree char *action = g_strdup_printf("pinning %.0f MB of the host's memory", 1e-6 * (double)bytes);
+    cl_int status;
+    *pinned = (struct gpu_pinned){
+        .handle = clCreateBuffer(gpu->context, CL_MEM_ALLOC_HOST_PTR, bytes, NULL, &status)};
+    if (status == CL_SUCCESS)
+        pinned->data = clEnqueueMapBuffer(gpu->aside, pinned->handle, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                          bytes, 0, NULL, NULL, &status);
+    return context_check(context_allocation_status(status), action, error);
+}
+
+void gpu_unpin(struct gpu *gpu, const struct gpu_pinned *pinned)
+{
+    if (pinned->data)
+        clEnqueueUnmapMemObject(gpu->aside, pinned->handle, pinned->data, 0, NULL, NULL);
+    gpu_free(gpu, pinned->handle);
+}
+
 static bool create_slot(struct gpu *gpu, struct slot *slot, GError **error)
 {
-    const char *action = "making room for batches";
     size_t size = sizeof *slot->request + sizeof *slot->reply;
-    cl_int status;
-    slot->pinned = clCreateBuffer(gpu->context, CL_MEM_ALLOC_HOST_PTR, size, NULL, &status);
-    if (!context_check(context_allocation_status(status), action, error))
+    if (!gpu_pin(gpu, &slot->pinned, size, error))
         return false;
-    slot->request = clEnqueueMapBuffer(gpu->aside, slot->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size,
-                                       0, NULL, NULL, &status);
-    if (!context_check(context_allocation_status(status), action, error))
-        return false;
-    memset(slot->request, 0, size);
+    slot->request = memset(slot->pinned.data, 0, size);
     slot->reply = (struct reply *)(slot->request + 1);
     return true;
 }
@@ -151,9 +163,7 @@ void gpu_close(struct gpu *gpu)
         queue_forget(slot);
         g_ptr_array_unref(slot->marks);
         g_array_unref(slot->spans);
-        if (slot->request)
-            clEnqueueUnmapMemObject(gpu->aside, slot->pinned, slot->request, 0, NULL, NULL);
-        gpu_free(gpu, (struct gpu_buffer *)slot->pinned);
+        gpu_unpin(gpu, &slot->pinned);
     }
     release_queue(gpu->aside);
     g_hash_table_unref(gpu->kernels);

@@ -11,7 +11,7 @@
 #define DEVICE_CAPABILITY_MAJOR_NV 0x4000
 
 struct slot {
-    cl_mem pinned;
+    struct gpu_pinned pinned;
     struct request *request;
     struct reply *reply;
     cl_event begun, ended;
@@ -30,7 +30,7 @@ struct gpu {
     uint64_t shared_bytes;
     bool has_large_registers;       /* Intel's mode of twice the registers for half the threads */
     GMutex lock;                    /* of the kernels */
-    GHashTable *programs, *kernels; /* by the digest of the text; by name */
+    GHashTable *programs, *kernels; /* by text; by name */
     struct slot slots[BACKEND_QUEUE_DEPTH], *filling;
     GError *failure; /* of the batch being filled */
 };

@@ -70,10 +70,10 @@ static cl_program find_program(struct gpu *gpu, const char *name, GError **error
         error_set(error, ERROR_DEVICE, "no file in backends/opencl/source.c defines the kernel %s", name);
         return NULL;
     }
-    g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
-    cl_program program = g_hash_table_lookup(gpu->programs, key);
+    cl_program program = g_hash_table_lookup(gpu->programs, text);
     if (program)
         return program;
+    g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
     program = load_compiled(gpu, key);
     if (!program) {
         program = compile(gpu, text, name, error);
@@ -81,7 +81,7 @@ static cl_program find_program(struct gpu *gpu, const char *name, GError **error
             return NULL;
         store_compiled(gpu, key, program);
     }
-    g_hash_table_insert(gpu->programs, g_steal_pointer(&key), program);
+    g_hash_table_insert(gpu->programs, g_steal_pointer(&text), program);
     return program;
 }
 

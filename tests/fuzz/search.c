@@ -24,8 +24,11 @@ static void load(const char *name)
     if (!fuzz_check(unit, &error, NULL))
         return;
     const struct job_spec *spec = workunit_spec(unit);
-    for (uint32_t i = 0; i < spec->samples; i++)
-        g_assert_true(isfinite(spec->series[i]));
+    for (uint32_t i = 0; i < spec->samples; i++) {
+        float sample;
+        job_spec_samples(spec, i, 1, &sample);
+        g_assert_true(isfinite(sample));
+    }
     g_assert_true(spec->samples <= spec->padded && spec->first_bin < spec->fundamentals &&
                   spec->harmonics <= spec->padded / 2 + 1);
     for (uint32_t i = 0; i < spec->zap_count; i++)

@@ -203,6 +203,13 @@ MOCK_EXPORT CUresult cuMemAllocHost(void **pp, size_t bytesize)
     return CUDA_SUCCESS;
 }
 
+MOCK_EXPORT CUresult cuMemFreeHost(void *p)
+{
+    CHECKED(enter("cuMemFreeHost"));
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
+    return g_hash_table_remove(allocations, p) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 MOCK_EXPORT CUresult cuMemFree(CUdeviceptr dptr)
 {
     CHECKED(enter("cuMemFree"));

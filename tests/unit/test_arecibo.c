@@ -15,7 +15,9 @@ static void check_loading(const struct workunit *unit)
     const struct job_spec *spec = workunit_spec(unit);
     assert_true(spec->samples == 4194304 && spec->padded == 12582912 && spec->first_bin == 500);
     assert_true(spec->fundamentals == 329552 && spec->harmonics == 5272839);
-    assert_true(spec->series[0] == 68282.7109f && spec->series[6] == 75110.9766f);
+    float first[7];
+    job_spec_samples(spec, 0, G_N_ELEMENTS(first), first);
+    assert_true(first[0] == 68282.7109f && first[6] == 75110.9766f);
     assert_int_equal(spec->zap_count, 1155);
     assert_int_equal(workunit_template_count(unit), 6662);
     assert_true(workunit_orbits(unit)[34].s0 == 1391.62756f);

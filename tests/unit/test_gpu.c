@@ -257,14 +257,13 @@ static void agrees_with_the_reference(void **state)
     assert_int_equal(strcmp(sides[0].backend->job_method(sides[0].job), "fused") == 0,
                      scene->padded >= 1U << 20 && odd_part <= 3);
 
-    size_t size = MAX(spec.samples, spec.harmonics);
-    g_autofree float *got = g_new(float, size), *expected = g_new(float, size);
-    check(sides[0].backend->read_series(sides[0].job, got, &error) &&
-              sides[1].backend->read_series(sides[1].job, expected, &error),
-          &error);
-    double worst = relative_error(got, expected, spec.samples);
+    const float *whitened[2];
+    for (size_t i = 0; i < G_N_ELEMENTS(sides); i++)
+        check((whitened[i] = sides[i].backend->read_series(sides[i].job, &error)) != NULL, &error);
+    double worst = relative_error(whitened[0], whitened[1], spec.samples);
     print_message("  series error %.1e\n", worst);
     assert_true(worst < 3e-5);
+    g_autofree float *got = g_new(float, spec.harmonics), *expected = g_new(float, spec.harmonics);
     for (size_t i = 0; i < TEMPLATES; i += 2) {
         check(sides[0].backend->read_power(sides[0].job, &orbits[i], got, &error) &&
                   sides[1].backend->read_power(sides[1].job, &orbits[i], expected, &error),

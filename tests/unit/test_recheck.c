@@ -61,7 +61,7 @@ static void search(struct searched *done, struct scene scene)
     run_batch(cpu, device, job, (struct batch){BATCH_SEARCH, 0, 1, &done->orbit, {4, 6, 9, 15, 25}},
               done->lists);
     assert_int_equal(recheck_suits_whitening(&done->spec), scene.box > 0);
-    assert_true(cpu->read_series(job, done->series, NULL));
+    memcpy(done->series, cpu->read_series(job, NULL), scene.samples * sizeof(float));
     cpu->job_destroy(job);
     cpu->close(device);
 }

@@ -1,6 +1,7 @@
-/* Flags, text tables and checkpoints. */
+/* Flags, packed samples, text tables and checkpoints. */
 #include <string.h>
 
+#include "backends/packed.h"
 #include "tests/unit/unit.h"
 #include "workunits/input/table.h"
 #include "workunits/options/options.h"
@@ -156,11 +157,33 @@ static void any_damage_to_a_checkpoint_is_noticed(G_GNUC_UNUSED void **state)
     }
 }
 
+static void any_stretch_of_packed_samples_is_unpacked(G_GNUC_UNUSED void **state)
+{
+    enum { BYTES = 3 };
+    g_autofree struct packed *packed = g_malloc0(sizeof *packed + BYTES);
+    for (uint32_t width = 1; width <= 2; width++) {
+        packed->per_byte = width;
+        for (uint32_t i = 0; i < width * BYTES; i++) {
+            uint8_t byte = packed->bytes[i / width] = (uint8_t)(255 - i / width);
+            packed->values[byte][i % width] = (float)(1 + i);
+        }
+        for (uint32_t first = 0; first <= width * BYTES; first++) {
+            for (uint32_t count = 0; first + count <= width * BYTES; count++) {
+                float out[2 * BYTES + 1] = {0};
+                packed_unpack(packed, first, count, out);
+                for (uint32_t i = 0; i < G_N_ELEMENTS(out); i++)
+                    assert_int_equal((int)out[i], i < count ? 1 + first + i : 0);
+            }
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(flags_are_read_as_getopt_would),
         cmocka_unit_test(bad_flags_are_told_from_unknown_ones),
+        cmocka_unit_test(any_stretch_of_packed_samples_is_unpacked),
         cmocka_unit_test(tables_read_alike_however_saved),
         cmocka_unit_test(doubtful_tables_are_refused),
         cmocka_unit_test(first_checkpoint_version_still_opens),

@@ -119,10 +119,8 @@ static enum search_verdict read_and_judge(struct search *search, GError **error)
 {
     struct engine *engine = search->engine;
     double cpu_before = clock_thread_cpu();
-    g_autofree float *series = g_new(float, workunit_spec(search->work.lists)->samples);
-    enum search_verdict verdict = engine->backend->read_series(search->job, series, error)
-                                      ? judge(search, series, error)
-                                      : SEARCH_UNCHECKED;
+    const float *series = engine->backend->read_series(search->job, error);
+    enum search_verdict verdict = series ? judge(search, series, error) : SEARCH_UNCHECKED;
     log_debug("%s: the recheck took %.1f ms of processor time", search->work.name,
               1e3 * (clock_thread_cpu() - cpu_before));
     return verdict;

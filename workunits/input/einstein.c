@@ -68,32 +68,36 @@ static bool read_header(struct series *series, gzFile file, const char *path, GE
 }
 
 /* Unless the series has memory for them, they are only counted. */
-static bool read_samples(struct series *series, gzFile file, const char *path, unsigned bits, GError **error)
+static bool read_samples(struct series *series, gzFile file, const char *path, GError **error)
 {
-    float values[256][2];
-    for (int byte = 0; byte < 256; byte++) {
-        values[byte][0] = (float)((bits == 4 ? byte >> 4 : (int8_t)byte) / series->scale);
-        values[byte][1] = (float)((byte & 15) / series->scale);
-    }
-    float *next = series->samples;
-    for (size_t size = stored_size(series->count, bits), left = size; left > 0;) {
-        uint8_t piece[PIECE];
-        int got = gzread(file, piece, (unsigned)MIN(left, sizeof piece));
+    unsigned bits = bits_of(series);
+    for (size_t size = stored_size(series->count, bits), done = 0; done < size;) {
+        uint8_t spare[PIECE], *piece = series->packed ? series->packed->bytes + done : spare;
+        int got = gzread(file, piece, (unsigned)MIN(size - done, PIECE));
         if (got <= 0)
             return check_stream(file, path, error) &&
                    error_set(error, ERROR_IO, "%s: cut short after %zu of its %u samples", path,
-                             (size - left) * 8 / bits, series->count);
-        left -= (size_t)got;
-        if (!next)
-            continue;
-        series->digest = (uint32_t)crc32(series->digest, piece, (unsigned)got);
-        if (bits == 4)
-            for (int i = 0; i < got; i++, next += 2)
-                memcpy(next, values[piece[i]], sizeof values[0]);
-        else
-            for (int i = 0; i < got; i++)
-                *next++ = values[piece[i]][0];
+                             done * 8 / bits, series->count);
+        done += (size_t)got;
+        if (series->packed)
+            series->digest = (uint32_t)crc32(series->digest, piece, (unsigned)got);
     }
+    return true;
+}
+
+static bool allocate_packed(struct series *series, const char *path, GError **error)
+{
+    unsigned bits = bits_of(series);
+    size_t stored = stored_size(series->count, bits), size = sizeof(struct packed) + stored + 1;
+    struct packed *packed = series->packed = g_try_malloc(size);
+    if (!packed)
+        return error_memory(error, path, size);
+    packed->per_byte = 8 / bits;
+    for (int byte = 0; byte < 256; byte++) {
+        packed->values[byte][0] = (float)((bits == 4 ? byte >> 4 : (int8_t)byte) / series->scale);
+        packed->values[byte][1] = (float)((byte & 15) / series->scale);
+    }
+    packed->bytes[stored] = 0; /* of an odd count, a 4-bit file lacks the last */
     return true;
 }
 
@@ -114,18 +118,16 @@ static bool check_claim(struct series *series, gzFile file, const char *path, GE
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
         stored_size(series->count, bits_of(series)) <= inflation * (size_t)status.st_size)
         return true;
-    return read_samples(series, file, path, bits_of(series), error) && read_trailer(file, path, error) &&
+    return read_samples(series, file, path, error) && read_trailer(file, path, error) &&
            (gzseek(file, sizeof(struct header), SEEK_SET) >= 0 ||
             error_system(error, "cannot read %s", path));
 }
 
 static bool read_stream(struct series *series, gzFile file, const char *path, GError **error)
 {
-    if (!read_header(series, file, path, error) || !check_claim(series, file, path, error) ||
-        !readers_allocate(series, path, error))
-        return false;
-    series->samples[series->count - 1] = 0; /* of an odd count, a 4-bit file lacks the last */
-    return read_samples(series, file, path, bits_of(series), error) && read_trailer(file, path, error);
+    return read_header(series, file, path, error) && check_claim(series, file, path, error) &&
+           allocate_packed(series, path, error) && read_samples(series, file, path, error) &&
+           read_trailer(file, path, error);
 }
 
 bool einstein_read(struct series *series, const char *path, GError **error)

@@ -28,7 +28,7 @@ FILE *readers_open(const char *path, uint64_t *size, GError **error)
     return file;
 }
 
-/* Faulting in small pages would cost more than unpacking the samples does. */
+/* Faulting in small pages would cost more than reading the samples does. */
 bool readers_allocate(struct series *series, const char *path, GError **error)
 {
     size_t size = series->count * sizeof(float);
@@ -114,14 +114,25 @@ static enum format format_of(const char *dir, const char *name)
     return format ? format : formats_of(name);
 }
 
-bool series_read(struct series *series, const char *dir, const char *name, const char *signedness,
-                 GError **error)
+bool series_read_packed(struct series *series, const char *dir, const char *name, const char *signedness,
+                        GError **error)
 {
     *series = (struct series){.format = format_of(dir, name), .dispersion_measure = NAN};
     if (read_as_format(series, dir, name, signedness, error))
         return true;
     series_clear(series);
     return false;
+}
+
+bool series_read(struct series *series, const char *dir, const char *name, const char *signedness,
+                 GError **error)
+{
+    if (!series_read_packed(series, dir, name, signedness, error))
+        return false;
+    g_autofree struct packed *packed = g_steal_pointer(&series->packed);
+    if (packed && readers_allocate(series, name, error))
+        packed_unpack(packed, 0, series->count, series->samples);
+    return series->samples != NULL;
 }
 
 bool series_describe(struct series *series, const char *path, GError **error)
@@ -182,4 +193,5 @@ void series_remove_baseline(const float *samples, uint32_t count, double turn, d
 void series_clear(struct series *series)
 {
     g_clear_pointer(&series->samples, g_free);
+    g_clear_pointer(&series->packed, g_free);
 }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "backends/packed.h"
 #include "workunits/options/formats.h"
 
 #define SERIES_LEAST_SAMPLES 16
@@ -12,7 +13,8 @@
 
 struct series {
     enum format format;
-    float *samples; /* owned, and finite */
+    float *samples;        /* owned, and finite */
+    struct packed *packed; /* owned; in their place, only after series_read_packed */
     uint32_t count;
     double interval_us;
     double scale;    /* Einstein@Home: a stored number is a sample times this */
@@ -31,6 +33,10 @@ struct series {
  * --signed, or NULL. On failure there is nothing to clear. */
 bool series_read(struct series *series, const char *dir, const char *name, const char *signedness,
                  GError **error);
+
+/* The same, but Einstein@Home's samples stay packed. */
+bool series_read_packed(struct series *series, const char *dir, const char *name, const char *signedness,
+                        GError **error);
 
 /* Reads only the header of a .dat or .tim, so there are no samples, no digest and nothing to clear. */
 bool series_describe(struct series *series, const char *path, GError **error);

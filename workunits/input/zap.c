@@ -207,8 +207,9 @@ GArray *zap_draw(const GArray *bands, const struct sizes *sizes, const struct se
         return NULL;
     }
 
+    float first = series->packed ? series->packed->values[series->packed->bytes[0]][0] : series->samples[0];
     uint32_t seed;
-    memcpy(&seed, series->samples, sizeof seed);
+    memcpy(&seed, &first, sizeof seed);
     struct noise noise;
     noise_seed(&noise, seed);
     double deviation = formats_is_einstein(series->format) ? sqrt(0.5) * sqrtf(sizes->padding) : 0;

@@ -34,8 +34,8 @@ static int show_help(void)
     return 0;
 }
 
-/* One thread or another needs room for a series, twice for each task. By default each thread has a heap of
- * its own, which soon gives such room back, and fresh pages cost as much as unpacking the series does. */
+/* One thread or another needs room for each task's series. By default each thread has a heap of its own,
+ * which soon gives such room back, and fresh pages cost as much as reading the series does. */
 static void reuse_memory(void)
 {
     mallopt(M_ARENA_MAX, 1);

@@ -27,7 +27,9 @@ bool recheck_suits_whitening(const struct job_spec *spec)
     if (box < LEAST_BOX || spec->samples < 2 * GLIMPSE || spec->padded / 2 < spec->samples)
         return false;
     struct job_spec part = {.samples = GLIMPSE, .padded = GLIMPSE};
-    double power = tones_moments(&part, spec->series + spec->samples / 2).power;
+    float glimpse[GLIMPSE];
+    job_spec_samples(spec, spec->samples / 2, GLIMPSE, glimpse);
+    double power = tones_moments(&part, glimpse).power;
     return power > 1e-12 && power < 1e12;
 }
 
