@@ -284,8 +284,7 @@ static bool finish(struct device *device, enum sync_mode sync, struct outcome *o
 static const float *read_series(struct job *job, GError **error)
 {
     size_t bytes = sizeof(float) * job->args.samples;
-    return gpu_read(job->device->gpu, job->memory.series, job->samples.data, bytes, error) ? job->samples.data
-                                                                                           : NULL;
+    return gpu_read(job->device->gpu, job->memory.series, job->samples, bytes, error) ? job->samples : NULL;
 }
 
 static bool read_power_of(struct job *job, enum batch_kind kind, const struct orbit *orbit, float *power,

@@ -43,7 +43,9 @@ static void destroy_job(struct job_pool *pool, struct job *job)
     gpu_free(pool->gpu, job->memory.series);
     gpu_free(pool->gpu, job->memory.best);
     gpu_free(pool->gpu, job->memory.zaps);
-    gpu_unpin(pool->gpu, &job->samples);
+    if (!job->pinned.data)
+        g_free(job->samples);
+    gpu_unpin(pool->gpu, &job->pinned);
     if (job->workspace)
         job->workspace->users--;
     g_array_unref(job->brackets);
@@ -218,10 +220,12 @@ static struct job *create_job(struct job_pool *pool, const struct shape *shape, 
         memory->best = gpu_allocate(pool->gpu, sizeof(float) * BEST_WORDS, error);
     if (memory->best)
         memory->zaps = gpu_allocate(pool->gpu, sizeof(struct zap_bin) * job->zap_capacity, error);
-    if (memory->zaps && gpu_pin(pool->gpu, &job->samples, sizeof(float) * spec->samples, error) &&
-        write_scripts(pool, job, spec, error) && make_chains(pool, job, error) &&
-        (job->workspace->warm || warm_up(pool, job, error)) && prove(pool, job, error))
+    if (memory->zaps && write_scripts(pool, job, spec, error) && make_chains(pool, job, error) &&
+        (job->workspace->warm || warm_up(pool, job, error)) && prove(pool, job, error)) {
+        bool pinned = gpu_pin(pool->gpu, &job->pinned, sizeof(float) * spec->samples, NULL);
+        job->samples = pinned ? job->pinned.data : g_new(float, spec->samples);
         return job;
+    }
     destroy_job(pool, job);
     release_idle(pool, NULL);
     return NULL;
@@ -319,8 +323,8 @@ struct job *job_pool_take(struct job_pool *pool, const struct job_spec *spec, GE
     g_mutex_unlock(&pool->lock);
     if (!job)
         return NULL;
-    job_spec_samples(spec, 0, spec->samples, job->samples.data);
-    if (gpu_write(pool->gpu, job->memory.series, job->samples.data, sizeof(float) * spec->samples, error) &&
+    job_spec_samples(spec, 0, spec->samples, job->samples);
+    if (gpu_write(pool->gpu, job->memory.series, job->samples, sizeof(float) * spec->samples, error) &&
         (spec->zap_count == 0 ||
          gpu_write(pool->gpu, job->memory.zaps, spec->zaps, sizeof(struct zap_bin) * spec->zap_count, error)))
         return job;

@@ -8,7 +8,8 @@ struct job {
     struct device *device;
     struct workspace *workspace;
     struct job_memory memory;
-    struct gpu_pinned samples; /* the series, on its way to the device and back */
+    float *samples;           /* the series, on its way to the device and back */
+    struct gpu_pinned pinned; /* holds those, unless the driver has refused */
     struct arguments args;
     uint32_t zap_capacity;
     GArray *brackets, *setup, *step_ends;

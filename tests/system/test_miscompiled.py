@@ -1,4 +1,4 @@
-"""The real search on an OpenCL driver whose compiler gets one kernel wrong, or that runs out of memory."""
+"""The real search on a driver whose compiler gets one kernel wrong, or that runs out of memory."""
 
 import json
 import os
@@ -105,3 +105,16 @@ def refusal_of(build, machine, backend):
         build, "--fft", "library", backend=backend, device=machine.cards[0].uuid, env=machine.env
     ) as worker:
         return worker.expect("refused")
+
+
+def test_a_driver_that_pins_no_more_memory_still_gives_the_result(build, tmp_path, unit):
+    capability = "{}.{}".format(*divmod(cuda_build(build).archs[-1], 10))
+    # Four buffers serve the batches.
+    card = Card(capability=capability, faults={"cuMemAllocHost": "2 after 4"})
+    machine, results = Machine(build, tmp_path, [card]), []
+    for backend in ("cuda", "cpu"):
+        done = search(build, machine, unit, USUAL, "--backend", backend)
+        assert done.returncode == 0, done.stderr
+        results.append(read_result(machine.folder / "out"))
+        (machine.folder / "out").unlink()
+    assert_same_candidates(*results)
