@@ -7,13 +7,14 @@ import subprocess
 import numpy as np
 import pytest
 import samples
+from mocks import Card, Machine
 
 
-def search(build, unit, folder, fft):
+def search(build, unit, folder, fft, env=None):
     out, trace = folder / f"{fft}.cand", folder / f"{fft}.json"
     flags = ["-P", "2", "-A", "1", "--backend", "opencl", "--fft", fft, "--trace", trace]
     flags += ["--cache-dir", os.devnull]  # to fill a cache, PoCL would compile each kernel a second time
-    subprocess.run([build / "pulsard-search", *unit.arguments(out), *flags], check=True)
+    subprocess.run([build / "pulsard-search", *unit.arguments(out), *flags], env=env, check=True)
     return samples.read_result(out), trace.read_text()
 
 
@@ -30,6 +31,16 @@ def test_the_screen_changes_no_candidate(build, tmp_path, amplitude):
     exact, _ = search(build, unit, tmp_path, "fused")
     screened, trace = search(build, unit, tmp_path, "screened")
     assert '"screen"' in trace, "no batch was screened"
+    assert '"zoom"' in trace, "the filter bank was given up"
+    assert len(exact) == 100
+    assert screened == exact
+
+
+def test_a_large_card_screens_in_rounds_of_32(build, tmp_path):
+    unit = samples.make_unit(tmp_path, samples=1 << 19, templates=140, amplitude=0.08)
+    machine = Machine(build, tmp_path, [Card(cuda=False)], cuda=None)
+    exact, _ = search(build, unit, tmp_path, "fused", machine.env)
+    screened, trace = search(build, unit, tmp_path, "screened", machine.env)
     assert '"zoom"' in trace, "the filter bank was given up"
     assert len(exact) == 100
     assert screened == exact

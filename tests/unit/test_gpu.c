@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "backends/backend.h"
+#include "backends/kernels/channels.h"
 #include "backends/orbit_prepare.h"
 #include "common/file.h"
 #include "tests/unit/unit.h"
@@ -32,6 +33,7 @@ struct scene {
     bool screen;
     float hum;     /* the power of a pure tone */
     bool two_pass; /* the screen, instead of the filter bank */
+    bool glare;    /* the tone lies beyond the last channel */
 };
 
 struct side {
@@ -99,7 +101,8 @@ static float *make_series(const struct scene *scene, const struct orbit *orbit,
             series[orbit_source(orbit, i, scene->resampler, scene->samples, sampling->step, sampling->rate,
                                 sampling->table)] += scene->pulsar;
     }
-    double amplitude = 2 * sqrt((double)scene->hum / scene->samples), turns = 12345.0 / scene->padded;
+    double amplitude = 2 * sqrt((double)scene->hum / scene->samples),
+           turns = scene->glare ? 0.4375 : 12345.0 / scene->padded;
     for (uint32_t i = 0; scene->hum > 0 && i < scene->samples; i++)
         series[i] += (float)(amplitude * sin(2 * G_PI * turns * i));
     return series;
@@ -223,6 +226,27 @@ static void compare_screened_power(const struct scene *scene, const struct side 
                                          : FILTER_BANK_ERROR + FILTER_BANK_LEAK * sqrt(brightest)));
 }
 
+/* No channel shows such a line, though it leaks into them. */
+static void check_guard_against_glare(const struct scene *scene, const struct side *side,
+                                      const struct orbit *orbit)
+{
+    GError *error = NULL;
+    struct outcome outcome = {0};
+    struct batch batch = {BATCH_SCREEN, 0, 1, orbit, {9, 12, 17, 25, 38}};
+    check(side->backend->enqueue(side->job, &batch, &error) &&
+              side->backend->finish(side->device, SYNC_SPIN, &outcome, &error),
+          &error);
+    bool doubtful = false, widened = false;
+    for (uint32_t i = 0; i < outcome.hit_count; i++) {
+        float sum = outcome.hits[i].sum;
+        doubtful |= isinf(sum) != 0;
+        widened |= outcome.margins[i] > 1.1F * (0.06F / sqrtf(sum) + 0.005F);
+    }
+    assert_true(outcome.hit_count > 0);
+    assert_int_equal(doubtful, scene->hum > GLARE_DOUBTFUL);
+    assert_true(doubtful || widened == (scene->hum > GLARE_LEAKY));
+}
+
 static void agrees_with_the_reference(void **state)
 {
     const struct scene *scene = *state;
@@ -240,8 +264,8 @@ static void agrees_with_the_reference(void **state)
         .samples = scene->samples,
         .padded = scene->padded,
         .first_bin = scene->box ? edge : 2000,
-        .fundamentals = bins / 15,
-        .harmonics = bins - edge,
+        .fundamentals = bins / (scene->glare ? 30 : 15),
+        .harmonics = scene->glare ? bins / 2 : bins - edge,
         .resampler = scene->resampler,
         .step = sampling.step,
         .rate = sampling.rate,
@@ -274,9 +298,11 @@ static void agrees_with_the_reference(void **state)
         print_message("  power error %.1e\n", worst);
         assert_true(worst < 5e-5);
     }
-    if (scene->hum > 0)
+    if (scene->glare)
+        check_guard_against_glare(scene, &sides[0], &orbits[1]);
+    else if (scene->hum > 0)
         compare_screened_power(scene, &sides[0], &spec, &orbits[1]);
-    if (scene->hum < LOUD)
+    if (scene->hum < LOUD && !scene->glare)
         compare_searches(scene, sides, &spec, orbits);
     close_side(&sides[0]);
     close_side(&sides[1]);
@@ -287,6 +313,10 @@ static const struct scene quick[] = {
     {"2^20, a pulsar too bright to screen", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 3001, 1.2F, true},
     {"2^20, the two-pass screen", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, 0.05F, true, 200, true},
     {"2^20, too bright for that", 1U << 20, 1U << 20, RESAMPLER_COMPATIBLE, 3001, 3, true, 0, true},
+    {"2^20, a faint line beyond the channels", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, .hum = 500,
+     .glare = true},
+    {"2^20, one that leaks", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, .hum = 5000, .glare = true},
+    {"2^20, one that blinds", 1U << 20, 1U << 19, RESAMPLER_COMPATIBLE, 1000, .hum = 1e5F, .glare = true},
     {"3 * 2^19, the longest .tim, screened", 3U << 19, 605393, RESAMPLER_EXACT, 1000, 0.05F, true, 200},
     {"3 * 2^19, odd length, exact resampler", 3U << 19, 1000003, RESAMPLER_EXACT, 0, 0, false},
     {"3 * 2^21, radix 32", 3U << 21, 1U << 21, RESAMPLER_COMPATIBLE, 0, 0, false},
