@@ -118,3 +118,4 @@ def test_a_driver_that_pins_no_more_memory_still_gives_the_result(build, tmp_pat
         results.append(read_result(machine.folder / "out"))
         (machine.folder / "out").unlink()
     assert_same_candidates(*results)
+    assert (0, "fault") in machine.events()

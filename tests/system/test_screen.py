@@ -36,12 +36,14 @@ def test_the_screen_changes_no_candidate(build, tmp_path, amplitude):
     assert screened == exact
 
 
-def test_a_large_card_screens_in_rounds_of_32(build, tmp_path):
-    unit = samples.make_unit(tmp_path, samples=1 << 19, templates=140, amplitude=0.08)
-    machine = Machine(build, tmp_path, [Card(cuda=False)], cuda=None)
+# The fault harms only the templates of a round from the 17th on.
+@pytest.mark.parametrize("fault", ["", "KERNEL(byte_examine|suspect % (2 * PAIR_LIMIT)|suspect % 16"])
+def test_a_large_card_tries_a_whole_round_of_32_before_it_screens(build, tmp_path, fault):
+    unit = samples.make_unit(tmp_path, samples=1 << 19, templates=20, amplitude=0.08)
+    machine = Machine(build, tmp_path, [Card(cuda=False, faults={"miscompile": fault})], cuda=None)
     exact, _ = search(build, unit, tmp_path, "fused", machine.env)
     screened, trace = search(build, unit, tmp_path, "screened", machine.env)
-    assert '"zoom"' in trace, "the filter bank was given up"
+    assert ('"zoom"' in trace) == (not fault)
     assert len(exact) == 100
     assert screened == exact
 
