@@ -11,7 +11,7 @@
 struct job {
     struct device *device;
     struct reference *reference;
-    uint32_t samples, harmonics;
+    uint32_t harmonics;
 };
 
 struct queued {
@@ -71,7 +71,7 @@ static void cpu_close(struct device *device)
 
 static struct job *cpu_job_create(struct device *device, const struct job_spec *spec, GError **error)
 {
-    struct job job = {device, reference_create(spec, error), spec->samples, spec->harmonics};
+    struct job job = {device, reference_create(spec, error), spec->harmonics};
     return job.reference ? g_memdup2(&job, sizeof job) : NULL;
 }
 
