@@ -31,7 +31,7 @@ def choice(device):
 @pytest.fixture
 def usable(build):
     """A capability that this build has machine code for."""
-    return "{}.{}".format(*divmod(cuda_build(build).archs[-1], 10))
+    return cuda_build(build).newest_capability
 
 
 @pytest.fixture(scope="module")

@@ -30,7 +30,7 @@ def unit(build, tmp_path_factory):
 
 @pytest.fixture
 def machine(build, pulsard):
-    card = Card(capability="{}.{}".format(*divmod(cuda_build(build).archs[-1], 10)))
+    card = Card(capability=cuda_build(build).newest_capability)
     made = Machine(build, pulsard.folder, [card])
     pulsard.env |= made.env
     return made

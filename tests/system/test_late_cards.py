@@ -10,7 +10,7 @@ from samples import make_unit
 
 @pytest.fixture
 def capability(build):
-    return "{}.{}".format(*divmod(cuda_build(build).archs[-1], 10))
+    return cuda_build(build).newest_capability
 
 
 def install(build, pulsard, cards, **more):

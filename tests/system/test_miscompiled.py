@@ -93,7 +93,7 @@ def test_lack_of_memory_on_opencl_is_no_fault_of_the_device(build, tmp_path, fau
 
 @pytest.mark.parametrize("megabytes", [40, 400])
 def test_an_internal_error_of_cufft_is_lack_of_memory_only_on_a_full_card(build, tmp_path, megabytes):
-    capability = "{}.{}".format(*divmod(cuda_build(build).archs[-1], 10))
+    capability = cuda_build(build).newest_capability
     machine = Machine(build, tmp_path, [Card(capability=capability, memory_bytes=megabytes << 20)])
     machine.faults = {"cufftPlan1d": "5"}
     machine.save()
@@ -108,7 +108,7 @@ def refusal_of(build, machine, backend):
 
 
 def test_a_driver_that_pins_no_more_memory_still_gives_the_result(build, tmp_path, unit):
-    capability = "{}.{}".format(*divmod(cuda_build(build).archs[-1], 10))
+    capability = cuda_build(build).newest_capability
     # Four buffers serve the batches.
     card = Card(capability=capability, faults={"cuMemAllocHost": "2 after 4"})
     machine, results = Machine(build, tmp_path, [card]), []

@@ -53,6 +53,10 @@ class CudaBuild:
     toolkit: int  # as 12090
     archs: list  # as 75
 
+    @property
+    def newest_capability(self):
+        return "{}.{}".format(*divmod(self.archs[-1], 10))
+
     def has_code_for(self, capability):
         """Machine code runs on later minor versions, and the last architecture's PTX on anything later."""
         number = int(capability.replace(".", ""))
