@@ -1,5 +1,5 @@
-/* Samples of 4 or 8 bits, as Einstein@Home stores them. As floats they would fill far more memory, and the
- * host spends most of its time on a task in moving that. Host code only. */
+/* Samples of 4 or 8 bits, as Einstein@Home stores them. As floats they fill four or eight times the memory,
+ * so they are unpacked only where they are needed. Host code only. */
 #pragma once
 
 #include <stdint.h>
